@@ -1,0 +1,131 @@
+// A block of rows, stored column by column so that vectors run along the rows. No lane is then
+// wasted on padding, whatever the number of classes.
+#pragma once
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "simd.hpp"
+
+namespace unrisk {
+namespace {
+
+template <class T>
+constexpr Index kBlockRows = kColumnBytes / sizeof(T);
+
+template <class T>
+struct Columns {
+  T* data;
+  Index count;
+  T* operator[](Index column) const { return data + column * Index(kColumnPitch / sizeof(T)); }
+};
+
+template <class T>
+Columns<T> carve(char*& scratch, Index count) {
+  const Columns<T> columns{reinterpret_cast<T*>(scratch), count};
+  scratch += count * kColumnPitch;
+  return columns;
+}
+
+template <class T>
+Index whole_vectors(Index rows) {
+  return (rows + kLanes<T> - 1) / kLanes<T> * kLanes<T>;
+}
+
+// Turns one vector's worth of rows, of two adjacent values each, into two columns.
+template <class T>
+UNRISK_INLINE void transpose_pair(const char* from, Index stride, T* first, T* second) {
+#ifdef __AVX2__
+  // Broadcasts run on the load units and blends on any port, so little waits for the shuffle unit.
+  if constexpr (sizeof(T) == 4) {
+    const auto row = [=](int i) {
+      double pair;
+      __builtin_memcpy(&pair, from + i * stride, sizeof pair);
+      return _mm256_set1_pd(pair);
+    };
+    const auto gather = [=](int i) {
+      return _mm256_castpd_ps(_mm256_blend_pd(_mm256_blend_pd(row(i), row(i + 1), 0b1010),
+                                              _mm256_blend_pd(row(i + 4), row(i + 5), 0b1010),
+                                              0b1100));
+    };
+    const __m256 a = gather(0), b = gather(2);
+    _mm256_storeu_ps(first, _mm256_shuffle_ps(a, b, 0b10001000));
+    _mm256_storeu_ps(second, _mm256_shuffle_ps(a, b, 0b11011101));
+  } else {
+    const auto row = [=](int i) {
+      __m128d pair;
+      __builtin_memcpy(&pair, from + i * stride, sizeof pair);
+      return pair;
+    };
+    const __m256d a = _mm256_set_m128d(row(2), row(0)), b = _mm256_set_m128d(row(3), row(1));
+    _mm256_storeu_pd(first, _mm256_unpacklo_pd(a, b));
+    _mm256_storeu_pd(second, _mm256_unpackhi_pd(a, b));
+  }
+#else
+  for (Index r = 0; r < kLanes<T>; ++r) {
+    __builtin_memcpy(first + r, from + r * stride, sizeof(T));
+    __builtin_memcpy(second + r, from + r * stride + sizeof(T), sizeof(T));
+  }
+#endif
+}
+
+template <class Source, class T>
+void pack_from(const Matrix m, Index begin, Index rows, Columns<T> to) {
+  const char* from = m.data + begin * m.row_stride;
+  Index done_rows = 0, done_columns = 0;
+  if (sizeof(Source) == sizeof(T) && m.column_stride == sizeof(T)) {
+    done_rows = rows / kLanes<T> * kLanes<T>;
+    done_columns = m.columns / 2 * 2;
+    for (Index r = 0; r < done_rows; r += kLanes<T>) {
+      for (Index j = 0; j < done_columns; j += 2) {
+        transpose_pair(from + r * m.row_stride + j * Index(sizeof(T)), m.row_stride, to[j] + r,
+                       to[j + 1] + r);
+      }
+    }
+  }
+  for (Index j = 0; j < m.columns; ++j) {
+    for (Index r = j < done_columns ? done_rows : 0; r < rows; ++r) {
+      Source value;
+      __builtin_memcpy(&value, from + r * m.row_stride + j * m.column_stride, sizeof value);
+      to[j][r] = T(value);
+    }
+    for (Index r = rows; r < whole_vectors<T>(rows); ++r) to[j][r] = 0;
+  }
+}
+
+// Copies rows [begin, begin + rows) and fills the last vector with zeros.
+template <class T>
+void pack(const Matrix& m, Index begin, Index rows, Columns<T> to) {
+  m.single ? pack_from<float>(m, begin, rows, to) : pack_from<double>(m, begin, rows, to);
+}
+
+// Where the next block lies, in parts of two columns' size. Fetched a line at a time between the
+// multiplications, it arrives while they run; fetched in bursts, it only stalls them.
+struct NextBlock {
+  const Matrix* matrices;
+  Index count, begin, rows;
+
+  // An address to prefetch from, which need not be valid; `otherwise` once all is asked for.
+  std::uintptr_t part(Index index, const void* otherwise) const {
+    const Matrix& m = matrices[index % count];
+    const Index offset = index / count * 2 * kColumnBytes;
+    const bool wanted = offset < rows * m.row_stride;
+    return std::uintptr_t(wanted ? m.data + begin * m.row_stride + offset : otherwise);
+  }
+};
+
+// Calls body(first row, rows, the next block) for each block of [begin, end).
+template <class T, class Body>
+void for_each_block(const Matrix* matrices, Index count, Index begin, Index end, Body body) {
+  const auto rows_from = [](Index at, Index stop) {
+    return stop - at < kBlockRows<T> ? stop - at : kBlockRows<T>;
+  };
+  for (Index at = begin; at < end; at += kBlockRows<T>) {
+    const Index rows = rows_from(at, end), next = at + rows;
+    body(at, rows, NextBlock{matrices, count, next, rows_from(next, matrices->rows)});
+  }
+}
+
+}  // namespace
+}  // namespace unrisk

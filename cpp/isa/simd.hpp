@@ -1,0 +1,129 @@
+// Vectors of UNRISK_BYTES bytes, through the GCC and Clang vector extensions.
+//
+// Everything in this folder has internal linkage and uses no standard library: the linker may
+// otherwise keep the AVX2 copy of a shared inline function for callers on any CPU.
+#pragma once
+
+#include "../types.hpp"
+
+namespace unrisk {
+namespace {
+
+template <class T, int Bytes = UNRISK_BYTES>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Bytes)));
+};
+template <class T>
+using Vec = typename VectorOf<T>::type;
+template <class T>
+using Quad = typename VectorOf<T, 4 * sizeof(T)>::type;
+template <class T>
+using Mask = decltype(Vec<T>{} < Vec<T>{});
+template <class T>
+constexpr Index kLanes = UNRISK_BYTES / sizeof(T);
+
+#ifdef __clang__
+#define UNRISK_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define UNRISK_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype(a < b){__VA_ARGS__})
+#endif
+#define UNRISK_INLINE inline __attribute__((always_inline))
+
+template <class T>
+UNRISK_INLINE Vec<T> load(const T* from) {
+  Vec<T> v;
+  __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class T>
+UNRISK_INLINE void store(T* to, Vec<T> v) {
+  __builtin_memcpy(to, &v, sizeof v);
+}
+
+template <class T>
+UNRISK_INLINE Vec<T> splat(T x) {
+  return x - Vec<T>{};
+}
+
+template <class V>
+UNRISK_INLINE V larger(V a, V b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+UNRISK_INLINE double lane_sum(Vec<T> v) {
+  double total = 0;
+  for (Index i = 0; i < kLanes<T>; ++i) total += v[i];
+  return total;
+}
+
+// Adds the lanes of each of four vectors into one of four doubles.
+template <class T>
+UNRISK_INLINE void add_lane_sums(const Vec<T> (&v)[4], double* sums) {
+  if constexpr (kLanes<T> == 2) {
+    for (int i = 0; i < 4; ++i) sums[i] += v[i][0] + v[i][1];
+  } else {
+    Quad<T> q[4];
+    for (int i = 0; i < 4; ++i) {
+      q[i] = Quad<T>{v[i][0], v[i][1], v[i][2], v[i][3]};
+      if constexpr (kLanes<T> == 8) q[i] += Quad<T>{v[i][4], v[i][5], v[i][6], v[i][7]};
+    }
+    auto ab = UNRISK_SHUFFLE(q[0], q[1], 0, 4, 2, 6) + UNRISK_SHUFFLE(q[0], q[1], 1, 5, 3, 7);
+    auto cd = UNRISK_SHUFFLE(q[2], q[3], 0, 4, 2, 6) + UNRISK_SHUFFLE(q[2], q[3], 1, 5, 3, 7);
+    auto all = UNRISK_SHUFFLE(ab, cd, 0, 1, 4, 5) + UNRISK_SHUFFLE(ab, cd, 2, 3, 6, 7);
+    Quad<double> total;
+    __builtin_memcpy(&total, sums, sizeof total);
+    total += __builtin_convertvector(all, Quad<double>);
+    __builtin_memcpy(sums, &total, sizeof total);
+  }
+}
+
+template <class T>
+UNRISK_INLINE Vec<T> square_root(Vec<T> v) {
+  for (Index i = 0; i < kLanes<T>; ++i) {
+    v[i] = sizeof(T) == 4 ? __builtin_sqrtf(v[i]) : __builtin_sqrt(v[i]);
+  }
+  return v;
+}
+
+template <class T>
+constexpr int kMantissaBits = sizeof(T) == 4 ? 23 : 52;
+// Adding this rounds to an integer and leaves it in the mantissa's low bits.
+template <class T>
+constexpr T kRounder = T(3) * (Index{1} << (kMantissaBits<T> - 1));
+constexpr double kLog2 = 0.693147180559945309417;
+
+// exp(x) for x <= 0, as 2^n times a Taylor series. Below -80 it no longer changes a sum with 1.
+template <class T>
+UNRISK_INLINE Vec<T> exponential(Vec<T> x) {
+  x = larger(x, splat(T(-80)));
+  const Vec<T> shifted = x * T(1 / kLog2) + kRounder<T>;
+  const Vec<T> rest = x - (shifted - kRounder<T>)*T(kLog2);
+  constexpr int degree = sizeof(T) == 4 ? 7 : 13;
+  double factorial = sizeof(T) == 4 ? 5040 : 6227020800;
+  Vec<T> series = splat(T(1 / factorial));
+#pragma GCC unroll 13
+  for (int term = degree; term > 0; --term) series = series * rest + T(1 / (factorial /= term));
+  const Mask<T> n = (Mask<T>)shifted - (Mask<T>)splat(kRounder<T>);
+  return (Vec<T>)((Mask<T>)series - (-n << kMantissaBits<T>));
+}
+
+// log(x) for normal x > 0, as n log 2 plus the atanh series of a mantissa near 1.
+template <class T>
+UNRISK_INLINE Vec<T> logarithm(Vec<T> x) {
+  const Mask<T> offset = (Mask<T>)x - (Mask<T>)splat(T(0.7071067811865476));
+  const Mask<T> n = offset >> kMantissaBits<T>;
+  const Mask<T> fraction = ((Mask<T>{} + 1) << kMantissaBits<T>)-1;
+  const Vec<T> mantissa = (Vec<T>)((Mask<T>)x - (offset & ~fraction));
+  const Vec<T> s = (mantissa - T(1)) / (mantissa + T(1));
+  Vec<T> series{};
+#pragma GCC unroll 11
+  for (int power = sizeof(T) == 4 ? 9 : 21; power > 0; power -= 2) {
+    series = series * (s * s) + T(2) / power;
+  }
+  return ((Vec<T>)(n + (Mask<T>)splat(kRounder<T>)) - kRounder<T>)*T(kLog2) + s * series;
+}
+
+}  // namespace
+}  // namespace unrisk

@@ -1,0 +1,83 @@
+// The register tile, and the second- and third-order sums built from it.
+#pragma once
+
+#include "block.hpp"
+
+namespace unrisk {
+namespace {
+
+// sums[i * pitch + j] += sum over rows of left[i] * right(j), for i < Height and j < kTile.
+// At Height 3 the twelve accumulators and their operands fill sixteen registers.
+template <int Height, class T, class Right>
+UNRISK_INLINE void tile(Columns<T> left, Right right, Index rows, double* sums, Index pitch) {
+  Vec<T> total[Height][kTile] = {};
+  for (Index r = 0; r < rows; r += kLanes<T>) {
+    Vec<T> x[Height];
+#pragma GCC unroll 3
+    for (int i = 0; i < Height; ++i) x[i] = load(left[i] + r);
+#pragma GCC unroll 4
+    for (int j = 0; j < kTile; ++j) {
+      const Vec<T> y = right(j, r);
+#pragma GCC unroll 3
+      for (int i = 0; i < Height; ++i) total[i][j] += x[i] * y;
+    }
+  }
+#pragma GCC unroll 3
+  for (int i = 0; i < Height; ++i) add_lane_sums<T>(total[i], sums + i * pitch);
+}
+
+// All columns of `left` against kTile columns of `right`.
+template <class T>
+void add_products(Columns<T> left, Columns<T> right, Index rows, double* sums, Index pitch) {
+  const auto read = [right](int j, Index r) { return load(right[j] + r); };
+  for (Index i = 0, height; i < left.count; i += height) {
+    const Index rest = left.count - i;
+    height = rest == 4 ? 2 : rest < 3 ? rest : 3;  // a tile of height 1 waits on its own latency
+    const Columns<T> part{left[i], height};
+    if (height == 3) tile<3>(part, read, rows, sums + i * pitch, pitch);
+    if (height == 2) tile<2>(part, read, rows, sums + i * pitch, pitch);
+    if (height == 1) tile<1>(part, read, rows, sums + i * pitch, pitch);
+  }
+}
+
+// sums (a.count x padded(b.count * c.count)) += sum over rows of the outer product.
+template <class T>
+void add_outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, Index rows,
+                        double* sums, const NextBlock& next) {
+  const Index pitch = padded(b.count * c.count);
+  for (Index first = 0, j = 0, l = 0; first < pitch; first += kTile) {
+    const std::uintptr_t ahead = next.part(first / kTile, pairs.data);
+    const T *from_b[kTile], *from_c[kTile];
+    for (int p = 0; p < kTile; ++p) {
+      from_b[p] = b[j], from_c[p] = c[l];
+      if (++l == c.count) l = 0, j = j + 1 == b.count ? 0 : j + 1;  // padding wraps, and is ignored
+    }
+    // The first tile forms the products b * c, and the others read them from the cache.
+    const auto form = [=](int p, Index r) {
+      if (p == 0) __builtin_prefetch(reinterpret_cast<void*>(ahead + 2 * r * sizeof(T)), 0, 2);
+      const Vec<T> product = load(from_b[p] + r) * load(from_c[p] + r);
+      store(pairs[p] + r, product);
+      return product;
+    };
+    if (a.count == 1) {
+      tile<1>(a, form, rows, sums + first, pitch);
+    } else {
+      tile<2>(a, form, rows, sums + first, pitch);
+      add_products<T>({a[2], a.count - 2}, pairs, rows, sums + first + 2 * pitch, pitch);
+    }
+  }
+}
+
+// Always in double: float32 input is widened as it is packed, so no product is rounded to float.
+void third_moment(const Matrix* abc, Index begin, Index end, char* scratch, double* sums) {
+  Columns<double> block[3];
+  for (int v = 0; v < 3; ++v) block[v] = carve<double>(scratch, abc[v].columns);
+  const auto pairs = carve<double>(scratch, kTile);
+  for_each_block<double>(abc, 3, begin, end, [&](Index at, Index rows, const NextBlock& next) {
+    for (int v = 0; v < 3; ++v) pack(abc[v], at, rows, block[v]);
+    add_outer_products(block[0], block[1], block[2], pairs, rows, sums, next);
+  });
+}
+
+}  // namespace
+}  // namespace unrisk

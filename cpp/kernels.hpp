@@ -1,0 +1,41 @@
+// The kernels, over the caller's buffers. Outputs are C-contiguous. Nothing here knows Python.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "types.hpp"
+
+namespace unrisk {
+
+// Called now and then on the calling thread. It may throw to abandon the work.
+using Poll = std::function<void()>;
+
+// The instruction sets that this CPU can run, fastest first.
+const std::vector<const Isa*>& instruction_sets();
+
+// sums (ka x kb x kc) = the sum over rows of the outer product of abc[0], abc[1] and abc[2].
+void third_moment(const Isa& isa, const Matrix* abc, int threads, const Poll& poll, double* sums);
+
+// Sums over rows: tensor (k x k x k), cross (3 x k x k) and A(x). False if a score is not valid.
+bool score_moments(const Isa& isa, const ScorePass& pass, int threads, const Poll& poll,
+                   double* tensor, double* cross, double* partition);
+
+struct PowerOptions {
+  Index size, rank, restarts, max_iterations;
+  double tolerance;
+};
+
+// The robust tensor power method on a symmetric tensor, from starts (rank x restarts x size).
+// For each component: its weight, its vector (a row), its iterations and its last step's length.
+void tensor_power(const double* tensor, const double* starts, const PowerOptions& options,
+                  const Poll& poll, double* weights, double* vectors, Index* iterations,
+                  double* steps);
+
+// Each row's column in a matching of greatest weight, for rows <= columns; -inf forbids a pair.
+// False if every matching uses a forbidden pair. `regrets`, if not null, needs a square matrix,
+// and gets for each row the weight lost by the best matching that gives it another column.
+bool match(const Isa& isa, const double* weights, Index rows, Index columns, const Poll& poll,
+           Index* column_of, double* regrets);
+
+}  // namespace unrisk

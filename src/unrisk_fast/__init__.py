@@ -1,0 +1,2 @@
+from . import kernels
+from ._errors import *

@@ -1,0 +1,13 @@
+"""Stateless array kernels. Each has a C++ and a NumPy version behind one signature."""
+
+from ._matching import RunnerUp, match, second_best_match
+from ._tensors import Decomposition, tensor_power, third_moment
+
+__all__ = [
+    "Decomposition",
+    "RunnerUp",
+    "match",
+    "second_best_match",
+    "tensor_power",
+    "third_moment",
+]

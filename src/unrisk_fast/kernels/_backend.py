@@ -1,0 +1,72 @@
+"""Which kernels run, and on how many threads."""
+
+import contextlib
+import functools
+import math
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._errors import BackendWarning, check_choice, check_count
+from . import _numpy
+
+if TYPE_CHECKING:
+    from . import _native
+
+
+@functools.cache
+def available() -> "dict[str, _native.Backend | _numpy.Backend]":
+    """The back ends that this machine can run, fastest first."""
+    try:
+        from ._native import backends
+    except ImportError:
+        return {"numpy": _numpy.Backend()}
+    return {**{each.name: each for each in backends()}, "numpy": _numpy.Backend()}
+
+
+@functools.cache
+def _fastest() -> str:
+    name = next(iter(available()))
+    if name == "numpy":
+        warnings.warn(
+            "unrisk_fast was installed without its C++ kernels and uses the slower NumPy ones. "
+            "Reinstall it with a C++17 compiler, or set UNRISK_BACKEND=numpy to silence this.",
+            BackendWarning,
+            stacklevel=2,
+        )
+    return name
+
+
+def backend() -> str:
+    """The kernels in use: ``"avx2"``, ``"baseline"`` or ``"numpy"``.
+
+    The fastest that the machine can run, unless the variable ``UNRISK_BACKEND`` names one.
+    """
+    name = os.environ.get("UNRISK_BACKEND") or _fastest()
+    check_choice("UNRISK_BACKEND", name, available())
+    return name
+
+
+def active() -> "_native.Backend | _numpy.Backend":
+    return available()[backend()]
+
+
+def thread_count(threads: int | None) -> int:
+    """By default, the least of the CPU affinity, the cgroup quota and ``OMP_NUM_THREADS``."""
+    if threads is not None:
+        check_count("threads", threads)
+        return min(int(threads), 1024)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limits = cores, cgroup_quota(), int(asked) if asked.isdecimal() else None
+    return min((limit for limit in limits if limit), default=1)
+
+
+@functools.cache
+def cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):  # "max" means that there is no quota
+            quota, period = map(int, " ".join((root / f).read_text() for f in files).split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
