@@ -1,0 +1,1 @@
+"""From rows and moments to a report."""

@@ -1,0 +1,145 @@
+"""Tests, without labels, that the classes explain all that the views have in common.
+
+Under the assumption, any features of two views have at most k - 1 canonical correlations.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import scipy
+
+from .._arrays import Array, inverse_root
+from .votes import fit_votes
+
+FALSE_ALARMS = 0.004  # for each of the two tests, over all pairs of views
+NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
+
+
+@dataclass(frozen=True)
+class Dependence:
+    strength: Array
+    """(views, views): the correlation that is left once the classes are accounted for."""
+    pairs: list[tuple[int, int]]
+    """The pairs that are dependent beyond doubt, strongest first."""
+    tested: bool = True
+
+
+def whitened(features: Array) -> Array:
+    centred = features - features.mean(1, keepdims=True)
+    covariance = centred @ centred.T / centred.shape[1]
+    return inverse_root(covariance, 1e-4).astype(np.float32) @ centred
+
+
+def canonical(a: Array, b: Array) -> tuple[Array, Array, Array]:
+    return np.linalg.svd((a @ b.T).astype(np.float64) / a.shape[1])
+
+
+def signal_rank(a: Array, b: Array, most: int, margin: float = 1.0) -> int:
+    """How many canonical correlations of whitened features stand clear of the noise."""
+    noise = (2 * np.sqrt(most - np.arange(most)) + 2) / np.sqrt(a.shape[1])
+    return int(np.argmin(np.append(canonical(a, b)[1][:most] > margin * noise, False)))
+
+
+def among_scores(features: list[Array], posterior: Array) -> Dependence:
+    """Two tests: for any leftover correlation, and the sharper one for leftover correlation
+    between like features, which is how shared noise shows."""
+    (k, n), views = posterior.shape, [whitened(x) for x in features]
+    spare = [np.vdot(x, x) / n > k - 0.5 for x in views]
+    residuals = [_without_classes(x, posterior) for x in views]
+    pairs = [(u, v) for u, v in combinations(range(len(views)), 2) if spare[u] and spare[v]]
+    strength, general, like = np.zeros((len(views), len(views))), {}, {}
+    for u, v in pairs:
+        general[u, v], excess = _any_leftover(views[u], views[v], k)
+        products = np.einsum("dn,dn->n", residuals[u], residuals[v]).astype(np.float64)
+        like[u, v] = products.mean() * np.sqrt(n) / (products.std() + 1e-12)
+        strength[u, v] = strength[v, u] = min(1, max(excess, abs(products.mean()) / len(views[u])))
+    limit = -scipy.special.ndtri(FALSE_ALARMS / 4 / max(1, len(pairs)))
+    together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
+    together = together > -scipy.special.ndtri(FALSE_ALARMS / 2)
+    found = [
+        pair
+        for pair in pairs
+        if general[pair] < FALSE_ALARMS / len(pairs)
+        or abs(like[pair]) > limit
+        or (together and like[pair] > 1)
+    ]
+    return _result(strength, found, bool(pairs))
+
+
+def _result(strength: Array, found: list[tuple[int, int]], tested: bool) -> Dependence:
+    large = [pair for pair in found if strength[pair] > NEGLIGIBLE]
+    return Dependence(strength, sorted(large, key=lambda pair: -strength[pair]), tested)
+
+
+def _without_classes(features: Array, posterior: Array) -> Array:
+    """What is left of whitened features outside the span of their class means."""
+    means = features @ posterior.T / np.sqrt(posterior.sum(1))
+    span = np.linalg.svd(means, full_matrices=False)[0][:, : len(posterior) - 1]
+    return features - span @ (span.T @ features)
+
+
+def _any_leftover(a: Array, b: Array, k: int) -> tuple[float, float]:
+    """Bartlett's test, with its mean and variance measured because classes differ in spread.
+
+    Returns the p-value and the root mean square of the correlations in excess of the noise.
+    """
+    left, values, right = canonical(a, b)
+    a, b = left[:, k - 1 :].T.astype(np.float32) @ a, right[k - 1 :].astype(np.float32) @ b
+    n, total = a.shape[1], float((values[k - 1 :] ** 2).sum())
+    noise = float(np.mean(np.einsum("dn,dn->n", a, a) * np.einsum("dn,dn->n", b, b))) + 1e-12
+    a, b = a[:, :: 1 + n // 600], b[:, :: 1 + n // 600]
+    kernel = ((a.T @ a) * (b.T @ b)) ** 2
+    np.fill_diagonal(kernel, 0)
+    freedom = min(len(a) * len(b), noise**2 / (float(kernel.mean()) + 1e-24))
+    chance = scipy.special.chdtrc(freedom, n * total / noise * freedom)
+    return float(chance), float(np.sqrt(max(0, total - noise / n) / (k - 1)))
+
+
+def among_votes(votes: Array, k: int) -> Dependence:
+    """Votes have no spare features, so compare their tables with the fitted model's: each
+    pair's or, with three voters, the full table, which two classes always fit exactly."""
+    n, n_views = votes.shape
+    strength = np.zeros((n_views, n_views))
+    if n_views == 3 and k == 2:
+        return Dependence(strength, [], tested=False)
+    patterns, counts = np.unique(votes, axis=0, return_counts=True)
+    model = fit_votes(patterns, k, counts)
+    groups = list(combinations(range(n_views), 3 if n_views == 3 else 2))
+    free_share = (k - 1) * (k - 2) / k**2 if n_views == 3 else ((k - 1) / k) ** 2
+    found, tested = [], False
+    for group in groups:
+        table = n * model.shares[:, None]
+        for v in group[:-1]:
+            table = (table[:, :, None] * model.confusion[v][:, None]).reshape(k, -1)
+        expected = (table.T @ model.confusion[group[-1]]).ravel()
+        cells = np.ravel_multi_index(tuple(patterns[:, group].T), (k,) * len(group))
+        seen, usable = np.bincount(cells, counts, len(expected)), expected >= 3
+        misfit = ((seen - expected)[usable] ** 2 / expected[usable]).sum()
+        freedom = max(1, free_share * usable.sum())
+        tested |= bool(usable.sum() > k)
+        for u, v in combinations(group, 2):
+            strength[u, v] = strength[v, u] = np.sqrt(max(0, misfit - freedom) / n / (k - 1))
+            if scipy.special.chdtrc(freedom, misfit) < FALSE_ALARMS / len(groups):
+                found.append((u, v))
+    return _result(np.minimum(strength, 1), found, tested)
+
+
+def shared_noise(features: list[Array], posterior: Array) -> Array:
+    """(classes, rows): the relative change in density per unit of within-class correlation
+    between every pair of views, to first order."""
+    k, n = posterior.shape
+    counts = posterior.sum(1)
+    squares, total, total_means = 0.0, 0.0, 0.0
+
+    def distances(x: Array, means: Array) -> Array:
+        return (x * x).sum(0) - 2 * means.T @ x + (means * means).sum(0)[:, None]
+
+    for each in features:
+        x = each[:k] - each[:k].mean(0)
+        means = x @ posterior.T / counts
+        whitener = inverse_root((x @ x.T - (means * counts) @ means.T) / n, 1e-4).astype(np.float32)
+        x, means = whitener @ x, whitener @ means
+        squares, total, total_means = squares + distances(x, means), total + x, total_means + means
+    change = (distances(np.asarray(total), np.asarray(total_means)) - squares) / 2
+    return change - ((posterior * change).sum(1) / counts)[:, None]

@@ -1,0 +1,83 @@
+"""Tables as text and as HTML."""
+
+import html
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from .metrics import Estimate
+
+Table = Sequence[Sequence[object]]
+"""Rows of cells; the first is the header."""
+
+COLOURS = {"reliable": "#1a7f37", "approximate": "#9a6700", "unreliable": "#cf222e"}
+MOST_CLASSES = 20
+
+
+def text_table(table: Table) -> str:
+    cells = [[printable(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def printable(cell: object) -> str:
+    """Control characters in a name would break the table, or drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell))
+
+
+def bullets(lines: Sequence[str]) -> str:
+    return "\n".join(
+        textwrap.fill(printable(line), 96, initial_indent="- ", subsequent_indent="  ")
+        for line in lines
+    )
+
+
+def html_table(table: Table) -> str:
+    style = "text-align:left;padding:2px 16px 2px 0;font-variant-numeric:tabular-nums"
+    rows = (
+        "".join(f'<{tag} style="{style}">{html.escape(str(cell))}</{tag}>' for cell in row)
+        for row, tag in zip(table, ["th"] + ["td"] * len(table))
+    )
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<table style="margin:12px 0;border-collapse:collapse">{body}</table>'
+
+
+def html_list(lines: Sequence[str]) -> str:
+    return f"<ul>{''.join(f'<li>{html.escape(line)}</li>' for line in lines)}</ul>" * bool(lines)
+
+
+def _parts(report: dict[str, Any]) -> tuple[str, Table, Table]:
+    summary = (
+        f"{report['n_rows']:,} rows of {report['kind']}, {len(report['classes'])} classes, "
+        f"method {report['method']}, {100 * report['level']:g}% intervals"
+    )
+    judged = {"model": report} | {f"view {name}": own for name, own in report["views"].items()}
+    figures = [["", "accuracy", f"risk ({report['loss']})"]] + [
+        [title, str(Estimate(**each["accuracy"])), str(Estimate(**each["risk"]))]
+        for title, each in judged.items()
+    ]
+    shares = list(zip(report["classes"], report["class_prior"], report["class_prior_interval"]))
+    classes = [["class", "share"]]
+    classes += [[name, str(Estimate(share, *ends))] for name, share, ends in shares[:MOST_CLASSES]]
+    if len(shares) > MOST_CLASSES:
+        classes.append(["...", f"{len(shares) - MOST_CLASSES} more in class_prior"])
+    return summary, figures, classes
+
+
+def report_text(report: dict[str, Any]) -> str:
+    summary, figures, classes = _parts(report)
+    head = f"Verdict: {report['verdict']} ({summary})\n{bullets(report['reasons'])}".rstrip()
+    parts = [head, text_table(figures), text_table(classes), bullets(report["notes"])]
+    return "\n\n".join(filter(None, parts))
+
+
+def report_html(report: dict[str, Any]) -> str:
+    summary, figures, classes = _parts(report)
+    badge = f"color:#fff;background:{COLOURS[report['verdict']]};padding:2px 8px;border-radius:4px"
+    return (
+        f'<div><p><b style="{badge}">{report["verdict"]}</b> {summary}</p>'
+        f"{html_list(report['reasons'])}"
+        '<div style="display:flex;flex-wrap:wrap;gap:0 40px;align-items:start">'
+        f"{html_table(figures)}{html_table(classes)}</div>"
+        f"<small>{html_list(report['notes'])}</small></div>"
+    )

@@ -1,0 +1,2 @@
+class Reference: pass
+def as_reference(r,s): return None

@@ -1,0 +1,149 @@
+"""The paper's estimators: class means from third moments, and the risk from class means.
+
+Every view's last feature is the constant 1, so one tensor holds the moments of equation 4.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from .._arrays import Array, Seed, inverse_root
+from .._scores.rows import Rows
+from .._scores.summary import Moments, Summary, group_scores
+from ..kernels import match, tensor_power, third_moment
+from ..kernels._numpy import bounded_features
+
+REPLICATES = 16
+STUDENT = 1.08  # widens a normal interval to Student's t with as many degrees of freedom
+
+
+@dataclass(frozen=True)
+class Components:
+    shares: Array
+    means: list[Array]
+    """For each view, (features, components)."""
+    converged: bool = True
+
+
+def _pseudo_inverse(matrix: Array, rank: int) -> Array:
+    left, values, right = np.linalg.svd(matrix)
+    return (right[:rank].T / (values[:rank] + 1e-14 * values[0])) @ left[:, :rank].T
+
+
+def by_power_method(tensor: Array, rank: int, rng: Seed) -> Components:
+    """Maps views 1 and 2 onto view 3, whitens, and decomposes (Anandkumar et al., section 3.3)."""
+    p12, p13, p23 = tensor[:, :, -1], tensor[:, -1], tensor[-1]
+    inverse = _pseudo_inverse(p12, rank)
+    first, second = p23.T @ inverse, p13.T @ inverse.T
+    values, vectors = np.linalg.eigh((first @ p13 + p13.T @ first.T) / 2)
+    top = np.argsort(-np.abs(values))[:rank]
+    roots = np.sqrt(np.abs(values[top]) + 1e-14 * np.abs(values).max())
+    whitener = (vectors[:, top] / roots).T
+    found = tensor_power(_transformed(tensor, [whitener @ first, whitener @ second, whitener]), rank, rng)
+    weights = np.maximum(found.weights, 1e-6)
+    third, shares = (vectors[:, top] * roots) @ found.vectors * weights, weights**-2
+    unmix = np.linalg.pinv(third).T / shares
+    return Components(shares, [p13 @ unmix, p23 @ unmix, third], found.converged)
+
+
+def _transformed(tensor: Array, maps: list[Array]) -> Array:
+    for matrix in maps:
+        tensor = np.tensordot(tensor, matrix, (0, 1))
+    return tensor
+
+
+def refined(tensor: Array, whiteners: list[Array], start: Components, n_rows: float) -> Components:
+    """L-BFGS on the moment errors, weighted so that each has about the same noise."""
+    target = _transformed(tensor, whiteners)
+    roots = np.cbrt(np.maximum(start.shares, 1e-9))
+    first = np.array([w @ m * roots for w, m in zip(whiteners, start.means)])
+    d = len(target)
+
+    def objective(flat: Array) -> tuple[float, Array]:
+        a, b, c = flat.reshape(first.shape)
+        pairs = (b[:, None] * c).reshape(d * d, -1)
+        error = a @ pairs.T - target.reshape(d, -1)
+        by_a = (error.T @ a).reshape(d, d, -1)
+        gradient = [error @ pairs, (by_a * c).sum(1), (by_a * b[:, None]).sum(0)]
+        return n_rows * np.vdot(error, error) / 2, n_rows * np.ravel(gradient)
+
+    options = {"maxiter": 1000, "ftol": 1e-9, "gtol": 0, "maxcor": 20}
+    found = scipy.optimize.minimize(
+        objective, first.ravel(), jac=True, method="L-BFGS-B", options=options
+    )
+    means = [np.linalg.pinv(w) @ f for w, f in zip(whiteners, found.x.reshape(first.shape))]
+    constants = [np.where(m[-1] == 0, 1e-300, m[-1]) for m in means]
+    scaled = [m / constant for m, constant in zip(means, constants)]
+    return Components(np.prod(constants, axis=0), scaled, found.nit < options["maxiter"])
+
+
+def class_scores(moments: Moments, found: Components) -> Array:
+    """X of equation 18: each component's share times its mean score for each class."""
+    unmixed = [np.linalg.pinv(m) @ cross.T for m, cross in zip(found.means, moments.cross)]
+    return np.sum(unmixed, axis=0) / (2 * moments.count)
+
+
+class MomentRisk:
+    """The risk from the moments of all rows, with their noise measured on the sample."""
+
+    def __init__(self, summary: Summary, moments: Moments) -> None:
+        self.rows, self.n_rows = summary.sample, summary.n_rows
+        self.moments = moments * (1 / moments.count)
+        self.scores, mapping = group_scores(self.rows), summary.features
+        self.features = [
+            bounded_features(np, *each) for each in zip(self.scores, mapping.centre, mapping.scale)
+        ]
+        self.partition = self.rows.loss()[0] + self.rows.schema.slope * self.rows.total()[0]
+        self.whiteners, self.saturated = [], False
+        for z in self.features:
+            gram = z.T @ z / len(z)
+            sizes = np.sqrt(np.diag(gram)) + 1e-300
+            gram = gram / sizes / sizes[:, None]
+            self.saturated |= bool(np.linalg.eigvalsh(gram)[0] < 1e-5)
+            self.whiteners.append(inverse_root(gram, 1e-14) / sizes)
+
+    def start_from(self, labels: Array) -> Components:
+        means = [z.T @ labels.T / labels.sum(1) for z in self.features]
+        return Components(labels.mean(1), means)
+
+    def solve(self, moments: Moments, start: Components | None, refine: bool, rng: Seed) -> Components:
+        found = start or by_power_method(moments.tensor, len(moments.tensor), rng)
+        return refined(moments.tensor, self.whiteners, found, self.n_rows) if refine else found
+
+    def risk(self, moments: Moments, found: Components, optimistic: bool) -> float:
+        gains = class_scores(moments, found)
+        if optimistic:
+            gains = gains[np.argsort(match(np.nan_to_num(gains, posinf=0, neginf=0)))]
+        return float(moments.partition - self.rows.schema.slope * np.trace(gains))
+
+    def sample_moments(self, weights: Array) -> Moments:
+        z, total = self.features, np.sum(self.scores, axis=0)
+        weighted = [x * (weights / len(weights))[:, None] for x in z]
+        cross = np.array([total.T @ x - own.T @ x for own, x in zip(self.scores, weighted)])
+        tensor = third_moment(weighted[0], z[1], z[2], threads=1) * len(weights)
+        return Moments(tensor, cross, float(np.mean(weights * self.partition)))
+
+    def estimate(
+        self, start: Components | None, refine: bool, density: Array, rng: np.random.Generator
+    ) -> tuple[float, float, float, bool]:
+        """The risk, its standard error, its shift if the rows' density rose by the factor
+        ``density``, and whether the solver converged. Without a start the power method finds
+        one, and the classes are matched as in equation 17."""
+        seed, optimistic = int(rng.integers(1 << 32)), start is None
+        found = self.solve(self.moments, start, refine, seed)
+        value = self.risk(self.moments, found, optimistic)
+
+        def shift(weights: Array) -> float:
+            moved = self.moments + self.sample_moments(weights)
+            again = self.solve(moved, found if refine else None, refine, seed)
+            return self.risk(moved, again, optimistic) - value
+
+        # Random signs on the sample's rows, scaled down, mimic the noise of all the rows. A row
+        # and its repeats share a sign, and the sample sees only a share of the repeats.
+        n, originals = len(self.rows), self.rows.originals
+        copies = (np.bincount(originals) ** 2).sum() / n
+        scale = np.sqrt((n / self.n_rows + copies - 1) / copies)
+        signs = (rng.choice([-scale, scale], n)[originals] for _ in range(REPLICATES))
+        error = STUDENT * np.sqrt(np.mean([shift(s - s.mean()) ** 2 for s in signs]))
+        return value, float(error), shift(density - density.mean()), found.converged

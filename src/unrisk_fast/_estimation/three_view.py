@@ -1,0 +1,154 @@
+"""Estimates under the three-view assumption: efficient from the mixture, checked without it.
+
+Averaging the mixture's posterior is efficient when its tilts are right, and biased when they are
+not. Soft labels made from third moments are unbiased whatever the scores' distribution, and
+noisier. The posterior is moved towards them as far as their disagreement exceeds their noise.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._arrays import Array, softmax
+from .._scores.rows import Rows
+from .evidence import RISK, Quantity
+from .features import MAX_DENSE_CLASSES, Expansion
+from .mixture import Mixture
+from .unbiased import unbiased_terms
+
+RARE_ROWS = 30  # a class with fewer expected rows has no usable third moments
+MISFIT = {False: 0.008, True: 0.025}
+"""The bias allowed for where the unbiased labels are too noisy to show it, in posterior standard
+deviations of the loss, for regular and irregular mixtures. The skewed and heavy-tailed views in
+bench/coverage.py set its size."""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Class probabilities from the sources at the first positions of any rows."""
+
+    expansions: list[Expansion]
+    mixture: Mixture
+
+    def features(self, rows: Rows) -> list[Array]:
+        return [expand(rows.source(v)) for v, expand in enumerate(self.expansions)]
+
+    def __call__(self, rows: Rows) -> Array:
+        return self.mixture.posterior(self.features(rows))
+
+    def reordered(self, order: Array) -> "Posterior":
+        return replace(self, mixture=self.mixture.reordered(order))
+
+
+class ThreeView:
+    """Works in a basis of scores ``(y == c) * f(x_v)``, with a few f for each class and view."""
+
+    def __init__(self, rows: Rows, predict: Posterior, features: list[Array]) -> None:
+        self.rows, self.predict = rows, predict
+        logits = predict.mixture.logits(features)
+        self.posterior = q = softmax(sum(logits, predict.mixture.log_prior[:, None]))
+        k, n = q.shape
+        self.size = n**2 / float((np.bincount(rows.originals) ** 2).sum())
+        self.shares = q.mean(1, np.float64)
+        self.trust = 0.0
+        """How far the posterior was moved to agree with the unbiased labels, from 0 to 1."""
+        self.labels = q.astype(np.float64)
+        self._gaps: Array | None = None
+
+        basis = [np.ones_like(q)]
+        if k <= MAX_DENSE_CLASSES:
+            groups = [range(g, len(logits), 3) for g in range(3)]
+            own = np.array([self._group_posterior([logits[v] for v in each]) for each in groups])
+            scores = np.array([sum(rows.source(v) for v in each) for each in groups])
+            basis += [self._standardised(f) for f in (*scores, *own, *np.sqrt(own))]
+        self._basis = np.stack(basis, axis=1)
+        self._scores = (self._basis * q[:, None]).reshape(-1, n)
+        observed = (self._scores @ self._scores.T).astype(np.float64) / n
+        complete = np.zeros((k, len(basis), k, len(basis)))
+        blocks = self._scores.reshape(k, -1, n) @ self._basis.transpose(0, 2, 1) / n
+        complete[np.arange(k), :, np.arange(k)] = blocks
+        complete = complete.reshape(observed.shape)
+        one_row = np.eye(len(observed)) / n
+        self._observed = observed + 1e-5 * complete + 0.01 * one_row
+        self._missing = complete - observed + 1e-3 * complete + one_row
+        if k <= MAX_DENSE_CLASSES:
+            self._correct(own)
+
+    def _group_posterior(self, logits: list[Array]) -> Array:
+        own = softmax(sum(logits[1:], logits[0]))
+        own *= (self.shares / own.mean(1)).astype(np.float32)[:, None]
+        return own / own.sum(0)
+
+    def _standardised(self, values: Array) -> Array:
+        """To mean 0 and variance 1 within each class, for the linear algebra's sake."""
+        values = values / (np.abs(values).max() or 1)
+        weights = self.posterior / self.posterior.sum(1, keepdims=True)
+        values -= np.einsum("kn,kn->k", weights, values)[:, None]
+        spread = np.sqrt(np.einsum("kn,kn,kn->k", weights, values, values))
+        return values / (spread + 1e-3 * values.std(1) + 1e-20)[:, None]
+
+    def _correct(self, own: Array) -> None:
+        q, (k, n) = self.posterior, self.posterior.shape
+        common = self.shares * self.size >= RARE_ROWS
+        if common.sum() < 2:
+            return
+        with np.errstate(all="ignore"):
+            unbiased = unbiased_terms(own[:, common], q[common], self._basis[common])
+        if unbiased is None:
+            return
+        gaps = np.zeros_like(self._basis)
+        gaps[common] = unbiased - self._scores.reshape(k, -1, n)[common]
+        gaps = gaps.reshape(-1, n)
+
+        loss = self.rows.loss()
+        terms, pull = self._linearise(RISK, loss)
+        gap = _times(np.linalg.solve(self._missing, pull), gaps)
+        noise = gap.var() / self.size
+        doubt = MISFIT[self.predict.mixture.irregular] ** 2 * (q * (loss - terms) ** 2).sum(0).mean()
+        plain = 3 + 2 * k**1.5 / np.sqrt(self.size)  # the second term is the labels' own bias
+        doubt += max(0, gap.mean() ** 2 - plain**2 * noise)
+        self.trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
+        self._gaps = gaps
+        step = np.linalg.solve(self._missing, gaps.mean(1, np.float64)).reshape(k, 1, -1)
+        tilt = self.trust * (step.astype(np.float32) @ self._basis)[:, 0]
+        self.labels += q * (tilt - (q * tilt).sum(0))
+
+    def _linearise(self, quantity: Quantity, gain: Array) -> tuple[Array, Array]:
+        """Each row's term, and how tilting the posterior along the basis would move their mean."""
+        q, (k, n) = self.posterior, self.posterior.shape
+        terms = quantity.terms(self.rows, q, gain)
+        if not quantity.by_class:
+            residual = (gain - terms).astype(np.float32)[:, :, None]
+            return terms, (self._scores.reshape(k, -1, n) @ residual).reshape(-1, 1) / np.float64(n)
+        gain = gain.astype(np.float32)
+        pull = -(self._scores @ (q * gain).T).reshape(k, -1, k)
+        own = self._scores.reshape(k, -1, n) @ gain[:, :, None]
+        pull[np.arange(k), :, np.arange(k)] += own[:, :, 0]
+        return terms, pull.reshape(-1, k) / np.float64(n)
+
+    def _influence(self, terms: Array, pull: Array) -> Array:
+        """The efficient influence function: the row's term plus its effect through the fit."""
+        return terms + _times(np.linalg.solve(self._observed, pull), self._scores)
+
+    def mean(self, quantity: Quantity) -> tuple[Array, Array]:
+        gain = quantity.gain(self.rows)
+        terms, pull = self._linearise(quantity, gain)
+        variance = self._influence(terms, pull).var(1)
+        if self._gaps is not None:
+            gap = _times(np.linalg.solve(self._missing, pull), self._gaps)
+            variance += self.trust * gap.var(1)
+        values = quantity.terms(self.rows, self.labels, gain).mean(1)
+        return values, np.sqrt(variance / self.size)
+
+    def bias(self, quantity: Quantity, density: Array) -> float:
+        """How the estimate would stray if each (class, row)'s density rose by this factor."""
+        gain = quantity.gain(self.rows)
+        terms, pull = self._linearise(quantity, gain)
+        influence = self._influence(terms, pull)
+        return float((self.posterior * density * (influence - gain)).sum(0).mean())
+
+
+def _times(coefficients: Array, basis: Array) -> Array:
+    """``coefficients.T @ basis`` without widening the basis, or overflowing its float32."""
+    scale = np.abs(coefficients).max() or 1.0
+    return ((coefficients / scale).T.astype(np.float32) @ basis).astype(np.float64) * scale

@@ -1,0 +1,1 @@
+"""From what users pass to validated rows and mergeable moments."""

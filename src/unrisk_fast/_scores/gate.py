@@ -1,0 +1,307 @@
+"""The one gate that scores pass: shapes, kinds and names at once, values as they are read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, as_numbers, as_rectangle, check_finite, row_chunks
+from .._errors import InputError, check_choice
+from .labels import as_labels, brief, classes_in, encode
+from .rows import Rows
+from .schema import (
+    KINDS,
+    LOSSES,
+    MAX_CLASSES,
+    MAX_SCORE,
+    MAX_VIEWS,
+    PROBABILITY_FLOOR,
+    Names,
+    Schema,
+    as_names,
+    is_positional,
+    probability_tolerance,
+    view_title,
+)
+from .tables import by_class_name, is_table, table_views
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The caller's arrays, uncopied: the views, then the model. Votes are class positions."""
+
+    schema: Schema
+    arrays: list[Array]
+    offset: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def matrix(self, position: int, rows: Array | slice) -> Array:
+        """Rows of one array as (rows, classes) float32 or float64; a view of it if it is so."""
+        part, kind = self.arrays[position][rows], self.schema.sources[position][1]
+        if kind == "votes" and part.ndim == 1:
+            return np.eye(len(self.schema.classes), dtype=np.float32)[part]
+        if part.dtype not in (np.float32, np.float64):
+            part = part.astype(np.float32 if part.dtype == np.float16 else np.float64)
+        if part.ndim == 1:
+            return np.stack([1 - part if kind == "probabilities" else np.zeros_like(part), part], 1)
+        return part
+
+    def chunks(self) -> Iterator[slice]:
+        return row_chunks(len(self), len(self.schema.classes))
+
+    def check(self, first: int = 0) -> None:
+        """Raises for the first invalid value in the arrays from position ``first`` on."""
+        for position, (title, kind) in list(enumerate(self.schema.sources))[first:]:
+            for rows in self.chunks():
+                part = self.matrix(position, rows)
+                if (bad := invalid_rows(part, kind)).any():
+                    row = int(bad.argmax())
+                    column, problem = describe_fault(part[row], kind)
+                    wide = column is not None and self.arrays[position].ndim == 2
+                    place = f", column {column}" if wide else ""
+                    raise InputError(f"{title}, row {rows.start + row}{place}: {problem}")
+
+    def take(self, index: Array) -> Rows:
+        """The rows must have been checked."""
+        schema, width = self.schema, len(self.arrays)
+        scores = np.empty((len(index), width, len(schema.classes)), np.float32)
+        levels = np.zeros((len(index), 0 if schema.loss == "log" else width + 1))
+        for position, (_, kind) in enumerate(schema.sources):
+            part = self.matrix(position, index).astype(np.float64)
+            if kind == "probabilities":
+                part = np.log(np.maximum(part, PROBABILITY_FLOOR))
+            mean = np.einsum("nk->n", part) / part.shape[1]
+            scores[:, position] = part - mean[:, None]
+            if levels.size:
+                levels[:, position] = mean
+        if self.offset is not None:
+            levels[:, -1] = self.offset[index]
+        return Rows(schema, scores, levels)
+
+    def checked_rows(self) -> Rows:
+        self.check()
+        return self.take(np.arange(len(self)))
+
+
+def invalid_rows(matrix: Array, kind: str) -> Array:
+    with np.errstate(invalid="ignore", over="ignore"):
+        if kind == "logits":
+            return ~(np.abs(matrix) <= MAX_SCORE).all(1)
+        allowed = (matrix == 0) | (matrix == 1) if kind == "votes" else matrix >= 0
+        near_one = np.abs(matrix.sum(1) - 1) <= probability_tolerance(matrix.shape[1])
+    return ~(allowed.all(1) & near_one)
+
+
+def describe_fault(row: Array, kind: str) -> tuple[int | None, str]:
+    """The column at fault in an invalid row, if it is one column, and what is wrong."""
+    column = int(np.argmin(np.abs(row) <= MAX_SCORE))
+    if np.isnan(row[column]):
+        return column, "the score is missing (NaN)"
+    if abs(row[column]) > MAX_SCORE:
+        return column, f"{row[column]:g} is past the limit of {MAX_SCORE:g} in size; clip it"
+    remedy = f"if these scores are not {kind}, say their kind"
+    if kind == "votes":
+        return None, f"a vote must be one 1 among 0s; {remedy}"
+    if row.min() < 0:
+        return int(row.argmin()), f"a probability must lie between 0 and 1; {remedy}"
+    return None, f"the probabilities sum to {row.sum():.4g}, not 1; {remedy}"
+
+
+def check_options(kind: str, loss: str) -> None:
+    check_choice("kind", kind, ("auto", *KINDS))
+    check_choice("loss", loss, LOSSES)
+    if loss != "log" and kind not in ("auto", "logits"):
+        raise InputError(
+            f"the {loss} loss takes scores as they are, so leave kind out; "
+            "report.metrics() has the Brier score of probabilities"
+        )
+
+
+def read_scores(
+    views: Any,
+    *,
+    kind: str = "auto",
+    classes: Any = None,
+    loss: str = "log",
+    model: Any = None,
+    offset: Any = None,
+    like: Schema | None = None,
+) -> Scores:
+    """Settles what the scores are, or, given ``like``, checks that they are like those."""
+    if like is not None:
+        kind, classes, loss = like.kind, like.classes, like.loss
+        if (model is None) != (like.model_kind is None):
+            raise InputError("model's scores must come with all the rows, or with none")
+    check_options(kind, loss)
+    classes = None if classes is None else as_names(classes, "classes")
+    names, values, classes = _named_views(views, classes, like)
+    titles = [view_title(name) for name in names] + ["model"] * (model is not None)
+    values, classes = by_class_name(values + [model] * (model is not None), classes)
+    arrays = [_as_source(value, title) for value, title in zip(values, titles)]
+    for array, title in zip(arrays, titles):
+        if len(array) != len(arrays[0]):
+            raise InputError(f"{title} has {len(array)} rows, but {titles[0]} has {len(arrays[0])}")
+
+    n = len(names)
+    if kind == "auto":
+        kind = _shared_kind(arrays[:n], titles) if loss == "log" else "logits"
+    model_kind = like.model_kind if like else None
+    if model is not None and like is None:
+        model_kind = detect_kind(arrays[n]) if loss == "log" else "logits"
+    kinds = [kind] * n + [str(model_kind)] * (model is not None)
+    classes = _settle_classes(arrays, kinds, titles, classes)
+    arrays = [
+        encode(array, classes, title)
+        if its_kind == "votes" and array.ndim == 1
+        else as_numbers(array, title)
+        for array, its_kind, title in zip(arrays, kinds, titles)
+    ]
+    schema = Schema(kind, loss, names, classes, model_kind)
+    return Scores(schema, arrays, _read_offset(offset, loss, len(arrays[0])))
+
+
+def _named_views(
+    views: Any, classes: Names | None, like: Schema | None
+) -> tuple[Names, list[Any], Names | None]:
+    if is_table(views):
+        views, classes = table_views(views, like.views if like else None, classes)
+    if isinstance(views, Mapping):
+        names, values = as_names(views, "view names"), list(views.values())
+    elif isinstance(views, list | tuple) or getattr(views, "ndim", 0) == 3:
+        names, values = tuple(range(len(views))), views
+    elif getattr(views, "ndim", 0) in (1, 2):
+        raise InputError(
+            "one model's scores cannot make three views. Score three groups of its features "
+            "apart (split_linear, fit_witnesses), or use baselines.atc with a labelled reference"
+        )
+    else:
+        raise InputError(f"views must be a list, a mapping or a table; got {type(views).__name__}")
+    if not 3 <= len(names) <= MAX_VIEWS:
+        raise InputError(
+            f"need at least three views and at most {MAX_VIEWS}; got {len(names)}: {brief(names)}"
+        )
+    if like is None or names == like.views:
+        return names, list(values), classes
+    if set(names) == set(like.views):
+        return like.views, [values[names.index(name)] for name in like.views], classes
+    if len(names) == len(like.views) and (is_positional(names) or is_positional(like.views)):
+        return like.views, list(values), classes
+    raise InputError(f"the views are {brief(names)}, but must be {brief(like.views)}")
+
+
+def _as_source(value: Any, title: str) -> Array:
+    if hasattr(value, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
+    if np.ma.is_masked(value):
+        as_numbers(value, title)
+    flat = isinstance(value, list) and not any(np.ndim(x) for x in value[:1])
+    array = as_labels(value, title) if flat else as_rectangle(value, title)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{title} must have the shape (rows, classes); it has {array.shape}")
+    return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+
+
+def detect_kind(array: Array) -> str:
+    """From up to 1,000 evenly spaced rows. A few bad rows do not sway it: they get an error."""
+    sample = array[:: max(1, len(array) // 1000)]
+    if sample.dtype == object and all(isinstance(x, int | float) for x in sample.flat):
+        sample = sample.astype(np.float64)
+    if sample.dtype.kind not in "biuf":
+        return "votes" if array.ndim == 1 else "logits"
+    sample = sample.astype(np.float64)
+    if array.ndim == 1:
+        sample = sample[np.isfinite(sample)]
+        if (sample == np.round(sample)).all():
+            return "votes"
+        return "probabilities" if np.mean((sample >= 0) & (sample <= 1)) > 0.99 else "logits"
+    sample = sample[np.isfinite(sample).all(1)]
+    if len(sample) and not invalid_rows(sample, "votes").any():
+        return "votes"
+    inside = len(sample) and np.mean(invalid_rows(sample, "probabilities")) <= 0.2
+    return "probabilities" if inside else "logits"
+
+
+def _shared_kind(arrays: list[Array], titles: list[str]) -> str:
+    kinds = [detect_kind(array) for array in arrays]
+    # One-hot rows, and a column of whole numbers, are scores too when their fellows are.
+    decided = [
+        (kind, title)
+        for kind, title, array in zip(kinds, titles, arrays)
+        if kind != "votes" or array.dtype.kind not in "biuf"
+    ]
+    for kind, title in decided:
+        if kind != decided[0][0]:
+            raise InputError(
+                f"{decided[0][1]} holds {decided[0][0]} but {title} holds {kind}; "
+                "give every view the same kind of score, or say which with kind="
+            )
+    return decided[0][0] if decided else "votes"
+
+
+def _settle_classes(
+    arrays: list[Array], kinds: list[str], titles: list[str], classes: Names | None
+) -> Names:
+    widths = [
+        (title, 2 if array.ndim == 1 else array.shape[1])
+        for array, kind, title in zip(arrays, kinds, titles)
+        if array.ndim == 2 or kind != "votes"
+    ]
+    expected = f"{widths[0][0]} has" if classes is None and widths else "there are"
+    if classes is None:
+        classes = tuple(range(widths[0][1])) if widths else classes_in(arrays, "the views")
+    for title, width in widths:
+        if width != len(classes):
+            raise InputError(f"{title} scores {width} classes, but {expected} {len(classes)}")
+    if not len(arrays[0]) and not classes:
+        raise InputError(f"{titles[0]} has no rows")
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(
+            f"need at least two classes and at most {MAX_CLASSES}; {titles[0]} has {len(classes)}"
+        )
+    return classes
+
+
+def _read_offset(offset: Any, loss: str, n_rows: int) -> Array | None:
+    if (offset is None) == (loss == "additive"):
+        raise InputError('loss="additive" and offset=, its A(x) for each row, go together')
+    if offset is None:
+        return None
+    values = as_numbers(offset, "offset")
+    if values.shape not in ((), (n_rows,)):
+        raise InputError(f"offset needs one value for each of {n_rows} rows; got {values.shape}")
+    values = np.broadcast_to(values, n_rows)
+    check_finite(values, "offset")
+    return values
+
+
+def read_labelled(pair: Any, like: Schema, what: str) -> tuple[Rows, Array]:
+    """``(views, y)``, or ``(views, y, model)``, checked against the schema."""
+    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
+        raise InputError(f"{what} must be (views, y), or (views, y, model)")
+    if like.loss == "additive":
+        raise InputError(f"{what} has no offset, so it cannot serve the additive loss")
+    try:
+        scores = read_scores(pair[0], model=pair[2] if len(pair) == 3 else None, like=like)
+        check_kind(scores)
+        return scores.checked_rows(), read_labels(pair[1], like.classes, len(scores), "y")
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None
+
+
+def check_kind(scores: Scores) -> None:
+    """Probabilities are valid logits too, so only their look can show that the kind changed."""
+    if scores.schema.loss == "log" and len(scores) >= 32:
+        for array, (title, kind) in zip(scores.arrays, scores.schema.sources):
+            if kind == "logits" and array.ndim == 2 and detect_kind(array[:32]) == "probabilities":
+                raise InputError(f"{title} holds probabilities, but the other rows hold logits")
+
+
+def read_labels(y: Any, classes: Names, n_rows: int, what: str) -> Array:
+    labels = as_labels(y, what)
+    if len(labels) != n_rows:
+        raise InputError(f"{what} has {len(labels)} labels for {n_rows} rows")
+    return encode(labels, classes, what)

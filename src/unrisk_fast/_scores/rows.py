@@ -1,0 +1,110 @@
+"""Validated rows in one form, whatever their kind; and a uniform sample of them."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._arrays import Array, log_softmax
+from .schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Everything derived from the rows is class-major, (classes, rows), which reduces fastest."""
+
+    schema: Schema
+    scores: Array
+    """(rows, sources, classes) float32 logits, less each row's mean."""
+    levels: Array
+    """(rows, sources + 1): those means, then the additive loss's offset. Empty for log loss."""
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def take(self, index: Array | slice) -> "Rows":
+        return Rows(self.schema, self.scores[index], self.levels[index])
+
+    def source(self, position: int) -> Array:
+        return np.ascontiguousarray(self.scores[:, position].T)
+
+    @property
+    def n_views(self) -> int:
+        return len(self.schema.views)
+
+    def _judged(self, view: int | None) -> slice:
+        if view is not None:
+            return slice(view, view + 1)
+        n = self.n_views
+        return slice(n, n + 1) if self.schema.model_kind else slice(n)
+
+    def total(self, view: int | None = None) -> Array:
+        """The judged model's centred scores, or one view's."""
+        return np.ascontiguousarray(self.scores[:, self._judged(view)].sum(1, np.float64).T)
+
+    def credit(self, view: int | None = None) -> Array:
+        """The 0/1 gain if each class were the true one. Tied classes share it."""
+        total = self.total(view)
+        top = total.max(0)
+        best = total >= top - 1e-6 * top
+        return best / best.sum(0)
+
+    def loss(self, view: int | None = None) -> Array:
+        """The loss if each class were the true one."""
+        schema, total = self.schema, self.total(view)
+        if schema.judges_votes if view is None else schema.kind == "votes":
+            return 1 - self.credit(view)
+        if schema.loss == "log":
+            return -log_softmax(total)
+        total += self.levels[:, self._judged(view)].sum(1)
+        if schema.loss == "squared":
+            return (total**2).sum(0) + 1 - 2 * total
+        # A(x) belongs to the whole model, so a view's own risk is its part of the linear term.
+        return (self.levels[:, -1] if view is None else 0) - total
+
+    @cached_property
+    def originals(self) -> Array:
+        """For each row, the first row that it repeats, or itself.
+
+        Rows that agree because each view has few values, as votes do, are not repeats.
+        """
+        n, width, k = self.scores.shape
+        mixer = np.random.default_rng(0).integers(1 << 62, size=(width, k), dtype=np.uint64)
+        keys = np.einsum("nvk,vk->vn", np.ascontiguousarray(self.scores).view(np.uint32), mixer)
+        _, first, inverse = np.unique(keys.sum(0), return_index=True, return_inverse=True)
+        if len(first) == n:
+            return np.arange(n)
+        values = max(len(np.unique(key)) for key in keys)
+        repeats = values > 2 * k + 10 and len(first) < 1.5 * values
+        return first[inverse] if repeats else np.arange(n)
+
+
+def joined(parts: list[Rows]) -> Rows:
+    scores, levels = zip(*((part.scores, part.levels) for part in parts))
+    return Rows(parts[0].schema, np.concatenate(scores), np.concatenate(levels))
+
+
+def merge_samples(
+    left: Rows, n_left: int, right: Callable[[Array], Rows], n_held: int, n_right: int, size: int
+) -> Rows:
+    """A uniform sample of ``n_left + n_right`` rows from uniform samples of each.
+
+    ``right`` fetches by index from ``n_held`` rows. The draws never look at a row's content or
+    place, so sorted and repeated rows cannot skew them; the checksum only varies the seed.
+    """
+    total = n_left + n_right
+    if total <= size:
+        return joined([left, right(np.arange(n_held))])
+    rng = np.random.default_rng([n_left, n_right, zlib.crc32(right(np.arange(1)).scores.tobytes())])
+    if total < 10**9:
+        new = int(rng.hypergeometric(n_right, n_left, size))
+    else:  # past NumPy's limit, where drawing with replacement is the same for every purpose
+        new = int(np.clip(rng.binomial(size, n_right / total), size - len(left), n_held))
+    if new == 0:
+        return left
+    entering = right(np.sort(rng.choice(n_held, new, replace=False)))
+    if new == size:
+        return entering
+    return joined([left.take(rng.choice(len(left), size - new, replace=False)), entering])
