@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from .._arrays import Array, inverse_root
+from .features import MAX_DENSE_CLASSES
 from .votes import fit_votes
 
 FALSE_ALARMS = 0.004  # for each of the two tests, over all pairs of views
@@ -42,18 +43,32 @@ def signal_rank(a: Array, b: Array, most: int, margin: float = 1.0) -> int:
 
 
 def among_scores(features: list[Array], posterior: Array) -> Dependence:
+    views = [whitened(x) for x in features]
+    return _test_pairs(views, [_without_classes(x, posterior) for x in views], len(posterior), True)
+
+
+def within_classes(features: list[Array], y: Array) -> Dependence:
+    """With the labels known, any correlation that is left is dependence."""
+    k = int(y.max()) + 1
+    members = np.eye(k, dtype=np.float32)[y]
+    if k > MAX_DENSE_CLASSES // 4:
+        features = [x[:k] for x in features]
+    views = [whitened(x - (x @ members / members.sum(0))[:, y]) for x in features]
+    return _test_pairs(views, views, k, False)
+
+
+def _test_pairs(views: list[Array], residuals: list[Array], k: int, hidden: bool) -> Dependence:
     """Two tests: for any leftover correlation, and the sharper one for leftover correlation
     between like features, which is how shared noise shows."""
-    (k, n), views = posterior.shape, [whitened(x) for x in features]
-    spare = [np.vdot(x, x) / n > k - 0.5 for x in views]
-    residuals = [_without_classes(x, posterior) for x in views]
+    n, explained = views[0].shape[1], k - 1 if hidden else 0
+    spare = [np.vdot(x, x) / n > explained + 0.5 for x in views]
     pairs = [(u, v) for u, v in combinations(range(len(views)), 2) if spare[u] and spare[v]]
     strength, general, like = np.zeros((len(views), len(views))), {}, {}
     for u, v in pairs:
-        general[u, v], excess = _any_leftover(views[u], views[v], k)
+        general[u, v], excess = _any_leftover(views[u], views[v], explained)
         products = np.einsum("dn,dn->n", residuals[u], residuals[v]).astype(np.float64)
         like[u, v] = products.mean() * np.sqrt(n) / (products.std() + 1e-12)
-        strength[u, v] = strength[v, u] = min(1, max(excess, abs(products.mean()) / len(views[u])))
+        strength[u, v] = strength[v, u] = min(1, max(np.sqrt(excess / (k - 1)), abs(products.mean()) / len(views[u])))
     limit = -scipy.special.ndtri(FALSE_ALARMS / 4 / max(1, len(pairs)))
     together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
     together = together > -scipy.special.ndtri(FALSE_ALARMS / 2)
@@ -79,21 +94,21 @@ def _without_classes(features: Array, posterior: Array) -> Array:
     return features - span @ (span.T @ features)
 
 
-def _any_leftover(a: Array, b: Array, k: int) -> tuple[float, float]:
+def _any_leftover(a: Array, b: Array, explained: int) -> tuple[float, float]:
     """Bartlett's test, with its mean and variance measured because classes differ in spread.
 
-    Returns the p-value and the root mean square of the correlations in excess of the noise.
+    Returns the p-value and the sum of the squared correlations in excess of the noise.
     """
     left, values, right = canonical(a, b)
-    a, b = left[:, k - 1 :].T.astype(np.float32) @ a, right[k - 1 :].astype(np.float32) @ b
-    n, total = a.shape[1], float((values[k - 1 :] ** 2).sum())
+    a, b = left[:, explained:].T.astype(np.float32) @ a, right[explained:].astype(np.float32) @ b
+    n, total = a.shape[1], float((values[explained:] ** 2).sum())
     noise = float(np.mean(np.einsum("dn,dn->n", a, a) * np.einsum("dn,dn->n", b, b))) + 1e-12
     a, b = a[:, :: 1 + n // 600], b[:, :: 1 + n // 600]
     kernel = ((a.T @ a) * (b.T @ b)) ** 2
     np.fill_diagonal(kernel, 0)
     freedom = min(len(a) * len(b), noise**2 / (float(kernel.mean()) + 1e-24))
     chance = scipy.special.chdtrc(freedom, n * total / noise * freedom)
-    return float(chance), float(np.sqrt(max(0, total - noise / n) / (k - 1)))
+    return float(chance), max(0, total - noise / n)
 
 
 def among_votes(votes: Array, k: int) -> Dependence:

@@ -7,9 +7,10 @@ import numpy as np
 from .._arrays import Seed, as_rectangle, generator
 from .._errors import InputError, check_between, check_choice, check_count
 from .._scores.gate import Scores, read_labels, read_scores
+from .._scores.schema import is_positional
 from .._scores.summary import SAMPLE_SIZE, summarise
 from .pipeline import METHODS, Labelled, make_report, warn_unless_reliable
-from .reference import Reference, as_reference
+from .reference import Reference, fit_reference
 from .report import Report
 
 
@@ -67,13 +68,12 @@ def estimate_risk(
     check_choice("method", method, METHODS)
     check_between("level", level, 0, 1)
     check_count("sample_size", sample_size)
-    if classes is None and isinstance(reference, Reference):
-        scores = read_scores(views, model=model, offset=offset, like=reference.schema_for(loss))
-    else:
-        scores = read_scores(views, kind=kind, classes=classes, loss=loss, model=model, offset=offset)
+    if classes is None and isinstance(reference, Reference) and not is_positional(reference.classes):
+        classes = reference.classes
+    scores = read_scores(views, kind=kind, classes=classes, loss=loss, model=model, offset=offset)
     draws = generator(rng)
     summary = summarise(scores, sample_size, draws, threads)
-    fitted = as_reference(reference, scores.schema)
+    fitted = fit_reference(reference, scores.schema)
     labelled = None if labels is None else _read_labelled(scores, labels, random_labels)
     report = make_report(summary, method, fitted, labelled, level, draws)
     warn_unless_reliable(report.verdict, report.reasons)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._errors import InputError, ReliabilityWarning
+from .._scores.labels import brief
 from .._scores.rows import Rows
 from .._scores.schema import PROBABILITY_FLOOR, Names
 from .._scores.summary import MAX_TENSOR_CLASSES, Summary
@@ -17,12 +18,13 @@ from .evidence import ACCURACY, PRIOR, RISK, Evidence, Quantity
 from .features import MAX_DENSE_CLASSES
 from .labelled import PredictionPowered
 from .metrics import Estimate, interval
-from .reference import Reference
+from .reference import ReferenceFit
 from .report import Basis, Conditioning, Report, Sensitivity, ViewReport
+from .shifted import Shifted
 from .spectral import MomentRisk
 from .three_view import RARE_ROWS, Posterior, ThreeView
 from .unlabelled import Fit, fit_unlabelled
-from .verdict import VERDICTS, Finding, worst
+from .verdict import NEEDS_REFERENCE, VERDICTS, Finding, worst
 
 METHODS = ("auto", "power", "lbfgs")
 CORRELATION = 0.02  # the undetected dependence for which a report states its sensitivity
@@ -53,7 +55,7 @@ class _Draft:
 def make_report(
     summary: Summary,
     method: str,
-    reference: Reference | None,
+    reference: ReferenceFit | None,
     labelled: Labelled | None,
     level: float,
     rng: np.random.Generator,
@@ -62,16 +64,19 @@ def make_report(
     if method != "auto" and (fault := _why_no_moments(summary)):
         raise InputError(f'method="{method}" {fault}; use method="auto"')
     draft = None
-    if method != "auto" or reference is None or not reference.dependent_pairs:
+    if method != "auto" or reference is None or not reference.objection:
         fit = fit_unlabelled(rows, rng, labelled and (labelled.rows, labelled.y))
         draft = _three_view(summary, fit, method, rng)
     if reference is not None:
+        drift = reference.gauge(rows)
+        moved = tuple(v for v, size in zip(rows.schema.views, drift.by_view) if size > 1)
         if draft is None or (method == "auto" and worst(draft.findings) == "unreliable"):
-            draft = _from_reference(rows, reference, draft, labelled)
+            evidence = reference.calibration.applied(rows, drift)
+            draft = _from_reference(evidence, reference, moved, draft, labelled)
         else:
-            draft.findings += reference.findings(tolerated=False)
-            draft.moved_views = reference.moved_views(rows, draft.evidence.labels.mean(1))
-        draft.dependence = reference.dependence
+            draft.findings += reference.findings("unreliable")
+        draft.dependence, draft.moved_views = reference.dependence.strength, moved
+    assert draft is not None
     if labelled is not None and labelled.random:
         draft = _with_labels(draft, labelled)
     return _finish(draft, summary.n_rows, level)
@@ -170,23 +175,31 @@ def _use_all_rows(
 
 
 def _from_reference(
-    rows: Rows, reference: Reference, failed: _Draft | None, labelled: Labelled | None
+    evidence: Shifted,
+    reference: ReferenceFit,
+    moved: Names,
+    failed: _Draft | None,
+    labelled: Labelled | None,
 ) -> _Draft:
-    evidence = reference.applied(rows)
-    findings = reference.findings(tolerated=True) + evidence.findings()
-    if failed is not None:
-        findings += [
-            Finding("approximate", each.text.partition(" A labelled reference")[0])
-            for each in failed.findings
-            if each.verdict == "unreliable"
-        ]
+    rows, calm = evidence.rows, evidence.drift.size <= 1
+    change = "At most the class mix has changed since the reference."
+    if not calm:
+        change = f"Views that moved: {brief(moved)}." if moved else "The views agree differently."
+    text = f"{change} The estimate rests on {evidence.members[0].name}" + (
+        "." if calm else ", the median of three methods, and the interval on their disagreement."
+    )
+    findings = [*reference.findings("approximate"), Finding("approximate", text)]
+    findings += [
+        Finding("approximate", each.text.removesuffix(NEEDS_REFERENCE))
+        for each in (failed.findings if failed else [])
+        if each.verdict == "unreliable"
+    ]
     if labelled is not None:
         guess = evidence.predict(labelled.rows)
         order, swaps = naming.by_labels(guess, labelled.y, rows.schema.classes)
         evidence, findings = evidence.reordered(order), findings + swaps
-    risk = _scalar(evidence, RISK)
-    draft = _Draft(evidence, "reference", findings, reference.dependence, risk, len(rows))
-    return replace(draft, moved_views=evidence.moved_views)
+    risk, strength = _scalar(evidence, RISK), reference.dependence.strength
+    return _Draft(evidence, "reference", findings, strength, risk, len(rows))
 
 
 def _with_labels(draft: _Draft, labelled: Labelled) -> _Draft:

@@ -14,6 +14,7 @@ from .three_view import RARE_ROWS
 
 VERDICTS = ("reliable", "approximate", "unreliable")
 ROWS_PER_CLASS = 50
+NEEDS_REFERENCE = " A labelled reference= is needed, or labels= for a few rows."
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def about_dependence(rows: Rows, found: Dependence) -> Iterator[Finding]:
             "unreliable",
             f"Dependent views: {_title(rows, u)} and {_title(rows, v)} move together within a "
             f"class (leftover correlation {found.strength[u, v]:.2f}){more}, which makes the "
-            "estimate optimistic. A labelled reference= is needed, or labels= for a few rows.",
+            f"estimate optimistic.{NEEDS_REFERENCE}",
         )
     elif not found.tested:
         yield Finding(

@@ -52,7 +52,7 @@ class Scores:
     def chunks(self) -> Iterator[slice]:
         return row_chunks(len(self), len(self.schema.classes))
 
-    def check(self, first: int = 0) -> None:
+    def check(self, first: int = 0, first_row: int = 0) -> None:
         """Raises for the first invalid value in the arrays from position ``first`` on."""
         for position, (title, kind) in list(enumerate(self.schema.sources))[first:]:
             for rows in self.chunks():
@@ -62,24 +62,23 @@ class Scores:
                     column, problem = describe_fault(part[row], kind)
                     wide = column is not None and self.arrays[position].ndim == 2
                     place = f", column {column}" if wide else ""
-                    raise InputError(f"{title}, row {rows.start + row}{place}: {problem}")
+                    raise InputError(f"{title}, row {first_row + rows.start + row}{place}: {problem}")
 
     def take(self, index: Array) -> Rows:
         """The rows must have been checked."""
-        schema, width = self.schema, len(self.arrays)
-        scores = np.empty((len(index), width, len(schema.classes)), np.float32)
-        levels = np.zeros((len(index), 0 if schema.loss == "log" else width + 1))
-        for position, (_, kind) in enumerate(schema.sources):
-            part = self.matrix(position, index).astype(np.float64)
-            if kind == "probabilities":
-                part = np.log(np.maximum(part, PROBABILITY_FLOOR))
-            mean = np.einsum("nk->n", part) / part.shape[1]
-            scores[:, position] = part - mean[:, None]
-            if levels.size:
-                levels[:, position] = mean
+        rows = Rows.blank(self.schema, len(index))
+        for position, (_, kind) in enumerate(self.schema.sources):
+            for block in row_chunks(len(index), len(self.schema.classes), 1 << 15):
+                part = self.matrix(position, index[block]).astype(np.float64)
+                if kind == "probabilities":
+                    part = np.log(np.maximum(part, PROBABILITY_FLOOR))
+                mean = np.einsum("nk->n", part) / part.shape[1]
+                rows.scores[block, position] = part - mean[:, None]
+                if rows.levels.size:
+                    rows.levels[block, position] = mean
         if self.offset is not None:
-            levels[:, -1] = self.offset[index]
-        return Rows(schema, scores, levels)
+            rows.levels[:, -1] = self.offset[index]
+        return rows
 
     def checked_rows(self) -> Rows:
         self.check()
@@ -129,6 +128,7 @@ def read_scores(
     model: Any = None,
     offset: Any = None,
     like: Schema | None = None,
+    n_classes: int | None = None,
 ) -> Scores:
     """Settles what the scores are, or, given ``like``, checks that they are like those."""
     if like is not None:
@@ -152,7 +152,7 @@ def read_scores(
     if model is not None and like is None:
         model_kind = detect_kind(arrays[n]) if loss == "log" else "logits"
     kinds = [kind] * n + [str(model_kind)] * (model is not None)
-    classes = _settle_classes(arrays, kinds, titles, classes)
+    classes = _settle_classes(arrays, kinds, titles, classes, n_classes)
     arrays = [
         encode(array, classes, title)
         if its_kind == "votes" and array.ndim == 1
@@ -243,8 +243,12 @@ def _shared_kind(arrays: list[Array], titles: list[str]) -> str:
 
 
 def _settle_classes(
-    arrays: list[Array], kinds: list[str], titles: list[str], classes: Names | None
+    arrays: list[Array], kinds: list[str], titles: list[str], classes: Names | None, count: int | None
 ) -> Names:
+    if classes is None and count is not None:
+        classes = tuple(range(count))  # a stream's first votes may not show every class
+    if count is not None and classes is not None and len(classes) != count:
+        raise InputError(f"{titles[0]} scores {len(classes)} classes, but there are {count}")
     widths = [
         (title, 2 if array.ndim == 1 else array.shape[1])
         for array, kind, title in zip(arrays, kinds, titles)

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,21 @@ class Rows:
     """(rows, sources, classes) float32 logits, less each row's mean."""
     levels: Array
     """(rows, sources + 1): those means, then the additive loss's offset. Empty for log loss."""
+
+    @classmethod
+    def from_stored(cls, schema: dict[str, Any], arrays: dict[str, Array]) -> "Rows":
+        rows = cls(Schema.from_json(schema), arrays["scores"].astype(np.float32), arrays["levels"])
+        empty = cls.blank(rows.schema, 0)
+        shapes = [(len(rows), *x.shape[1:]) for x in (empty.scores, empty.levels)]
+        if [rows.scores.shape, rows.levels.shape] != shapes:
+            raise ValueError("the rows do not fit the schema")
+        return rows
+
+    @classmethod
+    def blank(cls, schema: Schema, n: int) -> "Rows":
+        width = len(schema.sources)
+        scores = np.empty((n, width, len(schema.classes)), np.float32)
+        return cls(schema, scores, np.zeros((n, 0 if schema.loss == "log" else width + 1)))
 
     def __len__(self) -> int:
         return len(self.scores)

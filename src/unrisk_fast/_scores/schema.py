@@ -55,7 +55,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
-        schema = cls(**{key: as_tuples(value) for key, value in stored.items()})
+        schema = cls(*(as_tuples(stored[field.name]) for field in fields(cls)))
         if {schema.kind, schema.model_kind} - {*KINDS, None} or schema.loss not in LOSSES:
             raise ValueError("an unknown kind or loss")
         return schema

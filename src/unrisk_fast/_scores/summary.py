@@ -1,7 +1,7 @@
 """All that is kept of any number of rows: their moments, and a uniform sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -90,25 +90,18 @@ class Summary:
     features: FeatureMap
 
     @classmethod
-    def empty(cls, schema: Schema, features: FeatureMap) -> "Summary":
-        k, width = len(schema.classes), len(schema.sources)
-        scores = np.empty((0, width, k), np.float32)
-        sample = Rows(schema, scores, np.empty((0, 0 if schema.loss == "log" else width + 1)))
-        if k > MAX_TENSOR_CLASSES:
-            return cls(0, sample, None, features)
-        return cls(0, sample, Moments(np.zeros((k, k, k)), np.zeros((3, k, k)), 0.0), features)
+    def empty(cls, schema: Schema, features: FeatureMap, with_moments: bool) -> "Summary":
+        k = len(schema.classes)
+        zeros = Moments(np.zeros((k, k, k)), np.zeros((3, k, k)), 0.0) if with_moments else None
+        return cls(0, Rows.blank(schema, 0), zeros, features)
 
     def merged(self, other: "Summary", size: int) -> "Summary":
         return self.extended(
             other.n_rows, other.moments, other.sample.take, len(other.sample), size
         )
 
-    def updated(self, scores: Scores, size: int, threads: int | None) -> "Summary":
-        moments = checked_moments(scores, self.features, threads)
-        return self.extended(len(scores), moments, scores.take, len(scores), size)
-
     def extended(
-        self, n_rows: int, moments: Moments | None, fetch: Any, n_held: int, size: int
+        self, n_rows: int, moments: Moments | None, fetch: Callable[[Array], Rows], n_held: int, size: int
     ) -> "Summary":
         if n_rows == 0:
             return self

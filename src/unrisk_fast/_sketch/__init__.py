@@ -1,0 +1,1 @@
+"""Estimates from a stream of rows, in fixed memory."""
