@@ -74,7 +74,12 @@ template <class Source, class T>
 void pack_from(const Matrix m, Index begin, Index rows, Columns<T> to) {
   const char* from = m.data + begin * m.row_stride;
   Index done_rows = 0, done_columns = 0;
-  if (sizeof(Source) == sizeof(T) && m.column_stride == sizeof(T)) {
+  if (sizeof(Source) == sizeof(T) && m.row_stride == sizeof(T)) {  // columnar files arrive so
+    done_rows = rows, done_columns = m.columns;
+    for (Index j = 0; j < m.columns; ++j) {
+      __builtin_memcpy(to[j], from + j * m.column_stride, rows * sizeof(T));
+    }
+  } else if (sizeof(Source) == sizeof(T) && m.column_stride == sizeof(T)) {
     done_rows = rows / kLanes<T> * kLanes<T>;
     done_columns = m.columns / 2 * 2;
     for (Index r = 0; r < done_rows; r += kLanes<T>) {

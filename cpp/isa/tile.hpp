@@ -41,12 +41,13 @@ void add_products(Columns<T> left, Columns<T> right, Index rows, double* sums, I
 }
 
 // sums (a.count x padded(b.count * c.count)) += sum over rows of the outer product.
-template <class T>
-void add_outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, Index rows,
-                        double* sums, const NextBlock& next) {
+template <int Streams, class T>
+void outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, Index rows,
+                    double* sums, const NextBlock& next) {
   const Index pitch = padded(b.count * c.count);
   for (Index first = 0, j = 0, l = 0; first < pitch; first += kTile) {
-    const std::uintptr_t ahead = next.part(first / kTile, pairs.data);
+    std::uintptr_t ahead[Streams];
+    for (int s = 0; s < Streams; ++s) ahead[s] = next.part(first / kTile * Streams + s, pairs.data);
     const T *from_b[kTile], *from_c[kTile];
     for (int p = 0; p < kTile; ++p) {
       from_b[p] = b[j], from_c[p] = c[l];
@@ -54,7 +55,8 @@ void add_outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pai
     }
     // The first tile forms the products b * c, and the others read them from the cache.
     const auto form = [=](int p, Index r) {
-      if (p == 0) __builtin_prefetch(reinterpret_cast<void*>(ahead + 2 * r * sizeof(T)), 0, 2);
+      if (p < Streams)
+        __builtin_prefetch(reinterpret_cast<void*>(ahead[p] + 2 * r * sizeof(T)), 0, 2);
       const Vec<T> product = load(from_b[p] + r) * load(from_c[p] + r);
       store(pairs[p] + r, product);
       return product;
@@ -66,6 +68,14 @@ void add_outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pai
       add_products<T>({a[2], a.count - 2}, pairs, rows, sums + first + 2 * pitch, pitch);
     }
   }
+}
+
+// With few classes there are few tiles, so each must fetch more of the next block.
+template <class T>
+void add_outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, Index rows,
+                        double* sums, const NextBlock& next) {
+  const auto kernel = b.count * c.count < 32 ? outer_products<3, T> : outer_products<1, T>;
+  kernel(a, b, c, pairs, rows, sums, next);
 }
 
 // Always in double: float32 input is widened as it is packed, so no product is rounded to float.

@@ -132,7 +132,8 @@ def among_votes(votes: Array, k: int) -> Dependence:
         seen, usable = np.bincount(cells, counts, len(expected)), expected >= 3
         misfit = ((seen - expected)[usable] ** 2 / expected[usable]).sum()
         freedom = max(1, free_share * usable.sum())
-        tested |= bool(usable.sum() > k)
+        # Three voters' fit absorbs most of one's copying another, so passing proves little.
+        tested |= n_views > 3 and bool(usable.sum() > k)
         for u, v in combinations(group, 2):
             strength[u, v] = strength[v, u] = np.sqrt(max(0, misfit - freedom) / n / (k - 1))
             if scipy.special.chdtrc(freedom, misfit) < FALSE_ALARMS / len(groups):

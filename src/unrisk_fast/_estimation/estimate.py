@@ -80,6 +80,12 @@ def estimate_risk(
     return report
 
 
+def quiet_report(scores: Scores, rng: Seed, level: float = 0.95) -> Report:
+    """For callers that pass the verdict on in their own result."""
+    draws = generator(rng)
+    return make_report(summarise(scores, SAMPLE_SIZE, draws, None), "auto", None, None, level, draws)
+
+
 def _read_labelled(scores: Scores, labels: Any, random: bool) -> Labelled:
     if not isinstance(labels, tuple | list) or len(labels) != 2:
         raise InputError("labels must be (rows, y): row numbers or a mask, and their classes")

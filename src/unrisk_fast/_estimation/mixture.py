@@ -25,11 +25,17 @@ class Mixture:
     weights: list[Any]
     """For each view, a dense or sparse (classes, features) matrix."""
     biases: Array
-    log_prior: Array
-    """The class's log share, less the logs of the views' normalisers."""
+    log_shares: Array
+    log_normalisers: Array
+    """(views, classes): the log of the mean of p_v(c | x_v)."""
     converged: bool = True
     irregular: bool = False
     """Whether held-out rows showed that one set of slopes does not suit all the classes."""
+
+    @property
+    def log_prior(self) -> Array:
+        """What the views' logits lack to make the posterior's."""
+        return (self.log_shares - self.log_normalisers.sum(0)).astype(np.float32)
 
     def logits(self, features: list[Array]) -> list[Array]:
         return [w @ x + b[:, None] for w, x, b in zip(self.weights, features, self.biases)]
@@ -40,14 +46,14 @@ class Mixture:
     def reordered(self, order: Array) -> "Mixture":
         weights = [w[order] for w in self.weights]
         return replace(
-            self, weights=weights, biases=self.biases[:, order], log_prior=self.log_prior[order]
+            self, weights=weights, biases=self.biases[:, order], log_shares=self.log_shares[order], log_normalisers=self.log_normalisers[:, order],
         )
 
 
 def one_class(features: list[Array], n_classes: int, present: int) -> Mixture:
     weights = [np.zeros((n_classes, len(x)), np.float32) for x in features]
-    log_prior = np.where(np.arange(n_classes) == present, 0, -60).astype(np.float32)
-    return Mixture(weights, np.zeros((len(features), n_classes), np.float32), log_prior)
+    zeros = np.zeros((len(features), n_classes), np.float32)
+    return Mixture(weights, zeros, np.where(np.arange(n_classes) == present, 0.0, -60.0), zeros)
 
 
 def fit_mixture(features: list[Array], n_classes: int, held_out: Array) -> Mixture:
@@ -114,11 +120,11 @@ class _Family:
         rest = parameters[self.size :].reshape(-1, self.n_classes)
         log_shares = rest[-1] - np.logaddexp.reduce(rest[-1])
         weights = self.weights(parameters[: self.size].astype(np.float32))
-        return Mixture(weights, rest[:-1].astype(np.float32), log_shares)
+        return Mixture(weights, rest[:-1].astype(np.float32), log_shares, 0 * rest[:-1])
 
     def logits(self, parameters: Array, features: list[Array]) -> tuple[list[Array], Array]:
         mixture = self.unpack(parameters)
-        return mixture.logits(features), mixture.log_prior
+        return mixture.logits(features), mixture.log_shares
 
 
 class _Shared(_Family):
@@ -226,6 +232,5 @@ def _minimise(
 
 def _finish(family: _Family, parameters: Array, features: list[Array], converged: bool) -> Mixture:
     mixture = family.unpack(parameters)
-    means = _likelihood(mixture.logits(features), mixture.log_prior)[3]
-    log_prior = (mixture.log_prior - np.log(means).sum(0)).astype(np.float32)
-    return replace(mixture, log_prior=log_prior, converged=converged)
+    means = _likelihood(mixture.logits(features), mixture.log_shares)[3]
+    return replace(mixture, log_normalisers=np.log(means), converged=converged)

@@ -24,7 +24,7 @@ from .shifted import Shifted
 from .spectral import MomentRisk
 from .three_view import RARE_ROWS, Posterior, ThreeView
 from .unlabelled import Fit, fit_unlabelled
-from .verdict import NEEDS_REFERENCE, VERDICTS, Finding, worst
+from .verdict import NEEDS_REFERENCE, VERDICTS, Finding, about_disagreement, worst
 
 METHODS = ("auto", "power", "lbfgs")
 CORRELATION = 0.02  # the undetected dependence for which a report states its sensitivity
@@ -105,6 +105,8 @@ def _three_view(summary: Summary, fit: Fit, method: str, rng: np.random.Generato
     evidence, n = fit.evidence, len(summary.sample)
     risk, strength = _scalar(evidence, RISK), fit.dependence.strength
     draft = _Draft(evidence, "three-view", list(fit.findings), strength, risk, n)
+    if not fit.dependence.pairs:
+        draft.findings += about_disagreement(risk[0], risk[0] + evidence.disagreement)
     if len(evidence.shares) > MAX_DENSE_CLASSES:
         return replace(draft, method="structured")
     density = CORRELATION * shared_noise(fit.features, evidence.posterior)
@@ -125,7 +127,7 @@ def _use_all_rows(
     density: Array,
     rng: np.random.Generator,
 ) -> None:
-    """The risk from every row's moments: alone for the paper's methods, else beside the sample's."""
+    """The risk from every row's moments: for the paper's methods, or if it is the more precise."""
     assert summary.moments and draft.sensitivity
     solver = MomentRisk(summary, summary.moments)
     if solver.saturated and method == "auto":
@@ -148,30 +150,20 @@ def _use_all_rows(
         text = "The moment equations have no stable solution, so the risk rests on the sample."
         draft.findings.append(Finding("reliable" if method == "auto" else "unreliable", text))
         return
-    shift -= float((by_row * summary.sample.loss()).sum(0).mean())
-    (own, own_error), weight = draft.risk, 1.0
-    apart = abs(value - own) > 4 * np.hypot(error, own_error)
-    if apart:
-        text = (
-            f"Two estimates of the risk disagree: {value:.3g} from the moments and {own:.3g} "
-            "from the mixture. Slightly dependent views do that; check with labels=."
-        )
-        draft.findings.append(Finding("approximate", text))
-    if method == "auto":
-        overlap = len(summary.sample) / summary.n_rows * own_error**2
-        covariance = min(overlap, error**2)
-        weight = (own_error**2 - covariance) / (own_error**2 + error**2 - 2 * covariance + 1e-300)
-        error = np.sqrt(own_error**2 - weight * (own_error**2 - covariance))
-        error = max(error, abs(value - own) / 2) if apart else error
-    else:
+    own, own_error = draft.risk
+    if apart := abs(value - own) > 4 * np.hypot(error, own_error):
+        draft.findings += about_disagreement(own, value) if not evidence.disagreement else []
+    if method == "auto" and apart:  # the moments are the first to suffer from slight dependence
+        draft.risk = own, max(own_error, abs(value - own) / 2)
+    elif method != "auto" or error < 1.25 * own_error:  # a near tie goes to the order-free one
+        shift -= float((by_row * summary.sample.loss()).sum(0).mean())
+        draft.risk, draft.risk_rows = (value, error), summary.n_rows
+        draft.sensitivity = replace(draft.sensitivity, risk=shift)
+    if method != "auto":
         draft.method = method
-        if not converged:
-            text = f'The "{method}" solver did not converge. Use method="auto", or add rows.'
-            draft.findings.append(Finding("approximate", text))
-    draft.risk = own + weight * (value - own), float(error)
-    draft.risk_rows = summary.n_rows if weight > 0.5 else draft.risk_rows
-    before = draft.sensitivity
-    draft.sensitivity = replace(before, risk=float(before.risk + weight * (shift - before.risk)))
+    if not converged:
+        text = f'The "{method}" solver did not converge. Use method="auto", or add rows.'
+        draft.findings.append(Finding("approximate", text))
 
 
 def _from_reference(

@@ -14,8 +14,8 @@ from .evidence import ACCURACY, Quantity
 from .transfer import FITTING_ROWS, MAX_DIMENSIONS, Stacked, StudentMixture, balancing_shift
 
 STRAY = 0.1  # the mixture is not used if EM on the reference itself moves the shares this far
-DOUBT_OF_CHANGE = 0.2  # the error allowed on the estimated change since the reference
-DOUBT_OF_LEVEL = 0.05  # and whatever the change, in standard deviations of one row's value
+DOUBT_OF_CHANGE = 0.1  # the error allowed on the estimated change since the reference
+DOUBT_OF_LEVEL = 0.14  # and once anything has moved, in standard deviations of one row's value
 
 Predictor: TypeAlias = Callable[[Rows], Array]
 
@@ -68,8 +68,8 @@ class Shifted:
     def mean(self, quantity: Quantity) -> tuple[Array, Array]:
         values, sampling, before, spread = self.values(quantity)
         change = (DOUBT_OF_CHANGE * (values[0] - before)) ** 2
-        level = DOUBT_OF_LEVEL**2 * spread * min(1, self.drift.size + 0.1)
-        return values[0], np.sqrt(sampling + values.var(0) + change + level)
+        level = DOUBT_OF_LEVEL**2 * spread * min(1, self.drift.size**2 + 0.02)
+        return values[0], np.sqrt(sampling + values.var(0) / 4 + change + level)
 
     def reordered(self, order: Array) -> "Shifted":
         members = [

@@ -117,12 +117,12 @@ class MomentRisk:
             gains = gains[np.argsort(match(np.nan_to_num(gains, posinf=0, neginf=0)))]
         return float(moments.partition - self.rows.schema.slope * np.trace(gains))
 
-    def sample_moments(self, weights: Array) -> Moments:
-        z, total = self.features, np.sum(self.scores, axis=0)
-        weighted = [x * (weights / len(weights))[:, None] for x in z]
-        cross = np.array([total.T @ x - own.T @ x for own, x in zip(self.scores, weighted)])
+    def sample_moments(self, rows: Array | slice, weights: Array) -> Moments:
+        z, h = ([x[rows] for x in each] for each in (self.features, self.scores))
+        weighted, total = [x * weights[:, None] for x in z], np.sum(h, axis=0)
+        cross = np.array([(total - own).T @ x for own, x in zip(h, weighted)])
         tensor = third_moment(weighted[0], z[1], z[2], threads=1) * len(weights)
-        return Moments(tensor, cross, float(np.mean(weights * self.partition)))
+        return Moments(tensor, cross, float(weights @ self.partition[rows]))
 
     def estimate(
         self, start: Components | None, refine: bool, density: Array, rng: np.random.Generator
@@ -134,16 +134,21 @@ class MomentRisk:
         found = self.solve(self.moments, start, refine, seed)
         value = self.risk(self.moments, found, optimistic)
 
-        def shift(weights: Array) -> float:
-            moved = self.moments + self.sample_moments(weights)
+        def shift(change: Moments) -> float:
+            moved = self.moments + change
             again = self.solve(moved, found if refine else None, refine, seed)
             return self.risk(moved, again, optimistic) - value
 
-        # Random signs on the sample's rows, scaled down, mimic the noise of all the rows. A row
-        # and its repeats share a sign, and the sample sees only a share of the repeats.
+        # How random groups of the sample differ, scaled down, mimics the noise of all the rows.
+        # A row and its repeats share a group, and the sample sees only a share of the repeats.
         n, originals = len(self.rows), self.rows.originals
         copies = (np.bincount(originals) ** 2).sum() / n
-        scale = np.sqrt((n / self.n_rows + copies - 1) / copies)
-        signs = (rng.choice([-scale, scale], n)[originals] for _ in range(REPLICATES))
-        error = STUDENT * np.sqrt(np.mean([shift(s - s.mean()) ** 2 for s in signs]))
-        return value, float(error), shift(density - density.mean()), found.converged
+        scale = np.sqrt((n / self.n_rows + copies - 1) / copies * REPLICATES**2 / (REPLICATES - 1))
+        group = (rng.permutation(n) % REPLICATES)[originals]
+        members = [np.flatnonzero(group == g) for g in range(REPLICATES) if (group == g).any()]
+        parts = [self.sample_moments(rows, np.full(len(rows), 1 / n)) for rows in members]
+        whole = sum(parts[1:], parts[0])
+        noise = [shift((part + whole * -part.count) * scale) for part in parts]
+        tilted = self.sample_moments(slice(None), (density - density.mean()) / n)
+        error = STUDENT * np.sqrt(np.mean(np.square(noise)))
+        return value, float(error), shift(tilted), found.converged

@@ -2,7 +2,8 @@
 
 Averaging the mixture's posterior is efficient when its tilts are right, and biased when they are
 not. Soft labels made from third moments are unbiased whatever the scores' distribution, and
-noisier. The posterior is moved towards them as far as their disagreement exceeds their noise.
+noisier, and far more upset by slight dependence. The posterior is moved towards them as far as
+their precision warrants, and a plain disagreement widens the intervals.
 """
 
 from dataclasses import dataclass, replace
@@ -52,6 +53,8 @@ class ThreeView:
         self.shares = q.mean(1, np.float64)
         self.trust = 0.0
         """How far the posterior was moved to agree with the unbiased labels, from 0 to 1."""
+        self.disagreement = 0.0
+        """The risk from the unbiased labels less the posterior's, if that is beyond noise."""
         self.labels = q.astype(np.float64)
         self._gaps: Array | None = None
 
@@ -105,9 +108,10 @@ class ThreeView:
         gap = _times(np.linalg.solve(self._missing, pull), gaps)
         noise = gap.var() / self.size
         doubt = MISFIT[self.predict.mixture.irregular] ** 2 * (q * (loss - terms) ** 2).sum(0).mean()
-        plain = 3 + 2 * k**1.5 / np.sqrt(self.size)  # the second term is the labels' own bias
-        doubt += max(0, gap.mean() ** 2 - plain**2 * noise)
         self.trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
+        plain = 3.3 + 2 * k**1.5 / np.sqrt(self.size)  # the second term is the labels' own bias
+        if gap.mean() ** 2 > plain**2 * noise + 4 * doubt:
+            self.disagreement = float(gap.mean())
         self._gaps = gaps
         step = np.linalg.solve(self._missing, gaps.mean(1, np.float64)).reshape(k, 1, -1)
         tilt = self.trust * (step.astype(np.float32) @ self._basis)[:, 0]
@@ -137,6 +141,8 @@ class ThreeView:
         if self._gaps is not None:
             gap = _times(np.linalg.solve(self._missing, pull), self._gaps)
             variance += self.trust * gap.var(1)
+            if self.disagreement:  # either may be the one that is wrong, so reach to both
+                variance += self.size * (gap.mean(1) / 2) ** 2
         values = quantity.terms(self.rows, self.labels, gain).mean(1)
         return values, np.sqrt(variance / self.size)
 

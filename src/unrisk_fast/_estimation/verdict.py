@@ -82,9 +82,21 @@ def about_dependence(rows: Rows, found: Dependence) -> Iterator[Finding]:
     elif not found.tested:
         yield Finding(
             "approximate",
-            "The views' independence is assumed: it cannot be tested on these votes. "
+            "The views' independence is assumed: these votes are too few to test it. "
             "Pass scores instead of votes, a fourth view, or a labelled reference=.",
         )
+
+
+def about_disagreement(mixture: float, moments: float) -> list[Finding]:
+    """Judged by its size, because on enough rows every difference is significant."""
+    if abs(moments - mixture) <= 0.02 * max(1, abs(mixture)):
+        return []
+    text = (
+        f"Two estimates of the risk disagree: {mixture:.3g} from the mixture and {moments:.3g} "
+        "from the moments. Slightly dependent views do that, and make both optimistic. "
+        "Check with a labelled reference=, or with labels=."
+    )
+    return [Finding("approximate", text)]
 
 
 def about_signal(rows: Rows, sharp: list[Array], posterior: Array) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Each voter's accuracy from votes alone, some of them missing (Dawid and Skene, 1979)."""
+"""A latent class model of votes, some of them missing (Dawid and Skene, 1979)."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class VoteModel:
     converged: bool
 
 
-def fit_votes(votes: Array, n_classes: int, weights: Array | None = None) -> VoteModel:
+def fit_votes(votes: Array, n_classes: int, weights: Array | None = None, start: Array | None = None) -> VoteModel:
     """EM from the majority vote. ``votes`` is (rows, voters) with -1 for a missing vote."""
     (n, n_voters), k = votes.shape, n_classes
     row, voter = np.nonzero(votes >= 0)
@@ -30,7 +30,7 @@ def fit_votes(votes: Array, n_classes: int, weights: Array | None = None) -> Vot
     ballots = scipy.sparse.csr_array((np.ones(len(row)), cells), (n, n_voters * k))
     weight = np.ones((n, 1)) if weights is None else weights[:, None]
     posterior = ballots @ np.tile(np.eye(k), (n_voters, 1)) + 1e-3
-    posterior /= posterior.sum(1, keepdims=True)
+    posterior = posterior / posterior.sum(1, keepdims=True) if start is None else start
     for _ in range(1000):
         mass = posterior * weight
         counts = (ballots.T @ mass).reshape(n_voters, k, k).transpose(0, 2, 1)

@@ -129,6 +129,7 @@ def read_scores(
     offset: Any = None,
     like: Schema | None = None,
     n_classes: int | None = None,
+    fewest_views: int = 3,
 ) -> Scores:
     """Settles what the scores are, or, given ``like``, checks that they are like those."""
     if like is not None:
@@ -137,7 +138,7 @@ def read_scores(
             raise InputError("model's scores must come with all the rows, or with none")
     check_options(kind, loss)
     classes = None if classes is None else as_names(classes, "classes")
-    names, values, classes = _named_views(views, classes, like)
+    names, values, classes = _named_views(views, classes, like, fewest_views)
     titles = [view_title(name) for name in names] + ["model"] * (model is not None)
     values, classes = by_class_name(values + [model] * (model is not None), classes)
     arrays = [_as_source(value, title) for value, title in zip(values, titles)]
@@ -164,7 +165,7 @@ def read_scores(
 
 
 def _named_views(
-    views: Any, classes: Names | None, like: Schema | None
+    views: Any, classes: Names | None, like: Schema | None, fewest: int
 ) -> tuple[Names, list[Any], Names | None]:
     if is_table(views):
         views, classes = table_views(views, like.views if like else None, classes)
@@ -175,11 +176,11 @@ def _named_views(
     elif getattr(views, "ndim", 0) in (1, 2):
         raise InputError(
             "one model's scores cannot make three views. Score three groups of its features "
-            "apart (split_linear, fit_witnesses), or use baselines.atc with a labelled reference"
+            "apart (split_linear, sklearn.Witnesses), or use baselines.atc with a labelled reference"
         )
     else:
         raise InputError(f"views must be a list, a mapping or a table; got {type(views).__name__}")
-    if not 3 <= len(names) <= MAX_VIEWS:
+    if not fewest <= len(names) <= MAX_VIEWS:
         raise InputError(
             f"need at least three views and at most {MAX_VIEWS}; got {len(names)}: {brief(names)}"
         )

@@ -1,0 +1,116 @@
+"""Domain adaptation and semi-supervised learning for linear models (Corollary 3.2)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, Seed, generator, softmax
+from .._errors import InputError, check_between, check_choice
+from .._estimation.estimate import quiet_report
+from .._estimation.pipeline import warn_unless_reliable
+from .._estimation.report import Report
+from .._scores.gate import read_labels, read_scores
+from .._scores.schema import Names, as_names
+from .ball import Risk, minimise_in_ball
+from .linear import LinearModel, read_features
+from .soft_labels import soft_labels
+
+HELD_OUT = 0.2
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """The adapted model or, if ``adapted`` is False, the seed model and why it was kept."""
+
+    theta: list[Array]
+    intercept: Array | None
+    classes: Names
+    adapted: bool
+    reasons: tuple[str, ...]
+    before: Report
+    """The seed model, on rows that were held out of the fit."""
+    after: Report
+    """The returned model, on the same rows."""
+
+    def views(self, features: Any) -> list[Array]:
+        """Each view's scores, for `estimate_risk`."""
+        return LinearModel(self.theta, self.intercept).views(read_features(features))
+
+    def predict_proba(self, features: Any) -> Array:
+        return softmax(np.sum(self.views(features), axis=0), axis=1)
+
+    def predict(self, features: Any) -> Array:
+        same_type = len(set(map(type, self.classes))) == 1 and np.ndim(self.classes[0]) == 0
+        names = np.array(self.classes) if same_type else np.fromiter(self.classes, object)
+        return names[self.predict_proba(features).argmax(1)]
+
+
+def held_out_rows(n_rows: int, rng: np.random.Generator) -> Array:
+    if n_rows < 10:
+        raise InputError(f"learning needs at least 10 rows; got {n_rows}")
+    return rng.permutation(n_rows) < HELD_OUT * n_rows
+
+
+def adapt(
+    features: Any,
+    theta: Any,
+    radius: float = 10,
+    center: str = "origin",
+    *,
+    intercept: Any = None,
+    labelled: tuple[Any, Any] | None = None,
+    classes: Any = None,
+    rng: Seed = 0,
+) -> Adaptation:
+    """Minimises the log loss on unlabelled rows, over a ball around the origin or the ``"seed"``.
+
+    ``features`` has one (rows, d_v) array a view, dense, sparse or memory-mapped, and ``theta``
+    one (d_v, classes) array. Given an ``intercept``, it is fitted too, outside the ball.
+    ``labelled=(features, y)`` adds those rows' loss to the objective.
+    """
+    check_between("radius", radius)
+    check_choice("center", center, ("origin", "seed"))
+    xs, seed = read_features(features), LinearModel.checked(theta, intercept)
+    views, draws = seed.views(xs), generator(rng)
+    k = views[0].shape[1]
+    names = tuple(range(k)) if classes is None else as_names(classes, "classes")
+    held = held_out_rows(len(views[0]), draws)
+
+    def judge(scores: list[Array]) -> Report:
+        return quiet_report(read_scores([h[held] for h in scores], kind="logits", classes=names), 0)
+
+    def kept(*reasons: str, verdict: str = "unreliable") -> Adaptation:
+        warn_unless_reliable(verdict, reasons, stacklevel=4)
+        return Adaptation(seed.theta, seed.intercept, names, False, reasons, before, before)
+
+    before = judge(views)
+    risks = [] if labelled is None else [_labelled_risk(labelled, seed, names)]
+    labels = soft_labels(read_scores(views, kind="logits", classes=names), draws)
+    if labels.report.verdict == "unreliable":
+        return kept("The seed model is kept: its risk cannot be estimated.", *labels.report.reasons)
+    risks.insert(0, Risk.of(xs, labels.by_view, ~held / (~held).sum()))
+    centre = seed if center == "seed" else replace(seed, theta=[0 * t for t in seed.theta])
+    model, converged = minimise_in_ball(risks, centre, radius)
+    after = judge(model.views(xs))
+    if after.verdict == "unreliable":
+        return kept("The seed model is kept: the new one cannot be checked.", *after.reasons)
+    if not after.risk.value < before.risk.value:
+        return kept(
+            f"The seed model is kept: its held-out risk is {before.risk.value:.3g}, and the new "
+            f"one's {after.risk.value:.3g}. More rows, or another radius, may help.",
+            verdict="reliable",
+        )
+    warn_unless_reliable(labels.report.verdict, labels.report.reasons)
+    slow = ("The solver stopped before it converged; standardise the features.",) * (not converged)
+    reasons = labels.report.reasons + slow
+    return Adaptation(model.theta, model.intercept, names, True, reasons, before, after)
+
+
+def _labelled_risk(labelled: Any, seed: LinearModel, classes: Names) -> Risk:
+    if not isinstance(labelled, tuple | list) or len(labelled) != 2:
+        raise InputError("labelled must be (features, y)")
+    xs = read_features(labelled[0], "labelled features")
+    n = len(seed.views(xs)[0])
+    onehot = np.eye(len(classes))[read_labels(labelled[1], classes, n, "labelled")]
+    return Risk.of(xs, [onehot] * len(xs), np.full(n, 1 / n))

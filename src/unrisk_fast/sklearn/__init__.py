@@ -1,0 +1,11 @@
+"""Estimators in scikit-learn's conventions. Needs the ``sklearn`` extra."""
+
+from .._errors import import_extra
+
+import_extra("sklearn", "sklearn")
+
+from ._adapted import AdaptedClassifier  # noqa: E402
+from ._few_labels import FewLabelClassifier  # noqa: E402
+from ._witnesses import Witnesses  # noqa: E402
+
+__all__ = ["AdaptedClassifier", "FewLabelClassifier", "Witnesses"]

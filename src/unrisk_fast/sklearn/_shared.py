@@ -1,0 +1,69 @@
+"""What the estimators have in common."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._arrays import Array, log_softmax
+from .._errors import InputError
+from .._scores.labels import as_labels, factorize, is_missing
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    except TypeError:  # a callable, or a list of them, has nothing to fit
+        pass
+    return True
+
+
+def labelled_rows(y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
+    """Which rows have labels, and those. None, NaN and -1 mark no label, unless -1 is a class."""
+    labels = np.full(n_rows, None) if y is None else as_labels(y, "y")
+    if len(labels) != n_rows:
+        raise InputError(f"y has {len(labels)} labels for {n_rows} rows")
+    values, codes = factorize(labels, "y")
+    markers = {-1, "-1"} - set(() if classes is None else classes)
+    known = np.array([not is_missing(value) and value not in markers for value in values])[codes]
+    return known, np.array(labels[known].tolist())
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """Predicts from ``_logits``; its first argument may be fitted, and ``clone`` keeps it so."""
+
+    classes_: Array
+
+    def _logits(self, x: Any) -> Array:
+        raise NotImplementedError
+
+    def _validated(self, x: Any, reset: bool) -> Any:
+        try:
+            return validate_data(self, x, reset=reset, accept_sparse="csr")
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    def __sklearn_clone__(self) -> "Classifier":
+        parameters = self.get_params(deep=False)
+        return type(self)(
+            **{
+                name: copy.deepcopy(value) if is_fitted(value) else clone(value)
+                for name, value in parameters.items()
+            }
+        )
+
+    def predict_log_proba(self, x: Any) -> Array:
+        check_is_fitted(self)
+        return log_softmax(self._logits(self._validated(x, reset=False)), axis=1)
+
+    def predict_proba(self, x: Any) -> Array:
+        return np.exp(self.predict_log_proba(x))
+
+    def predict(self, x: Any) -> Array:
+        best = self.predict_log_proba(x).argmax(1)
+        return self.classes_[best]

@@ -1,0 +1,163 @@
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy
+from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.utils.validation import check_is_fitted
+
+from .._arrays import Array, as_rectangle
+from .._errors import InputError, check_count
+from .._estimation.reference import Reference
+from .._learning.split import group_positions
+from .._scores.gate import read_labels
+from .._scores.labels import as_labels, brief, classes_in, factorize, is_missing
+from .._scores.tables import column_names, is_table
+
+MAX_PROPOSED_COLUMNS = 2000
+
+
+class Witnesses(BaseEstimator):
+    """Three views from any table: one small model on each of three groups of its columns.
+
+    Without ``groups``, it proposes three that are informative and as little dependent within a
+    class as it can find. ``estimator`` is the model for each, small boosted trees by default.
+    Text columns and missing values are allowed. To judge a deployed model through the witnesses::
+
+        witnesses = Witnesses().fit(x_reference, y_reference)
+        reference = witnesses.reference(model=deployed.predict_proba(x_reference))
+        estimate_risk(witnesses.transform(x), model=deployed.predict_proba(x), reference=reference)
+
+    The deployed model must not have been trained on the reference rows.
+    """
+
+    def __init__(
+        self, groups: Any = None, *, estimator: Any = None, cv: int = 5, random_state: int | None = 0
+    ) -> None:
+        self.groups = groups
+        self.estimator = estimator
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, x: Any, y: Any) -> "Witnesses":
+        check_count("cv", self.cv, 2)
+        self.columns_ = column_names(x) if is_table(x) else None
+        columns = self._columns(x)
+        self.classes_ = classes_in([as_labels(y, "y")], "y")
+        self._y = read_labels(y, self.classes_, len(columns[0]), "y")
+        counts = np.bincount(self._y)
+        if len(counts) < 2 or counts.min() < self.cv:
+            raise InputError(f"y needs two or more classes, with at least {self.cv} rows of each")
+        self._codes = [_category_codes(column) for column in columns]
+        matrix = self._matrix(columns)
+        if self.groups is None:
+            self._positions = propose_groups(matrix, self._y)
+        else:
+            self._positions = group_positions(self.groups, self.columns_, len(columns), whole=False)
+        titles = self.columns_ or range(len(columns))
+        names = list(self.groups) if isinstance(self.groups, Mapping) else range(len(self._positions))
+        self.groups_ = {name: [titles[j] for j in each] for name, each in zip(names, self._positions)}
+
+        model = self.estimator
+        if model is None:
+            model = HistGradientBoostingClassifier(
+                max_iter=50, max_leaf_nodes=8, l2_regularization=1.0, random_state=self.random_state
+            )
+        folds = StratifiedKFold(self.cv, shuffle=True, random_state=self.random_state)
+        self._cross_fitted = {
+            name: cross_val_predict(model, matrix[:, each], self._y, cv=folds, method="predict_proba")
+            for name, each in zip(names, self._positions)
+        }
+        self.estimators_ = [clone(model).fit(matrix[:, each], self._y) for each in self._positions]
+        return self
+
+    def transform(self, x: Any) -> dict[Any, Array]:
+        """Each witness's class probabilities: views for `unrisk_fast.estimate_risk`."""
+        check_is_fitted(self)
+        matrix = self._matrix(self._columns(x))
+        parts = zip(self.groups_, self.estimators_, self._positions)
+        return {name: model.predict_proba(matrix[:, each]) for name, model, each in parts}
+
+    def reference(self, model: Any = None) -> Reference:
+        """The fitting rows as a reference, each scored by witnesses that did not see it.
+
+        ``model`` is the deployed model's scores on those rows, in the order of ``classes_``.
+        """
+        check_is_fitted(self)
+        y = [self.classes_[c] for c in self._y]
+        return Reference(
+            self._cross_fitted, y, model=model, kind="probabilities", classes=self.classes_
+        )
+
+    def _columns(self, x: Any) -> list[Array]:
+        if is_table(x):
+            names = self.columns_ or column_names(x)
+            if missing := [name for name in names if name not in column_names(x)]:
+                raise InputError(f"x lacks the columns {brief(missing)}")
+            return [np.asarray(x[name]) for name in names]
+        matrix = as_rectangle(x, "x")
+        if matrix.ndim != 2 or not matrix.size:
+            raise InputError(f"x must be a table or a dense matrix; its shape is {matrix.shape}")
+        return list(matrix.T)
+
+    def _matrix(self, columns: list[Array]) -> Array:
+        if len(columns) != len(self._codes):
+            raise InputError(f"x has {len(columns)} columns, not {len(self._codes)}")
+        matrix = np.empty((len(columns[0]), len(columns)))
+        for j, (column, codes) in enumerate(zip(columns, self._codes)):
+            if codes is None and column.dtype.kind in "biuf":
+                matrix[:, j] = column
+                continue
+            values, rows = factorize(column, f"column {j}")
+            if codes is None and not all(map(_is_numeric, values)):
+                raise InputError(f"column {j} held numbers when it was fitted, and now holds text")
+            codes = codes or {value: value for value in values if not is_missing(value)}
+            matrix[:, j] = np.array([codes.get(value, np.nan) for value in values], float)[rows]
+        return matrix
+
+
+def _is_numeric(value: Any) -> bool:
+    return is_missing(value) or isinstance(value, int | float)
+
+
+def _category_codes(column: Array) -> dict[Any, int] | None:
+    """Commonest first, so that a tree can split the rare values off together."""
+    if column.dtype.kind in "biuf":
+        return None
+    values, rows = factorize(column, "x")
+    if all(map(_is_numeric, values)):
+        return None
+    order = np.argsort(-np.bincount(rows), kind="stable")
+    return {values[i]: code for code, i in enumerate(order) if not is_missing(values[i])}
+
+
+def propose_groups(matrix: Array, y: Array) -> list[Array]:
+    """Joins the columns that are most correlated within a class, while no group holds much more
+    than a third of what the columns say about the class."""
+    if not 3 <= matrix.shape[1] <= MAX_PROPOSED_COLUMNS:
+        raise InputError(f"proposing groups takes 3 to {MAX_PROPOSED_COLUMNS} columns; pass groups=")
+    ranks = scipy.stats.rankdata(np.nan_to_num(matrix, nan=-np.inf), axis=0)
+    members = np.eye(y.max() + 1)[y]
+    residual = ranks - (members.T @ ranks / members.sum(0)[:, None])[y]
+    information = np.log((ranks.var(0) + 1e-9) / (residual.var(0) + 1e-9)).clip(0, 3) + 1e-9
+    residual /= np.linalg.norm(residual, axis=0) + 1e-9
+    links = (residual.T @ residual) ** 2
+    # The most informative columns seed the groups; noise columns follow wherever they are tied.
+    useful = information >= min(0.02 * information.max(), np.sort(information)[-3])
+    groups = [[j] for j in np.flatnonzero(useful)]
+    ties, mass = links[np.ix_(useful, useful)], information[useful] / information[useful].sum()
+    while len(groups) > 3:
+        sizes, joint = np.array([len(each) for each in groups]), mass[:, None] + mass
+        appeal = np.where(joint <= 0.45, ties / np.outer(sizes, sizes), -joint)
+        np.fill_diagonal(appeal, -np.inf)
+        a, b = sorted(np.unravel_index(appeal.argmax(), appeal.shape))
+        groups[a] += groups.pop(b)
+        ties[a] += ties[b]
+        ties[:, a] += ties[:, b]
+        mass[a] += mass[b]
+        ties, mass = np.delete(np.delete(ties, b, 0), b, 1), np.delete(mass, b)
+    for j in np.flatnonzero(~useful):
+        max(groups, key=lambda each: links[j, each].max()).append(j)
+    return [np.sort(each) for each in groups]
