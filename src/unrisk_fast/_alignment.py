@@ -56,7 +56,9 @@ def align(
     """
     check_choice("method", method, ("mle", "greedy", "vote"))
     joint = _checked(log_joint)
-    names = classes_in([as_labels(y, "y")], "y") if classes is None else as_names(classes, "classes")
+    names = (
+        classes_in([as_labels(y, "y")], "y") if classes is None else as_names(classes, "classes")
+    )
     codes = read_labels(y, names, len(joint), "y")
     n_columns = joint.shape[1]
     if not 0 < len(names) <= n_columns:

@@ -75,7 +75,14 @@ def unpack(data: bytes, content: str, build: Builder[T], source: str = "the data
                 raise ValueError(f"the array {name!r} is not finite")
         if (found := header["content"]) == content:
             return build(header["meta"], arrays)
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{source} is damaged: {error}") from None
     raise InputError(f"{source} holds a {found}, not a {content}")
 

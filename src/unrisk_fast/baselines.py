@@ -40,7 +40,7 @@ def _calibrated(scores: Any, reference: Any, y: Any, classes: Any) -> _Calibrate
     return _Calibrated(
         softmax(temperature * rows.total()),
         softmax(temperature * known.total()),
-        float(known.credit()[codes, np.arange(len(codes))].mean()),
+        known.accuracy(codes),
         np.bincount(codes, minlength=len(known.schema.classes)) / len(codes),
     )
 

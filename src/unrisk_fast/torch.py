@@ -7,9 +7,9 @@ import numpy as np
 
 from ._arrays import Seed
 from ._errors import InputError, import_extra
+from ._estimation.pipeline import warn_unless_reliable
 from ._learning.soft_labels import soft_labels
 from ._scores.gate import read_scores
-from ._estimation.pipeline import warn_unless_reliable
 
 if TYPE_CHECKING:
     import torch

@@ -68,7 +68,9 @@ def _test_pairs(views: list[Array], residuals: list[Array], k: int, hidden: bool
         general[u, v], excess = _any_leftover(views[u], views[v], explained)
         products = np.einsum("dn,dn->n", residuals[u], residuals[v]).astype(np.float64)
         like[u, v] = products.mean() * np.sqrt(n) / (products.std() + 1e-12)
-        strength[u, v] = strength[v, u] = min(1, max(np.sqrt(excess / (k - 1)), abs(products.mean()) / len(views[u])))
+        strength[u, v] = strength[v, u] = min(
+            1, max(np.sqrt(excess / (k - 1)), abs(products.mean()) / len(views[u]))
+        )
     limit = -scipy.special.ndtri(FALSE_ALARMS / 4 / max(1, len(pairs)))
     together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
     together = together > -scipy.special.ndtri(FALSE_ALARMS / 2)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from .metrics import Estimate
+from .metrics import Estimate, Metrics
 
 Table = Sequence[Sequence[object]]
 """Rows of cells; the first is the header."""
@@ -69,6 +69,14 @@ def report_text(report: dict[str, Any]) -> str:
     head = f"Verdict: {report['verdict']} ({summary})\n{bullets(report['reasons'])}".rstrip()
     parts = [head, text_table(figures), text_table(classes), bullets(report["notes"])]
     return "\n\n".join(filter(None, parts))
+
+
+def metrics_text(metrics: Metrics) -> str:
+    ratios = {"precision": metrics.precision, "recall": metrics.recall, "F1": metrics.f1}
+    by_class = [[name, *(x[name] or "undefined" for x in ratios.values())] for name in metrics.f1]
+    overall = [("balanced accuracy", metrics.balanced_accuracy), ("Brier score", metrics.brier)]
+    overall += [("ROC AUC", metrics.roc_auc)] if metrics.roc_auc else []
+    return f"{text_table([['class', *ratios], *by_class])}\n\n{text_table(overall)}"
 
 
 def report_html(report: dict[str, Any]) -> str:

@@ -7,10 +7,9 @@ import numpy as np
 from .._arrays import Seed, as_rectangle, generator
 from .._errors import InputError, check_between, check_choice, check_count
 from .._scores.gate import Scores, read_labels, read_scores
-from .._scores.schema import is_positional
 from .._scores.summary import SAMPLE_SIZE, summarise
 from .pipeline import METHODS, Labelled, make_report, warn_unless_reliable
-from .reference import Reference, fit_reference
+from .reference import Reference, classes_of, fit_reference
 from .report import Report
 
 
@@ -68,8 +67,7 @@ def estimate_risk(
     check_choice("method", method, METHODS)
     check_between("level", level, 0, 1)
     check_count("sample_size", sample_size)
-    if classes is None and isinstance(reference, Reference) and not is_positional(reference.classes):
-        classes = reference.classes
+    classes = classes_of(reference) if classes is None else classes
     scores = read_scores(views, kind=kind, classes=classes, loss=loss, model=model, offset=offset)
     draws = generator(rng)
     summary = summarise(scores, sample_size, draws, threads)
@@ -83,7 +81,9 @@ def estimate_risk(
 def quiet_report(scores: Scores, rng: Seed, level: float = 0.95) -> Report:
     """For callers that pass the verdict on in their own result."""
     draws = generator(rng)
-    return make_report(summarise(scores, SAMPLE_SIZE, draws, None), "auto", None, None, level, draws)
+    return make_report(
+        summarise(scores, SAMPLE_SIZE, draws, None), "auto", None, None, level, draws
+    )
 
 
 def _read_labelled(scores: Scores, labels: Any, random: bool) -> Labelled:

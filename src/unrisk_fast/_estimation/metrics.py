@@ -72,7 +72,9 @@ def more_metrics(evidence: Evidence, level: float) -> Metrics:
         )
         return {
             name: interval(v, error / b, level, 0, 1, size * b) if b * len(rows) >= 1 else None
-            for name, v, error, b in zip(rows.schema.classes, value, evidence.mean(linear)[1], below)
+            for name, v, error, b in zip(
+                rows.schema.classes, value, evidence.mean(linear)[1], below
+            )
         }
 
     def mean(gain: Callable[[Rows], Array], base: float, most: float) -> Estimate:
@@ -112,7 +114,9 @@ def _auc(rows: Rows, labels: Array) -> tuple[float, Callable[[Rows], Array]]:
     below = np.c_[[0, 0], labels[:, order].cumsum(1)] / (len(rows) * shares[:, None])
 
     def wins(some: Rows) -> Array:
-        sides = [np.searchsorted(margins[order], some.total()[1], side) for side in ("left", "right")]
+        sides = [
+            np.searchsorted(margins[order], some.total()[1], side) for side in ("left", "right")
+        ]
         ranks = (below[:, sides[0]] + below[:, sides[1]]) / 2
         return np.array([1 - ranks[1], ranks[0]])
 

@@ -46,7 +46,11 @@ class Mixture:
     def reordered(self, order: Array) -> "Mixture":
         weights = [w[order] for w in self.weights]
         return replace(
-            self, weights=weights, biases=self.biases[:, order], log_shares=self.log_shares[order], log_normalisers=self.log_normalisers[:, order],
+            self,
+            weights=weights,
+            biases=self.biases[:, order],
+            log_shares=self.log_shares[order],
+            log_normalisers=self.log_normalisers[:, order],
         )
 
 

@@ -18,6 +18,7 @@ from .dependence import Dependence, within_classes
 from .drift import DriftGauge
 from .evidence import ACCURACY
 from .features import MAX_DENSE_CLASSES
+from .metrics import Estimate, interval
 from .shifted import Calibration
 from .unlabelled import fit_unlabelled
 from .verdict import Finding, worst
@@ -123,10 +124,14 @@ class ReferenceFit:
             return None
         fit = fit_unlabelled(rows, np.random.default_rng(0))
         (value,), (error,) = fit.evidence.mean(ACCURACY)
-        true = rows.credit()[self.y, np.arange(len(rows))].mean()
+        true = rows.accuracy(self.y)
         if worst(fit.findings) != "unreliable" and abs(value - true) > 3 * error + 0.01:
             return f"On the reference, three views give an accuracy of {value:.3f}, not {true:.3f}."
         return None
+
+    def accuracy(self, level: float) -> Estimate:
+        value, n = self.rows.accuracy(self.y), len(self.y)
+        return interval(value, np.sqrt(value * (1 - value) / n), level, 0, 1, n)
 
     def findings(self, verdict: str) -> list[Finding]:
         return [Finding(verdict, self.objection)] if self.objection else []
@@ -157,9 +162,15 @@ def _order(have: Names, want: Names) -> list[int] | None:
     return [have.index(name) for name in want] if set(have) == set(want) else None
 
 
+def classes_of(reference: Any) -> Names | None:
+    """The names that a fitted reference lends to rows that come without any."""
+    named = isinstance(reference, Reference) and not is_positional(reference.classes)
+    return reference.classes if named else None
+
+
 def fit_reference(reference: Any, schema: Schema) -> ReferenceFit | None:
-    if reference is None:
-        return None
+    if reference is None or isinstance(reference, ReferenceFit):
+        return reference
     if isinstance(reference, Reference):
         return reference._fit.conformed(schema)
     return ReferenceFit(*read_labelled(reference, schema, "reference"))

@@ -127,6 +127,9 @@ class Report:
             raise InputError("a monitor keeps no rows; call estimate_risk on this window's rows")
         return self._basis
 
+    def _without_rows(self) -> "Report":
+        return dataclasses.replace(self, _basis=None)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
         return jsonable(self)

@@ -60,7 +60,9 @@ class Shifted:
         values, variances = [], []
         for member in self.members:
             terms = quantity.terms(self.rows, member.labels, gain)
-            errors = (true - quantity.terms(self.reference, member.on_reference, known)) * mix[self.y]
+            errors = (true - quantity.terms(self.reference, member.on_reference, known)) * mix[
+                self.y
+            ]
             values.append(terms.mean(1) + errors.mean(1))
             variances.append(terms.var(1) / len(self.rows) + errors.var(1) / n)
         return np.array(values), variances[0], (true * mix[self.y]).mean(1), true.var(1)

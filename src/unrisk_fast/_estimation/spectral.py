@@ -9,7 +9,6 @@ import numpy as np
 import scipy
 
 from .._arrays import Array, Seed, inverse_root
-from .._scores.rows import Rows
 from .._scores.summary import Moments, Summary, group_scores
 from ..kernels import match, tensor_power, third_moment
 from ..kernels._numpy import bounded_features
@@ -40,7 +39,9 @@ def by_power_method(tensor: Array, rank: int, rng: Seed) -> Components:
     top = np.argsort(-np.abs(values))[:rank]
     roots = np.sqrt(np.abs(values[top]) + 1e-14 * np.abs(values).max())
     whitener = (vectors[:, top] / roots).T
-    found = tensor_power(_transformed(tensor, [whitener @ first, whitener @ second, whitener]), rank, rng)
+    found = tensor_power(
+        _transformed(tensor, [whitener @ first, whitener @ second, whitener]), rank, rng
+    )
     weights = np.maximum(found.weights, 1e-6)
     third, shares = (vectors[:, top] * roots) @ found.vectors * weights, weights**-2
     unmix = np.linalg.pinv(third).T / shares
@@ -107,7 +108,9 @@ class MomentRisk:
         means = [z.T @ labels.T / labels.sum(1) for z in self.features]
         return Components(labels.mean(1), means)
 
-    def solve(self, moments: Moments, start: Components | None, refine: bool, rng: Seed) -> Components:
+    def solve(
+        self, moments: Moments, start: Components | None, refine: bool, rng: Seed
+    ) -> Components:
         found = start or by_power_method(moments.tensor, len(moments.tensor), rng)
         return refined(moments.tensor, self.whiteners, found, self.n_rows) if refine else found
 

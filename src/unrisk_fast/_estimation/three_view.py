@@ -107,7 +107,9 @@ class ThreeView:
         terms, pull = self._linearise(RISK, loss)
         gap = _times(np.linalg.solve(self._missing, pull), gaps)
         noise = gap.var() / self.size
-        doubt = MISFIT[self.predict.mixture.irregular] ** 2 * (q * (loss - terms) ** 2).sum(0).mean()
+        doubt = (
+            MISFIT[self.predict.mixture.irregular] ** 2 * (q * (loss - terms) ** 2).sum(0).mean()
+        )
         self.trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
         plain = 3.3 + 2 * k**1.5 / np.sqrt(self.size)  # the second term is the labels' own bias
         if gap.mean() ** 2 > plain**2 * noise + 4 * doubt:

@@ -57,7 +57,9 @@ class Stacked:
             loss = 0.05 * flat @ flat - log_p[y, np.arange(n)].sum()
             return loss / n, (gradient + 0.1 * flat) / n
 
-        flat = scipy.optimize.minimize(objective, np.zeros(width + k), jac=True, method="L-BFGS-B").x
+        flat = scipy.optimize.minimize(
+            objective, np.zeros(width + k), jac=True, method="L-BFGS-B"
+        ).x
         return cls(flat[:width] * units, flat[width:])
 
     def logits(self, rows: Rows) -> Array:

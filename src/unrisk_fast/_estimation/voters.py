@@ -55,7 +55,9 @@ def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> Vote
     if len(named) < 3:
         raise InputError(f"need at least three voters; got {len(named)}")
     names = None if classes is None else as_names(classes, "classes")
-    columns = {f"voter {name!r}": _as_votes(x, f"voter {name!r}", names) for name, x in named.items()}
+    columns = {
+        f"voter {name!r}": _as_votes(x, f"voter {name!r}", names) for name, x in named.items()
+    }
     names = names or classes_in(columns.values(), "votes")
     k, n = len(names), len(next(iter(columns.values())))
     if k < 2 or len(named) * k * k > MAX_CELLS:
@@ -102,7 +104,9 @@ def _judge(codes: Array, model: VoteModel, names: list[Any]) -> tuple[str, tuple
     if np.mean(cast.sum(1) >= 3) < 0.1:
         return "unreliable", ("Few rows have three votes, and two cannot show who is wrong.",)
     shared = cast.T @ cast
-    agreed = sum(x.T @ x for x in ((codes == c).astype(np.float32) for c in range(len(model.shares))))
+    agreed = sum(
+        x.T @ x for x in ((codes == c).astype(np.float32) for c in range(len(model.shares)))
+    )
     weighted = (model.confusion * np.sqrt(model.shares)[:, None]).reshape(len(names), -1)
     expected = (weighted @ weighted.T).clip(1e-3, 1 - 1e-3)
     excess = agreed / np.maximum(shared, 1) - expected

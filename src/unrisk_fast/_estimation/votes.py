@@ -22,7 +22,9 @@ class VoteModel:
     converged: bool
 
 
-def fit_votes(votes: Array, n_classes: int, weights: Array | None = None, start: Array | None = None) -> VoteModel:
+def fit_votes(
+    votes: Array, n_classes: int, weights: Array | None = None, start: Array | None = None
+) -> VoteModel:
     """EM from the majority vote. ``votes`` is (rows, voters) with -1 for a missing vote."""
     (n, n_voters), k = votes.shape, n_classes
     row, voter = np.nonzero(votes >= 0)

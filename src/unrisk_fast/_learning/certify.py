@@ -87,7 +87,9 @@ def certify(
         log_odds = math.lgamma(k + 1) - math.log(delta)
         if index is None:
             gamma = _gamma(xs, draws)
-            needed = (3 * k / (math.log(k) - risk)) ** 4 * log_odds if risk < math.log(k) else math.inf
+            needed = (
+                (3 * k / (math.log(k) - risk)) ** 4 * log_odds if risk < math.log(k) else math.inf
+            )
         r0 = _bound(k, gamma, index, log_odds, log_covering)
     r0 = min(r0, CAP * math.log(k))
 
@@ -104,7 +106,16 @@ def certify(
             f'effective dimensions, and it needs {needed:.2g}. Use method="simulate".'
         )
     return Certificate(
-        not reasons, r0, report.separation, tuple(reasons), ASSUMES, gamma, needed, method, delta, report
+        not reasons,
+        r0,
+        report.separation,
+        tuple(reasons),
+        ASSUMES,
+        gamma,
+        needed,
+        method,
+        delta,
+        report,
     )
 
 

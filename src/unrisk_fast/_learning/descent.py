@@ -81,9 +81,16 @@ def descend(
             views, pull_back = score(proposal := parameters - step_size * gradient)
             if np.isfinite(views).all():
                 new = _Point(views, labels.by_view)
-                movement, allowance = np.abs(new.total - now.total).max(1).mean(), (now.gap + new.gap) / 2
+                movement, allowance = (
+                    np.abs(new.total - now.total).max(1).mean(),
+                    (now.gap + new.gap) / 2,
+                )
                 fall = weights @ (now.losses - new.losses)
-                if new.gap > 0 and movement < allowance and fall > 0.1 * step_size * (gradient**2).sum():
+                if (
+                    new.gap > 0
+                    and movement < allowance
+                    and fall > 0.1 * step_size * (gradient**2).sum()
+                ):
                     break
             step_size /= 2
         else:

@@ -92,7 +92,9 @@ class LinearModel:
 
     @classmethod
     def checked(cls, theta: Any, intercept: Any) -> "LinearModel":
-        blocks = [as_numbers(t, f"theta of view {v}") for v, t in enumerate(as_list(theta, "theta"))]
+        blocks = [
+            as_numbers(t, f"theta of view {v}") for v, t in enumerate(as_list(theta, "theta"))
+        ]
         if len(blocks) < 3:
             raise InputError(f"need at least three views; theta has {len(blocks)}")
         for v, block in enumerate(blocks):

@@ -44,7 +44,9 @@ def projected_gradient(
     if k > MAX_TENSOR_CLASSES:
         raise InputError(f'method="projections" takes at most {MAX_TENSOR_CLASSES} classes')
     mapping = FeatureMap.fitted(rows)
-    seeds = [bounded_features(np, *x) for x in zip(group_scores(rows), mapping.centre, mapping.scale)]
+    seeds = [
+        bounded_features(np, *x) for x in zip(group_scores(rows), mapping.centre, mapping.scale)
+    ]
     whiteners = [inverse_root(z[:, :-1].T @ z[:, :-1] / len(z)) for z in seeds]
     joint = [np.c_[np.zeros_like(z), z[:, :-1] @ w, z[:, -1]] for z, w in zip(seeds, whiteners)]
     unwhiteners = [np.linalg.pinv(w) for w in whiteners]
@@ -72,7 +74,7 @@ def projected_gradient(
         if done == 3 and count * quickest > max_seconds:
             raise InputError(
                 f"{count:,} projections would take about {count * quickest / 3600:,.3g} hours "
-                f"here, past max_seconds={max_seconds:g}. Use fewer, or method=\"direct\", "
+                f'here, past max_seconds={max_seconds:g}. Use fewer, or method="direct", '
                 "which needs one decomposition."
             )
         if progress:

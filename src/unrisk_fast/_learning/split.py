@@ -46,10 +46,14 @@ def linear_parts(model: Any) -> tuple[Array, Array]:
     if not hasattr(model, "coef_") and not isinstance(model, tuple):
         raise InputError("model must be a fitted linear classifier, or (coef, intercept)")
     coef, intercept = model if isinstance(model, tuple) else (model.coef_, model.intercept_)
-    weights = np.atleast_2d(as_numbers(coef.toarray() if scipy.sparse.issparse(coef) else coef, "coef"))
+    weights = np.atleast_2d(
+        as_numbers(coef.toarray() if scipy.sparse.issparse(coef) else coef, "coef")
+    )
     biases = as_numbers(intercept, "intercept")
     if biases.shape not in ((), (len(weights),)):
-        raise InputError(f"coef has {len(weights)} rows, but the intercept's shape is {biases.shape}")
+        raise InputError(
+            f"coef has {len(weights)} rows, but the intercept's shape is {biases.shape}"
+        )
     biases = np.broadcast_to(biases, len(weights))
     if len(weights) == 1:
         return np.vstack([-weights, weights]).T / 2, np.r_[-biases, biases] / 2

@@ -73,7 +73,9 @@ def discover_views(names: Sequence[str], classes: Names | None) -> list[str]:
                 f"view {view!r} and view {views[0]!r} differ in the classes "
                 f"{brief(sorted(theirs ^ suffixes))}; mend the columns, or name the views yourself"
             )
-    return views
+    if "model" in map(fold, views):
+        raise InputError("the columns 'model_<class>' may be a view or the model; say which")
+    return sorted(views, key=fold)  # so that shards whose columns come in another order merge
 
 
 def lay_out(
@@ -107,12 +109,15 @@ def _match(names: Sequence[str], view: str, by_class: dict[str, str], classes: N
     return [str(find_column(names, by_class[str(spelling)])) for spelling in spellings]
 
 
+def as_classes(texts: Sequence[str]) -> Names:
+    """Whole numbers if that is what all of them spell."""
+    whole = all(re.fullmatch(r"0|-?[1-9][0-9]*", text) for text in texts)
+    return tuple(map(int, texts) if whole else texts)
+
+
 def _sorted_classes(suffixes: Iterable[str]) -> Names:
-    """Sorted, so that shards whose columns come in another order still merge."""
-    texts = sorted(suffixes, key=fold)
-    if all(re.fullmatch(r"0|-?[1-9][0-9]*", text) for text in texts):
-        return tuple(sorted(map(int, texts)))
-    return tuple(texts)
+    classes = as_classes(sorted(suffixes, key=fold))
+    return tuple(sorted(classes)) if isinstance(classes[0], int) else classes  # type: ignore[type-var]
 
 
 def _two_classes(second: str) -> Names:

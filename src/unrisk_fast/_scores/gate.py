@@ -62,7 +62,9 @@ class Scores:
                     column, problem = describe_fault(part[row], kind)
                     wide = column is not None and self.arrays[position].ndim == 2
                     place = f", column {column}" if wide else ""
-                    raise InputError(f"{title}, row {first_row + rows.start + row}{place}: {problem}")
+                    raise InputError(
+                        f"{title}, row {first_row + rows.start + row}{place}: {problem}"
+                    )
 
     def take(self, index: Array) -> Rows:
         """The rows must have been checked."""
@@ -79,6 +81,10 @@ class Scores:
         if self.offset is not None:
             rows.levels[:, -1] = self.offset[index]
         return rows
+
+    def subset(self, rows: Array | slice) -> "Scores":
+        offset = None if self.offset is None else self.offset[rows]
+        return Scores(self.schema, [array[rows] for array in self.arrays], offset)
 
     def checked_rows(self) -> Rows:
         self.check()
@@ -244,7 +250,11 @@ def _shared_kind(arrays: list[Array], titles: list[str]) -> str:
 
 
 def _settle_classes(
-    arrays: list[Array], kinds: list[str], titles: list[str], classes: Names | None, count: int | None
+    arrays: list[Array],
+    kinds: list[str],
+    titles: list[str],
+    classes: Names | None,
+    count: int | None,
 ) -> Names:
     if classes is None and count is not None:
         classes = tuple(range(count))  # a stream's first votes may not show every class

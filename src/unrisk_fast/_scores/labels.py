@@ -1,5 +1,7 @@
 """Labels and votes of any type, as positions in a list of classes."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +10,8 @@ import numpy as np
 from .._arrays import Array
 from .._errors import InputError
 from .schema import Names, plain
+
+MISSING, UNKNOWN = -1, -2
 
 
 def as_labels(values: Any, what: str) -> Array:
@@ -58,31 +62,42 @@ def classes_in(label_arrays: Iterable[Array], what: str) -> Names:
         return tuple(sorted(found, key=repr))
 
 
-def encode(labels: Array, classes: Names, what: str, missing_ok: bool = False) -> Array:
-    """Each label's position in ``classes``; -1 for a missing one, where that is allowed."""
+def positions(labels: Array, classes: Names, what: str) -> Array:
+    """Each label's position in ``classes``, or MISSING, or UNKNOWN."""
     values, codes = factorize(labels, what)
-    # Text files spell the class 1 as "1", and either side may have come from one.
-    position = {str(name): j for j, name in enumerate(classes)} | {
-        name: j for j, name in enumerate(classes)
-    }
-    table = np.full(len(values), -1)
-    for i, value in enumerate(values):
-        if is_missing(value):
-            table[i] = -1 if missing_ok else -2
-        else:
-            whole = int(value) if isinstance(value, float) and value.is_integer() else value
-            table[i] = position.get(value, position.get(str(whole), -2))
-    found = table[codes]
-    if (found == -2).any():
-        row = int(np.argmax(found == -2))
-        value = values[codes[row]]
-        if is_missing(value):
-            raise InputError(f"{what}, row {row}: the label is missing")
-        raise InputError(
-            f"{what}, row {row}: {value!r} is not one of the classes {brief(classes)}; "
-            "name the classes with classes=, in the order of the score columns"
-        )
+    exact = {name: j for j, name in enumerate(classes)}
+    spellings = Counter(map(_spelling, classes))
+    loose = {_spelling(name): j for name, j in exact.items() if spellings[_spelling(name)] == 1}
+    table = [
+        MISSING if is_missing(value) else exact.get(value, loose.get(_spelling(value), UNKNOWN))
+        for value in values
+    ]
+    return np.array(table, np.intp)[codes]
+
+
+def _spelling(name: Any) -> Any:
+    """Text files spell the class 1 as "1", "+1" or "1.0", and either side may come from one."""
+    text = " ".join(str(name).replace("_", " ").split()).casefold()
+    if re.fullmatch(r"[+-]?[0-9]+(\.0*)?", text):
+        return int(text.partition(".")[0])
+    return {"false": 0, "true": 1}.get(text, text)
+
+
+def encode(labels: Array, classes: Names, what: str, missing_ok: bool = False) -> Array:
+    found = positions(labels, classes, what)
+    if (bad := found < (MISSING if missing_ok else 0)).any():
+        row = int(bad.argmax())
+        raise InputError(f"{what}, row {row}: {label_fault(plain(labels[row]), classes)}")
     return found
+
+
+def label_fault(label: Any, classes: Names) -> str:
+    if is_missing(label):
+        return "the label is missing"
+    return (
+        f"{label!r} is not one of the classes {brief(classes)}; "
+        "name the classes with classes=, in the order of the score columns"
+    )
 
 
 def brief(names: Iterable[Any], most: int = 12) -> str:

@@ -67,6 +67,9 @@ class Rows:
         best = total >= top - 1e-6 * top
         return best / best.sum(0)
 
+    def accuracy(self, y: Array) -> float:
+        return float(self.credit()[y, np.arange(len(y))].mean())
+
     def loss(self, view: int | None = None) -> Array:
         """The loss if each class were the true one."""
         schema, total = self.schema, self.total(view)

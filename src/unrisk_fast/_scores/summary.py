@@ -101,7 +101,12 @@ class Summary:
         )
 
     def extended(
-        self, n_rows: int, moments: Moments | None, fetch: Callable[[Array], Rows], n_held: int, size: int
+        self,
+        n_rows: int,
+        moments: Moments | None,
+        fetch: Callable[[Array], Rows],
+        n_held: int,
+        size: int,
     ) -> "Summary":
         if n_rows == 0:
             return self
@@ -132,9 +137,7 @@ def checked_moments(scores: Scores, features: FeatureMap, threads: int | None) -
     return total
 
 
-def summarise(
-    scores: Scores, size: int, rng: np.random.Generator, threads: int | None
-) -> Summary:
+def summarise(scores: Scores, size: int, rng: np.random.Generator, threads: int | None) -> Summary:
     """With every row at hand, the sample is drawn first and the features are fitted to it."""
     n = len(scores)
     if n == 0:

@@ -139,7 +139,12 @@ class RiskSketch:
         """
         if self._state and offset is None and (block := self._state.gate(views, model)) is not None:
             return self._hold(block)
-        if model is None and offset is None and self._options.moments and device.all_on_device(views):
+        if (
+            model is None
+            and offset is None
+            and self._options.moments
+            and device.all_on_device(views)
+        ):
             head = self._read(device.each_view(views, lambda x: device.to_host(x[:1000])))
             if head.schema.kind != "votes" and len(head) and head.arrays[0].ndim == 2:
                 batch = device.DeviceScores(views, head.schema)

@@ -71,7 +71,9 @@ class FewLabelClassifier(Classifier):
             return _gaussian_log_joint(mixture, x)
         if not isinstance(mixture, list | tuple):
             return np.log(np.maximum(mixture.predict_proba(x), 1e-300))
-        weights = np.ones(len(mixture)) if self.weights is None else as_numbers(self.weights, "weights")
+        weights = (
+            np.ones(len(mixture)) if self.weights is None else as_numbers(self.weights, "weights")
+        )
         if weights.shape != (len(mixture),) or not (weights > 0).all():
             raise InputError(f"weights must be {len(mixture)} positive numbers")
         densities = [np.ravel(getattr(part, "score_samples", part)(x)) for part in mixture]

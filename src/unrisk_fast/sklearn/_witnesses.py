@@ -34,7 +34,12 @@ class Witnesses(BaseEstimator):
     """
 
     def __init__(
-        self, groups: Any = None, *, estimator: Any = None, cv: int = 5, random_state: int | None = 0
+        self,
+        groups: Any = None,
+        *,
+        estimator: Any = None,
+        cv: int = 5,
+        random_state: int | None = 0,
     ) -> None:
         self.groups = groups
         self.estimator = estimator
@@ -57,8 +62,12 @@ class Witnesses(BaseEstimator):
         else:
             self._positions = group_positions(self.groups, self.columns_, len(columns), whole=False)
         titles = self.columns_ or range(len(columns))
-        names = list(self.groups) if isinstance(self.groups, Mapping) else range(len(self._positions))
-        self.groups_ = {name: [titles[j] for j in each] for name, each in zip(names, self._positions)}
+        names = (
+            list(self.groups) if isinstance(self.groups, Mapping) else range(len(self._positions))
+        )
+        self.groups_ = {
+            name: [titles[j] for j in each] for name, each in zip(names, self._positions)
+        }
 
         model = self.estimator
         if model is None:
@@ -67,7 +76,9 @@ class Witnesses(BaseEstimator):
             )
         folds = StratifiedKFold(self.cv, shuffle=True, random_state=self.random_state)
         self._cross_fitted = {
-            name: cross_val_predict(model, matrix[:, each], self._y, cv=folds, method="predict_proba")
+            name: cross_val_predict(
+                model, matrix[:, each], self._y, cv=folds, method="predict_proba"
+            )
             for name, each in zip(names, self._positions)
         }
         self.estimators_ = [clone(model).fit(matrix[:, each], self._y) for each in self._positions]
@@ -137,7 +148,9 @@ def propose_groups(matrix: Array, y: Array) -> list[Array]:
     """Joins the columns that are most correlated within a class, while no group holds much more
     than a third of what the columns say about the class."""
     if not 3 <= matrix.shape[1] <= MAX_PROPOSED_COLUMNS:
-        raise InputError(f"proposing groups takes 3 to {MAX_PROPOSED_COLUMNS} columns; pass groups=")
+        raise InputError(
+            f"proposing groups takes 3 to {MAX_PROPOSED_COLUMNS} columns; pass groups="
+        )
     ranks = scipy.stats.rankdata(np.nan_to_num(matrix, nan=-np.inf), axis=0)
     members = np.eye(y.max() + 1)[y]
     residual = ranks - (members.T @ ranks / members.sum(0)[:, None])[y]

@@ -1,0 +1,201 @@
+"""The command line's grammar."""
+
+import argparse
+import codecs
+from typing import Any
+
+from .. import __version__
+
+EXIT_CODES = """exit codes:
+  0    done
+  2    bad input or usage
+  3    a threshold (--min-accuracy, --max-risk) was crossed
+  4    a threshold was given, but the estimate is too unreliable to check it
+  5    the system failed, as with a full disk
+  130  interrupted"""
+FILES = "Parquet, Arrow, CSV, TSV, JSON Lines (gzip too), .npy or .npz; globs, folders, or -"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _view(text: str) -> tuple[str, list[str]]:
+    name, equals, columns = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("write it as NAME=COLUMN,COLUMN,...")
+    return name.strip(), _names(columns)
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+        return codecs.lookup(text).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"there is no encoding {text!r}") from None
+
+
+def _scores(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help=FILES)
+    add: Any = parser.add_argument_group(
+        "columns (by default, all named <view>_<class>)"
+    ).add_argument
+    add("--views", type=_names, metavar="A,B,C", help="the views' prefixes, or whole columns")
+    add(
+        "--view",
+        type=_view,
+        action="append",
+        metavar="NAME=COLS",
+        help="a view's columns, in class order",
+    )
+    add("--classes", type=_names, metavar="A,B", help="the classes, in the order of list columns")
+    add("--model", type=_names, metavar="PREFIX", help="judge these columns, not the views' sum")
+    add("--kind", choices=["auto", "logits", "probabilities", "votes"], default="auto")
+    add("--loss", choices=["log", "squared", "additive"], default="log")
+    add("--offset", metavar="COLUMN", help="A(x) for the additive loss")
+    add("--encoding", type=_encoding, help="of text without a BOM (default: UTF-8)")
+    add("--skip-bad-rows", action="store_true", help="skip rows with a bad cell, and count them")
+
+
+def _long_run(parser: argparse.ArgumentParser, sample_size: int) -> None:
+    add: Any = parser.add_argument_group("long runs").add_argument
+    add("--checkpoint", metavar="PATH", help="save progress here, and resume from it")
+    add("--checkpoint-every", type=float, default=30, metavar="SECONDS", help="(default: 30)")
+    add(
+        "--sample-size",
+        type=int,
+        default=sample_size,
+        metavar="ROWS",
+        help="(default: %(default)s)",
+    )
+    add("--threads", type=int, metavar="N", help="for the moments (default: all allowed)")
+
+
+def _reference(parser: argparse.ArgumentParser, label_required: bool = False) -> None:
+    add: Any = parser.add_argument
+    add("--reference", metavar="FILE", help="labelled scores from before the shift, or a saved one")
+    add("--label", metavar="COLUMN", required=label_required, help="the column of true classes")
+
+
+def _windows(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("windows")
+    one: Any = group.add_mutually_exclusive_group(required=True).add_argument
+    one("--time", metavar="COLUMN", help="by time, in UTC")
+    one("--rows", type=int, metavar="N", help="by row count")
+    one("--segment", metavar="COLUMN", help="by the values of a column")
+    group.add_argument("--every", metavar="SPAN", help="15min, 6h, 1d (default), 1w, 1mo")
+    group.add_argument("--date-order", choices=["dmy", "mdy"], help="for dates like 01/02/2024")
+
+
+def _results(parser: argparse.ArgumentParser) -> None:
+    add: Any = parser.add_argument_group("results").add_argument
+    add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    add("--min-accuracy", type=float, metavar="X", help="exit with 3 if the accuracy is lower")
+    add("--max-risk", type=float, metavar="X", help="exit with 3 if the risk is higher")
+    add("--html", metavar="PATH", help="write a self-contained report with plots")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="unrisk",
+        description="Estimate a classifier's loss and accuracy without labels.",
+        epilog=f"examples:\n  unrisk demo\n  unrisk estimate logs/\n\n{EXIT_CODES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *examples: str) -> Any:
+        lines = "".join(f"  unrisk {name} {example}".rstrip() + "\n" for example in examples)
+        parser = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}.",
+            epilog=f"examples:\n{lines}\n{EXIT_CODES}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.add_argument("--json", action="store_true", help="print strict JSON")
+        return parser
+
+    parser = command(
+        "estimate",
+        "estimate from files of scores, or from sketches",
+        "scores.npz --json",
+        "'logs/*.parquet' --reference valid.csv --label y --min-accuracy 0.9",
+        "today.csv --label y --label-sample random",
+    )
+    _scores(parser)
+    _reference(parser)
+    parser.add_argument(
+        "--label-sample",
+        choices=["random", "chosen", "ignore"],
+        help="how FILE's labelled rows were picked: at random, which narrows the intervals; "
+        "or otherwise, which only settles which class is which",
+    )
+    parser.add_argument("--method", choices=["auto", "power", "lbfgs"], default="auto")
+    parser.add_argument("--metrics", action="store_true", help="add precision, recall, F1 and more")
+    _results(parser)
+    _long_run(parser, 50_000)
+
+    parser = command("sketch", "sum up a shard in a small file", "part-7.parquet -o 7.sketch")
+    _scores(parser)
+    parser.add_argument("-o", "--output", required=True, metavar="PATH")
+    _long_run(parser, 50_000)
+
+    parser = command("merge", "merge sketches", "shards/*.sketch -o all.sketch")
+    parser.add_argument("files", nargs="+", metavar="SKETCH")
+    parser.add_argument("-o", "--output", required=True, metavar="PATH")
+
+    parser = command("reference", "save a labelled reference", "valid.csv --label y -o valid.ref")
+    _scores(parser)
+    parser.add_argument("--label", required=True, metavar="COLUMN", help="the true classes")
+    parser.add_argument("-o", "--output", required=True, metavar="PATH")
+
+    parser = command(
+        "monitor",
+        "estimate window by window, with alerts",
+        "logs/ --time timestamp --every 1d --html report.html",
+        "logs/ --segment country --min-accuracy 0.9",
+    )
+    _scores(parser)
+    _windows(parser)
+    _reference(parser)
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=0.02,
+        help="the change in accuracy that alerts (default: 0.02)",
+    )
+    parser.add_argument("--csv", metavar="PATH", help="write one row for each window")
+    _results(parser)
+    _long_run(parser, 20_000)
+
+    parser = command(
+        "backtest",
+        "show every method's error on labelled history",
+        "history.parquet --label y --time timestamp --every 1mo",
+    )
+    _scores(parser)
+    _windows(parser)
+    _reference(parser, label_required=True)
+
+    parser = command(
+        "align", "name a mixture's components from a few labels", "joint.csv --label y"
+    )
+    parser.add_argument(
+        "file", metavar="FILE", help="log(weight x density), one column a component"
+    )
+    parser.add_argument(
+        "--label", required=True, metavar="COLUMN", help="rows without one are left out"
+    )
+    parser.add_argument("--columns", type=_names, metavar="A,B", help="(default: all the others)")
+    parser.add_argument("--classes", type=_names, metavar="A,B", help="if some have no label")
+    parser.add_argument("--method", choices=["mle", "greedy", "vote"], default="mle")
+    parser.add_argument("--encoding", type=_encoding, help="of text without a BOM")
+
+    command("demo", "estimate on handwritten digits as they shift, beside the truth", "")
+    parser = command("bench", "time the kernels on this machine", "", "--json")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each timing (default: 0.3)")
+    return top

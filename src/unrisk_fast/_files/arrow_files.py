@@ -1,0 +1,87 @@
+"""Parquet and Arrow files, and Arrow's columns as NumPy's."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from .._arrays import Array
+from .._errors import import_extra
+from .source import Chunk
+
+pa = import_extra("pyarrow", "files")
+BATCH_CELLS = 1 << 21
+
+
+def is_list(kind: Any) -> bool:
+    return any(
+        test(kind)
+        for test in (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+    )
+
+
+def flattened(table: Any) -> Any:
+    """A struct column ``a`` with the field ``cat`` becomes ``a_cat``."""
+    names, columns = [], []
+    for name, column in zip(table.schema.names, table.columns):
+        nested = pa.types.is_struct(column.type)
+        names += [f"{name}_{field.name}" for field in column.type] if nested else [name]
+        columns += column.flatten() if nested else [column]
+    return pa.table(columns, names)
+
+
+def to_numpy(column: Any) -> Array:
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.float64())
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if is_list(column.type) and len(column) and not column.null_count:
+        lengths = column.value_lengths().to_numpy()
+        if (lengths == lengths[0]).all():
+            return to_numpy(column.flatten()).reshape(len(column), lengths[0])
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+class ArrowSource:
+    class_names: list[object] | None = None
+
+    def __init__(self, stream: IO[bytes], layout: str) -> None:
+        self._layout = layout
+        # PyArrow reads a file of its own without the GIL.
+        native = pa.OSFile(stream.name) if layout != "stream" else stream
+        if layout == "parquet":
+            parquet = import_extra("pyarrow.parquet", "files")
+            self._file = parquet.ParquetFile(native, buffer_size=1 << 20, pre_buffer=False)
+            self._schema = self._file.schema_arrow
+        else:
+            self._file = (pa.ipc.open_file if layout == "file" else pa.ipc.open_stream)(native)
+            self._schema = self._file.schema
+        flat = flattened(self._schema.empty_table()).schema
+        self.names = flat.names
+        self.whole_views = [field.name for field in flat if is_list(field.type)]
+
+    def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
+        wanted = numeric + other
+        size = max(256, BATCH_CELLS // (len(wanted) + 16 * len(set(wanted) & {*self.whole_views})))
+        if self._layout == "parquet":
+            roots = [
+                field.name
+                for field in self._schema
+                if field.name in wanted or pa.types.is_struct(field.type)
+            ]
+            batches = (
+                batch
+                for group in range(self._file.num_row_groups)  # or it holds on to all that it read
+                for batch in self._file.iter_batches(size, [group], roots, use_threads=False)
+            )
+        elif self._layout == "file":
+            batches = (self._file.get_batch(i) for i in range(self._file.num_record_batches))
+        else:
+            batches = self._file
+        for batch in batches:
+            table = flattened(batch)
+            for start in range(0, len(table), size):
+                part = table.slice(start, size)
+                yield Chunk({name: to_numpy(part[name]) for name in wanted})
