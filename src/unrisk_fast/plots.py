@@ -140,12 +140,13 @@ def save_html(result: Report | Timeline, path: FilePath) -> None:
                 figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
         source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
         images += f'<img alt="{name.replace("_", " ")}" src="{source}">'
-    parts = [result._repr_html_(), images]
+    tables = result._repr_html_()
+    body = tables + images if isinstance(result, Report) else images + tables
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>unrisk report</title>'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         "<style>body{font:15px/1.5 system-ui,sans-serif;max-width:1340px;margin:2em auto;"
         "padding:0 1em;color:#1f2328}img{max-width:100%}div{overflow-x:auto}</style>"
-        f"<h1>Estimated performance</h1>{''.join(parts if isinstance(result, Report) else parts[::-1])}"
+        f"<h1>Estimated performance</h1>{body}"
     )
     write_atomically(path, page.encode(errors="replace"))

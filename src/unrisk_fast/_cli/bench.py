@@ -31,7 +31,8 @@ def blocked_moment(a: Array, b: Array, c: Array, block: int = 1024) -> Array:
 
 
 def best_seconds(call: Callable[[], object], seconds: float) -> float:
-    times, end = [], time.perf_counter() + seconds
+    times: list[float] = []
+    end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:
         start = time.perf_counter()
         call()
@@ -57,10 +58,10 @@ def _measure_here(seconds: float) -> dict[str, Any]:
     gemm = 2 * 1000**3 / best_seconds(lambda: square @ square, seconds)
     for k, n in ROWS.items():
         for dtype in ("float64", "float32"):
-            views = [rng.standard_normal((n, k)).astype(dtype) for _ in range(3)]
-            plain = best_seconds(partial(blocked_moment, *views), seconds)
+            a, b, c = views = tuple(rng.standard_normal((3, n, k)).astype(dtype))
+            plain = best_seconds(partial(blocked_moment, a, b, c), seconds)
             for threads in sorted({1, thread_count(None)}):
-                moment = best_seconds(partial(third_moment, *views, threads), seconds)
+                moment = best_seconds(partial(third_moment, a, b, c, threads), seconds)
                 update = best_seconds(
                     partial(RiskSketch(k).update, views, threads=threads), seconds
                 )

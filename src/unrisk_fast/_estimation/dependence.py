@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-import scipy
 
 from .._arrays import Array, inverse_root
 from .features import MAX_DENSE_CLASSES
+from .metrics import critical
 from .votes import fit_votes
 
 FALSE_ALARMS = 0.004  # for each of the two tests, over all pairs of views
@@ -71,13 +71,13 @@ def _test_pairs(views: list[Array], residuals: list[Array], k: int, hidden: bool
         strength[u, v] = strength[v, u] = min(
             1, max(np.sqrt(excess / (k - 1)), abs(products.mean()) / len(views[u]))
         )
-    limit = -scipy.special.ndtri(FALSE_ALARMS / 4 / max(1, len(pairs)))
+    limit = critical(FALSE_ALARMS / 4 / max(1, len(pairs)))
     together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
-    together = together > -scipy.special.ndtri(FALSE_ALARMS / 2)
+    together = together > critical(FALSE_ALARMS / 2)
     found = [
         pair
         for pair in pairs
-        if general[pair] < FALSE_ALARMS / len(pairs)
+        if general[pair] > critical(FALSE_ALARMS / len(pairs))
         or abs(like[pair]) > limit
         or (together and like[pair] > 1)
     ]
@@ -99,7 +99,7 @@ def _without_classes(features: Array, posterior: Array) -> Array:
 def _any_leftover(a: Array, b: Array, explained: int) -> tuple[float, float]:
     """Bartlett's test, with its mean and variance measured because classes differ in spread.
 
-    Returns the p-value and the sum of the squared correlations in excess of the noise.
+    Returns its z and the sum of the squared correlations in excess of the noise.
     """
     left, values, right = canonical(a, b)
     a, b = left[:, explained:].T.astype(np.float32) @ a, right[explained:].astype(np.float32) @ b
@@ -109,8 +109,13 @@ def _any_leftover(a: Array, b: Array, explained: int) -> tuple[float, float]:
     kernel = ((a.T @ a) * (b.T @ b)) ** 2
     np.fill_diagonal(kernel, 0)
     freedom = min(len(a) * len(b), noise**2 / (float(kernel.mean()) + 1e-24))
-    chance = scipy.special.chdtrc(freedom, n * total / noise * freedom)
-    return float(chance), max(0, total - noise / n)
+    return _as_normal(n * total / noise, freedom), max(0, total - noise / n)
+
+
+def _as_normal(ratio: float, freedom: float) -> float:
+    """Wilson and Hilferty's z for a chi-square over its degrees of freedom."""
+    variance = 2 / (9 * freedom)
+    return float((np.cbrt(ratio) - 1 + variance) / np.sqrt(variance))
 
 
 def among_votes(votes: Array, k: int) -> Dependence:
@@ -138,7 +143,7 @@ def among_votes(votes: Array, k: int) -> Dependence:
         tested |= n_views > 3 and bool(usable.sum() > k)
         for u, v in combinations(group, 2):
             strength[u, v] = strength[v, u] = np.sqrt(max(0, misfit - freedom) / n / (k - 1))
-            if scipy.special.chdtrc(freedom, misfit) < FALSE_ALARMS / len(groups):
+            if _as_normal(misfit / freedom, freedom) > critical(FALSE_ALARMS / len(groups)):
                 found.append((u, v))
     return _result(np.minimum(strength, 1), found, tested)
 
@@ -148,7 +153,8 @@ def shared_noise(features: list[Array], posterior: Array) -> Array:
     between every pair of views, to first order."""
     k, n = posterior.shape
     counts = posterior.sum(1)
-    squares, total, total_means = 0.0, 0.0, 0.0
+    squares, total = np.zeros((2, k, n), np.float32)
+    total_means = np.zeros((k, k), np.float32)
 
     def distances(x: Array, means: Array) -> Array:
         return (x * x).sum(0) - 2 * means.T @ x + (means * means).sum(0)[:, None]
@@ -159,5 +165,5 @@ def shared_noise(features: list[Array], posterior: Array) -> Array:
         whitener = inverse_root((x @ x.T - (means * counts) @ means.T) / n, 1e-4).astype(np.float32)
         x, means = whitener @ x, whitener @ means
         squares, total, total_means = squares + distances(x, means), total + x, total_means + means
-    change = (distances(np.asarray(total), np.asarray(total_means)) - squares) / 2
+    change = (distances(total, total_means) - squares) / 2
     return change - ((posterior * change).sum(1) / counts)[:, None]

@@ -37,9 +37,12 @@ PRIOR = Quantity(lambda rows: np.ones((len(rows.schema.classes), len(rows))), by
 class Evidence(Protocol):
     """What is known of the unseen classes of ``rows``."""
 
-    rows: Rows
-    labels: Array
-    """(classes, rows) soft labels, whose weighted means estimate the true labels' means."""
+    @property
+    def rows(self) -> Rows: ...
+
+    @property
+    def labels(self) -> Array:
+        """(classes, rows) soft labels, whose weighted means estimate the true labels' means."""
 
     @property
     def size(self) -> float:

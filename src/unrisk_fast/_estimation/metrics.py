@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-import scipy
 
 from .._arrays import Array, softmax
 from .._scores.rows import Rows
@@ -29,12 +29,17 @@ class Estimate:
         return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 
+def critical(chance: float) -> float:
+    """The z that a standard normal exceeds with this chance."""
+    return -NormalDist().inv_cdf(chance)
+
+
 def interval(
     value: float, error: float, level: float, least: float, most: float, size: float
 ) -> Estimate:
     """A normal interval inside the possible range. A bounded quantity keeps Wilson's margin of
     z^2 / size, because ``size`` rows without an error do not show that there are none."""
-    z = -scipy.special.ndtri((1 - level) / 2)
+    z = critical((1 - level) / 2)
     half = np.hypot(z * error, z * z / size * (most - least) if np.isfinite(most) else 0)
     value = np.clip(value, least, most)
     return Estimate(float(value), float(max(least, value - half)), float(min(most, value + half)))

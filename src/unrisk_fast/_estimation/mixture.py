@@ -13,10 +13,11 @@ import numpy as np
 import scipy
 
 from .._arrays import Array, inverse_root, softmax
+from .._lbfgs import minimise
 from .features import MAX_DENSE_CLASSES
 
 CONFUSIONS = 4  # other classes that each class may resemble, where the classes are many
-MAX_ITERATIONS = 150
+MAX_ITERATIONS = 120
 PATIENCE = 8
 
 
@@ -73,18 +74,19 @@ def fit_mixture(features: list[Array], n_classes: int, held_out: Array) -> Mixtu
     best = np.concatenate([np.zeros(free.size), start[shared.size :]])
     scores = [_likelihood(*free.logits(best, test))[0]]
 
-    def keep_best(parameters: Array) -> None:
+    def recent_gain() -> float:
+        return max(scores) - max(scores[:-PATIENCE], default=-np.inf)
+
+    def keep_best(parameters: Array) -> bool:
         nonlocal best
         score = _likelihood(*free.logits(parameters, test))[0]
         if score > max(scores):
-            best = parameters.copy()
+            best = parameters
         scores.append(score)
-        recent_gain = max(scores) - max(scores[:-PATIENCE], default=-np.inf)
-        if recent_gain * held_out.sum() < 1 + 1e-4 * held_out.sum():
-            raise StopIteration
+        return bool(recent_gain() < 1e-4 + 1 / held_out.sum())
 
-    _minimise(free, train, best, keep_best)
-    found = _finish(free, best, features, len(scores) <= MAX_ITERATIONS)
+    converged = _minimise(free, train, best, keep_best)[1] or recent_gain() < 0.02
+    found = _finish(free, best, features, converged)
     return replace(found, irregular=bool((max(scores) - scores[0]) * held_out.sum() > 4))
 
 
@@ -207,7 +209,7 @@ def _minimise(
     family: _Family,
     features: list[Array],
     start: Array,
-    callback: Callable[[Array], None] | None = None,
+    enough: Callable[[Array], bool] | None = None,
 ) -> tuple[Array, bool]:
     n = features[0].shape[1]
     ridge = 0.1 / n / family.n_classes  # only keeps separable classes' weights finite
@@ -227,11 +229,7 @@ def _minimise(
         gradient[: family.size] += ridge * weights
         return ridge / 2 * weights @ weights - value, gradient
 
-    options = {"maxiter": MAX_ITERATIONS, "ftol": max(3e-3 / n, 2e-7), "gtol": 1e-7, "maxls": 6}
-    found = scipy.optimize.minimize(
-        objective, start, jac=True, method="L-BFGS-B", callback=callback, options=options
-    )
-    return found.x, found.nit < MAX_ITERATIONS
+    return minimise(objective, start, max(0.01 / n, 1e-6), MAX_ITERATIONS, enough)
 
 
 def _finish(family: _Family, parameters: Array, features: list[Array], converged: bool) -> Mixture:

@@ -65,7 +65,7 @@ def make_report(
         raise InputError(f'method="{method}" {fault}; use method="auto"')
     draft = None
     if method != "auto" or reference is None or not reference.objection:
-        fit = fit_unlabelled(rows, rng, labelled and (labelled.rows, labelled.y))
+        fit = fit_unlabelled(rows, rng, (labelled.rows, labelled.y) if labelled else None)
         draft = _three_view(summary, fit, method, rng)
     if reference is not None:
         drift = reference.gauge(rows)

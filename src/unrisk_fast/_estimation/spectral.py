@@ -6,9 +6,9 @@ Every view's last feature is the constant 1, so one tensor holds the moments of 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from .._arrays import Array, Seed, inverse_root
+from .._lbfgs import minimise
 from .._scores.summary import Moments, Summary, group_scores
 from ..kernels import match, tensor_power, third_moment
 from ..kernels._numpy import bounded_features
@@ -69,14 +69,11 @@ def refined(tensor: Array, whiteners: list[Array], start: Components, n_rows: fl
         gradient = [error @ pairs, (by_a * c).sum(1), (by_a * b[:, None]).sum(0)]
         return n_rows * np.vdot(error, error) / 2, n_rows * np.ravel(gradient)
 
-    options = {"maxiter": 1000, "ftol": 1e-9, "gtol": 0, "maxcor": 20}
-    found = scipy.optimize.minimize(
-        objective, first.ravel(), jac=True, method="L-BFGS-B", options=options
-    )
-    means = [np.linalg.pinv(w) @ f for w, f in zip(whiteners, found.x.reshape(first.shape))]
+    found, converged = minimise(objective, first.ravel(), 1e-7, 1000)
+    means = [np.linalg.pinv(w) @ f for w, f in zip(whiteners, found.reshape(first.shape))]
     constants = [np.where(m[-1] == 0, 1e-300, m[-1]) for m in means]
     scaled = [m / constant for m, constant in zip(means, constants)]
-    return Components(np.prod(constants, axis=0), scaled, found.nit < options["maxiter"])
+    return Components(np.prod(constants, axis=0), scaled, converged)
 
 
 def class_scores(moments: Moments, found: Components) -> Array:

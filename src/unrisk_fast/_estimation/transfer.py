@@ -6,9 +6,9 @@ None assumes independent views. Each is fitted to the target rows without their 
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from .._arrays import Array, inverse_root, log_softmax, softmax
+from .._lbfgs import minimise
 from .._scores.rows import Rows
 
 TAILS = 8.0  # the degrees of freedom of the Student mixture
@@ -22,10 +22,13 @@ def fit_temperature(logits: Array, y: Array) -> float:
     """The factor on (classes, rows) logits that gives the least log loss."""
     unit = 1 / (logits.std() or 1.0)
 
-    def loss(exponent: float) -> float:
-        return -log_softmax(logits * unit * np.exp(exponent))[y, np.arange(len(y))].mean()
+    def objective(exponent: Array) -> tuple[float, Array]:
+        scaled = logits * (unit * np.exp(exponent.clip(-9, 5)))
+        log_p, true = log_softmax(scaled), (y, np.arange(len(y)))
+        slope = np.mean((np.exp(log_p) * scaled).sum(0) - scaled[true])
+        return -log_p[true].mean(), np.array([slope])
 
-    return float(unit * np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-6, 5)).x))
+    return float(unit * np.exp(minimise(objective, np.zeros(1), 1e-9, 50)[0][0].clip(-9, 5)))
 
 
 def balancing_shift(logits: Array, shares: Array, steps: int = 100) -> Array:
@@ -57,9 +60,7 @@ class Stacked:
             loss = 0.05 * flat @ flat - log_p[y, np.arange(n)].sum()
             return loss / n, (gradient + 0.1 * flat) / n
 
-        flat = scipy.optimize.minimize(
-            objective, np.zeros(width + k), jac=True, method="L-BFGS-B"
-        ).x
+        flat, _ = minimise(objective, np.zeros(width + k), 1e-8, 300)
         return cls(flat[:width] * units, flat[width:])
 
     def logits(self, rows: Rows) -> Array:

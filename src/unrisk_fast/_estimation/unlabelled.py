@@ -90,8 +90,8 @@ def _fit_and_test(
         dependence = among_votes(rows.scores[distinct, : len(tested)].argmax(2), k)
     if len(tested) > n_views and not dependence.pairs:  # the model is one more witness
         mixture = fit_mixture(features, k, held_out)
-    findings = [*verdict.about_dependence(rows, dependence)]
-    return mixture, dependence, findings + [*verdict.about_signal(rows, sharp, posterior)]
+    signal = verdict.about_signal(rows, sharp, posterior)
+    return mixture, dependence, [*verdict.about_dependence(rows, dependence), *signal]
 
 
 def _model_follows_views(rows: Rows) -> bool:

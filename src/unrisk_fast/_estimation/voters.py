@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
 from .._arrays import Array
 from .._errors import InputError, check_between
@@ -13,7 +12,7 @@ from .._scores.labels import as_labels, brief, classes_in, encode
 from .._scores.schema import Names, as_names
 from .._scores.tables import column_names, is_table
 from .display import bullets, text_table
-from .metrics import Estimate, interval
+from .metrics import Estimate, critical, interval
 from .pipeline import warn_unless_reliable
 from .votes import VoteModel, fit_votes
 
@@ -66,7 +65,7 @@ def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> Vote
         if len(column) != n:
             raise InputError(f"{title} has {len(column)} rows, but the first has {n}")
     codes = np.stack([encode(x, names, title, missing_ok=True) for title, x in columns.items()], 1)
-    if silent := [name for name, cast in zip(named, (codes >= 0).any(0)) if not cast]:
+    if silent := [name for name, cast in zip(named, (codes >= 0).sum(0)) if not cast]:
         raise InputError(f"these voters cast no vote: {brief(silent)}")
 
     model, group = fit_votes(codes, k), np.random.default_rng(0).permutation(n) % REPLICATES
@@ -91,7 +90,9 @@ def _as_votes(values: Any, title: str, classes: Names | None) -> Array:
     if classes and len(classes) != scores.shape[1]:
         raise InputError(f"{title} scores {scores.shape[1]} classes, not {len(classes)}")
     names = np.fromiter(classes or range(scores.shape[1]), object)
-    return np.where(np.isnan(scores).any(1), None, names[scores.argmax(1)])  # type: ignore[call-overload]
+    votes = names[scores.argmax(1)]
+    votes[np.isnan(scores).any(1)] = None
+    return votes
 
 
 def _accuracies(model: VoteModel) -> Array:
@@ -113,7 +114,7 @@ def _judge(codes: Array, model: VoteModel, names: list[Any]) -> tuple[str, tuple
     testable = np.triu(shared >= 100, 1)
     z = np.where(testable, excess * np.sqrt(shared / (expected * (1 - expected))), 0)
     u, v = np.unravel_index(z.argmax(), z.shape)
-    if z[u, v] > -scipy.special.ndtri(0.005 / max(1, testable.sum())) and excess[u, v] > 0.01:
+    if z[u, v] > critical(0.005 / max(1, testable.sum())) and excess[u, v] > 0.01:
         return "unreliable", (
             f"Voters {names[u]!r} and {names[v]!r} agree {excess[u, v]:.1%} more often than "
             "independent voters would, so the accuracies are optimistic. Check some labels.",

@@ -22,7 +22,8 @@ def is_list(kind: Any) -> bool:
 
 def flattened(table: Any) -> Any:
     """A struct column ``a`` with the field ``cat`` becomes ``a_cat``."""
-    names, columns = [], []
+    names: list[str] = []
+    columns: list[Any] = []
     for name, column in zip(table.schema.names, table.columns):
         nested = pa.types.is_struct(column.type)
         names += [f"{name}_{field.name}" for field in column.type] if nested else [name]

@@ -52,8 +52,8 @@ class Faults:
 
     def in_labels(self, labels: Array, column: str, classes: Names, needed: bool) -> Array:
         found = positions(labels, classes, f"column {column!r}")
-        for row in np.flatnonzero(found == UNKNOWN):
-            found[row] = MISSING if str(labels[row]).lower() in NO_LABEL else UNKNOWN
+        for i in np.flatnonzero(found == UNKNOWN):
+            found[i] = MISSING if str(labels[i]).lower() in NO_LABEL else UNKNOWN
         if (row := self._mark(found < (0 if needed else MISSING))) is not None:
             self._found.append(
                 (row, f", column {column!r}: {label_fault(plain(labels[row]), classes)}")

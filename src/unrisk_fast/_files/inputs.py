@@ -74,7 +74,8 @@ def _source(stream: Any, encoding: str | None, stack: contextlib.ExitStack) -> S
         raise InputError("this is a saved sketch or reference, not a file of scores")
     layout = next((name for magic, name in BINARY.items() if start.startswith(magic)), None)
     if layout and (zipped or not isinstance(stream.name, str) or not os.path.isfile(stream.name)):
-        spool = stack.enter_context(tempfile.NamedTemporaryFile())  # these formats need to seek
+        # These formats need to seek.
+        spool = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(stream, spool)
         spool.seek(0)
         stream = spool

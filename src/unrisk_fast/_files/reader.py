@@ -163,7 +163,7 @@ class Reader:
     def _settle(self, plan: _Plan, arrays: list[Array], faults: Faults) -> Schema:
         clean = np.ones(len(arrays[0]), bool)
         for columns, array in zip(plan.sources, arrays):
-            empty = are_missing(array) if array.ndim == 1 else np.isnan(array).any(1)
+            empty: Any = are_missing(array) if array.ndim == 1 else np.isnan(array).any(1)
             clean &= ~empty
             if not clean.any():
                 faults.in_scores(empty, array, columns, "logits")

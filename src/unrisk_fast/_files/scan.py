@@ -110,7 +110,8 @@ class Scan:
 
     def _save(self, path: str) -> None:
         meta = {"settings": self._settings, "files": self._files, "skipped": self.skipped}
-        windows, arrays = [], {}
+        windows = []
+        arrays: dict[str, Array] = {}
         for i, (key, sketch) in enumerate(self.windows.sketches.items()):
             own_meta, own_arrays = sketch._parts()
             windows.append([key, own_meta])

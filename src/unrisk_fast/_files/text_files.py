@@ -211,7 +211,7 @@ def _flat_record(line: bytes) -> dict[str, Any] | None:
         return None
     if not isinstance(record, dict):
         return None
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         nested = isinstance(value, dict)
         flat |= {f"{name}_{key}": item for key, item in value.items()} if nested else {name: value}

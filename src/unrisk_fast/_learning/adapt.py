@@ -41,7 +41,7 @@ class Adaptation:
         return softmax(np.sum(self.views(features), axis=0), axis=1)
 
     def predict(self, features: Any) -> Array:
-        same_type = len(set(map(type, self.classes))) == 1 and np.ndim(self.classes[0]) == 0
+        same_type = len(set(map(type, self.classes))) == 1 and np.isscalar(self.classes[0])
         names = np.array(self.classes) if same_type else np.fromiter(self.classes, object)
         return names[self.predict_proba(features).argmax(1)]
 

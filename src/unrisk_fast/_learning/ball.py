@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from .._arrays import Array, log_softmax
+from .._lbfgs import minimise
 from .linear import Features, LinearModel
 
 MAX_ITERATIONS = 500
@@ -65,8 +65,5 @@ def minimise_in_ball(
         by_u = radius * (np.cos(length) * along + np.sin(length) / length * (by_theta - along))
         return value, np.r_[(by_u * unit).ravel(), by_intercept * (centre.intercept is not None)]
 
-    options = {"maxiter": MAX_ITERATIONS, "ftol": 1e-7, "gtol": 1e-7}
-    found = scipy.optimize.minimize(
-        objective, np.zeros(origin.size + k), jac=True, method="L-BFGS-B", options=options
-    )
-    return unpack(found.x)[0], found.nit < MAX_ITERATIONS
+    found, converged = minimise(objective, np.zeros(origin.size + k), 1e-6, MAX_ITERATIONS)
+    return unpack(found)[0], converged

@@ -36,7 +36,7 @@ class Descent:
 
 class _Point:
     def __init__(self, views: Sequence[Any], labels: list[Array]) -> None:
-        self.total = np.sum(views, axis=0, dtype=np.float64)
+        self.total = np.asarray(views, np.float64).sum(0)
         log_p = log_softmax(self.total, axis=1)
         self.probabilities = np.exp(log_p)
         linear = sum((np.asarray(h) * y).sum(1) for h, y in zip(views, labels))
@@ -107,5 +107,5 @@ def descend(
         elif len(movements) == steps:
             stopped = "it took all its steps"
     warn_unless_reliable(report.verdict, report.reasons)
-    history = map(np.array, (risks, movements, allowances))
+    history = np.array(risks), np.array(movements), np.array(allowances)
     return Descent(best, *history, stopped, report.verdict, report.reasons)

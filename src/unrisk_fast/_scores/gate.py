@@ -94,7 +94,7 @@ class Scores:
 def invalid_rows(matrix: Array, kind: str) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
         if kind == "logits":
-            return ~(np.abs(matrix) <= MAX_SCORE).all(1)
+            return np.asarray(~(np.abs(matrix) <= MAX_SCORE).all(1))
         allowed = (matrix == 0) | (matrix == 1) if kind == "votes" else matrix >= 0
         near_one = np.abs(matrix.sum(1) - 1) <= probability_tolerance(matrix.shape[1])
     return ~(allowed.all(1) & near_one)
@@ -182,7 +182,8 @@ def _named_views(
     elif getattr(views, "ndim", 0) in (1, 2):
         raise InputError(
             "one model's scores cannot make three views. Score three groups of its features "
-            "apart (split_linear, sklearn.Witnesses), or use baselines.atc with a labelled reference"
+            "apart (split_linear, sklearn.Witnesses), or use baselines.atc with a "
+            "labelled reference"
         )
     else:
         raise InputError(f"views must be a list, a mapping or a table; got {type(views).__name__}")

@@ -100,7 +100,7 @@ class RiskSketch:
 
     def _set_up(self, options: Options, features: FeatureMap, summary: Summary | None) -> None:
         self._options, self._features = options, features
-        self._state = summary and _State(summary, QuickGate(summary.sample.schema), [])
+        self._state = _State(summary, QuickGate(summary.sample.schema), []) if summary else None
         self._locks: dict[int, threading.Lock] = {}
 
     @classmethod
@@ -121,7 +121,7 @@ class RiskSketch:
 
     @property
     def _schema(self) -> Schema | None:
-        return self._state and self._state.summary.sample.schema
+        return self._state.summary.sample.schema if self._state else None
 
     @property
     def n_rows(self) -> int:

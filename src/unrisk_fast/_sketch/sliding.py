@@ -53,7 +53,7 @@ class SlidingSketch:
         options, features = self._blank._options, self._blank._features
         schema = next(filter(None, (bucket._schema for bucket in self._live())), None)
         return RiskSketch._of(
-            options, features, schema and Summary.empty(schema, features, options.moments)
+            options, features, Summary.empty(schema, features, options.moments) if schema else None
         )
 
     @property

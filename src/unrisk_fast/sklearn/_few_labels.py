@@ -58,7 +58,7 @@ class FewLabelClassifier(Classifier):
         if not found.valid or found.ambiguous:
             warnings.warn(
                 f"The labels leave components unnamed, or these classes open: "
-                f"{brief(found.ambiguous) or 'none'}. Add labels, or match the number of components.",
+                f"{brief(found.ambiguous) or 'none'}. Add labels, or change the mixture.",
                 ReliabilityWarning,
                 stacklevel=2,
             )
@@ -66,7 +66,7 @@ class FewLabelClassifier(Classifier):
         return self
 
     def _log_joint(self, x: Any) -> Array:
-        mixture = self.mixture_
+        mixture: Any = self.mixture_
         if isinstance(mixture, GaussianMixture):
             return _gaussian_log_joint(mixture, x)
         if not isinstance(mixture, list | tuple):
@@ -76,7 +76,7 @@ class FewLabelClassifier(Classifier):
         )
         if weights.shape != (len(mixture),) or not (weights > 0).all():
             raise InputError(f"weights must be {len(mixture)} positive numbers")
-        densities = [np.ravel(getattr(part, "score_samples", part)(x)) for part in mixture]
+        densities = [np.ravel(part(x) if callable(part) else part.score_samples(x)) for part in mixture]
         for j, density in enumerate(densities):
             if len(density) != len(x) or not (density < np.inf).all():
                 raise InputError(f"component {j} must give each row a log density, and no NaN")
