@@ -36,8 +36,8 @@ class Alignment:
     margin: float
     """The log-likelihood by which the best matching beats the second best."""
     confidence: float
-    """The posterior probability of this naming, if the densities and the labels are right,
-    against each class's best alternative. It is 0 unless the naming is the likeliest one."""
+    """About the posterior probability of this naming, if the densities and the labels are right;
+    exact for two classes. It is 0 unless the naming is the likeliest one."""
     method: str
 
 
@@ -76,8 +76,6 @@ def align(
         components, owner, undecided = _vote(joint, codes, len(names))
     valid = len(names) == n_columns and np.array_equal(np.sort(owner), np.arange(n_columns))
     likeliest = np.array_equal(components, best)
-    # An exchange shows up in the regret of at least two classes, unless it uses a spare column.
-    rivals = np.exp(-regrets).sum() / (2 if len(names) == n_columns else 1)
     return Alignment(
         classes=tuple(names[c] if c >= 0 else None for c in owner),
         components=components,
@@ -86,14 +84,20 @@ def align(
         ambiguous=tuple(name for name, flag in zip(names, undecided) if flag),
         unlabelled=tuple(names[c] for c in np.setdiff1d(np.arange(len(names)), codes)),
         margin=float(regrets.min()) if regrets.min() > tolerance else 0.0,
-        confidence=_confidence(rivals, int((regrets <= tolerance).sum())) if likeliest else 0.0,
+        confidence=_confidence(weights, best, regrets) if likeliest else 0.0,
         method=method,
     )
 
 
-def _confidence(rivals: float, n_tied: int) -> float:
-    """Tied classes may be free to take any order, so count every one of those."""
-    return min(1 / (1 + float(rivals)), math.exp(-math.lgamma(n_tied + 1)))
+def _confidence(weights: Array, best: Array, regrets: Array) -> float:
+    """The exact figure is a permanent, so take the lower of two estimates: against every single
+    exchange as if they were independent, and against each class's best alternative."""
+    losses = weights[np.arange(len(best)), best][:, None] - weights
+    swaps = (losses[:, best] + losses[:, best].T)[np.triu_indices(len(best), 1)]
+    exchanges = np.r_[swaps, np.delete(losses, best, axis=1).ravel()]
+    return float(
+        min(np.exp(-np.logaddexp(0, -exchanges).sum()), 1 / (1 + np.exp(-regrets).sum() / 2))
+    )
 
 
 def _checked(log_joint: ArrayLike) -> Array:

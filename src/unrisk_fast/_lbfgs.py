@@ -20,10 +20,10 @@ def minimise(
     start: Array,
     tolerance: float,
     max_iterations: int,
-    enough: Callable[[Array], bool] | None = None,
+    enough: Callable[[Array, float], bool] | None = None,
 ) -> tuple[Array, bool]:
     """The minimiser of ``objective``, which returns a value and its gradient, and whether it
-    converged: three steps in a row gained under ``tolerance`` each, or ``enough(x)`` said so."""
+    converged: three steps in a row gained under ``tolerance`` each, or ``enough`` said so."""
     x, (value, gradient), quiet = start, objective(start), 0
     history: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
     for _ in range(max_iterations):
@@ -42,7 +42,7 @@ def minimise(
             history.append((direction, change, curvature))
         quiet = quiet + 1 if value - new_value < tolerance else 0
         x, value, gradient = x + direction, new_value, new_gradient
-        if (enough and enough(x)) or quiet == 3:
+        if (enough and enough(x, value)) or quiet == 3:
             return x, True
     return x, False
 

@@ -44,7 +44,7 @@ def signal_rank(a: Array, b: Array, most: int, margin: float = 1.0) -> int:
 
 def among_scores(features: list[Array], posterior: Array) -> Dependence:
     views = [whitened(x) for x in features]
-    return _test_pairs(views, [_without_classes(x, posterior) for x in views], len(posterior), True)
+    return _test_pairs(views, [_without_classes(x, posterior) for x in views], len(posterior) - 1)
 
 
 def within_classes(features: list[Array], y: Array) -> Dependence:
@@ -54,23 +54,21 @@ def within_classes(features: list[Array], y: Array) -> Dependence:
     if k > MAX_DENSE_CLASSES // 4:
         features = [x[:k] for x in features]
     views = [whitened(x - (x @ members / members.sum(0))[:, y]) for x in features]
-    return _test_pairs(views, views, k, False)
+    return _test_pairs(views, views, 0)
 
 
-def _test_pairs(views: list[Array], residuals: list[Array], k: int, hidden: bool) -> Dependence:
+def _test_pairs(views: list[Array], residuals: list[Array], explained: int) -> Dependence:
     """Two tests: for any leftover correlation, and the sharper one for leftover correlation
     between like features, which is how shared noise shows."""
-    n, explained = views[0].shape[1], k - 1 if hidden else 0
+    n = views[0].shape[1]
     spare = [np.vdot(x, x) / n > explained + 0.5 for x in views]
     pairs = [(u, v) for u, v in combinations(range(len(views)), 2) if spare[u] and spare[v]]
     strength, general, like = np.zeros((len(views), len(views))), {}, {}
     for u, v in pairs:
-        general[u, v], excess = _any_leftover(views[u], views[v], explained)
+        general[u, v], largest = _any_leftover(views[u], views[v], explained)
         products = np.einsum("dn,dn->n", residuals[u], residuals[v]).astype(np.float64)
         like[u, v] = products.mean() * np.sqrt(n) / (products.std() + 1e-12)
-        strength[u, v] = strength[v, u] = min(
-            1, max(np.sqrt(excess / (k - 1)), abs(products.mean()) / len(views[u]))
-        )
+        strength[u, v] = strength[v, u] = min(1, max(largest, abs(products.mean()) / len(views[u])))
     limit = critical(FALSE_ALARMS / 4 / max(1, len(pairs)))
     together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
     together = together > critical(FALSE_ALARMS / 2)
@@ -99,7 +97,7 @@ def _without_classes(features: Array, posterior: Array) -> Array:
 def _any_leftover(a: Array, b: Array, explained: int) -> tuple[float, float]:
     """Bartlett's test, with its mean and variance measured because classes differ in spread.
 
-    Returns its z and the sum of the squared correlations in excess of the noise.
+    Returns its z and the largest leftover correlation, shrunk by the noise's share of them all.
     """
     left, values, right = canonical(a, b)
     a, b = left[:, explained:].T.astype(np.float32) @ a, right[explained:].astype(np.float32) @ b
@@ -109,7 +107,9 @@ def _any_leftover(a: Array, b: Array, explained: int) -> tuple[float, float]:
     kernel = ((a.T @ a) * (b.T @ b)) ** 2
     np.fill_diagonal(kernel, 0)
     freedom = min(len(a) * len(b), noise**2 / (float(kernel.mean()) + 1e-24))
-    return _as_normal(n * total / noise, freedom), max(0, total - noise / n)
+    return _as_normal(n * total / noise, freedom), float(
+        values[explained] * np.sqrt(max(0, 1 - noise / n / (total + 1e-300)))
+    )
 
 
 def _as_normal(ratio: float, freedom: float) -> float:
@@ -145,6 +145,11 @@ def among_votes(votes: Array, k: int) -> Dependence:
             strength[u, v] = strength[v, u] = np.sqrt(max(0, misfit - freedom) / n / (k - 1))
             if _as_normal(misfit / freedom, freedom) > critical(FALSE_ALARMS / len(groups)):
                 found.append((u, v))
+    if found:  # the fit takes two copies for two good voters, and the misfit shows elsewhere
+        pairs = combinations(range(n_views), 2)
+        u, v = max(pairs, key=lambda pair: np.mean(votes[:, pair[0]] == votes[:, pair[1]]))
+        strength[u, v] = strength[v, u] = strength.max()
+        found = list(dict.fromkeys([(u, v), *found]))
     return _result(np.minimum(strength, 1), found, tested)
 
 

@@ -48,12 +48,14 @@ class DriftGauge:
     def __call__(self, rows: Rows) -> Drift:
         means = [x.mean(1, np.float64) for x in self._blocks(rows)]
         seen = np.concatenate(means)
-        system = np.vstack([self.whole.means, np.full(self.k, 1e3)])
-        wanted = np.r_[self.whole.whitener @ seen, 1e3]
-        shares = scipy.optimize.nnls(system, wanted, maxiter=100 * self.k)[0] + 1e-9
-        shares /= shares.sum()
-        by_view = [part.excess(m, shares, len(rows)) for part, m in zip(self.parts, means)]
-        return Drift(shares, self.whole.excess(seen, shares, len(rows)), np.array(by_view))
+        shares, n = self.whole.best_shares(seen), len(rows)
+        size = self.whole.excess(seen, shares, n)
+        # A view that moved would pass its shift off as a class mix, so let each view propose one.
+        proposals = [shares] + [
+            part.best_shares(m) for part, m in zip(self.parts, means) if size > 1
+        ]
+        by_view = [[part.excess(m, p, n) for part, m in zip(self.parts, means)] for p in proposals]
+        return Drift(shares, size, np.array(min(by_view, key=np.median)))
 
 
 class _Part:
@@ -67,6 +69,12 @@ class _Part:
         self.whitener = inverse_root(residual @ residual.T / len(y) + np.diag(ridge))
         self.means = self.whitener @ means
         self.spread = np.bincount(y, ((self.whitener @ residual) ** 2).sum(0)) / (self.counts - 1)
+
+    def best_shares(self, seen: Array) -> Array:
+        k = len(self.counts)
+        system, wanted = np.vstack([self.means, np.full(k, 1e3)]), np.r_[self.whitener @ seen, 1e3]
+        shares = scipy.optimize.nnls(system, wanted, maxiter=100 * k)[0] + 1e-9
+        return shares / shares.sum()
 
     def excess(self, seen: Array, shares: Array, n: int) -> float:
         noise = self.spread @ (shares**2 / self.counts + shares / n)

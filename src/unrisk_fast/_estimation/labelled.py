@@ -8,12 +8,13 @@ from .._scores.rows import Rows
 from .evidence import Evidence, Quantity
 
 PSEUDO_ROWS = 2
+PSEUDO_MISSES = 1.5
 
 
 class PredictionPowered:
     def __init__(self, guide: Evidence, labelled: Rows, y: Array) -> None:
         self.rows, self.predict, self.labelled = guide.rows, guide.predict, labelled
-        self.size = float(len(y))
+        self.size = np.inf  # the pseudo-rows below already allow for a sample without errors
         self.truth = np.eye(len(labelled.schema.classes))[y].T
         self.guess, self.labels = self.predict(labelled), self.predict(self.rows)
 
@@ -33,8 +34,8 @@ class PredictionPowered:
 
         # Residuals are mostly near zero with a few large ones, and a small sample may hold none.
         # As in Agresti and Coull's interval, pseudo-rows stand in: rows whose guess is wrong.
-        squares = n * residual.var(1) + PSEUDO_ROWS * self._typical_miss(quantity, gain, guessed)
-        error = squares / max(1, n - 2) / n + weight**2 * spread / len(self.rows)
+        squares = n * residual.var(1) + PSEUDO_MISSES * self._typical_miss(quantity, gain, guessed)
+        error = squares / max(1, n - 1) / n + weight**2 * spread / len(self.rows)
         return value, np.sqrt(error)
 
     def _typical_miss(self, quantity: Quantity, gain: Array, guessed: Array) -> Array:

@@ -7,6 +7,7 @@ explain, and needs no model of the scores themselves.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ import scipy
 
 from .._arrays import Array, inverse_root, softmax
 from .._lbfgs import minimise
-from .features import MAX_DENSE_CLASSES
 
 CONFUSIONS = 4  # other classes that each class may resemble, where the classes are many
 MAX_ITERATIONS = 120
 PATIENCE = 8
+CLEAR_GAIN = 3  # nats, on all the rows together
+SPARSE_CLASSES = 32  # past this, products with a few weights a class are quicker sparse
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Mixture:
     """(views, classes): the log of the mean of p_v(c | x_v)."""
     converged: bool = True
     irregular: bool = False
-    """Whether held-out rows showed that one set of slopes does not suit all the classes."""
+    """Whether the rows showed that one set of slopes does not suit all the classes."""
 
     @property
     def log_prior(self) -> Array:
@@ -62,32 +64,58 @@ def one_class(features: list[Array], n_classes: int, present: int) -> Mixture:
 
 
 def fit_mixture(features: list[Array], n_classes: int, held_out: Array) -> Mixture:
-    """First one slope per view and block, shared by all classes, so that a rare or absent class
-    borrows from the others. Then each class's own weights, while held-out rows gain from them."""
+    """Three families, each freer than the last, and each kept only if it plainly gains.
+
+    One slope per view and block serves all classes, so that a rare or absent class borrows from
+    the others. Linear weights for each class then learn which classes resemble which. Last, every
+    weight is freed.
+    """
     shared = _Shared(features, n_classes)
-    start, converged = _minimise(shared, features, shared.start())
+    fit = _finish(shared, *_minimise(shared, features), features)
     if min(held_out.sum(), (~held_out).sum()) < 2 * n_classes:
-        return _finish(shared, start, features, converged)
-    dense = n_classes <= MAX_DENSE_CLASSES
-    free = (_Dense if dense else _Sparse)(features, _finish(shared, start, features, converged))
+        return fit
     train, test = ([np.compress(rows, x, 1) for x in features] for rows in (~held_out, held_out))
-    best = np.concatenate([np.zeros(free.size), start[shared.size :]])
-    scores = [_likelihood(*free.logits(best, test))[0]]
+    fit = _with_linear(fit, features, train)
+    affordable = n_classes <= SPARSE_CLASSES and n_classes * len(features[0]) <= len(held_out) / 4
+    return _with_dense(fit, features, train, test) if affordable else fit
+
+
+def _with_linear(fit: Mixture, features: list[Array], train: list[Array]) -> Mixture:
+    """Run to convergence: what the classes' overlap hides is fitted last, and matters most."""
+    family, n = _Linear(features, fit), train[0].shape[1]
+    before, steps = _likelihood(*family.logits(family.start(), train))[0], count(1)
+
+    def gains(value: float) -> bool:  # Akaike's test
+        return (-value - before) * n > family.freedom + CLEAR_GAIN
+
+    found, converged = _minimise(
+        family, train, lambda _, value: next(steps) >= PATIENCE and not gains(value)
+    )
+    if not gains(-_likelihood(*family.logits(found, train))[0]):
+        return fit
+    return replace(_finish(family, found, converged, features), irregular=True)
+
+
+def _with_dense(fit: Mixture, features: list[Array], train: list[Array], test: list[Array]) -> Mixture:
+    """Stopped early: these weights are too many to converge without overfitting."""
+    family, n = _Dense(features, fit), test[0].shape[1]
+    best = family.start()
+    scores = [_likelihood(*family.logits(best, test))[0]]
 
     def recent_gain() -> float:
         return max(scores) - max(scores[:-PATIENCE], default=-np.inf)
 
-    def keep_best(parameters: Array) -> bool:
+    def enough(parameters: Array, _: float) -> bool:
         nonlocal best
-        score = _likelihood(*free.logits(parameters, test))[0]
-        if score > max(scores):
-            best = parameters
+        score = _likelihood(*family.logits(parameters, test))[0]
+        best = parameters if score > max(scores) else best
         scores.append(score)
-        return bool(recent_gain() < 1e-4 + 1 / held_out.sum())
+        return bool(recent_gain() < 1e-4 + 1 / n)
 
-    converged = _minimise(free, train, best, keep_best)[1] or recent_gain() < 0.02
-    found = _finish(free, best, features, converged)
-    return replace(found, irregular=bool((max(scores) - scores[0]) * held_out.sum() > 4))
+    converged = _minimise(family, train, enough)[1] or recent_gain() < 0.02
+    if (max(scores) - scores[0]) * n < CLEAR_GAIN:
+        return fit
+    return replace(_finish(family, best, converged, features), irregular=True)
 
 
 def _likelihood(logits: list[Array], log_shares: Array) -> tuple[float, Array, list[Array], Array]:
@@ -115,6 +143,9 @@ class _Family:
 
     size: int
     n_classes: int
+
+    def start(self) -> Array:
+        raise NotImplementedError
 
     def weights(self, parameters: Array) -> list[Any]:
         raise NotImplementedError
@@ -156,11 +187,46 @@ class _Shared(_Family):
         return features[:-1].reshape(self.blocks, -1) @ residual.ravel() * self.unit
 
 
-class _Dense(_Family):
-    """Any change to the shared fit, in whitened coordinates so that L-BFGS needs few steps."""
+class _Change(_Family):
+    """An addition to an earlier fit's weights."""
 
-    def __init__(self, features: list[Array], shared: Mixture) -> None:
-        self.base, self.n_classes = shared.weights, len(shared.log_prior)
+    def __init__(self, features: list[Array], base: Mixture) -> None:
+        self.base, self.n_classes = base, len(base.log_shares)
+
+    def start(self) -> Array:
+        return np.concatenate([np.zeros(self.size), *self.base.biases, self.base.log_shares])
+
+
+class _Linear(_Change):
+    """Each class reads its own features, and the scores that rise most with it: all of them, if
+    the rows allow."""
+
+    def __init__(self, features: list[Array], base: Mixture) -> None:
+        super().__init__(features, base)
+        k, n = self.n_classes, features[0].shape[1]
+        means = base.posterior(features) @ np.sum([x[:k] for x in features], axis=0).T
+        np.fill_diagonal(means, np.inf)
+        affordable = k if n >= 50 * k * k else 1 + CONFUSIONS
+        own_others = np.arange(k)[:, None] + np.arange(k, len(features[0]) - 1, k)
+        self.columns = np.c_[np.argsort(-means, axis=1)[:, :affordable], own_others]
+        self.size = len(features) * self.columns.size
+        self.freedom = len(features) * (min(k * affordable, (k - 1) ** 2) + own_others.size)
+
+    def weights(self, parameters: Array) -> list[Any]:
+        changes = parameters.reshape(-1, *self.columns.shape)
+        return [w + _matrix(d, self.columns, w.shape[1]) for w, d in zip(self.base.weights, changes)]
+
+    def gradient(self, view: int, residual: Array, features: Array) -> Array:
+        if self.n_classes <= SPARSE_CLASSES:
+            return np.take_along_axis(residual @ features.T, self.columns, 1).ravel()
+        return np.concatenate([features[j] @ row for row, j in zip(residual, self.columns)])
+
+
+class _Dense(_Change):
+    """Any change, in whitened coordinates so that L-BFGS needs few steps."""
+
+    def __init__(self, features: list[Array], base: Mixture) -> None:
+        super().__init__(features, base)
         self.size = len(features) * self.n_classes * len(features[0])
         ridge = 0.01 * np.eye(len(features[0]))
         self.whiteners = [
@@ -168,36 +234,17 @@ class _Dense(_Family):
         ]
 
     def weights(self, parameters: Array) -> list[Any]:
-        changes = parameters.reshape(len(self.base), self.n_classes, -1)
-        return [w + d @ whitener for w, d, whitener in zip(self.base, changes, self.whiteners)]
+        changes = parameters.reshape(len(self.whiteners), self.n_classes, -1)
+        return [w + d @ white for w, d, white in zip(self.base.weights, changes, self.whiteners)]
 
     def gradient(self, view: int, residual: Array, features: Array) -> Array:
         return (residual @ features.T @ self.whiteners[view]).ravel()
 
 
-class _Sparse(_Family):
-    """Each class reads its own score and those of the few classes that rise most with it."""
-
-    def __init__(self, features: list[Array], shared: Mixture) -> None:
-        self.base, self.n_classes = shared.weights, len(shared.log_prior)
-        k = self.n_classes
-        means = shared.posterior(features) @ np.sum([x[:k] for x in features], axis=0).T
-        np.fill_diagonal(means, np.inf)
-        self.columns = np.argsort(-means, axis=1)[:, : 1 + CONFUSIONS]
-        self.size = len(features) * self.columns.size
-
-    def weights(self, parameters: Array) -> list[Any]:
-        changes = parameters.reshape(len(self.base), *self.columns.shape)
-        return [w + _matrix(d, self.columns, w.shape[1]) for w, d in zip(self.base, changes)]
-
-    def gradient(self, view: int, residual: Array, features: Array) -> Array:
-        return np.concatenate([features[j] @ row for row, j in zip(residual, self.columns)])
-
-
 def _matrix(values: Array, columns: Array, width: int) -> Any:
     """Row c holds ``values[c]`` in ``columns[c]``; sparse where the classes are many."""
     k, per_row = columns.shape
-    if k > MAX_DENSE_CLASSES:
+    if k > SPARSE_CLASSES:
         starts = np.arange(k + 1) * per_row
         return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), (k, width))
     matrix = np.zeros((k, width), np.float32)
@@ -208,8 +255,7 @@ def _matrix(values: Array, columns: Array, width: int) -> Any:
 def _minimise(
     family: _Family,
     features: list[Array],
-    start: Array,
-    enough: Callable[[Array], bool] | None = None,
+    enough: Callable[[Array, float], bool] | None = None,
 ) -> tuple[Array, bool]:
     n = features[0].shape[1]
     ridge = 0.1 / n / family.n_classes  # only keeps separable classes' weights finite
@@ -229,10 +275,10 @@ def _minimise(
         gradient[: family.size] += ridge * weights
         return ridge / 2 * weights @ weights - value, gradient
 
-    return minimise(objective, start, max(0.01 / n, 1e-6), MAX_ITERATIONS, enough)
+    return minimise(objective, family.start(), max(0.04 / n, 2e-6), MAX_ITERATIONS, enough)
 
 
-def _finish(family: _Family, parameters: Array, features: list[Array], converged: bool) -> Mixture:
+def _finish(family: _Family, parameters: Array, converged: bool, features: list[Array]) -> Mixture:
     mixture = family.unpack(parameters)
     means = _likelihood(mixture.logits(features), mixture.log_shares)[3]
     return replace(mixture, log_normalisers=np.log(means), converged=converged)

@@ -12,7 +12,7 @@ from .three_view import RARE_ROWS
 from .verdict import Finding
 
 WRONG_LABELS = 0.02  # the chance allowed for that a label, or its row's posterior, is just wrong
-RENAMING_COST = 2.5  # log-odds against renaming a class, so that one odd label does not do it
+RENAMING_COST = 0.6  # for each class, in plain labels: a swap takes two, so one odd label cannot
 
 
 def present_classes(labels: Array) -> Array:
@@ -54,7 +54,7 @@ def by_scores(posterior: Array, scores: Array, classes: Names) -> tuple[Array, l
 def by_labels(posterior: Array, y: Array, classes: Names) -> tuple[Array, list[Finding]]:
     """The component of each class, from the posterior of a few labelled rows."""
     k = len(classes)
-    weights = RENAMING_COST * np.eye(k)
+    weights = RENAMING_COST * np.log(k / WRONG_LABELS) * np.eye(k)
     np.add.at(weights, y, np.log(posterior.T + WRONG_LABELS / k))
     order = match(weights)
     if not (moved := np.flatnonzero(order != np.arange(k))).size:

@@ -259,7 +259,7 @@ def _finish(draft: _Draft, n_rows: int, level: float) -> Report:
     gap = schema.slope * naming.gap(gains, present)
     findings += _notes(draft, gap)
     findings.sort(key=lambda each: -VERDICTS.index(each.verdict))
-    behind = int(evidence.size) if draft.method == "prediction-powered" else len(rows)
+    behind = draft.risk_rows if draft.method == "prediction-powered" else len(rows)
     # A three-view fit's working arrays are many times the rows, so it is rebuilt when needed.
     rebuild = (
         partial(_rebuilt, rows, evidence.predict)

@@ -29,9 +29,9 @@ class Adaptation:
     adapted: bool
     reasons: tuple[str, ...]
     before: Report
-    """The seed model, on rows that were held out of the fit."""
+    """The seed model, on all the rows."""
     after: Report
-    """The returned model, on the same rows."""
+    """The adapted model, on the fifth of the rows that it did not fit; else ``before``."""
 
     def views(self, features: Any) -> list[Array]:
         """Each view's scores, for `estimate_risk`."""
@@ -77,33 +77,33 @@ def adapt(
     names = tuple(range(k)) if classes is None else as_names(classes, "classes")
     held = held_out_rows(len(views[0]), draws)
 
-    def judge(scores: list[Array]) -> Report:
-        return quiet_report(read_scores([h[held] for h in scores], kind="logits", classes=names), 0)
-
     def kept(*reasons: str, verdict: str = "unreliable") -> Adaptation:
         warn_unless_reliable(verdict, reasons, stacklevel=4)
         return Adaptation(seed.theta, seed.intercept, names, False, reasons, before, before)
 
-    before = judge(views)
     risks = [] if labelled is None else [_labelled_risk(labelled, seed, names)]
     labels = soft_labels(read_scores(views, kind="logits", classes=names), draws)
-    if labels.report.verdict == "unreliable":
-        return kept("The seed model is kept: its risk cannot be estimated.", *labels.report.reasons)
+    before = labels.report
+    if before.verdict == "unreliable":
+        return kept("The seed model is kept: its risk cannot be estimated.", *before.reasons)
     risks.insert(0, Risk.of(xs, labels.by_view, ~held / (~held).sum()))
     centre = seed if center == "seed" else replace(seed, theta=[0 * t for t in seed.theta])
     model, converged = minimise_in_ball(risks, centre, radius)
-    after = judge(model.views(xs))
+    after = quiet_report(
+        read_scores([h[held] for h in model.views(xs)], kind="logits", classes=names), draws
+    )
     if after.verdict == "unreliable":
         return kept("The seed model is kept: the new one cannot be checked.", *after.reasons)
-    if not after.risk.value < before.risk.value:
+    held_risk = Risk.of(xs, labels.by_view, held / held.sum())  # paired, so its noise is small
+    if after.risk.value >= before.risk.value or held_risk(model)[0] >= held_risk(seed)[0]:
         return kept(
-            f"The seed model is kept: its held-out risk is {before.risk.value:.3g}, and the new "
-            f"one's {after.risk.value:.3g}. More rows, or another radius, may help.",
+            f"The seed model is kept: the held-out risk did not clearly fall (from "
+            f"{before.risk.value:.3g} to {after.risk.value:.3g}). More rows, or another radius, may help.",
             verdict="reliable",
         )
-    warn_unless_reliable(labels.report.verdict, labels.report.reasons)
+    warn_unless_reliable(before.verdict, before.reasons)
     slow = ("The solver stopped before it converged; standardise the features.",) * (not converged)
-    reasons = labels.report.reasons + slow
+    reasons = before.reasons + slow
     return Adaptation(model.theta, model.intercept, names, True, reasons, before, after)
 
 

@@ -53,16 +53,18 @@ def discover_views(names: Sequence[str], classes: Names | None) -> list[str]:
         second = frozenset([fold(classes[-1])]) if len(classes) == 2 else wanted
         sharing = defaultdict(list, {key: sharing[key] for key in (wanted, second)})
     ranked = sorted(
-        (len(views) * len(suffixes), views, suffixes)
+        (len(views) * len(suffixes), -len(min(suffixes)), views, suffixes)
         for suffixes, views in sharing.items()
         if len(views) >= 3 or (len(views) == 2 and len(suffixes) > 1)
     )
     if not ranked:
         return []
-    size, views, suffixes = ranked[-1]
-    if len(ranked) > 1 and ranked[-2][0] == size:
+    size, _, views, suffixes = ranked[-1]
+    # Of two readings of the same columns, as left/eye_cat and left_eye/cat, take the longer views.
+    rivals = [other for count, _, other, _ in ranked[:-1] if count == size]
+    if any(not fold(views[0]).startswith(tuple(map(fold, other))) for other in rivals):
         raise InputError(
-            f"the views could be {brief(views)} or {brief(ranked[-2][1])}; name them yourself"
+            f"the views could be {brief(views)} or {brief(rivals[-1])}; name them yourself"
         )
     # A view that lacks a column must not be dropped in silence: the model's sum would change.
     taken = {column for view in views for column in splits[fold(view)][1].values()}

@@ -74,10 +74,12 @@ class Scores:
                 part = self.matrix(position, index[block]).astype(np.float64)
                 if kind == "probabilities":
                     part = np.log(np.maximum(part, PROBABILITY_FLOOR))
+                first = part[:, 0].copy()  # taken off first, so that equal scores become zeros
+                part -= first[:, None]
                 mean = np.einsum("nk->n", part) / part.shape[1]
                 rows.scores[block, position] = part - mean[:, None]
                 if rows.levels.size:
-                    rows.levels[block, position] = mean
+                    rows.levels[block, position] = first + mean
         if self.offset is not None:
             rows.levels[:, -1] = self.offset[index]
         return rows
@@ -147,7 +149,7 @@ def read_scores(
     names, values, classes = _named_views(views, classes, like, fewest_views)
     titles = [view_title(name) for name in names] + ["model"] * (model is not None)
     values, classes = by_class_name(values + [model] * (model is not None), classes)
-    arrays = [_as_source(value, title) for value, title in zip(values, titles)]
+    arrays = [_as_source(value, title, classes) for value, title in zip(values, titles)]
     for array, title in zip(arrays, titles):
         if len(array) != len(arrays[0]):
             raise InputError(f"{title} has {len(array)} rows, but {titles[0]} has {len(arrays[0])}")
@@ -180,13 +182,15 @@ def _named_views(
     elif isinstance(views, list | tuple) or getattr(views, "ndim", 0) == 3:
         names, values = tuple(range(len(views))), views
     elif getattr(views, "ndim", 0) in (1, 2):
+        names, values = (0,), [views]
+    else:
+        raise InputError(f"views must be a list, a mapping or a table; got {type(views).__name__}")
+    if len(names) == 1 < fewest:
         raise InputError(
             "one model's scores cannot make three views. Score three groups of its features "
             "apart (split_linear, sklearn.Witnesses), or use baselines.atc with a "
             "labelled reference"
         )
-    else:
-        raise InputError(f"views must be a list, a mapping or a table; got {type(views).__name__}")
     if not fewest <= len(names) <= MAX_VIEWS:
         raise InputError(
             f"need at least three views and at most {MAX_VIEWS}; got {len(names)}: {brief(names)}"
@@ -200,13 +204,18 @@ def _named_views(
     raise InputError(f"the views are {brief(names)}, but must be {brief(like.views)}")
 
 
-def _as_source(value: Any, title: str) -> Array:
+def _as_source(value: Any, title: str, classes: Names | None) -> Array:
     if hasattr(value, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
     if np.ma.is_masked(value):
         as_numbers(value, title)
-    flat = isinstance(value, list) and not any(np.ndim(x) for x in value[:1])
+    flat = isinstance(value, list) and all(
+        not hasattr(x, "__len__")
+        or isinstance(x, str)
+        or (type(x) is tuple and x in (classes or ()))
+        for x in value[:1]
+    )
     array = as_labels(value, title) if flat else as_rectangle(value, title)
     if array.ndim not in (1, 2):
         raise InputError(f"{title} must have the shape (rows, classes); it has {array.shape}")

@@ -64,7 +64,7 @@ class Rows:
         """The 0/1 gain if each class were the true one. Tied classes share it."""
         total = self.total(view)
         top = total.max(0)
-        best = total >= top - 1e-6 * top
+        best = total >= top - 1e-6 * np.abs(top)
         return best / best.sum(0)
 
     def accuracy(self, y: Array) -> float:

@@ -71,7 +71,7 @@ class RiskSketch:
     score has a large bias, and give every shard the same. ``moments=False`` keeps only the sample,
     and so takes more than 48 classes. The other arguments are `estimate_risk`'s.
 
-    >>> sketch = RiskSketch(2)
+    >>> sketch = RiskSketch(2, kind="logits")
     >>> sketch.update([[0.3, -1.2], [1.1, -0.4], [0.2, 0.6]])
     >>> (sketch + sketch).n_rows
     4

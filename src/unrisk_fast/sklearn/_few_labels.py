@@ -76,7 +76,9 @@ class FewLabelClassifier(Classifier):
         )
         if weights.shape != (len(mixture),) or not (weights > 0).all():
             raise InputError(f"weights must be {len(mixture)} positive numbers")
-        densities = [np.ravel(part(x) if callable(part) else part.score_samples(x)) for part in mixture]
+        densities = [
+            np.ravel(part(x) if callable(part) else part.score_samples(x)) for part in mixture
+        ]
         for j, density in enumerate(densities):
             if len(density) != len(x) or not (density < np.inf).all():
                 raise InputError(f"component {j} must give each row a log density, and no NaN")

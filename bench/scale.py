@@ -1,0 +1,112 @@
+"""A billion rows, a thousand classes, and one row at a time. Peak memory is the process's, so
+each case runs in a process of its own."""
+
+import multiprocessing
+import resource
+import subprocess
+import sys
+import time
+import timeit
+
+import numpy as np
+from problems import arguments, header, normal_views, show, true_figures
+from scipy.special import softmax
+
+import unrisk_fast as ur
+
+
+def peak():
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB"
+
+
+def billion():
+    """Every row is fresh; making them and their truth takes far longer than the sketch does."""
+    rng, sketch, spent, sums = np.random.default_rng(0), ur.RiskSketch(10), 0.0, np.zeros(2)
+    header(
+        "rows", "risk error", "half-width", "accuracy error", "M rows/s", "peak memory", "verdict"
+    )
+    for goal in 10 ** np.arange(4, 10):
+        while n := min(goal - sketch.n_rows, 250_000):
+            views, y = normal_views(10, n, rng, dtype=np.float32)
+            sums += n * np.array(true_figures(views, y))
+            start = time.perf_counter()
+            sketch.update(views)
+            spent += time.perf_counter() - start
+        r, (risk, accuracy) = sketch.estimate(), sums / goal
+        errors = r.risk.value - risk, r.risk.high - r.risk.value, r.accuracy.value - accuracy
+        show(
+            f"{goal:.0e}",
+            *(f"{abs(x):.5f}" for x in errors),
+            f"{goal / spent / 1e6:.1f}",
+            peak(),
+            r.verdict,
+        )
+
+
+def many(k, n, signal, confusion):
+    views, y = normal_views(k, n, np.random.default_rng(0), signal=signal, dtype=np.float32)
+    for view in views:
+        view[np.arange(n), y ^ 1] += confusion
+    start = time.perf_counter()
+    report = ur.estimate_risk(views)
+    seconds, memory = time.perf_counter() - start, peak()
+    accuracy = float(np.mean(sum(views).argmax(1) == y))
+    show(
+        k,
+        f"{n:,}",
+        "in pairs" if confusion else "none",
+        accuracy,
+        report.accuracy.value,
+        f"{seconds:.0f}",
+        memory,
+        report.verdict,
+    )
+
+
+def classes():
+    header("classes", "rows", "confusions", "true", "estimate", "seconds", "peak memory", "verdict")
+    for case in (
+        (100, 200_000, 2.25, 0),
+        (100, 200_000, 2.4, 1.2),
+        (1000, 100_000, 2.6, 0),
+        (1000, 100_000, 2.8, 1.5),
+    ):
+        apart(many, *case)
+
+
+def service():
+    views = normal_views(10, 100_000, np.random.default_rng(0))[0]
+    header("one-row update", "microseconds", "times a NumPy copy of the row")
+    for kind, rows in ("logits", views), ("probabilities", [softmax(v, axis=1) for v in views]):
+        sketch, row = ur.RiskSketch(10), [view[:1] for view in rows]
+        sketch.update(rows)
+        calls = lambda s=sketch, r=row: s.update(r), lambda r=row: np.array(r)
+        ours, copy = (min(timeit.repeat(call, number=20_000, repeat=5)) * 50 for call in calls)
+        show(kind, f"{ours:.1f}", f"{ours / copy:.0f}")
+    header("a new process", "seconds")
+    for code in (
+        "pass",
+        "import numpy",
+        "import unrisk_fast",
+        "from unrisk_fast import RiskSketch",
+    ):
+        show(
+            code,
+            min(timeit.repeat(lambda c=code: subprocess.run([sys.executable, "-c", c]), number=1)),
+        )
+    small = [view[:10_000] for view in views]
+    print(
+        f"\n10,000 rows of 10 classes: {min(timeit.repeat(lambda: ur.estimate_risk(small), number=1)):.2f} s"
+    )
+
+
+def apart(function, *args):
+    process = multiprocessing.get_context("spawn").Process(target=function, args=args)
+    process.start()
+    process.join()
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (service, classes, billion)}
+    for name in arguments(__doc__, data=False, parts=list(parts)).only:
+        apart(parts[name])

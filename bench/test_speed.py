@@ -1,0 +1,90 @@
+"""The kernels beside their peers: ``pytest bench``."""
+
+from functools import partial
+
+import lap
+import numpy as np
+import pytest
+import pyximport
+from scipy.optimize import linear_sum_assignment
+from tensorly.decomposition import symmetric_parafac_power_iteration
+
+import unrisk_fast as ur
+from unrisk_fast._cli.bench import blocked_moment
+
+
+@pytest.fixture(scope="session")
+def cython_loop(request, tmp_path_factory):
+    source = request.path / "bench/plain_loop.pyx"
+    return pyximport.load_module("plain_loop", str(source), str(tmp_path_factory.mktemp("pyx")))
+
+
+@pytest.mark.parametrize(
+    "peer", ["unrisk", "unrisk, 2 threads", "NumPy 256", "NumPy 1024", "NumPy 4096", "Cython loop"]
+)
+@pytest.mark.parametrize(("k", "n"), [(2, 4_000_000), (10, 1_000_000), (32, 60_000)])
+def test_third_moment(timed, cython_loop, peer, k, n):
+    views = np.random.default_rng(0).normal(size=(3, n, k))
+    if peer.startswith("NumPy"):
+        call = partial(blocked_moment, *views, int(peer.split()[1]))
+    elif peer == "Cython loop":
+        call = partial(cython_loop.third_moment, *views)
+    else:
+        call = partial(ur.kernels.third_moment, *views, threads=1 if peer == "unrisk" else 2)
+    found = timed(f"moment, k = {k}", peer, call, 2 * n * k**3)
+    assert found[0, 1, 1] == pytest.approx(
+        np.mean(views[0, :, 0] * views[1, :, 1] * views[2, :, 1])
+    )
+
+
+@pytest.mark.parametrize("peer", ["unrisk", "NumPy float64 moment"])
+def test_float32_sketch(timed, peer):
+    views = np.random.default_rng(0).normal(size=(3, 4_000_000, 10))
+    single = views.astype(np.float32)
+
+    def update():
+        sketch = ur.RiskSketch(10)
+        sketch.update(single, threads=1)
+        return sketch.to_bytes()
+
+    assert len(
+        timed(
+            "whole sketch update",
+            peer,
+            update if peer == "unrisk" else partial(blocked_moment, *views),
+        )
+    )
+
+
+@pytest.mark.parametrize("peer", ["unrisk", "TensorLy"])
+def test_tensor_power(timed, peer):
+    vectors, weights = (
+        np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0],
+        np.arange(1, 21),
+    )
+    tensor = np.einsum("c,ic,jc,lc->ijl", weights, vectors, vectors, vectors)
+    calls = {
+        "unrisk": lambda: (
+            ur.kernels.tensor_power(tensor, 20, restarts=10, max_iterations=10).weights
+        ),
+        "TensorLy": lambda: symmetric_parafac_power_iteration(tensor, 20, 10, 10)[0],
+    }
+    np.testing.assert_allclose(
+        np.sort(timed("tensor power, k = 20", peer, calls[peer])), weights, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("peer", ["unrisk", "SciPy", "lap"])
+def test_match(timed, peer):
+    weights = np.random.default_rng(0).random((1000, 1000))
+    calls = {
+        "unrisk": lambda: ur.kernels.match(weights),
+        "SciPy": lambda: linear_sum_assignment(weights, maximize=True)[1],
+        "lap": lambda: lap.lapjv(1 - weights)[1],
+    }
+    np.testing.assert_array_equal(timed("matching, n = 1000", peer, calls[peer]), calls["SciPy"]())
+
+
+def test_align(timed):
+    joint = np.random.default_rng(0).normal(size=(5000, 1000))
+    assert timed("align, K = 1000", "unrisk", lambda: ur.align(joint, np.arange(5000) % 1000)).valid

@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_normal
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from synthetic import accuracy, shifted_features
+
+import unrisk_fast as ur
+from unrisk_fast.sklearn import AdaptedClassifier, FewLabelClassifier, Witnesses
+
+GROUPS = {view: [f"{view}{j}" for j in range(6)] for view in "abc"}
+NAMES = np.array(["cat", "dog", "eel"])
+
+
+def frame(k, seed, shift=0.0):
+    features, y, _ = shifted_features(k=k, seed=seed)
+    return pd.DataFrame(
+        np.hstack(features) + shift, columns=np.ravel(list(GROUPS.values()))
+    ), NAMES[y]
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_fitted_classifier_is_adapted_inside_a_cloned_pipeline(k):
+    seed = LogisticRegression().fit(*frame(k, 0))
+    (x, _), (fresh, y) = (frame(k, s, shift=1.5 * np.sign(seed.coef_[0])) for s in (1, 2))
+    x, fresh = x.iloc[:, ::-1], fresh.iloc[:, ::-1]
+    pipeline = clone(
+        make_pipeline(FunctionTransformer(), AdaptedClassifier(seed, GROUPS, radius=4))
+    ).fit(x)
+    assert seed.score(fresh.iloc[:, ::-1], y) < 0.7 and pipeline.score(fresh, y) > 0.9
+    assert pipeline[-1].adaptation_.adapted and pipeline[-1].coef_.shape == seed.coef_.shape
+    views = ur.split_linear(pipeline[-1], fresh.iloc[:, ::-1], GROUPS)
+    assert np.array_equal(NAMES[sum(views.values()).argmax(1)], pipeline.predict(fresh))
+
+
+def test_minus_one_marks_unlabelled_rows():
+    (x, y), (fresh, fresh_y) = frame(3, 0), frame(3, 1)
+    few = np.where(np.arange(len(y)) < 15, np.searchsorted(NAMES, y), -1)
+    model = AdaptedClassifier(
+        LogisticRegression(), [slice(6), slice(6, 12), slice(12, 18)], radius=3
+    )
+    alone = LogisticRegression().fit(x[:15], y[:15]).score(fresh, fresh_y)
+    assert np.mean(NAMES[model.fit(x, few).predict(fresh)] == fresh_y) > max(0.91, alone)
+    with pytest.raises(ur.InputError, match="in no group: 'c5'"):
+        model.set_params(groups=[slice(6), slice(6, 12), slice(12, 17)]).fit(x, few)
+
+
+RNG = np.random.default_rng(0)
+CENTRES, BLOB = np.array([[0, 0], [6, 0], [0, 6]]), RNG.integers(3, size=600)
+POINTS = CENTRES[BLOB] + RNG.normal(size=(600, 2))
+MIXTURES = {
+    "default": None,
+    **{
+        kind: GaussianMixture(3, covariance_type=kind, random_state=0)
+        for kind in ("tied", "diag", "spherical")
+    },
+    "fitted": GaussianMixture(3, random_state=0).fit(POINTS),
+    "kernels": [KernelDensity().fit(POINTS[c == BLOB]) for c in (2, 0, 1)],
+    "mixtures": [GaussianMixture(2, random_state=0).fit(POINTS[c == BLOB]) for c in (1, 2, 0)],
+    "callables": [multivariate_normal(centre).logpdf for centre in CENTRES[::-1]],
+}
+
+
+@pytest.mark.parametrize("kind", MIXTURES)
+def test_a_few_labels_name_any_mixture(kind):
+    y = np.where(np.arange(600) < 9, NAMES[BLOB].astype(object), -1)
+    model = clone(FewLabelClassifier(MIXTURES[kind])).fit(POINTS, y)
+    assert model.score(POINTS, NAMES[BLOB]) > 0.98 and model.alignment_.valid
+    if isinstance(model.mixture_, GaussianMixture):
+        expected = model.mixture_.predict_proba(POINTS)[:, model.alignment_.components]
+        np.testing.assert_allclose(model.predict_proba(POINTS), expected, atol=1e-9)
+
+
+def test_open_classes_are_warned_of():
+    with pytest.warns(ur.ReliabilityWarning, match="classes open: .*'dog'.*'eel'"):
+        make_pipeline(StandardScaler(), FewLabelClassifier(classes=NAMES)).fit(
+            POINTS, ["cat"] + [None] * 599
+        )
+
+
+def dependent_table(seed):
+    """Column j shares its noise with the columns j + 3 and j + 6."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=3000)
+    x = pd.DataFrame(
+        0.9 * y[:, None] + np.tile(rng.normal(size=(3000, 3)), 3) + rng.normal(size=(3000, 9))
+    ).add_prefix("x")
+    x.loc[::50, "x4"] = np.nan
+    return x.assign(x8=pd.Categorical(np.where(x["x8"] > 0.5, "high", "low"))), 2 * y - 1
+
+
+def test_witnesses_find_the_groups_and_judge_a_black_box():
+    (train, train_y), (known, known_y), (x, y) = map(dependent_table, range(3))
+    x = x.assign(x0=x["x0"] + 4)
+    box = HistGradientBoostingClassifier(max_iter=30).fit(train, train_y)
+    witnesses = clone(Witnesses()).fit(known, known_y)
+    assert sorted(witnesses.groups_.values()) == [
+        [f"x{j}" for j in range(v, 9, 3)] for v in range(3)
+    ]
+    reference, model = witnesses.reference(box.predict_proba(known)), box.predict_proba(x)
+    report = ur.estimate_risk(
+        witnesses.transform(x.iloc[:, ::-1]), model=model, reference=reference
+    )
+    assert (report.verdict, report.classes) == ("approximate", (-1, 1))
+    assert [witnesses.groups_[view][0] for view in report.moved_views] == ["x0"]
+    assert report.accuracy.low < accuracy(model, (y + 1) // 2) < report.accuracy.high

@@ -1,0 +1,24 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # small matrices gain nothing from threads
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from unrisk_fast.kernels._backend import available
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=list(available()))
+def backend(request, monkeypatch):
+    monkeypatch.setenv("UNRISK_BACKEND", request.param)
+    return request.param

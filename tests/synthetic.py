@@ -1,0 +1,40 @@
+"""Problems whose labels the tests keep to themselves."""
+
+import numpy as np
+from scipy.special import log_softmax
+
+
+def problem(k=3, n=5000, seed=0, prior=None, rho=0.0, signal=1.4, n_views=3):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(k, n, p=prior)
+    shared = signal * np.eye(k)[y] + np.sqrt(rho) * rng.normal(size=(n, k))
+    return [shared + np.sqrt(1 - rho) * rng.normal(size=(n, k)) for _ in range(n_views)], y
+
+
+def log_loss(scores, y):
+    return -log_softmax(scores, axis=1)[np.arange(len(y)), y].mean()
+
+
+def accuracy(scores, y):
+    return np.mean(np.argmax(scores, axis=1) == y)
+
+
+def rows_of(views, index):
+    return [view[index] for view in views]
+
+
+def assert_right(report, scores, y, risk=0.03, hits=0.012):
+    assert abs(report.risk.value - log_loss(scores, y)) < risk
+    assert abs(report.accuracy.value - accuracy(scores, y)) < hits
+
+
+def shifted_features(n=4000, k=3, d=6, seed=0):
+    """Features, labels and a seed model that the shift has left biased and partly wrong."""
+    rng, fixed = np.random.default_rng(seed), np.random.default_rng(99)
+    means, y = 0.8 * fixed.normal(size=(3, k, d)), rng.integers(k, size=n)
+    features = [m[y] + rng.normal(size=(n, d)) + 0.6 for m in means]
+    return features, y, [m.T + 0.5 * fixed.normal(size=(d, k)) for m in means]
+
+
+def scores_of(features, theta):
+    return sum(x @ t for x, t in zip(features, theta))
