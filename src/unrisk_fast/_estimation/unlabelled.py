@@ -10,7 +10,8 @@ from .._scores.rows import Rows
 from . import naming, verdict
 from .dependence import Dependence, among_scores, among_votes, signal_rank, whitened
 from .features import MAX_DENSE_CLASSES, Expansion
-from .mixture import CONFUSIONS, Mixture, fit_mixture, one_class
+from .fitting import CONFUSIONS, fit_mixture
+from .mixture import Mixture, one_class
 from .three_view import Posterior, ThreeView
 from .verdict import Finding
 

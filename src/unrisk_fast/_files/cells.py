@@ -123,7 +123,9 @@ class TimeReader:
             warnings.simplefilter("error")
             first, second = (
                 parser.parse(
-                    text, default=datetime.datetime(year, n, n), dayfirst=bool(numeric and self.day_first)
+                    text,
+                    default=datetime.datetime(year, n, n),
+                    dayfirst=bool(numeric and self.day_first),
                 )
                 for year, n in ((2000, 1), (2004, 3))
             )

@@ -173,7 +173,10 @@ class CsvSource:
             careful = cache(partial(self._carefully, block, line, places, decimal))
             try:
                 table = parser.read_csv(
-                    pa.py_buffer(block), read, parser.ParseOptions(delimiter=self._delimiter), convert
+                    pa.py_buffer(block),
+                    read,
+                    parser.ParseOptions(delimiter=self._delimiter),
+                    convert,
                 )
             except pa.ArrowInvalid:
                 return careful()

@@ -1,0 +1,106 @@
+"""Ways to spread a flat vector of parameters over a mixture: the weights' part, then each
+view's biases, then the log shares."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .._arrays import Array, softmax
+from .mixture import Mixture
+
+FEW_CLASSES = 32  # past this, products with a few weights a class are quicker sparse
+
+
+class Shared:
+    """One slope for each view and block of features, the same for every class."""
+
+    def __init__(self, features: list[Array], n_classes: int) -> None:
+        self.n_classes, self.n_views = n_classes, len(features)
+        self.blocks = len(features[0]) // n_classes
+        self.size = self.n_views * self.blocks
+        # A slope moves every class's logit, a bias only one: this evens out their curvature.
+        self.unit = n_classes**-0.5
+
+    def start(self) -> Array:
+        parameters = np.zeros(self.size + (self.n_views + 1) * self.n_classes)
+        parameters[: self.size : self.blocks] = 1.5 / self.unit
+        return parameters
+
+    def unpack(self, parameters: Array) -> Mixture:
+        k = self.n_classes
+        columns = np.arange(self.blocks) * k + np.arange(k)[:, None]
+        slopes = (parameters[: self.size] * self.unit).reshape(self.n_views, 1, -1).repeat(k, 1)
+        weights = [_matrix(each, columns, self.blocks * k + 1) for each in slopes]
+        return _mixture(weights, parameters[self.size :])
+
+    def gradient(self, view: int, residual: Array, features: Array, by_bias: Array) -> Array:
+        sums = features[:-1].reshape(self.blocks, -1) @ residual.ravel()
+        return sums * (self.unit / residual.shape[1])
+
+
+class PerClass:
+    """An addition to an earlier fit, in which class c reads the features ``columns[c]``.
+
+    Those are centred and whitened over the rows on which the view is unsure of c, which is the
+    curvature that L-BFGS would otherwise spend most of its steps learning.
+    """
+
+    def __init__(self, features: list[Array], base: Mixture, columns: Array) -> None:
+        self.base, self.columns, self.n_classes = base, columns, len(columns)
+        self.size = len(features) * columns.size
+        some = [x[:, :: 1 + x.shape[1] // max(5000, 100 * len(columns))] for x in features]
+        some = [np.ascontiguousarray(x) for x in some]
+        self.centres = np.empty((len(features), *columns.shape))
+        covariances = np.empty((*self.centres.shape, columns.shape[1]))
+        for v, (x, logits) in enumerate(zip(some, base.logits(some))):
+            for c, p in enumerate(softmax(logits)):
+                weights = p * (1 - p) + 1 / len(p)
+                weights /= weights.sum()
+                centre = self.centres[v, c] = x[columns[c]] @ weights
+                spread = x[columns[c]] - centre[:, None]
+                covariances[v, c] = (spread * weights) @ spread.T
+        self.whiteners = np.linalg.inv(
+            np.linalg.cholesky(covariances + 0.01 * np.eye(columns.shape[1]))
+        )
+
+    def start(self) -> Array:
+        return np.concatenate([np.zeros(self.size), *self.base.biases, self.base.log_shares])
+
+    def unpack(self, parameters: Array) -> Mixture:
+        whitened = parameters[: self.size].reshape(self.centres.shape)
+        changes = np.einsum("vcij,vci->vcj", self.whiteners, whitened)
+        weights = [
+            w + _matrix(d, self.columns, w.shape[1]) for w, d in zip(self.base.weights, changes)
+        ]
+        rest = parameters[self.size :].copy()
+        rest[: -self.n_classes] -= (changes * self.centres).sum(2).ravel()
+        return _mixture(weights, rest)
+
+    def gradient(self, view: int, residual: Array, features: Array, by_bias: Array) -> Array:
+        if self.n_classes <= FEW_CLASSES:
+            sums = np.take_along_axis((features @ residual.T).T, self.columns, 1)
+        else:
+            sums = np.array([features[j] @ row for row, j in zip(residual, self.columns)])
+        centred = sums / residual.shape[1] - by_bias[:, None] * self.centres[view]
+        return np.einsum("cij,cj->ci", self.whiteners[view], centred).ravel()
+
+
+Family = Shared | PerClass
+
+
+def _mixture(weights: list[Any], rest: Array) -> Mixture:
+    biases, log_shares = np.split(rest.reshape(len(weights) + 1, -1), [len(weights)])
+    log_shares = log_shares[0] - np.logaddexp.reduce(log_shares[0])
+    return Mixture(weights, biases.astype(np.float32), log_shares, 0 * biases)
+
+
+def _matrix(values: Array, columns: Array, width: int) -> Any:
+    """Row c holds ``values[c]`` in ``columns[c]``."""
+    (k, per_row), values = columns.shape, values.astype(np.float32)
+    if k > FEW_CLASSES:
+        starts = np.arange(k + 1) * per_row
+        return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), (k, width))
+    matrix = np.zeros((k, width), np.float32)
+    np.put_along_axis(matrix, columns, values, 1)
+    return matrix
