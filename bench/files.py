@@ -13,9 +13,12 @@ import pyarrow.parquet
 from problems import arguments, header, normal_views, show
 
 FORMATS = {
-    "parquet": (pyarrow.parquet.ParquetWriter, pyarrow.parquet.read_table, 1.5),
-    "csv": (pyarrow.csv.CSVWriter, pyarrow.csv.read_csv, 1.3),
+    "parquet": (pyarrow.parquet.ParquetWriter, "pyarrow.parquet.read_table", 1.5),
+    "csv": (pyarrow.csv.CSVWriter, "pyarrow.csv.read_csv", 1.3),
 }
+# The first read in a process pays for fresh memory, as the command does; a second reuses it.
+READER = """import sys, timeit, pyarrow.csv, pyarrow.parquet
+print(*timeit.repeat(lambda: {}(sys.argv[1]), number=1, repeat=2))"""
 # A child's peak memory starts from its parent's, so a small process stands between.
 LAUNCHER = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
@@ -30,37 +33,22 @@ def write(path, writer, millions):
             file.write_table(pa.table(list(np.hstack(views).T), names))
 
 
-def best_of_three(call, *args, **options):
-    runs = []
-    for _ in range(3):
-        start = time.perf_counter()
-        result = call(*args, **options)
-        runs.append((time.perf_counter() - start, getattr(result, "stdout", None)))
-        del result
-    return min(runs, key=lambda run: run[0])
+def run(code, *args):
+    start = time.perf_counter()
+    printed = subprocess.check_output([sys.executable, "-c", code, *args])
+    return [time.perf_counter() - start, *map(float, printed.split())]
 
 
 if __name__ == "__main__":
     flags = arguments(__doc__, data=False, parts=list(FORMATS))
-    header("file", "rows", "PyArrow reads, s", "unrisk estimate, s", "goal, s", "peak memory")
+    header("file", "rows", "PyArrow, first read", "second read", "unrisk estimate", "goal", "peak memory")
     for name in flags.only:
         writer, read, factor = FORMATS[name]
         for millions in (1, 10):
             with tempfile.TemporaryDirectory() as folder:
                 write(path := Path(folder) / f"scores.{name}", writer, millions)
-                theirs, _ = best_of_three(read, path)
-                command = [
-                    sys.executable,
-                    "-c",
-                    LAUNCHER,
-                    sys.executable,
-                    "-m",
-                    "unrisk_fast",
-                    "estimate",
-                    path,
-                ]
-                ours, memory = best_of_three(
-                    subprocess.run, command, check=True, stdout=subprocess.PIPE
-                )
-            times = (f"{seconds:.1f}" for seconds in (theirs, ours, 2 + factor * theirs))
-            show(name, f"{millions} million", *times, f"{int(memory)} MB")
+                command = LAUNCHER, sys.executable, "-m", "unrisk_fast", "estimate", path
+                runs = [run(READER.format(read), path) + run(*command) for _ in range(3)]
+            (_, first, second, ours, _), memory = np.min(runs, axis=0), np.max(runs, axis=0)[-1]
+            times = (f"{seconds:.1f} s" for seconds in (first, second, ours, 2 + factor * first))
+            show(name, f"{millions} million", *times, f"{memory:.0f} MB")

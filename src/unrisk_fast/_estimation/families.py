@@ -19,24 +19,26 @@ class Shared:
         self.n_classes, self.n_views = n_classes, len(features)
         self.blocks = len(features[0]) // n_classes
         self.size = self.n_views * self.blocks
-        # A slope moves every class's logit, a bias only one: this evens out their curvature.
-        self.unit = n_classes**-0.5
+        # The blocks are nearly collinear, and a slope moves every class's logit where a bias
+        # moves one. These units even out the curvature.
+        flat = [x[:-1, :: 1 + x.shape[1] // 2000].reshape(self.blocks, -1) for x in features]
+        grams = np.array([x @ x.T / x.shape[1] + 0.01 * np.eye(self.blocks) for x in flat])
+        self.units = np.linalg.inv(np.linalg.cholesky(grams * n_classes / 2))
 
     def start(self) -> Array:
-        parameters = np.zeros(self.size + (self.n_views + 1) * self.n_classes)
-        parameters[: self.size : self.blocks] = 1.5 / self.unit
-        return parameters
+        slopes = 1.5 * np.linalg.inv(self.units)[:, 0]
+        return np.r_[slopes.ravel(), np.zeros((self.n_views + 1) * self.n_classes)]
 
     def unpack(self, parameters: Array) -> Mixture:
         k = self.n_classes
         columns = np.arange(self.blocks) * k + np.arange(k)[:, None]
-        slopes = (parameters[: self.size] * self.unit).reshape(self.n_views, 1, -1).repeat(k, 1)
+        slopes = (parameters[: self.size].reshape(self.n_views, 1, -1) @ self.units).repeat(k, 1)
         weights = [_matrix(each, columns, self.blocks * k + 1) for each in slopes]
         return _mixture(weights, parameters[self.size :])
 
     def gradient(self, view: int, residual: Array, features: Array, by_bias: Array) -> Array:
         sums = features[:-1].reshape(self.blocks, -1) @ residual.ravel()
-        return sums * (self.unit / residual.shape[1])
+        return self.units[view] @ sums / residual.shape[1]
 
 
 class PerClass:

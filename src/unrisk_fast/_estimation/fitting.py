@@ -31,7 +31,9 @@ def fit_mixture(features: list[Array], n_classes: int, held_out: Array) -> Mixtu
     train, test = ([np.compress(rows, x, 1) for x in features] for rows in (~held_out, held_out))
     fit = _with_linear(fit, features, train)
     affordable = n_classes <= FEW_CLASSES and n_classes * len(features[0]) <= len(held_out) / 4
-    return _with_dense(fit, features, train, test) if affordable else fit
+    # With few classes, a view can be irregular in ways that linear weights do not show.
+    promising = fit.irregular or n_classes <= 4
+    return _with_dense(fit, features, train, test) if affordable and promising else fit
 
 
 def _with_linear(fit: Mixture, features: list[Array], train: list[Array]) -> Mixture:
@@ -50,7 +52,7 @@ def _with_linear(fit: Mixture, features: list[Array], train: list[Array]) -> Mix
         return (-value - before) * n > freedom + CLEAR_GAIN
 
     found, converged = _minimise(
-        family, train, lambda _, value: next(steps) >= PATIENCE and not gains(value)
+        family, train, lambda _, value: next(steps) >= PATIENCE / 2 and not gains(value)
     )
     if not gains(-_likelihood(family.unpack(found), train)[0]):
         return fit
@@ -97,7 +99,9 @@ def _normalise(logits: Array) -> float:
     """Softmax in place; returns the mean log-partition."""
     top = logits.max(0)
     logits -= top
-    np.exp(np.maximum(logits, -40, out=logits), out=logits)
+    if logits.min() < -40:  # subnormal numbers are slow
+        np.maximum(logits, -40, out=logits)
+    np.exp(logits, out=logits)
     total = logits.sum(0)
     logits *= 1 / total
     return float(np.mean(top + np.log(total), dtype=np.float64))

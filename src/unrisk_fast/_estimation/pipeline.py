@@ -60,7 +60,8 @@ def make_report(
     level: float,
     rng: np.random.Generator,
 ) -> Report:
-    rows = summary.sample
+    rows = summary.sample.take(slice(None))  # so that a sketch does not keep the working arrays
+    summary = replace(summary, sample=rows)
     if method != "auto" and (fault := _why_no_moments(summary)):
         raise InputError(f'method="{method}" {fault}; use method="auto"')
     draft = None
@@ -262,7 +263,7 @@ def _finish(draft: _Draft, n_rows: int, level: float) -> Report:
     behind = draft.risk_rows if draft.method == "prediction-powered" else len(rows)
     # A three-view fit's working arrays are many times the rows, so it is rebuilt when needed.
     rebuild = (
-        partial(_rebuilt, rows, evidence.predict)
+        partial(_rebuilt, rows.take(slice(None)), evidence.predict)
         if isinstance(evidence, ThreeView)
         else partial(_kept, evidence)
     )

@@ -20,15 +20,15 @@ def is_list(kind: Any) -> bool:
     )
 
 
-def flattened(table: Any) -> Any:
-    """A struct column ``a`` with the field ``cat`` becomes ``a_cat``."""
-    names: list[str] = []
-    columns: list[Any] = []
-    for name, column in zip(table.schema.names, table.columns):
-        nested = pa.types.is_struct(column.type)
-        names += [f"{name}_{field.name}" for field in column.type] if nested else [name]
-        columns += column.flatten() if nested else [column]
-    return pa.table(columns, names)
+def flattened(names: list[str], parts: list[Any]) -> list[tuple[str, Any]]:
+    """Columns or fields by name. A struct ``a`` with the field ``cat`` becomes ``a_cat``."""
+    found = []
+    for name, part in zip(names, parts):
+        if pa.types.is_struct(part.type):
+            found += [(f"{name}_{field.name}", x) for field, x in zip(part.type, part.flatten())]
+        else:
+            found.append((name, part))
+    return found
 
 
 def to_numpy(column: Any) -> Array:
@@ -42,6 +42,10 @@ def to_numpy(column: Any) -> Array:
         lengths = column.value_lengths().to_numpy()
         if (lengths == lengths[0]).all():
             return to_numpy(column.flatten()).reshape(len(column), lengths[0])
+    if pa.types.is_floating(column.type) and len(column) and not column.null_count:
+        # Arrow's own conversion first imports pandas, which takes half a second.
+        values = np.frombuffer(column.buffers()[1], f"f{column.type.bit_width // 8}", column.offset + len(column))
+        return values[column.offset :]
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
@@ -59,9 +63,9 @@ class ArrowSource:
         else:
             self._file = (pa.ipc.open_file if layout == "file" else pa.ipc.open_stream)(native)
             self._schema = self._file.schema
-        flat = flattened(self._schema.empty_table()).schema
-        self.names = flat.names
-        self.whole_views = [field.name for field in flat if is_list(field.type)]
+        flat = flattened(self._schema.names, list(self._schema))
+        self.names = [name for name, _ in flat]
+        self.whole_views = [name for name, field in flat if is_list(field.type)]
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
         wanted = numeric + other
@@ -82,7 +86,6 @@ class ArrowSource:
         else:
             batches = self._file
         for batch in batches:
-            table = flattened(batch)
-            for start in range(0, len(table), size):
-                part = table.slice(start, size)
-                yield Chunk({name: to_numpy(part[name]) for name in wanted})
+            columns = dict(flattened(batch.schema.names, batch.columns))
+            for start in range(0, len(batch), size):
+                yield Chunk({name: to_numpy(columns[name].slice(start, size)) for name in wanted})

@@ -245,7 +245,8 @@ class JsonSource:
             careful = cache(partial(self._carefully, block, line, wanted))
             options = parser.ReadOptions(use_threads=False, block_size=len(block) + 1)
             try:
-                table = flattened(parser.read_json(pa.BufferReader(block), options))
+                read = parser.read_json(pa.BufferReader(block), options)
+                table = dict(flattened(read.column_names, read.columns))
                 columns = {name: to_numpy(table[name]) for name in wanted}
             except (pa.ArrowException, KeyError):
                 return careful()

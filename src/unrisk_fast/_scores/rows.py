@@ -2,14 +2,29 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, log_softmax
 from .schema import Schema
+
+
+def _kept_for_model(method: "Callable[[Rows, int | None], Array]") -> Callable[..., Array]:
+    """An estimate asks for the judged model's arrays many times; they are kept, read-only."""
+
+    @wraps(method)
+    def kept(rows: "Rows", view: int | None = None) -> Array:
+        if view is not None:
+            return method(rows, view)
+        if method.__name__ not in rows._kept:
+            rows._kept[method.__name__] = found = method(rows, None)
+            found.flags.writeable = False
+        return rows._kept[method.__name__]
+
+    return kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +36,7 @@ class Rows:
     """(rows, sources, classes) float32 logits, less each row's mean."""
     levels: Array
     """(rows, sources + 1): those means, then the additive loss's offset. Empty for log loss."""
+    _kept: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_stored(cls, schema: dict[str, Any], arrays: dict[str, Array]) -> "Rows":
@@ -56,10 +72,16 @@ class Rows:
         n = self.n_views
         return slice(n, n + 1) if self.schema.model_kind else slice(n)
 
+    @_kept_for_model
     def total(self, view: int | None = None) -> Array:
         """The judged model's centred scores, or one view's."""
-        return np.ascontiguousarray(self.scores[:, self._judged(view)].sum(1, np.float64).T)
+        part = self.scores[:, self._judged(view)]
+        total = part[:, 0].T.astype(np.float64, order="C")
+        for source in range(1, part.shape[1]):
+            total += part[:, source].T
+        return total
 
+    @_kept_for_model
     def credit(self, view: int | None = None) -> Array:
         """The 0/1 gain if each class were the true one. Tied classes share it."""
         total = self.total(view)
@@ -70,6 +92,7 @@ class Rows:
     def accuracy(self, y: Array) -> float:
         return float(self.credit()[y, np.arange(len(y))].mean())
 
+    @_kept_for_model
     def loss(self, view: int | None = None) -> Array:
         """The loss if each class were the true one."""
         schema, total = self.schema, self.total(view)
@@ -77,7 +100,7 @@ class Rows:
             return 1 - self.credit(view)
         if schema.loss == "log":
             return -log_softmax(total)
-        total += self.levels[:, self._judged(view)].sum(1)
+        total = total + self.levels[:, self._judged(view)].sum(1)
         if schema.loss == "squared":
             return (total**2).sum(0) + 1 - 2 * total
         # A(x) belongs to the whole model, so a view's own risk is its part of the linear term.
@@ -126,4 +149,9 @@ def merge_samples(
     entering = right(np.sort(rng.choice(n_held, new, replace=False)))
     if new == size:
         return entering
-    return joined([left.take(rng.choice(len(left), size - new, replace=False)), entering])
+    if len(left) < size:
+        return joined([left.take(rng.choice(len(left), size - new, replace=False)), entering])
+    merged = Rows(left.schema, left.scores.copy(), left.levels.copy())
+    leaving = rng.choice(size, new, replace=False, shuffle=False)
+    merged.scores[leaving], merged.levels[leaving] = entering.scores, entering.levels
+    return merged
