@@ -41,7 +41,15 @@ def run(code, *args):
 
 if __name__ == "__main__":
     flags = arguments(__doc__, data=False, parts=list(FORMATS))
-    header("file", "rows", "PyArrow, first read", "second read", "unrisk estimate", "goal", "peak memory")
+    header(
+        "file",
+        "rows",
+        "PyArrow, first read",
+        "second read",
+        "unrisk estimate",
+        "goal",
+        "peak memory",
+    )
     for name in flags.only:
         writer, read, factor = FORMATS[name]
         for millions in (1, 10):

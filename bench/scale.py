@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import timeit
+import warnings
 
 import numpy as np
 from problems import arguments, header, normal_views, show, true_figures
@@ -48,7 +49,8 @@ def many(k, n, signal, confusion):
     for view in views:
         view[np.arange(n), y ^ 1] += confusion
     start = time.perf_counter()
-    report = ur.estimate_risk(views)
+    with warnings.catch_warnings(action="ignore"):
+        report = ur.estimate_risk(views)
     seconds, memory = time.perf_counter() - start, peak()
     accuracy = float(np.mean(sum(views).argmax(1) == y))
     show(
