@@ -97,9 +97,8 @@ def service():
             min(timeit.repeat(lambda c=code: subprocess.run([sys.executable, "-c", c]), number=1)),
         )
     small = [view[:10_000] for view in views]
-    print(
-        f"\n10,000 rows of 10 classes: {min(timeit.repeat(lambda: ur.estimate_risk(small), number=1)):.2f} s"
-    )
+    seconds = min(timeit.repeat(lambda: ur.estimate_risk(small), number=1))
+    print(f"\n10,000 rows of 10 classes: {seconds:.2f} s")
 
 
 def apart(function, *args):

@@ -180,7 +180,10 @@ def spoilt(value):
             spoilt("oops").to_json(orient="records", lines=True),
             "row 450 (line 450), column 'nose_dog'",
         ),
-        (CSV.replace("\n449,", "\n449,1,"), "row 450 (line 451): it has 11 cells"),
+        (
+            CSV.replace("\n449,", "\n449,1,"),
+            "row 450 (line 451): the header has 10 cells, but this row 11",
+        ),
         (
             FORMS["json lines"].replace('{"user_id":449', '"user_id":449'),
             "row 450 (line 450): it is not a JSON",

@@ -16,7 +16,7 @@ STORED = (DATA / "version1.sketch").read_bytes()
 
 
 def test_version_1_files_open_whole():
-    """Made from ``problem(3, 20_000)``, whose true risk is 0.216, and ``problem(3, 300, 1, rho=0.4)``."""
+    """From problem(3, 20_000), whose true risk is 0.216, and problem(3, 300, 1, rho=0.4)."""
     sketch = ur.RiskSketch.load(DATA / "version1.sketch")
     report = sketch.estimate()
     assert (sketch.n_rows, report.classes, list(report.views)) == (

@@ -53,3 +53,8 @@ class Evidence(Protocol):
 
     def predict(self, rows: Rows) -> Array:
         """(classes, rows) class probabilities of any rows."""
+
+
+def scalar(evidence: Evidence, quantity: Quantity) -> tuple[float, float]:
+    (value,), (error,) = evidence.mean(quantity)
+    return float(value), float(error)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import Array, softmax
 from .._scores.rows import Rows
-from .evidence import PRIOR, Evidence, Quantity
+from .evidence import PRIOR, Evidence, Quantity, scalar
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def more_metrics(evidence: Evidence, level: float) -> Metrics:
         }
 
     def mean(gain: Callable[[Rows], Array], base: float, most: float) -> Estimate:
-        (value,), (error,) = evidence.mean(Quantity(gain))
+        value, error = scalar(evidence, Quantity(gain))
         return interval(base + value, error, level, 0, most, size)
 
     present = shares >= min(shares.max(), max(1 / len(rows), 0.01 / len(shares)))

@@ -16,7 +16,7 @@ from .._scores.schema import Names, Schema, is_positional
 from .._scores.summary import SAMPLE_SIZE
 from .dependence import Dependence, within_classes
 from .drift import DriftGauge
-from .evidence import ACCURACY
+from .evidence import ACCURACY, scalar
 from .features import MAX_DENSE_CLASSES
 from .metrics import Estimate, interval
 from .shifted import Calibration
@@ -123,7 +123,7 @@ class ReferenceFit:
         if len(rows.schema.classes) > MAX_DENSE_CLASSES:
             return None
         fit = fit_unlabelled(rows, np.random.default_rng(0))
-        (value,), (error,) = fit.evidence.mean(ACCURACY)
+        value, error = scalar(fit.evidence, ACCURACY)
         true = rows.accuracy(self.y)
         if worst(fit.findings) != "unreliable" and abs(value - true) > 3 * error + 0.01:
             return f"On the reference, three views give an accuracy of {value:.3f}, not {true:.3f}."

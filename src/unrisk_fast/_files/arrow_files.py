@@ -44,10 +44,8 @@ def to_numpy(column: Any) -> Array:
             return to_numpy(column.flatten()).reshape(len(column), lengths[0])
     if pa.types.is_floating(column.type) and len(column) and not column.null_count:
         # Arrow's own conversion first imports pandas, which takes half a second.
-        values = np.frombuffer(
-            column.buffers()[1], f"f{column.type.bit_width // 8}", column.offset + len(column)
-        )
-        return values[column.offset :]
+        size = column.type.bit_width // 8
+        return np.frombuffer(column.buffers()[1], f"f{size}", len(column), column.offset * size)
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 

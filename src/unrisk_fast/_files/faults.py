@@ -4,7 +4,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._errors import InputError
-from .._scores.gate import describe_fault
+from .._scores.kinds import describe_fault
 from .._scores.labels import MISSING, UNKNOWN, is_missing, label_fault, positions
 from .._scores.schema import Names, plain
 from .source import Chunk

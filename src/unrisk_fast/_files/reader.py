@@ -9,7 +9,8 @@ import numpy as np
 from .._arrays import Array
 from .._errors import InputError
 from .._scores.columns import Layout, class_columns, discover_views, find_column, fold, lay_out
-from .._scores.gate import Scores, check_kind, invalid_rows, read_scores
+from .._scores.gate import Scores, check_kind, read_scores
+from .._scores.kinds import invalid_rows
 from .._scores.labels import UNKNOWN, brief, factorize, is_missing
 from .._scores.schema import MAX_SCORE, Names, Schema
 from .cells import TimeReader, are_missing, to_names, to_numbers

@@ -98,7 +98,8 @@ def adapt(
     if after.risk.value >= before.risk.value or held_risk(model)[0] >= held_risk(seed)[0]:
         return kept(
             f"The seed model is kept: the held-out risk did not clearly fall (from "
-            f"{before.risk.value:.3g} to {after.risk.value:.3g}). More rows, or another radius, may help.",
+            f"{before.risk.value:.3g} to {after.risk.value:.3g}). More rows, or another radius, "
+            "may help.",
             verdict="reliable",
         )
     warn_unless_reliable(before.verdict, before.reasons)

@@ -8,20 +8,19 @@ import numpy as np
 
 from .._arrays import Array, as_numbers, as_rectangle, check_finite, row_chunks
 from .._errors import InputError, check_choice
+from .kinds import describe_fault, detect_kind, invalid_rows, shared_kind
 from .labels import as_labels, brief, classes_in, encode
 from .rows import Rows
 from .schema import (
     KINDS,
     LOSSES,
     MAX_CLASSES,
-    MAX_SCORE,
     MAX_VIEWS,
     PROBABILITY_FLOOR,
     Names,
     Schema,
     as_names,
     is_positional,
-    probability_tolerance,
     view_title,
 )
 from .tables import by_class_name, is_table, table_views
@@ -93,30 +92,6 @@ class Scores:
         return self.take(np.arange(len(self)))
 
 
-def invalid_rows(matrix: Array, kind: str) -> Array:
-    with np.errstate(invalid="ignore", over="ignore"):
-        if kind == "logits":
-            return np.asarray(~(np.abs(matrix) <= MAX_SCORE).all(1))
-        allowed = (matrix == 0) | (matrix == 1) if kind == "votes" else matrix >= 0
-        near_one = np.abs(matrix.sum(1) - 1) <= probability_tolerance(matrix.shape[1])
-    return ~(allowed.all(1) & near_one)
-
-
-def describe_fault(row: Array, kind: str) -> tuple[int | None, str]:
-    """The column at fault in an invalid row, if it is one column, and what is wrong."""
-    column = int(np.argmin(np.abs(row) <= MAX_SCORE))
-    if np.isnan(row[column]):
-        return column, "the score is missing (NaN)"
-    if abs(row[column]) > MAX_SCORE:
-        return column, f"{row[column]:g} is past the limit of {MAX_SCORE:g} in size; clip it"
-    remedy = f"if these scores are not {kind}, say their kind"
-    if kind == "votes":
-        return None, f"a vote must be one 1 among 0s; {remedy}"
-    if row.min() < 0:
-        return int(row.argmin()), f"a probability must lie between 0 and 1; {remedy}"
-    return None, f"the probabilities sum to {row.sum():.4g}, not 1; {remedy}"
-
-
 def check_options(kind: str, loss: str) -> None:
     check_choice("kind", kind, ("auto", *KINDS))
     check_choice("loss", loss, LOSSES)
@@ -156,7 +131,7 @@ def read_scores(
 
     n = len(names)
     if kind == "auto":
-        kind = _shared_kind(arrays[:n], titles) if loss == "log" else "logits"
+        kind = shared_kind(arrays[:n], titles) if loss == "log" else "logits"
     model_kind = like.model_kind if like else None
     if model is not None and like is None:
         model_kind = detect_kind(arrays[n]) if loss == "log" else "logits"
@@ -220,43 +195,6 @@ def _as_source(value: Any, title: str, classes: Names | None) -> Array:
     if array.ndim not in (1, 2):
         raise InputError(f"{title} must have the shape (rows, classes); it has {array.shape}")
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
-
-
-def detect_kind(array: Array) -> str:
-    """From up to 1,000 evenly spaced rows. A few bad rows do not sway it: they get an error."""
-    sample = array[:: max(1, len(array) // 1000)]
-    if sample.dtype == object and all(isinstance(x, int | float) for x in sample.flat):
-        sample = sample.astype(np.float64)
-    if sample.dtype.kind not in "biuf":
-        return "votes" if array.ndim == 1 else "logits"
-    sample = sample.astype(np.float64)
-    if array.ndim == 1:
-        sample = sample[np.isfinite(sample)]
-        if (sample == np.round(sample)).all():
-            return "votes"
-        return "probabilities" if np.mean((sample >= 0) & (sample <= 1)) > 0.99 else "logits"
-    sample = sample[np.isfinite(sample).all(1)]
-    if len(sample) and not invalid_rows(sample, "votes").any():
-        return "votes"
-    inside = len(sample) and np.mean(invalid_rows(sample, "probabilities")) <= 0.2
-    return "probabilities" if inside else "logits"
-
-
-def _shared_kind(arrays: list[Array], titles: list[str]) -> str:
-    kinds = [detect_kind(array) for array in arrays]
-    # One-hot rows, and a column of whole numbers, are scores too when their fellows are.
-    decided = [
-        (kind, title)
-        for kind, title, array in zip(kinds, titles, arrays)
-        if kind != "votes" or array.dtype.kind not in "biuf"
-    ]
-    for kind, title in decided:
-        if kind != decided[0][0]:
-            raise InputError(
-                f"{decided[0][1]} holds {decided[0][0]} but {title} holds {kind}; "
-                "give every view the same kind of score, or say which with kind="
-            )
-    return decided[0][0] if decided else "votes"
 
 
 def _settle_classes(
