@@ -84,6 +84,13 @@ def test_open_classes_are_warned_of():
         )
 
 
+def test_minus_one_is_a_class_where_nan_marks_the_unlabelled():
+    x, y = POINTS[BLOB < 2], 2 * BLOB[BLOB < 2] - 1
+    assert (
+        FewLabelClassifier().fit(x, np.where(np.arange(len(y)) < 9, y, np.nan)).score(x, y) > 0.98
+    )
+
+
 def dependent_table(seed):
     """Column j shares its noise with the columns j + 3 and j + 6."""
     rng = np.random.default_rng(seed)

@@ -118,6 +118,10 @@ def hard_cases():
     yield "rare class", *problem(4, 10_000, prior=[0.01, 0.33, 0.33, 0.33])
     yield "absent class", *problem(4, 10_000, prior=[0.4, 0, 0.3, 0.3])
     yield "95/5", *problem(2, 10_000, prior=[0.95, 0.05])
+    order = y % 3
+    level = 1.15 * (1 + order) + 0.35 * np.random.default_rng(1).normal(size=(3, len(y)))
+    yield "ordinal", [-2.5 * (x[:, None] - [1, 2, 3]) ** 2 for x in level], order
+    yield "confused pairs", [v + 0.7 * np.eye(4)[y ^ 1] for v in (a, b, c)], y
     yield "perfect", *problem(4, 10_000, signal=30)
     yield "seven views", *problem(3, 10_000, n_views=7, signal=0.8)
     yield "thirty classes", *problem(30, 10_000, signal=2.2)
@@ -212,3 +216,13 @@ def test_a_model_is_judged_through_witnesses():
         assert_right(report, model, y)
     report = ur.estimate_risk(witnesses, model=independent + witnesses[0])
     assert report.verdict == "unreliable" and "view 0 and model" in report.reasons[0]
+
+
+def test_a_models_hard_predictions_do_not_vouch_for_themselves():
+    (*witnesses, independent), y = problem(3, n_views=4)
+    for model in independent, witnesses[0], sum(witnesses):
+        report = ur.estimate_risk(witnesses, model=model.argmax(1))
+        assert report.verdict == "reliable"
+        assert report.accuracy.value == pytest.approx(accuracy(model, y), abs=0.015)
+    noisy = sum(witnesses) + 2 * np.random.default_rng(1).normal(size=independent.shape)
+    assert ur.estimate_risk(witnesses, model=noisy.argmax(1)).verdict == "unreliable"

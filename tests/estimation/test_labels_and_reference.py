@@ -154,3 +154,9 @@ def test_a_voter_who_copies_is_named():
     cast[5][::2] = cast[4][::2]
     found = ur.rate_voters(cast)
     assert found.verdict == "unreliable" and "Voters 4 and 5" in found.reasons[0]
+
+
+def test_voters_may_spell_the_classes_differently():
+    cast = votes([0.8] * 4)
+    respelt = [[(vote or "").upper() for vote in each] for each in cast[2:]]
+    assert ur.rate_voters(cast[:2] + respelt).accuracy == ur.rate_voters(cast).accuracy

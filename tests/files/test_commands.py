@@ -101,6 +101,8 @@ def test_help_has_examples_and_exit_codes(command, capsys):
     [
         ("estimate nothing.csv", "no such file"),
         ("estimate t --level 95", "--level must be"),
+        ("monitor logs --rows 9 --csv logs/a.csv", "would be overwritten"),
+        ("estimate s --loss squared", "fixed when it was made"),
         ("sketch t -o t", "would be overwritten"),
         ("sketch t -o nowhere/s", "folder is missing"),
         ("sketch - -o s --checkpoint c", "cannot be read again"),
@@ -114,6 +116,9 @@ def test_help_has_examples_and_exit_codes(command, capsys):
 def test_mistakes_get_a_message(unrisk, line, message):
     table(problem(n=50)[0]).to_parquet("t")
     Path("other").write_text("precious")
+    Path("logs").mkdir()
+    Path("logs/a.csv").write_text("precious")
+    ur.RiskSketch(3).save("s")
     assert message in unrisk(line, code=2) and Path("other").read_text() == "precious"
 
 

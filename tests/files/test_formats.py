@@ -256,3 +256,23 @@ def test_an_ambiguous_date_is_not_guessed(unrisk):
     TABLE.assign(when="01/02/2024").to_csv("t.csv")
     assert "--date-order" in unrisk("monitor t.csv --time when", code=2)
     assert "2024-02-01" in unrisk("monitor t.csv --time when --date-order dmy")
+
+
+def test_headers_are_matched_by_their_endings_and_arrays_by_the_tables_order():
+    frames = {name: TABLE.filter(like=name) for name in VIEWS}
+    frames["nose"] = frames["nose"].iloc[:, ::-1].rename(columns=str.upper)
+    for views in frames, [LISTS[name] for name in VIEWS], LISTS.assign(a_id=1, b_id=2, c_id=3):
+        assert ur.estimate_risk(views).risk.value == pytest.approx(EXPECTED, abs=1e-6)
+    report = ur.estimate_risk(TABLE.iloc[:, ::-1], model=sum(RAW)[:, ::-1])
+    assert report.risk.value == pytest.approx(EXPECTED, abs=0.01)
+
+
+def test_one_column_a_view_takes_labels_of_0_and_1(unrisk):
+    views, y = problem(2, 600)
+    table = pd.DataFrame({f"{name}_spam": v[:, 1] - v[:, 0] for name, v in zip("abc", views)})
+    table.assign(is_spam=y).to_csv("t.csv")
+    assert "'is' looks like labels" in unrisk("estimate t.csv", code=2)
+    report = unrisk("estimate t.csv --label is_spam --label-sample random --json")
+    assert report["accuracy"]["value"] == pytest.approx(
+        np.mean(sum(views).argmax(1) == y), abs=0.03
+    )

@@ -105,7 +105,9 @@ def test_a_failed_or_interrupted_update_changes_nothing(backend, monkeypatch):
 def test_a_failed_first_update_fixes_no_schema():
     sketch = ur.RiskSketch(2)
     with pytest.raises(ur.InputError):
-        sketch.update({"a": [0.5, np.nan], "b": [0.5, 0.2], "c": [0.5, 0.1]})
+        sketch.update({"a": [0.5, 0.1, np.nan], "b": [0.5, 0.2, 0.3], "c": [0.5, 0.1, 0.3]})
+    with pytest.raises(ur.InputError, match="one row or two"):
+        sketch.update([[0.5, -1.0]] * 3)
     sketch.update(problem(2)[0])
     assert sketch.estimate().kind == "logits"
 

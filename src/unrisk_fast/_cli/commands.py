@@ -14,7 +14,7 @@ from .._estimation.display import bullets, metrics_text, text_table
 from .._estimation.pipeline import Labelled
 from .._estimation.report import Report, jsonable
 from .._files.inputs import find_inputs
-from .._files.reader import Reader
+from .._files.reader import Reader, Spec
 from .._monitoring.backtest import run_backtest
 from .._monitoring.timeline import Rules, Timeline, timeline
 from .._monitoring.windows import Split
@@ -71,7 +71,11 @@ def estimate(flags: Namespace) -> Result:
     use_labels = flags.label_sample in ("random", "chosen")
     reference, pair, skipped = reading.reference_of(flags), None, 0
     if all(file.is_stored for file in inputs):
+        if reference is None and reading.spec_of(flags) != Spec():
+            raise InputError("a sketch's columns, kind and loss were fixed when it was made")
         sketch = reading.merged(inputs)
+        if flags.model and not (sketch._schema and sketch._schema.model_kind):
+            raise InputError("these sketches were made without --model")
     else:
         spec = reading.spec_of(flags, label=flags.label if use_labels else None)
         scan = reading.scanned(flags, inputs, spec, Split())

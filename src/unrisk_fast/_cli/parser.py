@@ -48,7 +48,12 @@ def _scores(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=COLS",
         help="a view's columns, in class order",
     )
-    add("--classes", type=_names, metavar="A,B", help="the classes, in the order of list columns")
+    add(
+        "--classes",
+        type=_names,
+        metavar="A,B",
+        help="the classes in order; --classes=-1,1 if one is negative",
+    )
     add("--model", type=_names, metavar="PREFIX", help="judge these columns, not the views' sum")
     add("--kind", choices=["auto", "logits", "probabilities", "votes"], default="auto")
     add("--loss", choices=["log", "squared", "additive"], default="log")

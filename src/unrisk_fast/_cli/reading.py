@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -45,27 +46,20 @@ def windows_of(flags: Namespace) -> tuple[Spec, Split]:
 
 
 def inputs_of(flags: Namespace, stored: bool = False) -> list[Input]:
-    """Checks the outputs too, so that a long run does not end in a path that cannot be written.
-
-    A reference or a report that lies in a folder of logs is not one of the logs.
-    """
-    outputs = [
-        path
-        for name in ("output", "html", "csv", "checkpoint")
-        if (path := getattr(flags, name, None))
-    ]
-    aside = {
-        os.path.realpath(path) for path in [*outputs, getattr(flags, "reference", None)] if path
-    }
+    """Checks the outputs too, so that a long run does not end in a path that cannot be written."""
+    outputs = list(filter(None, map(vars(flags).get, ("output", "html", "csv", "checkpoint"))))
+    known = list(filter(None, [vars(flags).get("reference")]))
+    # A reference that lies among the logs is not one of them, nor an earlier merge a shard.
+    inputs = find_inputs(
+        flags.files, stored, set(map(os.path.realpath, outputs if stored else known))
+    )
+    read = {os.path.realpath(path) for path in chain(known, *(file.paths for file in inputs))}
     for path in outputs:
         if Path(path).is_dir() or not Path(path).resolve().parent.is_dir():
-            raise InputError(
-                f"{path}: cannot be written, as it is a folder or its folder is missing"
-            )
-        named = [name for name in [*flags.files, getattr(flags, "reference", None)] if name]
-        if not stored and os.path.realpath(path) in map(os.path.realpath, named):
-            raise InputError(f"{path}: is an input, and would be overwritten")
-    return find_inputs(flags.files, stored, aside)
+            raise InputError(f"{path}: cannot be written: it is a folder, or its folder is missing")
+        if not stored and os.path.realpath(path) in read:
+            raise InputError(f"{path}: is among the inputs, and would be overwritten")
+    return inputs
 
 
 @contextlib.contextmanager

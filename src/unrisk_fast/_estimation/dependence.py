@@ -47,6 +47,25 @@ def among_scores(features: list[Array], posterior: Array) -> Dependence:
     return _test_pairs(views, [_without_classes(x, posterior) for x in views], len(posterior) - 1)
 
 
+def has_spare_features(features: Array, k: int) -> bool:
+    """Votes do not, and no pair that includes them can then be tested."""
+    white = whitened(features)
+    return bool(np.vdot(white, white) / white.shape[1] > k - 0.5)
+
+
+def with_votes(views: Dependence, features: list[Array], posterior: Array) -> Dependence:
+    """Adds the last source, which is votes. If they are independent of the views, those say
+    nothing more about them than their posterior does."""
+    *others, votes = features
+    slopes = np.linalg.lstsq(posterior.T.astype(np.float64), votes.T, rcond=1e-6)[0]
+    residual, last = whitened((votes - slopes.T @ posterior).astype(np.float32)), len(others)
+    strength, found = np.pad(views.strength, (0, 1)), list(views.pairs)
+    for v, x in enumerate(others):
+        z, strength[v, last] = _any_leftover(whitened(x), residual, 0)
+        found += [(v, last)] if z > critical(FALSE_ALARMS / last) else []
+    return _result(np.maximum(strength, strength.T), found, views.tested)
+
+
 def within_classes(features: list[Array], y: Array) -> Dependence:
     """With the labels known, any correlation that is left is dependence."""
     k = int(y.max()) + 1

@@ -6,10 +6,12 @@ from itertools import count
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, inverse_root
 from .._lbfgs import minimise
+from ..kernels import third_moment
 from .families import FEW_CLASSES, Family, PerClass, Shared
 from .mixture import Mixture
+from .spectral import by_power_method
 
 CONFUSIONS = 4  # other classes that each class may resemble, where the rows cannot show more
 MAX_ITERATIONS = 120
@@ -33,7 +35,37 @@ def fit_mixture(features: list[Array], n_classes: int, held_out: Array) -> Mixtu
     affordable = n_classes <= FEW_CLASSES and n_classes * len(features[0]) <= len(held_out) / 4
     # With few classes, a view can be irregular in ways that linear weights do not show.
     promising = fit.irregular or n_classes <= 4
-    return _with_dense(fit, features, train, test) if affordable and promising else fit
+    if affordable and promising:
+        fit = _with_dense(fit, features, train, test)
+    # A class can die whose own score does not single it out, as in the middle of an ordinal scale.
+    alive = int((np.exp(fit.log_shares) > 0.1 / n_classes).sum())
+    if affordable and alive < n_classes and (start := _from_moments(train, n_classes, alive)):
+        rival = _with_dense(start, features, train, test)
+        gain = _likelihood(rival, test)[0] - _likelihood(fit, test)[0]
+        return rival if gain * held_out.sum() > 3 * CLEAR_GAIN else fit
+    return fit
+
+
+def _from_moments(features: list[Array], k: int, alive: int) -> Mixture | None:
+    """A start from the tensor power method, if the views agree on more classes than are alive."""
+    n = features[0].shape[1]
+    whiteners = [inverse_root(x @ x.T / n, 1e-4) for x in features[:3]]
+    white = [w @ x for w, x in zip(whiteners, features)]
+    bases, strengths, _ = zip(*(np.linalg.svd(white[v] @ white[v - 1].T / n) for v in range(3)))
+    if min(each[alive - 1] for each in strengths) < 4 * np.sqrt(len(white[0]) / n):
+        return None
+    reduced = [np.c_[x.T @ basis[:, : k - 1], np.ones(n)] for x, basis in zip(white, bases)]
+    found = by_power_method(third_moment(reduced[0], reduced[1], reduced[2]), k, 0)
+    weights = [np.zeros((k, len(x)), np.float32) for x in features]
+    biases = np.zeros((len(features), k), np.float32)
+    for v, means in enumerate(found.means):
+        unmix = 3 * np.linalg.pinv(means, 1e-3)
+        weights[v][:], biases[v] = (
+            unmix[:, :-1] @ bases[v][:, : k - 1].T @ whiteners[v],
+            unmix[:, -1],
+        )
+    start = Mixture(weights, biases, np.full(k, -np.log(k)), 0 * biases, irregular=True)
+    return replace(start, log_normalisers=np.log(_likelihood(start, features)[3]))
 
 
 def _with_linear(fit: Mixture, features: list[Array], train: list[Array]) -> Mixture:

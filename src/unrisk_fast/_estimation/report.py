@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import Array, row_chunks
 from .._errors import InputError, check_between, check_choice
-from .._scores.gate import read_scores
+from .._scores.gate import check_kind, read_scores
 from .._scores.rows import Rows
 from .._scores.schema import Names, Schema, plain
 from .display import report_html, report_text
@@ -103,6 +103,7 @@ class Report:
         offset = 0.0 if schema.loss == "additive" else None
         scores = read_scores(views, model=model, offset=offset, like=schema)
         scores.check()
+        check_kind(scores)
         found = np.empty((len(scores), len(self.classes)))
         for rows in row_chunks(len(scores), len(self.classes), 1 << 20):
             found[rows] = self._held().predict(scores.take(np.arange(rows.start, rows.stop))).T

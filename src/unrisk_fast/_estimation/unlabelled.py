@@ -8,7 +8,15 @@ import numpy as np
 from .._arrays import Array
 from .._scores.rows import Rows
 from . import naming, verdict
-from .dependence import Dependence, among_scores, among_votes, signal_rank, whitened
+from .dependence import (
+    Dependence,
+    among_scores,
+    among_votes,
+    has_spare_features,
+    signal_rank,
+    whitened,
+    with_votes,
+)
 from .features import MAX_DENSE_CLASSES, Expansion
 from .fitting import CONFUSIONS, fit_mixture
 from .mixture import Mixture, one_class
@@ -86,9 +94,13 @@ def _fit_and_test(
     posterior = np.compress(distinct, mixture.posterior(features[:n_views]), 1)
     if rows.schema.model_kind and _model_follows_views(rows):
         tested = tested[:n_views]
-    dependence = among_scores(tested, posterior)
+    model_votes = len(tested) > n_views and not has_spare_features(tested[-1], k)
+    scored = tested[: len(tested) - model_votes]
+    dependence = among_scores(scored, posterior)
     if not dependence.tested:
-        dependence = among_votes(rows.scores[distinct, : len(tested)].argmax(2), k)
+        dependence = among_votes(rows.scores[distinct, : len(scored)].argmax(2), k)
+    if model_votes:
+        dependence = with_votes(dependence, tested, posterior)
     if len(tested) > n_views and not dependence.pairs:  # the model is one more witness
         mixture = fit_mixture(features, k, held_out)
     signal = verdict.about_signal(rows, sharp, posterior)
@@ -98,6 +110,9 @@ def _fit_and_test(
 def _model_follows_views(rows: Rows) -> bool:
     """A model that is a function of the views knows nothing that their posterior does not."""
     scores = rows.scores[:: 1 + len(rows) // 10_000].astype(np.float64)
+    if rows.schema.model_kind == "votes":
+        candidates = np.c_[scores[:, :-1].argmax(2), scores[:, :-1].sum(1).argmax(1)]
+        return bool((candidates == scores[:, -1].argmax(1)[:, None]).mean(0).max() > 0.998)
     scores -= scores.mean(0)
     views, model = scores[:, :-1].reshape(len(scores), -1), scores[:, -1]
     residual = model - views @ np.linalg.lstsq(views, model, rcond=None)[0]

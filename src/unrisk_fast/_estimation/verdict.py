@@ -83,7 +83,7 @@ def about_dependence(rows: Rows, found: Dependence) -> Iterator[Finding]:
         yield Finding(
             "approximate",
             "The views' independence is assumed: these votes are too few to test it. "
-            "Pass scores instead of votes, a fourth view, or a labelled reference=.",
+            "Pass scores instead of votes, a fourth view, or labels=.",
         )
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, as_numbers
 from .._errors import InputError, check_between
 from .._scores.labels import as_labels, brief, classes_in, encode
 from .._scores.schema import Names, as_names
-from .._scores.tables import column_names, is_table
+from .._scores.tables import by_class_name, column_names, is_table
 from .display import bullets, text_table
 from .metrics import Estimate, critical, interval
 from .pipeline import warn_unless_reliable
@@ -42,7 +42,7 @@ def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> Vote
     """Rates three or more voters who err independently, by Dawid and Skene's method.
 
     ``votes`` is a list or mapping with one sequence a voter, or a table with one column a voter.
-    None or NaN is a missing vote. A voter given as (rows, classes) scores votes for its highest.
+    None, NaN or "" is a missing vote. A voter with (rows, classes) scores votes for its best.
     The intervals are a jackknife over rows; they leave out any dependence between the voters.
     """
     check_between("level", level, 0, 1)
@@ -54,6 +54,8 @@ def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> Vote
     if len(named) < 3:
         raise InputError(f"need at least three voters; got {len(named)}")
     names = None if classes is None else as_names(classes, "classes")
+    arrays, names = by_class_name(list(named.values()), names)
+    named = dict(zip(named, arrays))
     columns = {
         f"voter {name!r}": _as_votes(x, f"voter {name!r}", names) for name, x in named.items()
     }
@@ -85,12 +87,14 @@ def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> Vote
 
 def _as_votes(values: Any, title: str, classes: Names | None) -> Array:
     if getattr(values, "ndim", 1) != 2 or values.shape[1] == 1:
-        return as_labels(values, title)
-    scores = np.asarray(values, np.float64)
+        votes = as_labels(values, title)
+        if votes.dtype.kind == "f" and (np.nan_to_num(votes) % 1).any():
+            raise InputError(f"{title} holds fractions; pass votes, or (rows, classes) scores")
+        return votes
+    scores = as_numbers(values, title)
     if classes and len(classes) != scores.shape[1]:
         raise InputError(f"{title} scores {scores.shape[1]} classes, not {len(classes)}")
-    names = np.fromiter(classes or range(scores.shape[1]), object)
-    votes = names[scores.argmax(1)]
+    votes = np.fromiter(classes or range(scores.shape[1]), object)[scores.argmax(1)]
     votes[np.isnan(scores).any(1)] = None
     return votes
 

@@ -82,10 +82,8 @@ class TimeReader:
         self.day_first = None if order is None else order == "dmy"
 
     def __call__(self, column: Array) -> Array:
-        if column.dtype.kind == "M":
+        if column.dtype.kind in "Miuf":
             return as_times(column)
-        if column.dtype.kind in "iuf":
-            return self._from_numbers(column.astype(np.float64))
         values, codes = factorize(to_names(column), "times")
         texts = np.fromiter(values, object)
         times = as_times(texts)
@@ -94,13 +92,6 @@ class TimeReader:
         for i in rest:
             times[i] = self._parse(str(values[i]))
         return times[codes]
-
-    @staticmethod
-    def _from_numbers(numbers: Array) -> Array:
-        times = as_times(np.where(numbers >= 1e8, numbers, np.nan))
-        for compact in np.unique(numbers[(numbers > 19e6) & (numbers < 22e6)]):  # 20240131
-            times[numbers == compact] = as_times(np.array([f"{compact:.0f}"], object))[0]
-        return times
 
     def _settle_order(self, texts: list[str]) -> None:
         dates = [(int(m[1]), int(m[2]), m.string) for m in map(NUMERIC_DATE.match, texts) if m]
@@ -114,7 +105,7 @@ class TimeReader:
 
     def _parse(self, text: str) -> Any:
         if not np.isnan(number := to_number(text, ".")):
-            return self._from_numbers(np.array([number]))[0]
+            return as_times(np.array([number]))[0]
         parser, numeric = import_extra("dateutil.parser", "files"), NUMERIC_DATE.match(text)
         if numeric and int(numeric[2 if self.day_first else 1]) > 12:
             return None  # the parser would swap them in silence

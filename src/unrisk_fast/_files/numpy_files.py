@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays import Array, row_chunks
 from .._errors import InputError
+from .._scores.columns import discover_views
 from .source import Chunk
 
 NOT_VIEWS = {"y", "label", "labels", "classes", "time", "times", "segment", "offset", "model"}
@@ -77,7 +78,7 @@ class NumpySource:
         self.names = list(self._columns)
         candidates = [name for name in self.names if name not in NOT_VIEWS]
         wide = [name for name in candidates if len(self._columns[name][2]) > 1]
-        self.whole_views = wide or candidates
+        self.whole_views = wide or ([] if discover_views(candidates, None, []) else candidates)
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
         wanted = {name: self._columns[name] for name in numeric + other}

@@ -119,20 +119,20 @@ class Reader:
             taken |= {*class_columns(names, prefix).values(), find_column(names, prefix)}
         free = [name for name in names if name not in taken]
         wanted = spec.views or ([] if listed else self._find_views(source, free, classes))
-        views, classes = lay_out(free, wanted, classes)
-        if prefix:
-            found, classes = lay_out(names, [prefix], classes)
-            model = found[prefix]
+        wanted, free = ([*wanted, prefix], names) if prefix else (wanted, free)
+        views, named = lay_out(free, wanted, classes)
+        if classes is None and named:
+            classes = tuple(sorted(named, key=lambda x: x if isinstance(x, int) else fold(x)))
+            if classes != named and (listed or model or any(len(x) == 1 for x in views.values())):
+                raise InputError("some scores have no class names; give their order with --classes")
+            views, _ = lay_out(free, wanted, classes)
+        model = views.pop(prefix) if prefix else model
         return _Plan(views | listed, model, classes, label, by, offset)
 
     def _find_views(self, source: Source, free: list[str], classes: Names | None) -> list[str]:
-        whole = sorted((name for name in source.whole_views if name in free), key=fold)
-        try:
-            found = discover_views(free, classes) or whole
-        except InputError:
-            if len(whole) < 3:
-                raise
-            found = whole
+        whole = [name for name in source.whole_views if name in free]
+        # Sorted, so that shards whose columns come in another order merge.
+        found = sorted(discover_views(free, classes, whole), key=fold)
         if self.schema:
             known = list(map(str, self.schema.views))
             if found and sorted(map(fold, found)) != sorted(map(fold, known)):

@@ -18,10 +18,18 @@ def group_positions(groups: Any, names: list[Any] | None, width: int, whole: boo
     place = {name: j for j, name in enumerate(names or ())}
     found = []
     for v, group in enumerate(as_list(groups, "groups")):
-        columns = list(range(width)[group] if isinstance(group, slice) else np.atleast_1d(group))
+        try:
+            group = range(width)[group] if isinstance(group, slice) else group
+        except TypeError:
+            raise InputError(f"group {v}: a slice must be of column numbers") from None
+        columns = [group] if np.isscalar(group) else list(group)
         for column in columns:
-            numbered = isinstance(column, np.integer | int) and 0 <= column < width
-            if not numbered and (isinstance(column, np.bool_) or column not in place):
+            numbered = (
+                isinstance(column, np.integer | int)
+                and not isinstance(column, bool)
+                and 0 <= column < width
+            )
+            if not numbered and (isinstance(column, np.bool_ | bool) or column not in place):
                 raise InputError(f"group {v}: there is no column {str(column)!r}")
         if not columns:
             raise InputError(f"group {v} has no columns")

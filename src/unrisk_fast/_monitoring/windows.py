@@ -105,13 +105,15 @@ def read_split(
         raise InputError("choose the windows by one of: times= with every=, rows=, segments=")
     if rows is not None:
         return Split(rows=rows), None
-    what = "segments" if times is None else "times"
+    split, what = Split(every), "segments" if times is None else "times"
     by = as_labels(segments if times is None else times, what)
     if len(by) != n_rows:
         raise InputError(f"{what} has {len(by)} values for {n_rows} rows")
     if times is not None and np.isnat(by := as_times(by)).any():
         raise InputError(f"times, row {np.isnat(by).argmax()}: not a time, or not in ISO 8601")
-    return Split(every), by
+    return split, np.datetime_as_string(
+        by, "auto"
+    ) if times is None and by.dtype.kind == "M" else by
 
 
 def as_times(values: Array) -> Array:
@@ -125,11 +127,15 @@ def as_times(values: Array) -> Array:
 
 
 def _from_epoch(numbers: Array) -> Array:
-    """Seconds, milliseconds, microseconds or nanoseconds, told apart by their size."""
+    """Seconds, milliseconds, microseconds or nanoseconds since 1973, told apart by their size;
+    or dates written as 20240131."""
     for _ in range(3):
         numbers = np.where(numbers >= 1e11, numbers / 1000, numbers)
-    valid = (numbers >= 0) & (numbers < 1e11)
-    return np.where(valid, np.where(valid, numbers, 0).astype("M8[s]"), np.datetime64("NaT", "s"))
+    times, valid = np.full(len(numbers), "NaT", "M8[s]"), (numbers >= 1e8) & (numbers < 1e11)
+    times[valid] = numbers[valid].astype(np.int64)
+    for compact in np.unique(numbers[(numbers > 19e6) & (numbers < 22e6)].astype(np.int64)):
+        times[numbers == compact] = _as_time(str(compact))
+    return times
 
 
 def _as_time(value: Any) -> Any:

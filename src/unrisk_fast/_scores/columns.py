@@ -10,6 +10,7 @@ from .schema import Names
 
 Layout = dict[str, list[str]]
 """Each view's columns: one per class in the classes' order, or one in all."""
+NOT_SCORES = [{"id"}, {"at"}, {"name"}, {"date"}, {"time"}]  # endings that many columns share
 
 
 def fold(name: object) -> str:
@@ -42,23 +43,28 @@ def _splits(names: Sequence[str]) -> dict[str, tuple[str, dict[str, str]]]:
     return found
 
 
-def discover_views(names: Sequence[str], classes: Names | None) -> list[str]:
-    """The largest set of views that all have the same classes."""
+def discover_views(names: Sequence[str], classes: Names | None, lists: list[str]) -> list[str]:
+    """The columns that hold ``lists`` if there are three; else the largest set of views that all
+    have the same classes."""
+    if len(lists) >= 3:
+        return lists
     splits = _splits(names)
     sharing = defaultdict(list)
     for view, columns in splits.values():
         sharing[frozenset(map(fold, columns))].append(view)
-    if classes is not None:
-        wanted = frozenset(map(fold, classes))
-        second = frozenset([fold(classes[-1])]) if len(classes) == 2 else wanted
-        sharing = defaultdict(list, {key: sharing[key] for key in (wanted, second)})
+    possible = {
+        suffixes: views
+        for suffixes, views in sharing.items()
+        if suffixes not in NOT_SCORES
+        and (classes is None or len(suffixes) == 1 or suffixes == frozenset(map(fold, classes)))
+    }
     ranked = sorted(
         (len(views) * len(suffixes), -len(min(suffixes)), views, suffixes)
-        for suffixes, views in sharing.items()
+        for suffixes, views in possible.items()
         if len(views) >= 3 or (len(views) == 2 and len(suffixes) > 1)
     )
     if not ranked:
-        return []
+        return lists
     size, _, views, suffixes = ranked[-1]
     # Of two readings of the same columns, as left/eye_cat and left_eye/cat, take the longer views.
     rivals = [other for count, _, other, _ in ranked[:-1] if count == size]
@@ -77,7 +83,7 @@ def discover_views(names: Sequence[str], classes: Names | None) -> list[str]:
             )
     if "model" in map(fold, views):
         raise InputError("the columns 'model_<class>' may be a view or the model; say which")
-    return sorted(views, key=fold)  # so that shards whose columns come in another order merge
+    return views
 
 
 def lay_out(
@@ -92,11 +98,12 @@ def lay_out(
             layout[view] = [whole]
         elif not by_class:
             raise InputError(f"no column is named {view!r} or '{view}_<class>' in {brief(names)}")
-        elif len(by_class) == 1 and (classes is None or len(classes) == 2):
-            classes = classes or _two_classes(*by_class)
-            layout[view] = _match(names, view, by_class, classes[1:])
+        elif len(by_class) == 1:
+            layout[view] = list(by_class.values())
+            if fold(*by_class) == fold((classes or (0, 1))[0]):
+                raise InputError(f"view {view!r} has one column, which must be the second class's")
         else:
-            classes = classes or _sorted_classes(by_class)
+            classes = classes or as_classes(list(by_class))
             layout[view] = _match(names, view, by_class, classes)
     return layout, classes
 
@@ -115,12 +122,3 @@ def as_classes(texts: Sequence[str]) -> Names:
     """Whole numbers if that is what all of them spell."""
     whole = all(re.fullmatch(r"0|-?[1-9][0-9]*", text) for text in texts)
     return tuple(map(int, texts) if whole else texts)
-
-
-def _sorted_classes(suffixes: Iterable[str]) -> Names:
-    classes = as_classes(sorted(suffixes, key=fold))
-    return tuple(sorted(classes)) if isinstance(classes[0], int) else classes  # type: ignore[type-var]
-
-
-def _two_classes(second: str) -> Names:
-    return (0, 1) if second == "1" else (f"not {second}", second)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import Array, as_numbers, as_rectangle, check_finite, row_chunks
 from .._errors import InputError, check_choice
-from .kinds import describe_fault, detect_kind, invalid_rows, shared_kind
+from .kinds import TELLING_ROWS, describe_fault, detect_kind, invalid_rows, shared_kind
 from .labels import as_labels, brief, classes_in, encode
 from .rows import Rows
 from .schema import (
@@ -23,7 +23,7 @@ from .schema import (
     is_positional,
     view_title,
 )
-from .tables import by_class_name, is_table, table_views
+from .tables import by_class_name, column, is_table, table_views
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class Scores:
                 part = self.matrix(position, rows)
                 if (bad := invalid_rows(part, kind)).any():
                     row = int(bad.argmax())
-                    column, problem = describe_fault(part[row], kind)
-                    wide = column is not None and self.arrays[position].ndim == 2
-                    place = f", column {column}" if wide else ""
+                    j, problem = describe_fault(part[row], kind)
+                    wide = j is not None and self.arrays[position].ndim == 2
+                    place = f", column {j}" if wide else ""
                     raise InputError(
                         f"{title}, row {first_row + rows.start + row}{place}: {problem}"
                     )
@@ -185,6 +185,8 @@ def _as_source(value: Any, title: str, classes: Names | None) -> Array:
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
     if np.ma.is_masked(value):
         as_numbers(value, title)
+    if hasattr(value, "to_numpy"):  # a column of some table, perhaps of lists
+        value = column(value, title)
     flat = isinstance(value, list) and all(
         not hasattr(x, "__len__")
         or isinstance(x, str)
@@ -244,7 +246,9 @@ def _read_offset(offset: Any, loss: str, n_rows: int) -> Array | None:
 def read_labelled(pair: Any, like: Schema, what: str) -> tuple[Rows, Array]:
     """``(views, y)``, or ``(views, y, model)``, checked against the schema."""
     if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
-        raise InputError(f"{what} must be (views, y), or (views, y, model)")
+        raise InputError(
+            f"{what} must be (views, y), or (views, y, model); a file needs Reference.load"
+        )
     if like.loss == "additive":
         raise InputError(f"{what} has no offset, so it cannot serve the additive loss")
     try:
@@ -257,9 +261,9 @@ def read_labelled(pair: Any, like: Schema, what: str) -> tuple[Rows, Array]:
 
 def check_kind(scores: Scores) -> None:
     """Probabilities are valid logits too, so only their look can show that the kind changed."""
-    if scores.schema.loss == "log" and len(scores) >= 32:
+    if scores.schema.loss == "log" and len(scores) >= TELLING_ROWS:
         for array, (title, kind) in zip(scores.arrays, scores.schema.sources):
-            if kind == "logits" and array.ndim == 2 and detect_kind(array[:32]) == "probabilities":
+            if kind == "logits" and detect_kind(array[: 8 * TELLING_ROWS]) == "probabilities":
                 raise InputError(f"{title} holds probabilities, but the other rows hold logits")
 
 

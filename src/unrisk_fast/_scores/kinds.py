@@ -9,6 +9,8 @@ from .schema import (
     probability_tolerance,
 )
 
+TELLING_ROWS = 32  # fewer rows may look like another kind by chance
+
 
 def invalid_rows(matrix: Array, kind: str) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
@@ -36,7 +38,7 @@ def describe_fault(row: Array, kind: str) -> tuple[int | None, str]:
 
 def detect_kind(array: Array) -> str:
     """From up to 1,000 evenly spaced rows. A few bad rows do not sway it: they get an error."""
-    sample = array[:: max(1, len(array) // 1000)]
+    sample = _spaced(array)
     if sample.dtype == object and all(isinstance(x, int | float) for x in sample.flat):
         sample = sample.astype(np.float64)
     if sample.dtype.kind not in "biuf":
@@ -68,4 +70,32 @@ def shared_kind(arrays: list[Array], titles: list[str]) -> str:
                 f"{decided[0][1]} holds {decided[0][0]} but {title} holds {kind}; "
                 "give every view the same kind of score, or say which with kind="
             )
-    return decided[0][0] if decided else "votes"
+    kind = decided[0][0] if decided else "votes"
+    if len(arrays[0]) >= TELLING_ROWS and decided:
+        _check_plausible([_spaced(array) for array in arrays], kinds, titles, kind)
+    return kind
+
+
+def _check_plausible(samples: list[Array], kinds: list[str], titles: list[str], kind: str) -> None:
+    """Mistakes that would otherwise give a confident number for some other model."""
+    for sample, own, title in zip(samples, kinds, titles):
+        if (
+            own == "votes" != kind
+            and len(np.unique(sample)) > 1
+            and np.isin(sample, (-1, 0, 1)).all()
+        ):
+            raise InputError(
+                f"{title} looks like labels or votes, and the other views like {kind}; "
+                "leave it out, or say with kind= that it holds scores too"
+            )
+    if kind == "logits" and all(x.ndim == 1 and x.dtype.kind in "iuf" for x in samples):
+        values = np.concatenate(samples)
+        if not (values < 0).any() or not (values > 0).any():
+            raise InputError(
+                f"{titles[0]} and the others never change sign, like percentages or log-"
+                "probabilities; convert them, or say with kind= that they are logits"
+            )
+
+
+def _spaced(array: Array) -> Array:
+    return array[:: max(1, len(array) // 1000)]

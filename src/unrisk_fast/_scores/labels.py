@@ -33,7 +33,7 @@ def _one_scalar_type(values: Iterable[Any]) -> bool:
 
 def is_missing(label: Any) -> bool:
     try:
-        return label is None or bool(label != label)
+        return label is None or bool(label != label) or (isinstance(label, str) and not label)
     except TypeError:  # pandas.NA has no truth value
         return True
 
@@ -53,9 +53,16 @@ def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
 
 def classes_in(label_arrays: Iterable[Array], what: str) -> Names:
     """The labels that occur, sorted."""
-    found = dict.fromkeys(
-        x for labels in label_arrays for x in factorize(labels, what)[0] if not is_missing(x)
-    )
+    found: list[Any] = []
+    for labels in label_arrays:
+        values = [x for x in factorize(labels, what)[0] if not is_missing(x)]
+        exact, known, own = set(found), set(map(_spelling, found)), Counter(map(_spelling, values))
+        # Another array's "CAT" is this one's "cat", unless one array tells the two apart.
+        found += [
+            x
+            for x in values
+            if x not in exact and (_spelling(x) not in known or own[_spelling(x)] > 1)
+        ]
     try:
         return tuple(sorted(found))
     except TypeError:

@@ -1,13 +1,14 @@
 """Views from pandas, Polars and Arrow tables, none of which is imported here."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, as_numbers, as_rectangle
 from .._errors import InputError
-from .columns import discover_views, find_column, lay_out
+from .columns import discover_views, fold, lay_out
 from .labels import brief
 from .schema import Names, as_names, is_positional
 
@@ -20,12 +21,14 @@ def column_names(table: Any) -> list[Any]:
     return list(table.column_names if hasattr(table, "column_names") else table.columns)
 
 
-def column(table: Any, name: Any) -> Array:
-    """One column; a list column becomes a matrix."""
-    values = np.asarray(table[name])
-    if _holds_lists(values):
-        return as_rectangle(values.tolist(), f"column {name!r}")
-    return values
+def column(series: Any, title: str) -> Array:
+    """A list column becomes a matrix."""
+    values = np.asarray(series)
+    return (
+        as_rectangle(values.tolist(), title)
+        if values.ndim == 1 and _holds_lists(values)
+        else values
+    )
 
 
 def _holds_lists(values: Array) -> bool:
@@ -35,7 +38,7 @@ def _holds_lists(values: Array) -> bool:
 
 def stack(table: Any, names: Sequence[Any]) -> Array:
     if len(names) == 1:
-        return column(table, names[0])
+        return column(table[names[0]], f"column {names[0]!r}")
     return np.stack([as_numbers(table[name], f"column {name!r}") for name in names]).T
 
 
@@ -47,9 +50,8 @@ def table_views(
     if views is not None and not is_positional(views):
         wanted = list(map(str, views))
     else:
-        wanted = discover_views(names, classes) or [
-            name for name in names if _holds_lists(np.asarray(table[:1][name]))
-        ]
+        lists = [name for name in names if _holds_lists(np.asarray(table[:1][name]))]
+        wanted = discover_views(names, classes, lists)
     if not wanted:
         raise InputError(
             f"found no views among the columns {brief(names)}; name the columns <view>_<class>, "
@@ -60,21 +62,33 @@ def table_views(
 
 
 def by_class_name(tables: list[Any], classes: Names | None) -> tuple[list[Any], Names | None]:
-    """Reorders tables of one view each, whose headers are the classes, to one order of classes.
+    """Reorders tables of one view each to one order of classes, by what their headers end in.
 
-    Headers that are not the classes (``a_score0``, ``b_score0``) leave the order as it is.
+    Headers that have nothing in common leave the order as it is.
     """
-    headers = [column_names(each) for each in tables if is_table(each)]
-    if classes is None and headers and len(headers[0]) > 1:
-        shared = all(set(header) == set(headers[0]) for header in headers)
-        classes = as_names(headers[0], "column names") if shared else None
+    headers = [column_names(each) for each in tables if is_table(each) and each.shape[1] > 1]
+    if classes is None and headers and all(_folded(x) == _folded(headers[0]) for x in headers):
+        classes = as_names(headers[0], "column names")
+    orders = [list(map(fold, classes or ())), *map(_endings, headers[:1])]
 
     def ordered(table: Any) -> Array:
         names = column_names(table)
-        spelled = {str(name): name for name in names}
-        found = [find_column(spelled, str(name)) for name in classes or ()]
-        if len(found) == len(names) and None not in found:
-            names = [spelled[str(name)] for name in found]
-        return stack(table, names)
+        for keys, order in product([list(map(fold, names)), _endings(names)], orders):
+            if sorted(keys) == sorted(order) and len(set(keys)) == len(keys):
+                return stack(table, [names[keys.index(key)] for key in order])
+        return stack(table, list(classes or ()) if set(names) == set(classes or ()) else names)
 
     return [ordered(each) if is_table(each) else each for each in tables], classes
+
+
+def _folded(names: list[Any]) -> set[str]:
+    return set(map(fold, names))
+
+
+def _endings(names: list[Any]) -> list[str]:
+    """Without the prefix that all share, such as ``audio_``."""
+    folded = list(map(fold, names))
+    words = [name.split("_") for name in folded]
+    while all(len(each) > 1 and each[0] == words[0][0] for each in words):
+        words = [each[1:] for each in words]
+    return ["_".join(each) for each in words]

@@ -72,9 +72,9 @@ class RiskSketch:
     and so takes more than 48 classes. The other arguments are `estimate_risk`'s.
 
     >>> sketch = RiskSketch(2, kind="logits")
-    >>> sketch.update([[0.3, -1.2], [1.1, -0.4], [0.2, 0.6]])
+    >>> sketch.update([[[0.3, -1.2]], [[1.1, -0.4]], [[0.2, 0.6]]])
     >>> (sketch + sketch).n_rows
-    4
+    2
     """
 
     def __init__(
@@ -168,6 +168,12 @@ class RiskSketch:
             like=like,
             n_classes=options.n_classes,
         )
+        flat = (
+            isinstance(views, list | tuple | dict)
+            and np.ndim(next(iter(views.values() if isinstance(views, dict) else views))) == 1
+        )
+        if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,) and flat:
+            raise InputError("a view of shape (2,) may be one row or two; use (1, 2) or (2, 1)")
         if like and options.kind == "auto":
             check_kind(scores)
         return scores

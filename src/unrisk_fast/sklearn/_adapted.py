@@ -42,8 +42,8 @@ class AdaptedClassifier(Classifier):
         if known.all():
             raise InputError("every row has a label; mark the others with None, or leave y out")
         if not is_fitted(seed):
-            if not known.any():
-                raise InputError("pass a fitted estimator, or some labels to fit it on")
+            if len(set(labels.tolist())) < 2:
+                raise InputError("pass a fitted estimator, or labels of two classes to fit it on")
             seed = clone(seed).fit(x[known], labels)
         weights, intercept = linear_parts(seed)
         ours, theirs = (list(getattr(each, "feature_names_in_", ())) for each in (self, seed))

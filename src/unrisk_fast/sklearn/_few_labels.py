@@ -50,6 +50,8 @@ class FewLabelClassifier(Classifier):
         if not known.any():
             raise InputError("y has no labels, and naming the components needs a few")
         self.classes_ = np.unique(labels if self.classes is None else self.classes)
+        if len(self.classes_) < 2:
+            raise InputError("y shows one class; list the classes, which you must if -1 is one")
         mixture = self.mixture
         if mixture is None:
             mixture = GaussianMixture(len(self.classes_), n_init=5, random_state=self.random_state)

@@ -24,12 +24,14 @@ def is_fitted(estimator: Any) -> bool:
 
 
 def labelled_rows(y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
-    """Which rows have labels, and those. None, NaN and -1 mark no label, unless -1 is a class."""
+    """Which rows have labels, and those. None and NaN mark no label; without those, so does -1,
+    unless it is a class."""
     labels = np.full(n_rows, None) if y is None else as_labels(y, "y")
     if len(labels) != n_rows:
         raise InputError(f"y has {len(labels)} labels for {n_rows} rows")
     values, codes = factorize(labels, "y")
     markers = {-1, "-1"} - set(() if classes is None else classes)
+    markers = set() if any(map(is_missing, values)) else markers
     known = np.array([not is_missing(value) and value not in markers for value in values])[codes]
     return known, np.array(labels[known].tolist())
 

@@ -56,7 +56,7 @@ class Witnesses(BaseEstimator):
         if len(counts) < 2 or counts.min() < self.cv:
             raise InputError(f"y needs two or more classes, with at least {self.cv} rows of each")
         self._codes = [_category_codes(column) for column in columns]
-        matrix = self._matrix(columns)
+        matrix = self._matrix(columns, fitting=True)
         if self.groups is None:
             self._positions = propose_groups(matrix, self._y)
         else:
@@ -113,7 +113,9 @@ class Witnesses(BaseEstimator):
             raise InputError(f"x must be a table or a dense matrix; its shape is {matrix.shape}")
         return list(matrix.T)
 
-    def _matrix(self, columns: list[Array]) -> Array:
+    def _matrix(self, columns: list[Array], fitting: bool = False) -> Array:
+        if not len(columns[0]):
+            raise InputError("x has no rows")
         if len(columns) != len(self._codes):
             raise InputError(f"x has {len(columns)} columns, not {len(self._codes)}")
         matrix = np.empty((len(columns[0]), len(columns)))
@@ -126,6 +128,7 @@ class Witnesses(BaseEstimator):
                 raise InputError(f"column {j} held numbers when it was fitted, and now holds text")
             codes = codes or {value: value for value in values if not is_missing(value)}
             matrix[:, j] = np.array([codes.get(value, np.nan) for value in values], float)[rows]
+        matrix[:, np.isnan(matrix).all(0) & fitting] = 0  # trees cannot bin an empty column
         return matrix
 
 
