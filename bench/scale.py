@@ -31,7 +31,7 @@ def billion():
             views, y = normal_views(10, n, rng, dtype=np.float32)
             sums += n * np.array(true_figures(views, y))
             start = time.perf_counter()
-            sketch.update(views)
+            sketch.update(views, threads=1)
             spent += time.perf_counter() - start
         r, (risk, accuracy) = sketch.estimate(), sums / goal
         errors = r.risk.value - risk, r.risk.high - r.risk.value, r.accuracy.value - accuracy

@@ -53,8 +53,12 @@ def row_chunks(n_rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]
 
 
 def generator(rng: Seed) -> np.random.Generator:
+    """A seed is salted: users simulate with seed 0 too, and the same stream would hold out
+    exactly the rows of their first classes."""
     try:
-        return np.random.default_rng(rng)
+        return np.random.default_rng(
+            [int(rng), 0x756E7269] if isinstance(rng, int | np.integer) else rng
+        )
     except (TypeError, ValueError):
         raise InputError(f"rng must be a seed or a numpy Generator; got {rng!r}") from None
 

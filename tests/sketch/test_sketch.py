@@ -190,3 +190,8 @@ def test_a_sketch_takes_a_model_and_labelled_rows():
     assert report.method == "prediction-powered" and report.accuracy.value == pytest.approx(
         accuracy(model, y), abs=0.02
     )
+
+
+def test_data_simulated_with_the_default_seed_is_not_split_by_class():
+    views, y = problem(10, 10_000, seed=0, prior=np.arange(10, 20) / 145)
+    assert_right(sketch_of(views, 10).estimate(), sum(views), y)

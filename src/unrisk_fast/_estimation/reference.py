@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _storage
-from .._arrays import Array
+from .._arrays import Array, generator
 from .._errors import InputError
 from .._scores.gate import read_labelled, read_labels, read_scores
 from .._scores.labels import brief
@@ -87,7 +87,7 @@ class ReferenceFit:
 
     def __init__(self, rows: Rows, y: Array) -> None:
         if len(y) > SAMPLE_SIZE:
-            kept = np.sort(np.random.default_rng(0).choice(len(y), SAMPLE_SIZE, replace=False))
+            kept = np.sort(generator(0).choice(len(y), SAMPLE_SIZE, replace=False))
             rows, y = rows.take(kept), y[kept]
         counts = np.bincount(y, minlength=len(rows.schema.classes))
         if missing := [name for name, count in zip(rows.schema.classes, counts) if count < 2]:
@@ -122,7 +122,7 @@ class ReferenceFit:
             )
         if len(rows.schema.classes) > MAX_DENSE_CLASSES:
             return None
-        fit = fit_unlabelled(rows, np.random.default_rng(0))
+        fit = fit_unlabelled(rows, generator(0))
         value, error = scalar(fit.evidence, ACCURACY)
         true = rows.accuracy(self.y)
         if worst(fit.findings) != "unreliable" and abs(value - true) > 3 * error + 0.01:

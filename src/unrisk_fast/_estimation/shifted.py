@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, generator
 from .._scores.rows import Rows
 from .drift import Drift
 from .evidence import ACCURACY, Quantity
@@ -88,7 +88,7 @@ def _reordered(predict: Predictor, order: Array, rows: Rows) -> Array:
 def thinned(rows: Rows) -> Rows:
     if len(rows) <= FITTING_ROWS:
         return rows
-    return rows.take(np.random.default_rng(0).choice(len(rows), FITTING_ROWS, replace=False))
+    return rows.take(generator(0).choice(len(rows), FITTING_ROWS, replace=False))
 
 
 class Calibration:

@@ -72,7 +72,7 @@ def about_copies(rows: Rows, features: list[Array]) -> Iterator[Finding]:
 def about_dependence(rows: Rows, found: Dependence) -> Iterator[Finding]:
     if found.pairs:
         u, v = found.pairs[0]
-        more = f", as do {len(found.pairs) - 1} more pairs" if len(found.pairs) > 1 else ""
+        more = f", one of {len(found.pairs)} such pairs" if len(found.pairs) > 1 else ""
         yield Finding(
             "unreliable",
             f"Dependent views: {_title(rows, u)} and {_title(rows, v)} move together within a "

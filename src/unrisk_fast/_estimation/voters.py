@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, as_numbers
+from .._arrays import Array, as_numbers, generator
 from .._errors import InputError, check_between
 from .._scores.labels import as_labels, brief, classes_in, encode
 from .._scores.schema import Names, as_names
@@ -70,7 +70,7 @@ def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> Vote
     if silent := [name for name, cast in zip(named, (codes >= 0).sum(0)) if not cast]:
         raise InputError(f"these voters cast no vote: {brief(silent)}")
 
-    model, group = fit_votes(codes, k), np.random.default_rng(0).permutation(n) % REPLICATES
+    model, group = fit_votes(codes, k), generator(0).permutation(n) % REPLICATES
     again = [fit_votes(codes, k, 1.0 * (group != g), model.posterior) for g in range(REPLICATES)]
     errors = np.std([_accuracies(each) for each in again], axis=0) * np.sqrt(REPLICATES - 1)
     cast = (codes >= 0).sum(0)
