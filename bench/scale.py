@@ -24,15 +24,21 @@ def billion():
     """Every row is fresh; making them and their truth takes far longer than the sketch does."""
     rng, sketch, spent, sums = np.random.default_rng(0), ur.RiskSketch(10), 0.0, np.zeros(2)
     header(
-        "rows", "risk error", "half-width", "accuracy error", "M rows/s", "peak memory", "verdict"
+        "rows",
+        "risk error",
+        "half-width",
+        "accuracy error",
+        "M rows a CPU second",
+        "peak memory",
+        "verdict",
     )
     for goal in 10 ** np.arange(4, 10):
         while n := min(goal - sketch.n_rows, 250_000):
             views, y = normal_views(10, n, rng, dtype=np.float32)
             sums += n * np.array(true_figures(views, y))
-            start = time.perf_counter()
+            start = time.thread_time()
             sketch.update(views, threads=1)
-            spent += time.perf_counter() - start
+            spent += time.thread_time() - start
         r, (risk, accuracy) = sketch.estimate(), sums / goal
         errors = r.risk.value - risk, r.risk.high - r.risk.value, r.accuracy.value - accuracy
         show(
