@@ -19,6 +19,7 @@ def cbpe(scores, reference, y):
     import nannyml
     import pandas
 
+    nannyml.disable_usage_logging()  # or it reports each call to its makers
     k = scores.shape[1]
 
     def frame(logits, **more):
