@@ -3,7 +3,7 @@
 Under the assumption, any features of two views have at most k - 1 canonical correlations.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +14,7 @@ from .metrics import critical
 from .votes import fit_votes
 
 FALSE_ALARMS = 0.004  # for each of the two tests, over all pairs of views
+PLAIN = 5  # the z from which dependence is no longer marginal
 NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
 
 
@@ -22,8 +23,10 @@ class Dependence:
     strength: Array
     """(views, views): the correlation that is left once the classes are accounted for."""
     pairs: list[tuple[int, int]]
-    """The pairs that are dependent beyond doubt, strongest first."""
+    """The pairs that are dependent, strongest first."""
     tested: bool = True
+    marginal: bool = False
+    """Whether the evidence only just counts, as a false alarm's does."""
 
 
 def whitened(features: Array) -> Array:
@@ -90,15 +93,15 @@ def _test_pairs(views: list[Array], residuals: list[Array], explained: int) -> D
         strength[u, v] = strength[v, u] = min(1, max(largest, abs(products.mean()) / len(views[u])))
     limit = critical(FALSE_ALARMS / 4 / max(1, len(pairs)))
     together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
-    together = together > critical(FALSE_ALARMS / 2)
     found = [
         pair
         for pair in pairs
         if general[pair] > critical(FALSE_ALARMS / len(pairs))
         or abs(like[pair]) > limit
-        or (together and like[pair] > 1)
+        or (together > critical(FALSE_ALARMS / 2) and like[pair] > 1)
     ]
-    return _result(strength, found, bool(pairs))
+    plainest = max([together, *general.values(), *map(abs, like.values())])
+    return replace(_result(strength, found, bool(pairs)), marginal=plainest < PLAIN)
 
 
 def _result(strength: Array, found: list[tuple[int, int]], tested: bool) -> Dependence:

@@ -93,7 +93,12 @@ def _three_view(summary: Summary, fit: Fit, method: str, rng: np.random.Generato
     shifts = (evidence.bias(quantity, density) for quantity in (RISK, ACCURACY))
     draft.sensitivity = Sensitivity(CORRELATION, *shifts)
     every_class = evidence.shares.min() * n >= RARE_ROWS
-    more_rows = summary.n_rows > n and every_class and worst(fit.findings) != "unreliable"
+    more_rows = (
+        summary.n_rows > n
+        and every_class
+        and worst(fit.findings) != "unreliable"
+        and not fit.dependence.pairs
+    )
     if method != "auto" or (more_rows and not _why_no_moments(summary)):
         _use_all_rows(draft, evidence, summary, method, density, rng)
     return draft

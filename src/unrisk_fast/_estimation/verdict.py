@@ -74,7 +74,7 @@ def about_dependence(rows: Rows, found: Dependence) -> Iterator[Finding]:
         u, v = found.pairs[0]
         more = f", one of {len(found.pairs)} such pairs" if len(found.pairs) > 1 else ""
         yield Finding(
-            "unreliable",
+            "approximate" if found.marginal else "unreliable",
             f"Dependent views: {_title(rows, u)} and {_title(rows, v)} move together within a "
             f"class (leftover correlation {found.strength[u, v]:.2f}){more}, which makes the "
             f"estimate optimistic.{NEEDS_REFERENCE}",
