@@ -82,15 +82,15 @@ def self_trained(features, theta):
 def learning(mnist, rng, folder):
     figure = Figure(figsize=(10, 4), layout="constrained")
     names = ["oracle", "adapt", "seed model", "self-training"]
-    header("source labels", "dimming", *names, "seconds")
+    header("source labels", "dimming", *names, "CPU seconds")
     for ax, panel, n_labels in zip(figure.subplots(1, 2, sharey=True), "bc", (ROWS, 300)):
         seed, curves = fit_theta(*three_view_digits(mnist["train"], n_labels, rng)), []
         for strength in DIMMINGS:
             features, y = three_view_digits(mnist["test"], ROWS, rng, strength)
             fresh, fresh_y = three_view_digits(mnist["test"], ROWS, rng, strength)
-            start = time.perf_counter()
+            start = time.process_time()
             ours = ur.adapt(features, seed, radius=10).theta
-            seconds = time.perf_counter() - start
+            seconds = time.process_time() - start
             models = supervised(features, y), ours, seed, self_trained(features, seed)
             curves.append([true_figures(views_of(fresh, t), fresh_y)[1] for t in models])
             show(n_labels, strength, *curves[-1], f"{seconds:.1f}")
@@ -105,9 +105,9 @@ def gradients(mnist, rng, folder):
     exact = np.hstack(features).T @ np.eye(10)[y] / ROWS
 
     def run(**options):
-        start = time.perf_counter()
+        start = time.process_time()
         linear = np.vstack(ur.risk_gradient(features, theta, **options).linear)
-        return np.linalg.norm(linear - exact) / np.linalg.norm(exact), time.perf_counter() - start
+        return np.linalg.norm(linear - exact) / np.linalg.norm(exact), time.process_time() - start
 
     header("gradient", "relative error", "seconds")
     show("direct", *(direct := run()))

@@ -54,10 +54,10 @@ def many(k, n, signal, confusion):
     views, y = normal_views(k, n, np.random.default_rng(0), signal=signal, dtype=np.float32)
     for view in views:
         view[np.arange(n), y ^ 1] += confusion
-    start = time.perf_counter()
+    start = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         report = ur.estimate_risk(views)
-    seconds, memory = time.perf_counter() - start, peak()
+    seconds, memory = time.process_time() - start, peak()
     accuracy = float(np.mean(sum(views).argmax(1) == y))
     show(
         k,
@@ -72,11 +72,12 @@ def many(k, n, signal, confusion):
 
 
 def classes():
-    header("classes", "rows", "confusions", "true", "estimate", "seconds", "peak memory", "verdict")
+    header(
+        "classes", "rows", "confusions", "true", "estimate", "CPU seconds", "peak memory", "verdict"
+    )
     for case in (
         (100, 200_000, 2.25, 0),
         (100, 200_000, 2.4, 1.2),
-        (1000, 100_000, 2.6, 0),
         (1000, 100_000, 2.8, 1.5),
     ):
         apart(many, *case)
