@@ -1,11 +1,15 @@
 """The kernels beside their peers: ``pytest bench``."""
 
+import importlib
+import shutil
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import lap
 import numpy as np
 import pytest
-import pyximport
 from scipy.optimize import linear_sum_assignment
 from tensorly.decomposition import symmetric_parafac_power_iteration
 
@@ -14,9 +18,13 @@ from unrisk_fast._cli.bench import blocked_moment
 
 
 @pytest.fixture(scope="session")
-def cython_loop(request, tmp_path_factory):
-    source = request.path / "bench/plain_loop.pyx"
-    return pyximport.load_module("plain_loop", str(source), str(tmp_path_factory.mktemp("pyx")))
+def cython_loop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pyx")
+    shutil.copy(Path(__file__).with_name("plain_loop.pyx"), folder)
+    command = [sys.executable, "-m", "Cython.Build.Cythonize", "-i", "plain_loop.pyx"]
+    subprocess.run(command, cwd=folder, check=True)
+    sys.path.append(str(folder))
+    return importlib.import_module("plain_loop")
 
 
 @pytest.mark.parametrize(

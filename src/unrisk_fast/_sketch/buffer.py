@@ -43,7 +43,7 @@ class QuickGate:
         if block.dtype.kind != "f" or not (column or block.shape[2:] == (self.k,)):
             return None
         if schema.kind == "logits":
-            return block if float(abs(block).max()) <= MAX_SCORE / 2 else None
+            return block if float(np.vdot(block, block)) <= MAX_SCORE**2 / 2 else None
         if column:
             return block if all(0 <= p <= 1 for p in block.ravel().tolist()) else None
         for row in block.reshape(-1, self.k).tolist():
