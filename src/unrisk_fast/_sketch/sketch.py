@@ -168,12 +168,10 @@ class RiskSketch:
             like=like,
             n_classes=options.n_classes,
         )
-        flat = (
-            isinstance(views, list | tuple | dict)
-            and np.ndim(next(iter(views.values() if isinstance(views, dict) else views))) == 1
-        )
-        if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,) and flat:
-            raise InputError("a view of shape (2,) may be one row or two; use (1, 2) or (2, 1)")
+        if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,):
+            given = list(views.values()) if isinstance(views, dict) else views
+            if isinstance(given, list | tuple) and np.ndim(given[0]) == 1:
+                raise InputError("a view of shape (2,) may be one row or two; use (1, 2) or (2, 1)")
         if like and options.kind == "auto":
             check_kind(scores)
         return scores

@@ -14,8 +14,9 @@ class AdaptedClassifier(Classifier):
     """A linear classifier adapted to unlabelled rows by `unrisk_fast.adapt`.
 
     ``groups`` holds three or more groups of column names or numbers, independent given the class.
-    ``fit(X)`` adapts a fitted ``estimator``. In ``fit(X, y)``, -1, None or NaN marks a row without
-    a label; the labelled rows join the objective, and first train ``estimator`` if it is unfitted.
+    ``fit(X)`` adapts a fitted ``estimator``. In ``fit(X, y)``, None or NaN marks a row without
+    a label; where there are none, -1 does, unless it is one of the estimator's classes.
+    The labelled rows join the objective, and first train ``estimator`` if it is unfitted.
 
     After fitting, ``adaptation_`` says whether the seed was kept and has the risk before and
     after. ``coef_`` and ``intercept_`` are shaped as the estimator's.

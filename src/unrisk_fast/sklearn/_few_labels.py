@@ -24,7 +24,8 @@ class FewLabelClassifier(Classifier):
     - a list of components, each a fitted density (``KernelDensity``, a ``GaussianMixture``) or a
       function from rows to log densities, with their ``weights`` (equal by default).
 
-    In ``fit(X, y)``, -1, None or NaN marks a row without a label. ``classes`` lists the classes if
+    In ``fit(X, y)``, None or NaN marks a row without a label; where there are none, -1 does.
+    ``classes`` lists the classes if
     some have no label, or if -1 is one. ``alignment_`` is `unrisk_fast.align`'s result; if it is
     not valid or is ambiguous there is a warning, and components without a class are left out.
     """
