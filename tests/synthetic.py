@@ -38,3 +38,14 @@ def shifted_features(n=4000, k=3, d=6, seed=0):
 
 def scores_of(features, theta):
     return sum(x @ t for x, t in zip(features, theta))
+
+
+def skewed(k=3, n=5000, seed=0):
+    """Skewed and heavy-tailed noise, with a spread, a signal and a confusion for each class."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(k, size=n)
+    spread, classes = np.linspace(0.6, 1.5, k)[y, None], np.eye(k)
+    noises = rng.exponential(size=(n, k)), *0.7 * rng.standard_t(4, size=(2, n, k))
+    confusions = (0.5 * (k > 3) * classes[(y + v) % k] for v in (1, 2, 3))
+    signal = np.linspace(1, 2, k) * classes[y]
+    return [signal + c + spread * noise for c, noise in zip(confusions, noises)], y
