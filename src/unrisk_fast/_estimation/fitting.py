@@ -160,7 +160,8 @@ def _minimise(
         gradient[: family.size] += ridge * weights
         return ridge / 2 * weights @ weights - value, gradient
 
-    return minimise(objective, family.start(), max(0.04 / n, 2e-6), MAX_ITERATIONS, enough)
+    found = minimise(objective, family.start(), max(0.04 / n, 2e-6), MAX_ITERATIONS, enough)
+    return found.x, found.converged
 
 
 def _finish(family: Family, parameters: Array, converged: bool, features: list[Array]) -> Mixture:

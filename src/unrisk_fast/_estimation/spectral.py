@@ -69,11 +69,11 @@ def refined(tensor: Array, whiteners: list[Array], start: Components, n_rows: fl
         gradient = [error @ pairs, (by_a * c).sum(1), (by_a * b[:, None]).sum(0)]
         return n_rows * np.vdot(error, error) / 2, n_rows * np.ravel(gradient)
 
-    found, converged = minimise(objective, first.ravel(), 1e-7, 1000)
-    means = [np.linalg.pinv(w) @ f for w, f in zip(whiteners, found.reshape(first.shape))]
+    found = minimise(objective, first.ravel(), 1e-7, 1000)
+    means = [np.linalg.pinv(w) @ f for w, f in zip(whiteners, found.x.reshape(first.shape))]
     constants = [np.where(m[-1] == 0, 1e-300, m[-1]) for m in means]
     scaled = [m / constant for m, constant in zip(means, constants)]
-    return Components(np.prod(constants, axis=0), scaled, converged)
+    return Components(np.prod(constants, axis=0), scaled, found.converged)
 
 
 def class_scores(moments: Moments, found: Components) -> Array:

@@ -65,5 +65,5 @@ def minimise_in_ball(
         by_u = radius * (np.cos(length) * along + np.sin(length) / length * (by_theta - along))
         return value, np.r_[(by_u * unit).ravel(), by_intercept * (centre.intercept is not None)]
 
-    found, converged = minimise(objective, np.zeros(origin.size + k), 1e-6, MAX_ITERATIONS)
-    return unpack(found)[0], converged
+    found = minimise(objective, np.zeros(origin.size + k), 1e-6, MAX_ITERATIONS)
+    return unpack(found.x)[0], found.converged
