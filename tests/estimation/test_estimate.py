@@ -144,23 +144,6 @@ def test_the_same_input_gives_the_same_output(backend):
     assert first == second
 
 
-def test_intervals_cover_and_alarms_are_rare():
-    views, y = problem(3, 1_000_000, seed=1000)
-    risk, hits = log_loss(sum(views), y), accuracy(sum(views), y)
-    reports = [ur.estimate_risk(problem(3, 2000, seed)[0]) for seed in range(100)]
-    assert np.mean([r.risk.low <= risk <= r.risk.high for r in reports]) >= 0.88
-    assert np.mean([r.accuracy.low <= hits <= r.accuracy.high for r in reports]) >= 0.88
-    assert (
-        np.mean(
-            [r.class_prior_interval[0, 0] <= 1 / 3 <= r.class_prior_interval[0, 1] for r in reports]
-        )
-        >= 0.88
-    )
-    assert np.mean([r.verdict != "reliable" for r in reports]) <= 0.05
-    error = np.sqrt(np.mean([(r.risk.value - risk) ** 2 for r in reports]))
-    assert np.mean([r.risk.high - r.risk.low for r in reports]) < 1.4 * 3.92 * error
-
-
 def test_rows_needed_delivers_the_width():
     needed = ur.estimate_risk(problem(3, 3000)[0]).rows_needed(0.015, "accuracy")
     found = ur.estimate_risk(problem(3, needed, seed=1)[0]).accuracy

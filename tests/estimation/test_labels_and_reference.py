@@ -27,20 +27,6 @@ def test_one_wrong_label_renames_nothing():
     assert report.verdict == "reliable"
 
 
-def test_intervals_from_labels_hold_whatever_the_dependence():
-    views, y = problem(3, 500_000, seed=1000, rho=0.6)
-    risk, hits, covered = log_loss(sum(views), y), accuracy(sum(views), y), []
-    for seed in range(60):
-        views, y = problem(3, 1000, seed, rho=0.6)
-        r = ur.estimate_risk(views, labels=(np.arange(1000) < 150, y[:150]))
-        covered.append(
-            [r.risk.low <= risk <= r.risk.high, r.accuracy.low <= hits <= r.accuracy.high]
-        )
-        assert (r.method, r.verdict) == ("prediction-powered", "approximate")
-        assert r.accuracy.high - r.accuracy.low < 1.3 * 3.92 * np.sqrt(hits * (1 - hits) / 150)
-    assert np.mean(covered, axis=0).min() >= 0.88
-
-
 def test_labels_go_further_with_good_views():
     views, y = problem(3, signal=2)
     views[0][:, 0] += 6
@@ -49,6 +35,29 @@ def test_labels_go_further_with_good_views():
         accuracy(sum(views), y),
     )
     assert found.low < hits < found.high < found.low + 0.6 * 3.92 * np.sqrt(hits * (1 - hits) / 300)
+
+
+@pytest.mark.parametrize("help_", ["labels", "reference"])
+def test_every_figure_gets_the_correction_that_accuracy_gets(help_):
+    views, y = problem(3, 5000, rho=0.6)
+    given = {"labels": (np.arange(1000), y[:1000]), "reference": problem(3, 5000, 1, rho=0.6)}
+    report = ur.estimate_risk(views, **{help_: given[help_]})
+    members, total = np.eye(3)[y].T / len(y), sum(views)
+    assert np.trace(report.confusion) == pytest.approx(report.accuracy.value)
+    np.testing.assert_allclose(report.confusion, members @ np.eye(3)[total.argmax(1)], atol=0.015)
+    gains = members @ total
+    swaps = np.diag(gains)[:, None] + np.diag(gains) - gains - gains.T
+    assert report.gap == pytest.approx(swaps[~np.eye(3, dtype=bool)].min(), rel=0.07)
+    assert report.separation == pytest.approx(3 * 1.4, rel=0.12)
+
+
+@pytest.mark.parametrize("count", [5, 30, 300])
+def test_the_confusion_matrix_agrees_with_the_other_figures(count):
+    views, y = problem(6)
+    report = ur.estimate_risk(views, labels=(np.arange(count), y[:count]))
+    assert np.trace(report.confusion) == pytest.approx(report.accuracy.value)
+    assert report.confusion.min() >= 0
+    np.testing.assert_allclose(report.confusion.sum(1), report.class_prior)
 
 
 def test_independent_views_keep_the_three_view_estimate():

@@ -59,12 +59,11 @@ def assemble(draft: Draft, n_rows: int, level: float) -> Report:
     values, errors = evidence.mean(PRIOR)
     prior = np.maximum(values, 0) / np.maximum(values, 0).sum()
     ends = [share(*each) for each in zip(prior, errors)]
-    confusion = np.maximum(evidence.labels @ rows.credit().T, 0) + 1e-300
-    confusion *= (prior / confusion.sum(1))[:, None]
+    confusion = _consistent(evidence.by_class(Rows.credit), prior, accuracy.value)
 
     labels = np.maximum(evidence.labels, 0)
     present = naming.present_classes(labels)
-    gains = labels @ rows.total().T / len(rows)
+    gains = evidence.by_class(Rows.total)
     leads = (np.diag(gains)[:, None] - gains + np.diag(np.full(len(gains), np.inf)))[present]
     gap = schema.slope * naming.gap(gains, present)
     findings += _notes(draft, gap)
@@ -88,7 +87,7 @@ def assemble(draft: Draft, n_rows: int, level: float) -> Report:
         confusion=confusion,
         views=views,
         gap=gap,
-        separation=float((leads.min(1) / labels[present].mean(1)).min()),
+        separation=float((leads.min(1) / np.maximum(prior[present], 1 / len(rows))).min()),
         dependence=draft.dependence[: rows.n_views, : rows.n_views],
         moved_views=draft.moved_views,
         sensitivity=draft.sensitivity,
@@ -102,6 +101,20 @@ def assemble(draft: Draft, n_rows: int, level: float) -> Report:
             schema, rebuild, evidence.predict, {"risk": draft.risk_rows, "accuracy": behind}
         ),
     )
+
+
+def _consistent(confusion: Array, prior: Array, accuracy: float) -> Array:
+    """Without negative entries, with rows that sum to the prior, and with the accuracy as trace."""
+    rates = np.maximum(confusion, 0) + 1e-300
+    recall = np.diag(rates) / rates.sum(1)
+    trace = prior @ recall
+    if trace > accuracy:
+        recall *= accuracy / trace
+    elif trace < 1:
+        recall = 1 - (1 - recall) * (1 - accuracy) / (1 - trace)
+    np.fill_diagonal(rates, 0)
+    rates *= ((1 - recall) / rates.sum(1))[:, None]
+    return prior[:, None] * (rates + np.diag(recall))
 
 
 def _rebuilt(rows: Rows, predict: Posterior) -> Evidence:

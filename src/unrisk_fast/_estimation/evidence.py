@@ -51,6 +51,9 @@ class Evidence(Protocol):
     def mean(self, quantity: Quantity) -> tuple[Array, Array]:
         """The estimates and their standard errors."""
 
+    def by_class(self, columns: Callable[[Rows], Array]) -> Array:
+        """(classes, columns): the mean of ``(y == c) * columns(rows)[j]``, corrected as `mean`."""
+
     def predict(self, rows: Rows) -> Array:
         """(classes, rows) class probabilities of any rows."""
 

@@ -1,11 +1,13 @@
 """Prediction-powered inference (Angelopoulos et al., 2023): a few random labels correct any
 posterior, so the intervals hold whatever the dependence between the views."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._arrays import Array
 from .._scores.rows import Rows
-from .evidence import Evidence, Quantity
+from .evidence import ACCURACY, Evidence, Quantity
 
 PSEUDO_ROWS = 2
 PSEUDO_MISSES = 1.5
@@ -19,6 +21,15 @@ class PredictionPowered:
         self.guess, self.labels = self.predict(labelled), self.predict(self.rows)
 
     def mean(self, quantity: Quantity) -> tuple[Array, Array]:
+        return self._tuned(quantity)[:2]
+
+    def by_class(self, columns: Callable[[Rows], Array]) -> Array:
+        weight = self._tuned(ACCURACY)[2]
+        rectifier = (self.truth - weight * self.guess) @ columns(self.labelled).T
+        imputed = weight * self.labels @ columns(self.rows).T
+        return rectifier / len(self.labelled) + imputed / len(self.rows)
+
+    def _tuned(self, quantity: Quantity) -> tuple[Array, Array, Array]:
         gain, n = quantity.gain(self.labelled), len(self.labelled)
         true, guessed = (quantity.terms(self.labelled, x, gain) for x in (self.truth, self.guess))
         everywhere = quantity.terms(self.rows, self.labels)
@@ -36,7 +47,7 @@ class PredictionPowered:
         # As in Agresti and Coull's interval, pseudo-rows stand in: rows whose guess is wrong.
         squares = n * residual.var(1) + PSEUDO_MISSES * self._typical_miss(quantity, gain, guessed)
         error = squares / max(1, n - 1) / n + weight**2 * spread / len(self.rows)
-        return value, np.sqrt(error)
+        return value, np.sqrt(error), weight
 
     def _typical_miss(self, quantity: Quantity, gain: Array, guessed: Array) -> Array:
         if quantity.by_class:

@@ -73,6 +73,13 @@ class Shifted:
         level = DOUBT_OF_LEVEL**2 * spread * min(1, self.drift.size**2 + 0.02)
         return values[0], np.sqrt(sampling + values.var(0) / 4 + change + level)
 
+    def by_class(self, columns: Callable[[Rows], Array]) -> Array:
+        k, n = self.members[0].on_reference.shape
+        mix = self.drift.shares / np.bincount(self.y) * n if self.drift.size <= 1 else np.ones(k)
+        errors = (np.eye(k)[self.y].T - self.members[0].on_reference) * mix[self.y]
+        own = self.labels @ columns(self.rows).T / len(self.rows)
+        return own + errors @ columns(self.reference).T / n
+
     def reordered(self, order: Array) -> "Shifted":
         members = [
             replace(m, predict=partial(_reordered, m.predict, order), labels=m.labels[order])

@@ -6,6 +6,7 @@ noisier, and far more upset by slight dependence. The posterior is moved towards
 their precision warrants, and a plain disagreement widens the intervals.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -147,6 +148,9 @@ class ThreeView:
                 variance += self.size * (gap.mean(1) / 2) ** 2
         values = quantity.terms(self.rows, self.labels, gain).mean(1)
         return values, np.sqrt(variance / self.size)
+
+    def by_class(self, columns: Callable[[Rows], Array]) -> Array:
+        return self.labels @ columns(self.rows).T / len(self.rows)
 
     def bias(self, quantity: Quantity, density: Array) -> float:
         """How the estimate would stray if each (class, row)'s density rose by this factor."""
