@@ -1,0 +1,75 @@
+"""Intervals hold the population's value as often as their level says, and are no wider."""
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+from synthetic import accuracy, log_loss, problem, skewed
+
+import unrisk_fast as ur
+
+
+def population(draw, k, **options):
+    views, y = draw(k, 1_000_000, 1000, **options)
+    return log_loss(sum(views), y), accuracy(sum(views), y)
+
+
+def holds(estimate, true):
+    return estimate.low <= true <= estimate.high
+
+
+def assert_covers(hits, level):
+    """Right coverage would fail this once in 200 times, for each column."""
+    assert (np.sum(hits, axis=0) >= binom.ppf(0.005, len(hits), level)).all(), np.mean(hits, axis=0)
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95])
+@pytest.mark.parametrize(("draw", "k", "n"), [(problem, 3, 2000), (skewed, 2, 5000)])
+def test_three_views(draw, k, n, level):
+    risk, hits = population(draw, k)
+    reports = [ur.estimate_risk(draw(k, n, seed)[0], level=level) for seed in range(150)]
+    shares = [ur.Estimate(r.class_prior[0], *r.class_prior_interval[0]) for r in reports]
+    figures = [(r.risk, r.accuracy, share) for r, share in zip(reports, shares)]
+    assert_covers([list(map(holds, each, (risk, hits, 1 / k))) for each in figures], level)
+    assert np.mean([r.verdict != "reliable" for r in reports]) <= 0.05
+    ideal = 2 * np.quantile([abs(r.risk.value - risk) for r in reports], level)
+    assert np.mean([r.risk.high - r.risk.low for r in reports]) < 1.4 * ideal
+
+
+def test_the_bias_of_a_mixture_that_misfits_does_not_outlast_the_noise():
+    """Many skewed rows: the plain posterior is off by two of its standard errors."""
+    risk, _ = population(skewed, 2)
+    found = [ur.estimate_risk(skewed(2, 50_000, seed)[0]).risk for seed in range(15)]
+    assert abs(np.mean([(e.value - risk) / (e.high - e.low) * 3.92 for e in found])) < 0.9
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95])
+def test_random_labels_whatever_the_dependence(level):
+    (risk, hits), covered = population(problem, 3, rho=0.6), []
+    for seed in range(80):
+        views, y = problem(3, 1000, seed, rho=0.6)
+        r = ur.estimate_risk(views, labels=(np.arange(1000) < 150, y[:150]), level=level)
+        covered.append([holds(r.risk, risk), holds(r.accuracy, hits)])
+        assert (r.method, r.verdict) == ("prediction-powered", "approximate")
+        assert r.accuracy.high - r.accuracy.low < 1.3 * 3.92 * np.sqrt(hits * (1 - hits) / 150)
+    assert_covers(covered, level)
+
+
+def test_a_few_labels_that_often_show_no_error():
+    (_, hits), covered = population(problem, 3, signal=2.4, rho=0.6), []
+    for seed in range(60):
+        views, y = problem(3, 1000, seed, signal=2.4, rho=0.6)
+        found = ur.estimate_risk(views, labels=(np.arange(20), y[:20])).accuracy
+        covered.append(holds(found, hits))
+    assert_covers(covered, 0.95)
+
+
+def test_a_reference_after_changes_that_no_method_follows_exactly():
+    reference, covered = ur.Reference(*skewed(4, 4000, 99)), []
+    for seed in range(20):
+        rng, (views, y) = np.random.default_rng(seed), skewed(4, 4000, seed)
+        shared = rng.normal(size=views[0].shape) * rng.uniform(0.3, 0.8)
+        views = [view + shared + rng.normal(size=4) / 2 for view in views]
+        report = ur.estimate_risk(views, reference=reference)
+        assert report.method == "reference" and report.accuracy.high - report.accuracy.low < 0.3
+        covered.append(holds(report.accuracy, accuracy(sum(views), y)))
+    assert_covers(covered, 0.95)
