@@ -11,8 +11,8 @@ from scipy.special import softmax
 from shifts import all_cases
 
 import unrisk_fast as ur
-from unrisk_fast._estimation import transfer
-from unrisk_fast._monitoring.backtest import PEERS
+from unrisk_fast._fit.shift import moved_views
+from unrisk_fast._jobs.backtest import PEERS
 
 
 def cbpe(scores, reference, y):
@@ -78,12 +78,15 @@ def tuning(cases):
     """Chooses the mixture's two constants without each data set, and scores them on it."""
     grid, errors = list(product((4, 8, 30), (0.25, 0.5, 0.75))), []
     for tails, freedom in grid:
-        with mock.patch.multiple(transfer, TAILS=tails, FREEDOM=freedom):
+        with mock.patch.multiple(moved_views, TAILS=tails, FREEDOM=freedom):
             unfitted = {id(case.reference): copy.deepcopy(case.reference) for case in cases}
             values = [estimate(case, unfitted[id(case.reference)]).accuracy.value for case in cases]
         errors.append([abs(v - true_figures([c.scores], c.y)[1]) for v, c in zip(values, cases)])
     errors, names = np.array(errors), np.array([case.data_set for case in cases])
-    shipped, held_out = errors[grid.index((transfer.TAILS, transfer.FREEDOM))], np.empty(len(cases))
+    shipped, held_out = (
+        errors[grid.index((moved_views.TAILS, moved_views.FREEDOM))],
+        np.empty(len(cases)),
+    )
     header("left out", "chosen (tails, freedom)", "its error", "the shipped constants' error")
     for name in dict.fromkeys(names):
         own = names == name

@@ -16,8 +16,8 @@ from problems import (
 )
 
 import unrisk_fast as ur
-from unrisk_fast._learning.ball import Risk, minimise_in_ball
-from unrisk_fast._learning.linear import Features, LinearModel
+from unrisk_fast._learn.ball import Risk, minimise_in_ball
+from unrisk_fast._learn.linear import Features, LinearModel
 
 ROWS, DIMMINGS = 10_000, range(0, 11, 2)
 

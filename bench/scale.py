@@ -75,11 +75,7 @@ def classes():
     header(
         "classes", "rows", "confusions", "true", "estimate", "CPU seconds", "peak memory", "verdict"
     )
-    for case in (
-        (100, 200_000, 2.25, 0),
-        (100, 200_000, 2.4, 1.2),
-        (1000, 100_000, 2.8, 1.5),
-    ):
+    for case in ((100, 200_000, 2.25, 0), (100, 200_000, 2.4, 1.2), (1000, 100_000, 2.8, 1.5)):
         apart(many, *case)
 
 

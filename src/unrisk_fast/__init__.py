@@ -4,87 +4,72 @@
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import TYPE_CHECKING
+
+from ._released import OldModules
 
 if TYPE_CHECKING:
     from . import baselines, kernels
-    from ._alignment import Alignment, align, labels_needed
-    from ._errors import BackendWarning, InputError, ReliabilityWarning
-    from ._estimation.estimate import estimate_risk
-    from ._estimation.metrics import Estimate
-    from ._estimation.reference import Reference
-    from ._estimation.report import Report
-    from ._estimation.voters import rate_voters
-    from ._learning.adapt import adapt
-    from ._learning.certify import certify, log_index_bounds
-    from ._learning.descent import descend
-    from ._learning.gradient import risk_gradient
-    from ._learning.split import split_linear
-    from ._monitoring.backtest import backtest
-    from ._monitoring.timeline import monitor
-    from ._sketch.sketch import RiskSketch
-    from ._sketch.sliding import SlidingSketch
+    from ._core.errors import BackendWarning, InputError, ReliabilityWarning
+    from ._fit.alignment import Alignment, align, labels_needed
+    from ._fit.base import Estimate, Sensitivity
+    from ._jobs.backtest import Backtest, Trial, backtest
+    from ._jobs.estimate import estimate_risk
+    from ._jobs.monitor import Alert, Timeline, Window, monitor
+    from ._jobs.reference import Reference
+    from ._jobs.sketch import RiskSketch
+    from ._jobs.sliding import SlidingSketch
+    from ._jobs.voters import VoterRatings, rate_voters
+    from ._judge.findings import Finding
+    from ._learn.adapt import Adaptation, adapt
+    from ._learn.certify import Certificate, certify, log_index_bounds
+    from ._learn.descent import Descent, descend
+    from ._learn.gradient import Gradient, risk_gradient
+    from ._learn.split import split_linear
+    from ._report.metrics import Metrics
+    from ._report.report import Conditioning, Report, ViewReport
     from .kernels._backend import backend
 
 __version__ = "0.1.0"
-__all__ = [
-    "Alignment",
-    "BackendWarning",
-    "Estimate",
-    "InputError",
-    "Reference",
-    "ReliabilityWarning",
-    "Report",
-    "RiskSketch",
-    "SlidingSketch",
-    "adapt",
-    "align",
-    "backend",
-    "backtest",
-    "baselines",
-    "certify",
-    "descend",
-    "estimate_risk",
-    "kernels",
-    "labels_needed",
-    "log_index_bounds",
-    "monitor",
-    "rate_voters",
-    "risk_gradient",
-    "split_linear",
-]
 
 # Names load on first use, so that importing the package, or asking for --help, costs nothing.
 _HOMES = {
-    "._alignment": "Alignment align labels_needed",
-    "._errors": "BackendWarning InputError ReliabilityWarning",
-    "._estimation.estimate": "estimate_risk",
-    "._estimation.metrics": "Estimate",
-    "._estimation.reference": "Reference",
-    "._estimation.report": "Report",
-    "._estimation.voters": "rate_voters",
-    "._learning.adapt": "adapt",
-    "._learning.certify": "certify log_index_bounds",
-    "._learning.descent": "descend",
-    "._learning.gradient": "risk_gradient",
-    "._learning.split": "split_linear",
-    "._monitoring.backtest": "backtest",
-    "._monitoring.timeline": "monitor",
-    "._sketch.sketch": "RiskSketch",
-    "._sketch.sliding": "SlidingSketch",
+    "._core.errors": "BackendWarning InputError ReliabilityWarning",
+    "._fit.alignment": "Alignment align labels_needed",
+    "._fit.base": "Estimate Sensitivity",
+    "._judge.findings": "Finding",
+    "._report.metrics": "Metrics",
+    "._report.report": "Conditioning Report ViewReport",
+    "._jobs.backtest": "Backtest Trial backtest",
+    "._jobs.estimate": "estimate_risk",
+    "._jobs.monitor": "Alert Timeline Window monitor",
+    "._jobs.reference": "Reference",
+    "._jobs.sketch": "RiskSketch",
+    "._jobs.sliding": "SlidingSketch",
+    "._jobs.voters": "VoterRatings rate_voters",
+    "._learn.adapt": "Adaptation adapt",
+    "._learn.certify": "Certificate certify log_index_bounds",
+    "._learn.descent": "Descent descend",
+    "._learn.gradient": "Gradient risk_gradient",
+    "._learn.split": "split_linear",
     ".kernels._backend": "backend",
+    "": "baselines kernels",
 }
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+sys.meta_path.append(OldModules())
 
-if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
+if not TYPE_CHECKING:  # a checker sees the imports above, and so catches a misspelt name
+    __all__ = sorted(_HOME_OF)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOME_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = next((home for home, names in _HOMES.items() if name in names.split()), None)
-        module = importlib.import_module(home or f".{name}", __name__)
-        globals()[name] = getattr(module, name) if home else module
+        module = importlib.import_module(_HOME_OF[name] or f".{name}", __name__)
+        globals()[name] = getattr(module, name) if _HOME_OF[name] else module
         return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_HOME_OF})

@@ -5,15 +5,18 @@ unlabelled rows and on a labelled set from before the shift; ``y`` is that set's
 None of these can tell when it is wrong. `unrisk_fast.backtest` measures them on your history.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import Array, log_softmax, softmax
-from ._errors import InputError
-from ._estimation.transfer import balancing_shift, fit_temperature
-from ._scores.gate import read_labels, read_scores
-from ._scores.rows import Rows
+from ._check.scores import read_scores
+from ._core.arrays import Array
+from ._core.errors import InputError
+from ._core.names import read_labels
+from ._core.numerics import log_softmax, softmax
+from ._core.rows import Rows
+from ._fit.shift.moved_views import balancing_shift, fit_temperature
 
 __all__ = ["atc", "calibrated_confidence", "cot", "difference_of_confidences", "predictive_entropy"]
 
@@ -35,14 +38,10 @@ def _read(scores: Any, name: str, classes: Any) -> Rows:
 def _calibrated(scores: Any, reference: Any, y: Any, classes: Any) -> _Calibrated:
     known = _read(reference, "reference", classes)
     rows = _read(scores, "scores", known.schema.classes)
-    codes = read_labels(y, known.schema.classes, len(known), "y")
-    temperature = fit_temperature(known.total(), codes)
-    return _Calibrated(
-        softmax(temperature * rows.total()),
-        softmax(temperature * known.total()),
-        known.accuracy(codes),
-        np.bincount(codes, minlength=len(known.schema.classes)) / len(codes),
-    )
+    known = replace(known, y=read_labels(y, known.schema.classes, len(known), "y"))
+    temperature = fit_temperature(known.total(), known.labels)
+    target, before = (softmax(temperature * each.total()) for each in (rows, known))
+    return _Calibrated(target, before, known.accuracy(), known.one_hot().mean(1))
 
 
 def calibrated_confidence(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:

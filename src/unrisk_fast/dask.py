@@ -9,11 +9,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ._errors import InputError, import_extra
-from ._files.inputs import Input, find_inputs
-from ._files.reader import Reader, Spec
-from ._scores.schema import Schema
-from ._sketch.sketch import RiskSketch
+from ._check.batches import Reader, Spec
+from ._core.errors import InputError, import_extra
+from ._core.schema import Schema
+from ._jobs.sketch import RiskSketch
+from ._read.inputs import Input, find_inputs
 
 dask = import_extra("dask", "dask")
 
@@ -69,22 +69,14 @@ def _array_parts(data: Any, blank: RiskSketch, model: Any) -> list[Any]:
     # A block must hold whole rows, and the same rows of every view.
     rows = tuple(filter(None, arrays[0].chunks[0])) or (0,)
     blocks = [x.rechunk((rows, *x.shape[1:])).to_delayed().ravel() for x in arrays]
-    return [
-        dask.delayed(_of_rows)(
-            blank, dict(zip(views, each)), None if model is None else each[-1], i
-        )
-        for i, each in enumerate(zip(*blocks))
-    ]
+    task, models = dask.delayed(_of_rows), [None] * len(rows) if model is None else blocks[-1]
+    return [task(blank, dict(zip(views, x)), models[i], i) for i, x in enumerate(zip(*blocks))]
 
 
 def _file_parts(inputs: list[Input], blank: RiskSketch, model: str | None) -> list[Any]:
     options = blank._options
-    spec = Spec(
-        classes=options.classes,
-        kind=options.kind,
-        loss=options.loss,
-        model=[model] if model else None,
-    )
+    prefix = [model] if model else None
+    spec = Spec(classes=options.classes, kind=options.kind, loss=options.loss, model=prefix)
     first = next((batch for file in inputs for batch in Reader(spec).batches(file)), None)
     if first is None:
         return []
@@ -102,7 +94,7 @@ class _Job:
 
 
 def _of_file(blank: RiskSketch, job: _Job) -> RiskSketch:
-    found = blank + blank
+    summary = blank._empty(job.schema)
     for batch in Reader(job.spec, job.schema).batches(job.file):
-        found._add_scores(batch.scores, threads=1)
-    return found
+        summary = summary.added(batch.scores, threads=1)
+    return blank._of(blank._options, blank._squashing, summary)

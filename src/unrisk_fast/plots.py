@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array
-from ._errors import check_choice, import_extra
-from ._estimation.display import COLOURS, printable
-from ._estimation.report import Report
-from ._monitoring.timeline import Timeline
-from ._storage import FilePath, write_atomically
+from ._core.arrays import Array
+from ._core.errors import check_choice, import_extra
+from ._core.storage import FilePath, write_atomically
+from ._jobs.monitor import Timeline
+from ._report.render import COLOURS, printable
+from ._report.report import Report
 
 __all__ = ["class_mix", "confusion", "dependence", "over_time", "save_html"]
 

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import Seed
-from ._errors import InputError, import_extra
-from ._estimation.pipeline import warn_unless_reliable
-from ._learning.soft_labels import soft_labels
-from ._scores.gate import read_scores
+from ._check.scores import read_scores
+from ._core.errors import InputError, import_extra, warn_unless_reliable
+from ._core.numerics import Seed
+from ._learn.soft_labels import soft_labels
 
 if TYPE_CHECKING:
     import torch

@@ -3,7 +3,7 @@ import pytest
 from synthetic import problem
 
 import unrisk_fast as ur
-from unrisk_fast._sketch import device
+from unrisk_fast._summarise import device
 
 torch = pytest.importorskip("torch")
 

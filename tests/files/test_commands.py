@@ -14,7 +14,7 @@ import unrisk_fast as ur
 from unrisk_fast import plots
 from unrisk_fast._cli.commands import COMMANDS
 from unrisk_fast._cli.main import main
-from unrisk_fast._files.scan import Scan
+from unrisk_fast._jobs.scan import Scan
 
 
 def table(views, names="abc", **more):

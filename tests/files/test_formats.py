@@ -83,8 +83,8 @@ FORMS = {
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("unrisk_fast._files.text_files.BLOCK_BYTES", 9000)
-    monkeypatch.setattr("unrisk_fast._files.numpy_files.CHUNK_CELLS", 2000)
+    monkeypatch.setattr("unrisk_fast._read.text_files.BLOCK_BYTES", 9000)
+    monkeypatch.setattr("unrisk_fast._read.numpy_files.CHUNK_CELLS", 2000)
 
 
 def write(content, name="scores"):

@@ -6,8 +6,8 @@ from scipy.special import softmax
 from synthetic import accuracy, log_loss, rows_of, scores_of, shifted_features
 
 import unrisk_fast as ur
-from unrisk_fast._learning.ball import Risk, minimise_in_ball
-from unrisk_fast._learning.linear import Features, LinearModel
+from unrisk_fast._learn.ball import Risk, minimise_in_ball
+from unrisk_fast._learn.linear import Features, LinearModel
 
 X, Y, THETA = shifted_features()
 FRESH, FRESH_Y, _ = shifted_features(seed=1)

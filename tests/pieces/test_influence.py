@@ -7,22 +7,25 @@ import pytest
 from scipy.special import softmax
 from synthetic import accuracy, log_loss, problem
 
-from unrisk_fast._estimation import three_view
-from unrisk_fast._estimation.evidence import ACCURACY, PRIOR, RISK, scalar
-from unrisk_fast._estimation.unlabelled import fit_unlabelled
-from unrisk_fast._scores.gate import read_scores
+from unrisk_fast._check.scores import read_scores
+from unrisk_fast._fit.base import ACCURACY, PRIOR, RISK
+from unrisk_fast._fit.three_view import influence
+from unrisk_fast._fit.three_view.unlabelled import fit_unlabelled
 
 
 def fitted(views):
-    return fit_unlabelled(read_scores(views).checked_rows(), np.random.default_rng(0))
+    return fit_unlabelled(read_scores(views).checked_rows(), np.random.default_rng(0))[0]
 
 
 def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
     """By regression: the observed scores, as combined by Louis's identity, in float64."""
-    monkeypatch.setattr(three_view, "MISFIT", {False: 0, True: 0})
+    monkeypatch.setattr(influence, "MISFIT", {False: 0, True: 0})
     views, _ = problem(3, 4000)
     fit = fitted(views)
-    q, own = fit.evidence.posterior.astype(float), fit.evidence.predict.mixture.logits(fit.features)
+    q, own = (
+        fit.work.posterior.astype(float),
+        fit.predict.mixture.logits(fit.predict.statistics(fit.rows)),
+    )
     own = softmax(np.array(own, float), axis=1)
     scores = [view.T - view.mean(1) for view in views]
     basis = np.array([np.ones_like(q), *scores, *own, *np.sqrt(own)])
@@ -34,22 +37,20 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
         slopes = np.linalg.lstsq(observed @ observed.T / q.shape[1], covariance, rcond=1e-6)[0]
         return (terms + slopes @ observed).std() / np.sqrt(q.shape[1])
 
-    rows = fit.evidence.rows
-    assert scalar(fit.evidence, RISK)[1] == pytest.approx(error(rows.loss()), rel=0.03)
-    assert scalar(fit.evidence, ACCURACY)[1] == pytest.approx(error(rows.credit()), rel=0.03)
+    rows = fit.rows
+    assert fit.mean(RISK)[1] == pytest.approx(error(rows.loss()), rel=0.03)
+    assert fit.mean(ACCURACY)[1] == pytest.approx(error(rows.credit()), rel=0.03)
     expected = [error(np.eye(3)[c][:, None]) for c in range(3)]
-    np.testing.assert_allclose(fit.evidence.mean(PRIOR)[1], expected, rtol=0.03)
+    np.testing.assert_allclose(fit.mean(PRIOR)[1], expected, rtol=0.03)
 
 
 def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
-    monkeypatch.setattr(three_view, "MISFIT", {False: 1, True: 1})
+    monkeypatch.setattr(influence, "MISFIT", {False: 1, True: 1})
     views, y = problem(3, 50_000)
     fit, risk = fitted(views), log_loss(sum(views), y)
-    predict = fit.evidence.predict
+    predict = fit.predict
     sharper = replace(predict.mixture, weights=[1.15 * w for w in predict.mixture.weights])
-    spoilt = three_view.ThreeView(
-        fit.evidence.rows, replace(predict, mixture=sharper), fit.features
-    )
-    assert (spoilt.posterior * spoilt.rows.loss()).sum(0).mean() < risk - 0.02
-    assert scalar(spoilt, RISK)[0] == pytest.approx(risk, abs=0.01)
-    assert scalar(spoilt, ACCURACY)[0] == pytest.approx(accuracy(sum(views), y), abs=0.004)
+    spoilt = influence.ThreeView(fit.rows, replace(predict, mixture=sharper))
+    assert (spoilt.work.posterior * spoilt.rows.loss()).sum(0).mean() < risk - 0.02
+    assert spoilt.mean(RISK)[0] == pytest.approx(risk, abs=0.01)
+    assert spoilt.mean(ACCURACY)[0] == pytest.approx(accuracy(sum(views), y), abs=0.004)

@@ -5,10 +5,10 @@ import pytest
 from scipy.special import log_softmax, logsumexp
 from synthetic import skewed
 
-from unrisk_fast._estimation import fitting
-from unrisk_fast._estimation.families import PerClass, Shared
-from unrisk_fast._estimation.features import Expansion
-from unrisk_fast._lbfgs import Minimum
+from unrisk_fast._core.lbfgs import Minimum
+from unrisk_fast._fit.expansion import Expansion
+from unrisk_fast._fit.three_view import fitting
+from unrisk_fast._fit.three_view.mixture import PerClass, Shared
 
 
 def plain_likelihood(mixture, features):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize, rosen, rosen_der
 from scipy.special import expit
 
-from unrisk_fast._lbfgs import minimise
+from unrisk_fast._core.lbfgs import minimise
 
 
 def logistic(seed, width):

@@ -9,7 +9,7 @@ import pytest
 from synthetic import problem, rows_of
 
 import unrisk_fast as ur
-from unrisk_fast._sketch import sketch as module
+from unrisk_fast._jobs import sketch as module
 
 VIEWS = problem(3, 12_000)[0]
 
@@ -33,7 +33,7 @@ def test_threads_lose_nothing_and_readers_see_whole_updates():
 
 
 def test_an_estimate_does_not_stall_updates(monkeypatch):
-    sketch, solve = ur.RiskSketch(3), module.make_report
+    sketch, solve = ur.RiskSketch(3), module.report_on
     sketch.update(VIEWS)
 
     def update_meanwhile(*args):
@@ -41,7 +41,7 @@ def test_an_estimate_does_not_stall_updates(monkeypatch):
         writer.join(60)
         return solve(*args)
 
-    monkeypatch.setattr(module, "make_report", update_meanwhile)
+    monkeypatch.setattr(module, "report_on", update_meanwhile)
     assert (sketch.estimate().n_rows, sketch.n_rows) == (12_000, 24_000)
 
 
@@ -70,6 +70,7 @@ import os, sys, warnings, numpy as np, scipy
 state = lambda: repr([np.geterr(), np.random.get_state(), warnings.filters, dict(os.environ)])
 before = state()
 import unrisk_fast as ur
+from unrisk_fast._jobs import sketch as module
 [getattr(ur, name) for name in ur.__all__]
 rng = np.random.default_rng(0)
 ur.estimate_risk(2 * np.eye(3)[rng.integers(3, size=999)] + rng.normal(size=(3, 999, 3)))

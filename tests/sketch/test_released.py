@@ -1,5 +1,6 @@
 """What the first release stored still opens. scripts/record_release.py wrote these files."""
 
+import dataclasses
 import json
 import os
 import pickle
@@ -11,7 +12,9 @@ from stored import CHECKPOINTED, write_log
 from synthetic import problem, shifted_features
 
 import unrisk_fast as ur
+from unrisk_fast._check.batches import Spec
 from unrisk_fast._cli.main import main
+from unrisk_fast._core.schema import Schema
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -56,3 +59,23 @@ def test_a_checkpoint_resumes(tmp_path, monkeypatch, capsys):
     found = json.loads(capsys.readouterr().out)
     assert (found["n_rows"], found["method"]) == (4000, "prediction-powered")
     assert found["accuracy"] == pytest.approx(expected["accuracy"], abs=1e-6)
+
+
+def test_a_new_flag_does_not_refuse_an_old_checkpoint(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("pyarrow")
+    newer = dataclasses.make_dataclass("Spec", [("new", int, 0)], bases=(Spec,), frozen=True)
+    for user in "_cli.reading", "_jobs.scan":
+        monkeypatch.setattr(f"unrisk_fast.{user}.Spec", newer)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.path.realpath", lambda path, **_: os.path.relpath(path))
+    write_log(0)
+    shutil.copy(DATA / "version1.checkpoint", "saved")
+    assert main(f"{CHECKPOINTED} --checkpoint saved".split()) == 0
+    assert json.loads(capsys.readouterr().out)["n_rows"] == 2000
+
+
+def test_a_new_field_does_not_change_or_refuse_a_sketch(monkeypatch):
+    newer = dataclasses.make_dataclass("Schema", [("new", int, 0)], bases=(Schema,), frozen=True)
+    monkeypatch.setattr("unrisk_fast._summarise.stored.Schema", newer)
+    stored = (DATA / "version1.sketch").read_bytes()
+    assert ur.RiskSketch.from_bytes(stored).to_bytes() == stored

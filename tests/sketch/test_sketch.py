@@ -96,7 +96,7 @@ def test_a_failed_or_interrupted_update_changes_nothing(backend, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("unrisk_fast._scores.summary.merge_samples", interrupt)
+    monkeypatch.setattr("unrisk_fast._summarise.summary.merge_samples", interrupt)
     with pytest.raises(KeyboardInterrupt):
         sketch.update(views)
     assert sketch.to_bytes() == before
@@ -148,7 +148,7 @@ def test_other_schemas_are_refused():
     others = {
         "views": {},
         "loss": {"loss": "squared"},
-        "features": {"pilot": views},
+        "pilot": {"pilot": views},
         "sample_size": {"sample_size": 9},
     }
     for what, options in others.items():

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
-from .._estimation.display import text_table
-from .._sketch.sketch import RiskSketch
+from .._core.arrays import Array
+from .._jobs.sketch import RiskSketch
+from .._report.render import text_table
 from ..kernels import third_moment
 from ..kernels._backend import backend, thread_count
 
 ROWS = {2: 2_000_000, 10: 400_000, 32: 30_000}
+KEYS = "k dtype threads rows_per_second times_numpy share_of_gemm sketch_rows_per_second"
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
@@ -42,10 +43,9 @@ def best_seconds(call: Callable[[], object], seconds: float) -> float:
 
 def measure(seconds: float) -> dict[str, Any]:
     """In a child process, because BLAS reads its number of threads once, as it loads."""
+    command, one_thread = [sys.executable, "-m", __name__], dict.fromkeys(BLAS_THREADS, "1")
     child = subprocess.run(
-        [sys.executable, "-m", __name__, str(seconds)],
-        env=os.environ | dict.fromkeys(BLAS_THREADS, "1"),
-        stdout=subprocess.PIPE,
+        [*command, str(seconds)], env=os.environ | one_thread, stdout=subprocess.PIPE
     )
     if child.returncode:
         raise OSError("the benchmark's process failed")
@@ -62,37 +62,19 @@ def _measure_here(seconds: float) -> dict[str, Any]:
             plain = best_seconds(partial(blocked_moment, a, b, c), seconds)
             for threads in sorted({1, thread_count(None)}):
                 moment = best_seconds(partial(third_moment, a, b, c, threads), seconds)
-                update = best_seconds(
-                    partial(RiskSketch(k).update, views, threads=threads), seconds
-                )
-                results.append(
-                    {
-                        "k": k,
-                        "dtype": dtype,
-                        "threads": threads,
-                        "rows_per_second": n / moment,
-                        "times_numpy": plain / moment,
-                        "share_of_gemm": 2 * n * k**3 / moment / gemm / threads,
-                        "sketch_rows_per_second": n / update,
-                    }
-                )
+                sketch = RiskSketch(k)
+                update = best_seconds(partial(sketch.update, views, threads=threads), seconds)
+                share = 2 * n * k**3 / moment / gemm / threads
+                row = k, dtype, threads, n / moment, plain / moment, share, n / update
+                results.append(dict(zip(KEYS.split(), row)))
     return {"gemm_gflops": gemm / 1e9, "moments": results}
 
 
 def bench_table(found: dict[str, Any]) -> str:
     table = [["k", "dtype", "threads", "M rows/s", "x NumPy", "of dgemm", "sketch M rows/s"]]
     for k, dtype, threads, rate, ratio, share, sketch in (x.values() for x in found["moments"]):
-        table.append(
-            [
-                k,
-                dtype,
-                threads,
-                f"{rate / 1e6:.2f}",
-                f"{ratio:.1f}",
-                f"{share:.0%}",
-                f"{sketch / 1e6:.2f}",
-            ]
-        )
+        figures = f"{rate / 1e6:.2f}", f"{ratio:.1f}", f"{share:.0%}", f"{sketch / 1e6:.2f}"
+        table.append([k, dtype, threads, *figures])
     return (
         f"back end {found['backend']}; dgemm {found['gemm_gflops']:.1f} GFLOP/s a thread\n\n"
         f"{text_table(table)}\n\n"

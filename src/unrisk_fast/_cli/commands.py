@@ -4,27 +4,32 @@ import csv
 import io
 import json
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import InputError, check_between, import_extra
-from .._estimation.display import bullets, metrics_text, text_table
-from .._estimation.pipeline import Labelled
-from .._estimation.report import Report, jsonable
-from .._files.inputs import find_inputs
-from .._files.reader import Reader, Spec
-from .._monitoring.backtest import run_backtest
-from .._monitoring.timeline import Rules, Timeline, timeline
-from .._monitoring.windows import Split
-from .._scores.gate import Scores
-from .._sketch.sketch import RiskSketch
-from .._storage import write_atomically
+from .._check.batches import Reader, Spec
+from .._check.scores import Scores
+from .._core.errors import InputError, check_between, import_extra
+from .._core.storage import write_atomically
+from .._jobs.backtest import run_backtest
+from .._jobs.estimate import report_on
+from .._jobs.monitor import Rules, Timeline, timeline
+from .._jobs.reference import fit_reference
+from .._jobs.sketch import RiskSketch
+from .._judge.choose import Request
+from .._judge.rules import against_three_views
+from .._read.inputs import find_inputs
+from .._report.render import bullets, jsonable, metrics_text, text_table
+from .._report.report import Report
+from .._report.sentences import reasons_of
+from .._summarise.stored import SketchOptions
+from .._summarise.windows import Split
 from . import reading
-from .align import alignment_of
 from .bench import bench_table, measure
 from .demo import demo_table, run_demo
+from .reading import alignment_of
 
 CROSSED, UNCHECKED = 3, 4
 
@@ -69,21 +74,23 @@ def estimate(flags: Namespace) -> Result:
     if flags.label_sample and not flags.label:
         raise InputError("--label-sample needs --label, the column of true classes")
     use_labels = flags.label_sample in ("random", "chosen")
-    reference, pair, skipped = reading.reference_of(flags), None, 0
-    if all(file.is_stored for file in inputs):
+    reference, labelled, skipped = reading.reference_of(flags), None, 0
+    if sketches := all(file.is_stored for file in inputs):
         if reference is None and reading.spec_of(flags) != Spec():
             raise InputError("a sketch's columns, kind and loss were fixed when it was made")
-        sketch = reading.merged(inputs)
-        if flags.model and not (sketch._schema and sketch._schema.model_kind):
+        summary = reading.merged(inputs)._summary()
+        if flags.model and not summary.schema.model_kind:
             raise InputError("these sketches were made without --model")
     else:
         spec = reading.spec_of(flags, label=flags.label if use_labels else None)
         scan = reading.scanned(flags, inputs, spec, Split())
-        sketch, pair, skipped = scan.windows.sketches[None], scan.labelled.pair(), scan.skipped
-    if use_labels and pair is None:
+        summary, labelled, skipped = scan.windows.summaries[None], scan.labelled, scan.skipped
+    if use_labels and labelled is None:
         raise InputError(f"{inputs[0]}: no row has a label in a column {flags.label!r}")
-    labelled = pair and Labelled(*pair, flags.label_sample == "random")
-    report = sketch._report(reference, flags.level, flags.method, labelled)
+    fitted, random = fit_reference(reference, summary.schema), flags.label_sample == "random"
+    remedies = ("reference",) if sketches else ("reference", "labels")
+    request = Request(flags.method, flags.level, fitted, labelled, random, remedies)
+    report = report_on(summary, request)
     _write_html(flags.html, report)
     data, parts = report.to_dict(), [repr(report)]
     if flags.skip_bad_rows:
@@ -108,7 +115,9 @@ def _saved(sketch: RiskSketch, path: str, **more: int) -> Result:
 
 def sketch(flags: Namespace) -> Result:
     scan = reading.scanned(flags, reading.inputs_of(flags), reading.spec_of(flags), Split())
-    return _saved(scan.windows.sketches[None], flags.output, skipped_rows=scan.skipped)
+    summary = scan.windows.summaries[None]
+    found = RiskSketch._of(SketchOptions.of(summary), summary.squashing, summary)
+    return _saved(found, flags.output, skipped_rows=scan.skipped)
 
 
 def merge(flags: Namespace) -> Result:
@@ -119,9 +128,10 @@ def reference(flags: Namespace) -> Result:
     spec = reading.spec_of(flags, label=flags.label)
     found = reading.labelled_reference(reading.inputs_of(flags), spec)
     found.save(flags.output)
-    said = found._fit.objection or "The views show no dependence within a class."
+    said = reasons_of(against_three_views(found._fit))
+    said = said or ("The views show no dependence within a class.",)
     data = {"output": flags.output, "classes": found.classes, "dependence": found.dependence}
-    return Result(data, f"{flags.output}: {found!r}\n{bullets([said])}")
+    return Result(data, f"{flags.output}: {found!r}\n{bullets(said)}")
 
 
 def monitor(flags: Namespace) -> Result:
@@ -148,9 +158,7 @@ def _timeline_csv(found: Timeline) -> str:
     writer.writerow(["window", "rows", *ends, "verdict", "alerts", "reasons"])
     for window in found.windows:
         report, alerts = window.report, "; ".join(alert.message for alert in window.alerts)
-        figures = (
-            [*vars(report.accuracy).values(), *vars(report.risk).values()] if report else [""] * 6
-        )
+        figures = [*astuple(report.accuracy), *astuple(report.risk)] if report else [""] * 6
         verdict, reasons = (report.verdict, " ".join(report.reasons)) if report else ("empty", "")
         writer.writerow([as_text(window.label), window.n_rows, *figures, verdict, alerts, reasons])
     return out.getvalue()
@@ -181,8 +189,8 @@ def align(flags: Namespace) -> Result:
     columns, found = alignment_of(find_inputs([flags.file]), flags)
     names = ["(none)" if name is None else name for name in found.classes]
     lines = [f"margin {found.margin:.3g} nats, confidence {found.confidence:.3g}"]
-    lines += ["Not one to one: add labels, or list the --classes."] * (not found.valid)
-    lines += [f"Left open: {', '.join(map(str, found.ambiguous))}."] * bool(found.ambiguous)
+    lines += [] if found.valid else ["Not one to one: add labels, or list the --classes."]
+    lines += [f"Left open: {', '.join(map(str, found.ambiguous))}."] if found.ambiguous else []
     table = text_table([("component", "class"), *zip(columns, names)])
     return Result(jsonable(found) | {"columns": columns}, f"{table}\n\n{bullets(lines)}")
 

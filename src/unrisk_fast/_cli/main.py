@@ -1,27 +1,15 @@
 """Runs a command, and turns failures into messages and exit codes."""
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 
-from .._errors import InputError, MissingExtraError, ReliabilityWarning
+from .._core.errors import InputError, MissingExtraError, ReliabilityWarning, spelling
 from .parser import build_parser
 
-FLAGS = {
-    "classes": "--classes",
-    "kind": "--kind",
-    "reference": "--reference",
-    "labels": "--label",
-    "offset": "--offset",
-    "model": "--model",
-}
-
-
-def in_flags(text: str) -> str:
-    """Remedies name Python's arguments; here they are flags."""
-    return re.sub(rf"\b({'|'.join(FLAGS)})=(?=[\s,.;]|$)", lambda found: FLAGS[found[1]], text)
+FLAGS = {name: f"--{name}" for name in ("classes", "kind", "reference", "offset", "model")}
+FLAGS["labels"] = "--label"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,12 +17,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from .commands import run
 
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), spelling(FLAGS):
             warnings.simplefilter("ignore", ReliabilityWarning)  # the output has the verdict
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             text, code = run(arguments)
         encoding = sys.stdout.encoding or "utf-8"
-        text = text if arguments.json else in_flags(text)
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
         return code
     except KeyboardInterrupt:
@@ -44,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return code
     except (InputError, MissingExtraError) as error:
-        _say(f"error: {in_flags(str(error))}")
+        _say(f"error: {error}")
         return 2
     except (OSError, MemoryError) as error:
         _say(f"error: {error or 'out of memory'}")

@@ -37,23 +37,10 @@ def _encoding(text: str) -> str:
 
 def _scores(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help=FILES)
-    add: Any = parser.add_argument_group(
-        "columns (by default, all named <view>_<class>)"
-    ).add_argument
+    add: Any = parser.add_argument_group("columns (default: <view>_<class>)").add_argument
     add("--views", type=_names, metavar="A,B,C", help="the views' prefixes, or whole columns")
-    add(
-        "--view",
-        type=_view,
-        action="append",
-        metavar="NAME=COLS",
-        help="a view's columns, in class order",
-    )
-    add(
-        "--classes",
-        type=_names,
-        metavar="A,B",
-        help="the classes in order; --classes=-1,1 if one is negative",
-    )
+    add("--view", type=_view, action="append", metavar="NAME=COLS", help="its columns, by class")
+    add("--classes", type=_names, metavar="A,B", help="in order; --classes=-1,1 if one is negative")
     add("--model", type=_names, metavar="PREFIX", help="judge these columns, not the views' sum")
     add("--kind", choices=["auto", "logits", "probabilities", "votes"], default="auto")
     add("--loss", choices=["log", "squared", "additive"], default="log")
@@ -62,17 +49,11 @@ def _scores(parser: argparse.ArgumentParser) -> None:
     add("--skip-bad-rows", action="store_true", help="skip rows with a bad cell, and count them")
 
 
-def _long_run(parser: argparse.ArgumentParser, sample_size: int) -> None:
+def _long_run(parser: argparse.ArgumentParser, rows: int) -> None:
     add: Any = parser.add_argument_group("long runs").add_argument
     add("--checkpoint", metavar="PATH", help="save progress here, and resume from it")
     add("--checkpoint-every", type=float, default=30, metavar="SECONDS", help="(default: 30)")
-    add(
-        "--sample-size",
-        type=int,
-        default=sample_size,
-        metavar="ROWS",
-        help="(default: %(default)s)",
-    )
+    add("--sample-size", type=int, default=rows, metavar="ROWS", help="(default: %(default)s)")
     add("--threads", type=int, metavar="N", help="for the moments (default: all allowed)")
 
 
@@ -101,26 +82,17 @@ def _results(parser: argparse.ArgumentParser) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
-        prog="unrisk",
-        description="Estimate a classifier's loss and accuracy without labels.",
-        epilog=f"examples:\n  unrisk demo\n  unrisk estimate logs/\n\n{EXIT_CODES}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    style: Any = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+    about = "Estimate a classifier's loss and accuracy without labels."
+    closing = f"examples:\n  unrisk demo\n  unrisk estimate logs/\n\n{EXIT_CODES}"
+    top = argparse.ArgumentParser("unrisk", description=about, epilog=closing, **style)
     top.add_argument("--version", action="version", version=__version__)
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *examples: str) -> Any:
         lines = "".join(f"  unrisk {name} {example}".rstrip() + "\n" for example in examples)
-        parser = commands.add_parser(
-            name,
-            help=summary,
-            description=f"{summary.capitalize()}.",
-            epilog=f"examples:\n{lines}\n{EXIT_CODES}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
+        about, closing = f"{summary.capitalize()}.", f"examples:\n{lines}\n{EXIT_CODES}"
+        parser = commands.add_parser(name, help=summary, description=about, epilog=closing, **style)
         parser.add_argument("--json", action="store_true", help="print strict JSON")
         return parser
 
@@ -167,38 +139,26 @@ def build_parser() -> argparse.ArgumentParser:
     _scores(parser)
     _windows(parser)
     _reference(parser)
-    parser.add_argument(
-        "--tolerance",
-        type=float,
-        default=0.02,
-        help="the change in accuracy that alerts (default: 0.02)",
-    )
+    about = "the change in accuracy that alerts (default: 0.02)"
+    parser.add_argument("--tolerance", type=float, default=0.02, help=about)
     parser.add_argument("--csv", metavar="PATH", help="write one row for each window")
     _results(parser)
     _long_run(parser, 20_000)
 
-    parser = command(
-        "backtest",
-        "show every method's error on labelled history",
-        "history.parquet --label y --time timestamp --every 1mo",
-    )
+    example = "history.parquet --label y --time timestamp --every 1mo"
+    parser = command("backtest", "show every method's error on labelled history", example)
     _scores(parser)
     _windows(parser)
     _reference(parser, label_required=True)
 
-    parser = command(
-        "align", "name a mixture's components from a few labels", "joint.csv --label y"
-    )
-    parser.add_argument(
-        "file", metavar="FILE", help="log(weight x density), one column a component"
-    )
-    parser.add_argument(
-        "--label", required=True, metavar="COLUMN", help="rows without one are left out"
-    )
-    parser.add_argument("--columns", type=_names, metavar="A,B", help="(default: all the others)")
-    parser.add_argument("--classes", type=_names, metavar="A,B", help="if some have no label")
-    parser.add_argument("--method", choices=["mle", "greedy", "vote"], default="mle")
-    parser.add_argument("--encoding", type=_encoding, help="of text without a BOM")
+    parser = command("align", "name a mixture's components from labels", "joint.csv --label y")
+    add = parser.add_argument
+    add("file", metavar="FILE", help="log(weight x density), one column a component")
+    add("--label", required=True, metavar="COLUMN", help="rows without one are left out")
+    add("--columns", type=_names, metavar="A,B", help="(default: all the others)")
+    add("--classes", type=_names, metavar="A,B", help="if some have no label")
+    add("--method", choices=["mle", "greedy", "vote"], default="mle")
+    add("--encoding", type=_encoding, help="of text without a BOM")
 
     command("demo", "estimate on handwritten digits as they shift, beside the truth", "")
     parser = command("bench", "time the kernels on this machine", "", "--json")

@@ -11,31 +11,30 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from .._errors import InputError, check_between, check_count
-from .._estimation.reference import Reference, reference_from
-from .._files.inputs import Input, find_inputs
-from .._files.reader import Spec
-from .._files.scan import Scan
-from .._monitoring.windows import Split
-from .._scores.columns import as_classes
-from .._scores.schema import as_names
-from .._scores.summary import SAMPLE_SIZE
-from .._sketch.sketch import RiskSketch
+import numpy as np
+
+from .._check.batches import Spec, require_column
+from .._check.faults import Faults
+from .._core.errors import InputError, check_between, check_count
+from .._core.names import as_names
+from .._fit.alignment import Alignment, align
+from .._jobs.reference import Reference, reference_from
+from .._jobs.scan import Scan
+from .._jobs.sketch import RiskSketch
+from .._read.cells import are_missing, to_names, to_numbers
+from .._read.columns import as_classes
+from .._read.inputs import Input, find_inputs
+from .._summarise.summary import SAMPLE_SIZE
+from .._summarise.windows import Split
+
+AS_GIVEN = ("views", "kind", "loss", "model", "offset", "encoding", "skip_bad_rows")
+NOT_COMPONENTS = ("", "index", "id", "unnamed: 0", "__index_level_0__")
 
 
 def spec_of(flags: Namespace, **more: Any) -> Spec:
-    return Spec(
-        views=flags.views,
-        view_columns=dict(flags.view or ()),
-        classes=flags.classes and as_names(as_classes(flags.classes), "--classes"),
-        kind=flags.kind,
-        loss=flags.loss,
-        model=flags.model,
-        offset=flags.offset,
-        encoding=flags.encoding,
-        skip_bad_rows=flags.skip_bad_rows,
-        **more,
-    )
+    more |= {name: getattr(flags, name) for name in AS_GIVEN}
+    classes = flags.classes and as_names(as_classes(flags.classes), "--classes")
+    return Spec(view_columns=dict(flags.view or ()), classes=classes, **more)
 
 
 def windows_of(flags: Namespace) -> tuple[Spec, Split]:
@@ -50,9 +49,8 @@ def inputs_of(flags: Namespace, stored: bool = False) -> list[Input]:
     outputs = list(filter(None, map(vars(flags).get, ("output", "html", "csv", "checkpoint"))))
     known = list(filter(None, [vars(flags).get("reference")]))
     # A reference that lies among the logs is not one of them, nor an earlier merge a shard.
-    inputs = find_inputs(
-        flags.files, stored, set(map(os.path.realpath, outputs if stored else known))
-    )
+    aside = set(map(os.path.realpath, outputs if stored else known))
+    inputs = find_inputs(flags.files, stored, aside)
     read = {os.path.realpath(path) for path in chain(known, *(file.paths for file in inputs))}
     for path in outputs:
         if Path(path).is_dir() or not Path(path).resolve().parent.is_dir():
@@ -85,17 +83,14 @@ def scanned(flags: Namespace, inputs: list[Input], spec: Spec, split: Split) -> 
 
 def report_skipped(count: int, what: str = "bad") -> None:
     if count:
-        print(f"unrisk: skipped {count:,} {what} row{'s' * (count > 1)}", file=sys.stderr)
+        print(f"unrisk: skipped {count:,} {what} row{'s' if count > 1 else ''}", file=sys.stderr)
 
 
 def merged(inputs: list[Input]) -> RiskSketch:
     total = None
     for file in inputs:
-        sketch = (
-            RiskSketch.load(*file.paths)
-            if file.paths
-            else RiskSketch.from_bytes(sys.stdin.buffer.read())
-        )
+        piped = None if file.paths else RiskSketch.from_bytes(sys.stdin.buffer.read())
+        sketch = piped or RiskSketch.load(*file.paths)
         try:
             total = total + sketch if total else sketch
         except InputError as error:
@@ -109,9 +104,8 @@ def labelled_reference(inputs: list[Input], spec: Spec) -> Reference:
     with progress_bar() as progress:
         scan.run(inputs, progress)
     report_skipped(scan.skipped, "bad reference")
-    pair = scan.labelled.pair()
-    assert pair
-    return reference_from(*pair)
+    assert scan.labelled
+    return reference_from(scan.labelled)
 
 
 def reference_of(flags: Namespace) -> Reference | None:
@@ -123,3 +117,31 @@ def reference_of(flags: Namespace) -> Reference | None:
     if not flags.label:
         raise InputError("say which column of the reference holds the true classes, with --label")
     return labelled_reference(inputs, spec_of(flags, label=flags.label))
+
+
+def alignment_of(inputs: list[Input], flags: Namespace) -> tuple[list[str], Alignment]:
+    """The components' titles, and their classes."""
+    joints, labels, columns = [], [], flags.columns
+    for file in inputs:
+        with file.open(flags.encoding) as source:
+            label, done = require_column(source.names, flags.label), 0
+            rest = [x for x in source.names if x != label and x.lower() not in NOT_COMPONENTS]
+            columns = [require_column(source.names, name) for name in columns or rest]
+            if not columns:
+                raise InputError("there is no column of log densities")
+            for chunk in source.chunks(columns, [label]):
+                y, faults = to_names(chunk.columns[label]), Faults(chunk, done)
+                known = ~are_missing(y)
+                parts = [to_numbers(chunk.columns[name], chunk.decimal) for name in columns]
+                for name, part in zip(columns, parts):
+                    valid = (part < np.inf).all(axis=tuple(range(1, part.ndim)))
+                    faults.add(known & ~valid, name, "is not a log density")
+                faults.raise_first(skippable=False)
+                joints.append(np.column_stack(parts)[known])
+                labels += y[known].tolist()
+                done += len(chunk)
+    if not labels:
+        raise InputError(f"{inputs[0]}: no row has a label")
+    joint = np.concatenate(joints)
+    titles = columns if len(columns) == joint.shape[1] else list(map(str, range(joint.shape[1])))
+    return titles, align(joint, labels, flags.method, flags.classes)

@@ -1,7 +1,6 @@
 """Stateless array kernels. Each has a C++ and a NumPy version behind one signature."""
 
-from ._matching import RunnerUp, match, second_best_match
-from ._tensors import Decomposition, tensor_power, third_moment
+from ._api import Decomposition, RunnerUp, match, second_best_match, tensor_power, third_moment
 
 __all__ = [
     "Decomposition",

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._errors import BackendWarning, check_choice, check_count
+from .._core.errors import BackendWarning, check_choice, check_count
 from . import _numpy
 
 if TYPE_CHECKING:

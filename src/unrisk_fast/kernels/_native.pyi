@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from .._arrays import Array
+from .._core.arrays import Array
 from ._numpy import Recipe
 
 class Backend:

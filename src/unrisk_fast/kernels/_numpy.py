@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from .._arrays import Array, row_chunks
+from .._core.arrays import Array, row_chunks
 
 
 class Recipe(NamedTuple):
-    """How the fused pass reads scores and makes features of them."""
+    """How the fused pass reads scores and squashes them."""
 
     loss: str
     probabilities: bool
@@ -27,12 +27,12 @@ def third_sum_in(arrays: Sequence[Any]) -> Any:
     return (a.T @ pairs).reshape(a.shape[1], b.shape[1], c.shape[1])
 
 
-def bounded_features(xp: Any, scores: Any, centre: Any, scale: Any) -> Any:
+def squashed(xp: Any, scores: Any, centre: Any, scale: Any) -> Any:
     """Centred scores sum to zero, so the last column is spare and holds the constant 1."""
-    features = scores - centre
-    features /= xp.sqrt(scale**2 + (features**2).sum(1))[:, None]
-    features[:, -1] = 1
-    return features
+    z = scores - centre
+    z /= xp.sqrt(scale**2 + (z**2).sum(1))[:, None]
+    z[:, -1] = 1
+    return z
 
 
 def score_sums_in(xp: Any, views: Sequence[Any], recipe: Recipe) -> tuple[Any, Any, Any] | None:
@@ -53,9 +53,9 @@ def score_sums_in(xp: Any, views: Sequence[Any], recipe: Recipe) -> tuple[Any, A
         partition = (total**2).sum(1) + level * (total.shape[1] * level - 2) + 1
     else:
         partition = -level
-    features = [bounded_features(xp, *each) for each in zip(groups, recipe.centre, recipe.scale)]
-    cross = xp.stack([(total - h).T @ z for h, z in zip(groups, features)])
-    return third_sum_in(features), cross, partition.sum()
+    z = [squashed(xp, *each) for each in zip(groups, recipe.centre, recipe.scale)]
+    cross = xp.stack([(total - h).T @ z for h, z in zip(groups, z)])
+    return third_sum_in(z), cross, partition.sum()
 
 
 class Backend:

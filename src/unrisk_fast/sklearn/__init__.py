@@ -1,6 +1,6 @@
 """Estimators in scikit-learn's conventions. Needs the ``sklearn`` extra."""
 
-from .._errors import import_extra
+from .._core.errors import import_extra
 
 import_extra("sklearn", "sklearn")
 

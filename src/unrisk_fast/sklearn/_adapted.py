@@ -3,10 +3,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._arrays import Array, Seed
-from .._errors import InputError
-from .._learning.adapt import adapt
-from .._learning.split import column_groups, group_positions, linear_parts
+from .._core.arrays import Array
+from .._core.errors import InputError
+from .._core.numerics import Seed
+from .._learn.adapt import adapt
+from .._learn.split import column_groups, group_positions, linear_parts
 from ._shared import Classifier, is_fitted, labelled_rows
 
 

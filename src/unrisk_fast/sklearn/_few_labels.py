@@ -5,10 +5,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
 
-from .._alignment import align
-from .._arrays import Array, as_numbers
-from .._errors import InputError, ReliabilityWarning
-from .._scores.labels import brief
+from .._core.arrays import Array, as_numbers
+from .._core.errors import InputError, ReliabilityWarning
+from .._core.names import brief
+from .._fit.alignment import align
 from ._shared import Classifier, is_fitted, labelled_rows
 
 IMPOSSIBLE = -1e300

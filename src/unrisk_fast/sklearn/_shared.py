@@ -8,9 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._arrays import Array, log_softmax
-from .._errors import InputError
-from .._scores.labels import as_labels, factorize, is_missing
+from .._core.arrays import Array
+from .._core.errors import InputError
+from .._core.names import as_labels, factorize, is_missing
+from .._core.numerics import log_softmax
 
 
 def is_fitted(estimator: Any) -> bool:
@@ -52,12 +53,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> "Classifier":
         parameters = self.get_params(deep=False)
-        return type(self)(
-            **{
-                name: copy.deepcopy(value) if is_fitted(value) else clone(value)
-                for name, value in parameters.items()
-            }
-        )
+        copies = (copy.deepcopy(x) if is_fitted(x) else clone(x) for x in parameters.values())
+        return type(self)(**dict(zip(parameters, copies)))
 
     def predict_log_proba(self, x: Any) -> Array:
         check_is_fitted(self)

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays import Array, as_rectangle
-from .._errors import InputError, check_count
-from .._estimation.reference import Reference
-from .._learning.split import group_positions
-from .._scores.gate import read_labels
-from .._scores.labels import as_labels, brief, classes_in, factorize, is_missing
-from .._scores.tables import column_names, is_table
+from .._core.arrays import Array, as_rectangle
+from .._core.errors import InputError, check_count
+from .._core.names import as_labels, brief, classes_in, factorize, is_missing, read_labels
+from .._jobs.reference import Reference
+from .._learn.split import group_positions
+from .._read.tables import column_names, is_table
 
 MAX_PROPOSED_COLUMNS = 2000
 
@@ -65,9 +65,7 @@ class Witnesses(BaseEstimator):
         names = (
             list(self.groups) if isinstance(self.groups, Mapping) else range(len(self._positions))
         )
-        self.groups_ = {
-            name: [titles[j] for j in each] for name, each in zip(names, self._positions)
-        }
+        self.groups_ = {name: [titles[j] for j in at] for name, at in zip(names, self._positions)}
 
         model = self.estimator
         if model is None:
@@ -75,12 +73,8 @@ class Witnesses(BaseEstimator):
                 max_iter=50, max_leaf_nodes=8, l2_regularization=1.0, random_state=self.random_state
             )
         folds = StratifiedKFold(self.cv, shuffle=True, random_state=self.random_state)
-        self._cross_fitted = {
-            name: cross_val_predict(
-                model, matrix[:, each], self._y, cv=folds, method="predict_proba"
-            )
-            for name, each in zip(names, self._positions)
-        }
+        predict = partial(cross_val_predict, model, y=self._y, cv=folds, method="predict_proba")
+        self._cross_fitted = {x: predict(matrix[:, at]) for x, at in zip(names, self._positions)}
         self.estimators_ = [clone(model).fit(matrix[:, each], self._y) for each in self._positions]
         return self
 
@@ -151,9 +145,7 @@ def propose_groups(matrix: Array, y: Array) -> list[Array]:
     """Joins the columns that are most correlated within a class, while no group holds much more
     than a third of what the columns say about the class."""
     if not 3 <= matrix.shape[1] <= MAX_PROPOSED_COLUMNS:
-        raise InputError(
-            f"proposing groups takes 3 to {MAX_PROPOSED_COLUMNS} columns; pass groups="
-        )
+        raise InputError(f"a proposal takes 3 to {MAX_PROPOSED_COLUMNS} columns; pass groups=")
     ranks = scipy.stats.rankdata(np.nan_to_num(matrix, nan=-np.inf), axis=0)
     members = np.eye(y.max() + 1)[y]
     residual = ranks - (members.T @ ranks / members.sum(0)[:, None])[y]

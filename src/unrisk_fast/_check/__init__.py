@@ -1,0 +1,1 @@
+"""Stage 2: from columns and arrays to valid scores."""

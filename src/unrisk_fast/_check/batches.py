@@ -1,0 +1,232 @@
+"""From a file's chunks to valid scores, with every bad cell named or, on request, skipped."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.errors import InputError
+from .._core.names import UNKNOWN, Names, brief, factorize, is_missing
+from .._core.schema import MAX_SCORE, Schema
+from .._read.cells import Chunk, Source, are_missing, to_names, to_numbers
+from .._read.columns import Layout, class_columns, discover_views, find_column, fold, lay_out
+from .._read.inputs import Input
+from .._read.times import TimeReader
+from .faults import Faults
+from .kinds import invalid_rows
+from .scores import Scores, check_kind, read_scores
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What the user said about the columns."""
+
+    views: list[str] | None = None
+    view_columns: Layout = field(default_factory=dict)
+    classes: Names | None = None
+    kind: str = "auto"
+    loss: str = "log"
+    model: list[str] | None = None
+    offset: str | None = None
+    label: str | None = None
+    need_labels: bool = False
+    """Whether every row needs one. If not, the column may be empty or absent."""
+    time: str | None = None
+    segment: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+    skip_bad_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Batch:
+    scores: Scores
+    y: Array | None
+    """Class positions, or MISSING."""
+    by: Array | None
+    """Times or segments."""
+    rows_read: int
+    """Of this file so far, with the skipped ones."""
+    skipped: int
+
+
+@dataclass(frozen=True)
+class _Plan:
+    views: Layout
+    model: list[str]
+    classes: Names | None
+    label: str | None
+    by: str | None
+    offset: str | None
+
+    @property
+    def sources(self) -> list[list[str]]:
+        return [*self.views.values(), self.model] if self.model else [*self.views.values()]
+
+
+def require_column(names: list[str], wanted: str) -> str:
+    if (found := find_column(names, wanted)) is None:
+        raise InputError(f"there is no column {wanted!r} among {brief(names, 40)}")
+    return found
+
+
+class Reader:
+    """The first rows fix the schema, and later files are matched to it by name."""
+
+    def __init__(self, spec: Spec, schema: Schema | None = None) -> None:
+        self.spec, self.schema = spec, schema
+        self._times = TimeReader(spec.date_order)
+
+    def batches(self, file: Input, resume_at: int = 0) -> Iterator[Batch]:
+        with file.open(self.spec.encoding) as source:
+            if not source.names:
+                return
+            plan, done = self._plan(source), 0
+            numeric = [name for columns in plan.sources for name in columns]
+            numeric += filter(None, [plan.offset])
+            other = [name for name in dict.fromkeys([plan.label, plan.by]) if name]
+            if len(set(numeric + other)) < len(numeric + other):
+                raise InputError("a column may serve only one purpose, but one is named twice")
+            for chunk in source.chunks(numeric, other):
+                if len(chunk) and done + len(chunk) > resume_at:
+                    yield self._batch(chunk, plan, done, max(0, resume_at - done))
+                done += len(chunk)
+
+    def _plan(self, source: Source) -> _Plan:
+        spec, names = self.spec, source.names
+        by, offset = (
+            x and require_column(names, x) for x in (spec.time or spec.segment, spec.offset)
+        )
+        find = require_column if spec.need_labels else find_column
+        label = spec.label and find(names, spec.label)
+        own = None if source.class_names is None else tuple(source.class_names)
+        classes = self.schema.classes if self.schema else spec.classes or own
+        if own and list(map(str, own)) != list(map(str, classes or ())):
+            raise InputError(f"its classes are {brief(own)}, not {brief(classes or ())}")
+        listed = {
+            view: [require_column(names, name) for name in columns]
+            for view, columns in spec.view_columns.items()
+        }
+        several = len(spec.model or ()) > 1
+        model = [require_column(names, x) for x in spec.model or ()] if several else []
+        prefix = spec.model[0] if spec.model and not model else None
+        taken = {label, by, offset, *model}
+        if prefix:
+            taken |= {*class_columns(names, prefix).values(), find_column(names, prefix)}
+        free = [name for name in names if name not in taken]
+        wanted = spec.views or ([] if listed else self._find_views(source, free, classes))
+        wanted, free = ([*wanted, prefix], names) if prefix else (wanted, free)
+        views, named = lay_out(free, wanted, classes)
+        if classes is None and named:
+            classes = tuple(sorted(named, key=lambda x: x if isinstance(x, int) else fold(x)))
+            if classes != named and (listed or model or any(len(x) == 1 for x in views.values())):
+                raise InputError("some scores have no class names; give their order with --classes")
+            views, _ = lay_out(free, wanted, classes)
+        model = views.pop(prefix) if prefix else model
+        return _Plan(views | listed, model, classes, label, by, offset)
+
+    def _find_views(self, source: Source, free: list[str], classes: Names | None) -> list[str]:
+        whole = [name for name in source.whole_views if name in free]
+        # Sorted, so that shards whose columns come in another order merge.
+        found = sorted(discover_views(free, classes, whole), key=fold)
+        if self.schema:
+            known = list(map(str, self.schema.views))
+            if found and sorted(map(fold, found)) != sorted(map(fold, known)):
+                raise InputError(f"its views are {brief(found)}, not the others' {brief(known)}")
+            return known
+        if not found:
+            raise InputError(
+                f"found no views among the columns {brief(source.names, 40)}. Name the columns "
+                "<view>_<class>, or say which they are with --views or --view"
+            )
+        return found
+
+    def _values(self, chunk: Chunk, columns: list[str], kind: str) -> Array:
+        cells = [chunk.columns[name] for name in columns]
+        if len(cells) > 1:
+            parts = [to_numbers(column, chunk.decimal) for column in cells]
+            if lists := [name for name, part in zip(columns, parts) if part.ndim > 1]:
+                raise InputError(f"column {lists[0]!r} holds lists, not one class's scores")
+            return np.stack(parts).T
+        numbers = to_numbers(cells[0], chunk.decimal)
+        if numbers.ndim > 2:
+            raise InputError(f"{columns[0]!r} must be (rows, classes), not {numbers.shape}")
+        numbers = numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
+        text = numbers.ndim == 1 and kind in ("auto", "votes") and np.isnan(numbers).mean() > 0.5
+        return to_names(cells[0]) if text else numbers
+
+    def _settle(self, plan: _Plan, arrays: list[Array], faults: Faults) -> Schema:
+        clean = np.ones(len(arrays[0]), bool)
+        for columns, array in zip(plan.sources, arrays):
+            empty: Any = are_missing(array) if array.ndim == 1 else np.isnan(array).any(1)
+            clean &= ~empty
+            if not clean.any():
+                faults.in_scores(empty, array, columns, "logits")
+                faults.raise_first(skippable=False)
+        arrays = [_whole_numbers(array[clean]) for array in arrays]
+        views, model = dict(zip(plan.views, arrays)), arrays[-1] if plan.model else None
+        given: dict[str, Any] = {"kind": self.spec.kind, "loss": self.spec.loss, "model": model}
+        offset = 0.0 if plan.offset else None
+        return read_scores(views, classes=plan.classes, offset=offset, **given).schema
+
+    def _batch(self, chunk: Chunk, plan: _Plan, done: int, first: int) -> Batch:
+        spec, faults = self.spec, Faults(chunk, done, first)
+        kinds = [kind for _, kind in self.schema.sources] if self.schema else None
+        kinds = kinds or [spec.kind] * len(plan.views) + ["auto"]
+        arrays = [self._values(chunk, columns, kind) for columns, kind in zip(plan.sources, kinds)]
+        schema = self.schema = self.schema or self._settle(plan, arrays, faults)
+        for v, (columns, (title, kind)) in enumerate(zip(plan.sources, schema.sources)):
+            width = 2 if arrays[v].ndim == 1 else arrays[v].shape[1]
+            if kind == "votes" and arrays[v].ndim == 1:
+                arrays[v] = faults.in_labels(arrays[v], columns[0], schema.classes, True)
+                if spec.classes is None and (arrays[v] == UNKNOWN).any():
+                    faults.raise_first(skippable=False)  # skipping them would drop a whole class
+            elif width != len(schema.classes):
+                raise InputError(f"{title} scores {width} classes, not {len(schema.classes)}")
+            elif (
+                kind != "logits"
+                or not -MAX_SCORE <= float(arrays[v].min()) <= float(arrays[v].max()) <= MAX_SCORE
+            ):
+                matrix = Scores(schema, arrays).matrix(v, slice(None))
+                faults.in_scores(invalid_rows(matrix, kind), matrix, columns, kind)
+        y = by = offset = None
+        if plan.label:
+            labels = to_names(chunk.columns[plan.label])
+            y = faults.in_labels(labels, plan.label, schema.classes, spec.need_labels)
+        if plan.offset:
+            offset = to_numbers(chunk.columns[plan.offset], chunk.decimal)
+            faults.add(~np.isfinite(offset), plan.offset, "is not a number")
+        if plan.by and spec.time:
+            by = self._times(chunk.columns[plan.by])
+            faults.add(np.isnat(by), plan.by, "is not a time; ISO 8601 always works")
+        elif plan.by:
+            by = _segments(chunk.columns[plan.by])
+        if not spec.skip_bad_rows:
+            faults.raise_first()
+        skipped = int(faults.bad.sum())
+        keep = np.flatnonzero(~faults.bad[first:]) + first if skipped else slice(first, None)
+        scores = Scores(schema, arrays, offset).subset(keep)
+        if spec.kind == "auto":
+            check_kind(scores)
+        y, by = (None if x is None else x[keep] for x in (y, by))
+        return Batch(scores, y, by, done + len(chunk), skipped)
+
+
+def _whole_numbers(array: Array) -> Array:
+    """So that votes which a text file spells 1 name the class 1, not 1.0."""
+    whole = array.ndim == 1 and array.dtype.kind == "f" and (np.abs(array) < 2**53).all()
+    return array.astype(np.int64) if whole and (array == np.round(array)).all() else array
+
+
+def _segments(column: Array) -> Array:
+    """One spelling whatever the format, and numbers as numbers, so that 2 comes before 10."""
+
+    def name(value: Any) -> Any:
+        text = str(value).removesuffix(".0" if isinstance(value, float) else "")
+        whole = text.isdecimal() and str(int(text)) == text
+        return None if is_missing(value) else int(text) if whole else text
+
+    values, codes = factorize(to_names(column), "segments")
+    return np.fromiter(map(name, values), object)[codes]

@@ -1,0 +1,47 @@
+"""Labelled rows, in the two forms that users give them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import as_rectangle
+from .._core.errors import InputError
+from .._core.names import read_labels
+from .._core.rows import Rows
+from .._core.schema import Schema
+from .scores import Scores, check_kind, read_scores
+
+
+def read_labelled(pair: Any, like: Schema, what: str = "reference") -> Rows:
+    """``(views, y)``, or ``(views, y, model)``, checked against the schema."""
+    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
+        raise InputError(
+            f"{what} must be (views, y), or (views, y, model); a file needs Reference.load"
+        )
+    if like.loss == "additive":
+        raise InputError(f"{what} has no offset, so it cannot serve the additive loss")
+    try:
+        scores = read_scores(pair[0], model=pair[2] if len(pair) == 3 else None, like=like)
+        check_kind(scores)
+        return scores.labelled(pair[1])
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None
+
+
+def labelled_among(scores: Scores, labels: Any) -> Rows:
+    """``(rows, y)``: the true classes of some of the rows of ``scores``."""
+    if not isinstance(labels, tuple | list) or len(labels) != 2:
+        raise InputError("labels must be (rows, y): row numbers or a mask, and their classes")
+    rows = as_rectangle(labels[0], "labels")
+    if rows.dtype == bool and rows.shape == (len(scores),):
+        rows = np.flatnonzero(rows)
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or not len(rows):
+        raise InputError("labels: rows must be one or more row numbers, or a mask over all rows")
+    if (outside := (rows < 0) | (rows >= len(scores))).any():
+        raise InputError(f"labels: row {rows[outside][0]} is not among the {len(scores)} rows")
+    y = read_labels(labels[1], scores.schema.classes, len(rows), "labels")
+    rows, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
+    if (clash := y != y[first][inverse]).any():
+        raise InputError(f"labels: row {rows[inverse][clash][0]} has two different labels")
+    return replace(scores.take(rows), y=y[first])

@@ -1,0 +1,247 @@
+"""The one gate that scores pass: shapes, kinds and names at once, values as they are read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array, as_numbers, as_rectangle, check_finite, row_chunks
+from .._core.errors import InputError, check_choice, option
+from .._core.names import (
+    Names,
+    as_labels,
+    as_names,
+    brief,
+    classes_in,
+    encode,
+    is_positional,
+    read_labels,
+)
+from .._core.rows import Rows
+from .._core.schema import (
+    KINDS,
+    LOSSES,
+    MAX_CLASSES,
+    MAX_VIEWS,
+    PROBABILITY_FLOOR,
+    Schema,
+    view_title,
+)
+from .._read.tables import by_class_name, column, is_table, table_views
+from .kinds import TELLING_ROWS, describe_fault, detect_kind, invalid_rows, shared_kind
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The caller's arrays, uncopied: the views, then the model. Votes are class positions."""
+
+    schema: Schema
+    arrays: list[Array]
+    offset: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def matrix(self, position: int, rows: Array | slice) -> Array:
+        """Rows of one array as (rows, classes) float32 or float64; a view of it if it is so."""
+        part, kind = self.arrays[position][rows], self.schema.sources[position][1]
+        if kind == "votes" and part.ndim == 1:
+            return np.eye(len(self.schema.classes), dtype=np.float32)[part]
+        if part.dtype not in (np.float32, np.float64):
+            part = part.astype(np.float32 if part.dtype == np.float16 else np.float64)
+        if part.ndim == 1:
+            return np.stack([1 - part if kind == "probabilities" else np.zeros_like(part), part], 1)
+        return part
+
+    def chunks(self) -> Iterator[slice]:
+        return row_chunks(len(self), len(self.schema.classes))
+
+    def check(self, first: int = 0, first_row: int = 0) -> None:
+        """Raises for the first invalid value in the arrays from position ``first`` on."""
+        for position, (title, kind) in list(enumerate(self.schema.sources))[first:]:
+            for rows in self.chunks():
+                part = self.matrix(position, rows)
+                if (bad := invalid_rows(part, kind)).any():
+                    row = int(bad.argmax())
+                    j, problem = describe_fault(part[row], kind)
+                    wide = j is not None and self.arrays[position].ndim == 2
+                    place = f", column {j}" if wide else ""
+                    raise InputError(
+                        f"{title}, row {first_row + rows.start + row}{place}: {problem}"
+                    )
+
+    def take(self, index: Array) -> Rows:
+        """The rows must have been checked."""
+        rows = Rows.blank(self.schema, len(index))
+        for position, (_, kind) in enumerate(self.schema.sources):
+            for block in row_chunks(len(index), len(self.schema.classes), 1 << 15):
+                part = self.matrix(position, index[block]).astype(np.float64)
+                if kind == "probabilities":
+                    part = np.log(np.maximum(part, PROBABILITY_FLOOR))
+                first = part[:, 0].copy()  # taken off first, so that equal scores become zeros
+                part -= first[:, None]
+                mean = np.einsum("nk->n", part) / part.shape[1]
+                rows.scores[block, position] = part - mean[:, None]
+                if rows.constants.size:
+                    rows.constants[block, position] = first + mean
+        if self.offset is not None:
+            rows.constants[:, -1] = self.offset[index]
+        return rows
+
+    def subset(self, rows: Array | slice) -> "Scores":
+        offset = None if self.offset is None else self.offset[rows]
+        return Scores(self.schema, [array[rows] for array in self.arrays], offset)
+
+    def checked_rows(self) -> Rows:
+        self.check()
+        return self.take(np.arange(len(self)))
+
+    def labelled(self, y: Any) -> Rows:
+        return replace(self.checked_rows(), y=read_labels(y, self.schema.classes, len(self), "y"))
+
+
+def check_options(kind: str, loss: str) -> None:
+    check_choice("kind", kind, ("auto", *KINDS))
+    check_choice("loss", loss, LOSSES)
+    if loss != "log" and kind not in ("auto", "logits"):
+        raise InputError(
+            f"the {loss} loss takes scores as they are, so leave kind out; "
+            "report.metrics() has the Brier score of probabilities"
+        )
+
+
+def read_scores(
+    views: Any,
+    *,
+    kind: str = "auto",
+    classes: Any = None,
+    loss: str = "log",
+    model: Any = None,
+    offset: Any = None,
+    like: Schema | None = None,
+    n_classes: int | None = None,
+    fewest_views: int = 3,
+) -> Scores:
+    """Settles what the scores are, or, given ``like``, checks that they are like those."""
+    if like is not None:
+        kind, classes, loss = like.kind, like.classes, like.loss
+        if (model is None) != (like.model_kind is None):
+            raise InputError("model's scores must come with all the rows, or with none")
+    check_options(kind, loss)
+    classes = None if classes is None else as_names(classes, "classes")
+    names, values, classes = _named_views(views, classes, like, fewest_views)
+    titles = [view_title(name) for name in names] + ["model"] * (model is not None)
+    values, classes = by_class_name(values + [model] * (model is not None), classes)
+    arrays = [_as_source(value, title, classes) for value, title in zip(values, titles)]
+    for array, title in zip(arrays, titles):
+        if len(array) != len(arrays[0]):
+            raise InputError(f"{title} has {len(array)} rows, but {titles[0]} has {len(arrays[0])}")
+
+    n = len(names)
+    if kind == "auto":
+        kind = shared_kind(arrays[:n], titles) if loss == "log" else "logits"
+    model_kind = like.model_kind if like else None
+    if model is not None and like is None:
+        model_kind = detect_kind(arrays[n]) if loss == "log" else "logits"
+    kinds = [kind] * n + [str(model_kind)] * (model is not None)
+    classes = _settle_classes(arrays, kinds, titles, classes, n_classes)
+    for i, (array, title) in enumerate(zip(arrays, titles)):
+        labels = kinds[i] == "votes" and array.ndim == 1
+        arrays[i] = encode(array, classes, title) if labels else as_numbers(array, title)
+    schema = Schema(kind, loss, names, classes, model_kind)
+    return Scores(schema, arrays, _read_offset(offset, loss, len(arrays[0])))
+
+
+def _named_views(
+    views: Any, classes: Names | None, like: Schema | None, fewest: int
+) -> tuple[Names, list[Any], Names | None]:
+    if is_table(views):
+        views, classes = table_views(views, like.views if like else None, classes)
+    if isinstance(views, Mapping):
+        names, values = as_names(views, "view names"), list(views.values())
+    elif isinstance(views, list | tuple) or getattr(views, "ndim", 0) == 3:
+        names, values = tuple(range(len(views))), views
+    elif getattr(views, "ndim", 0) in (1, 2):
+        names, values = (0,), [views]
+    else:
+        raise InputError(f"views must be a list, a mapping or a table; got {type(views).__name__}")
+    if len(names) == 1 < fewest:
+        raise InputError(
+            "one model's scores cannot make three views. Score three groups of its features "
+            "apart (split_linear, sklearn.Witnesses), or use baselines.atc with a "
+            "labelled reference"
+        )
+    if not fewest <= len(names) <= MAX_VIEWS:
+        raise InputError(
+            f"need at least three views and at most {MAX_VIEWS}; got {len(names)}: {brief(names)}"
+        )
+    if like is None or names == like.views:
+        return names, list(values), classes
+    if set(names) == set(like.views):
+        return like.views, [values[names.index(name)] for name in like.views], classes
+    if len(names) == len(like.views) and (is_positional(names) or is_positional(like.views)):
+        return like.views, list(values), classes
+    raise InputError(f"the views are {brief(names)}, but must be {brief(like.views)}")
+
+
+def _as_source(value: Any, title: str, classes: Names | None) -> Array:
+    if hasattr(value, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
+    if np.ma.is_masked(value):
+        as_numbers(value, title)
+    if hasattr(value, "to_numpy"):  # a column of some table, perhaps of lists
+        value = column(value, title)
+    first = value[0] if isinstance(value, list) and value else None
+    is_label = isinstance(first, str) or (type(first) is tuple and first in (classes or ()))
+    flat = isinstance(value, list) and (is_label or not hasattr(first, "__len__"))
+    array = as_labels(value, title) if flat else as_rectangle(value, title)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{title} must have the shape (rows, classes); it has {array.shape}")
+    return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+
+
+def _settle_classes(
+    arrays: list[Array], kinds: list[str], titles: list[str], classes: Names | None, k: int | None
+) -> Names:
+    if classes is None and k is not None:
+        classes = tuple(range(k))  # a stream's first votes may not show every class
+    if k is not None and classes is not None and len(classes) != k:
+        raise InputError(f"{titles[0]} scores {len(classes)} classes, but there are {k}")
+    scored = [i for i, array in enumerate(arrays) if array.ndim == 2 or kinds[i] != "votes"]
+    widths = [(titles[i], 2 if arrays[i].ndim == 1 else arrays[i].shape[1]) for i in scored]
+    expected = f"{widths[0][0]} has" if classes is None and widths else "there are"
+    if classes is None:
+        classes = tuple(range(widths[0][1])) if widths else classes_in(arrays, "the views")
+    for title, width in widths:
+        if width != len(classes):
+            raise InputError(f"{title} scores {width} classes, but {expected} {len(classes)}")
+    if not len(arrays[0]) and not classes:
+        raise InputError(f"{titles[0]} has no rows")
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(
+            f"need at least two classes and at most {MAX_CLASSES}; {titles[0]} has {len(classes)}"
+        )
+    return classes
+
+
+def _read_offset(offset: Any, loss: str, n_rows: int) -> Array | None:
+    if (offset is None) == (loss == "additive"):
+        raise InputError(f"the additive loss and {option('offset')}, each row's A(x), go together")
+    if offset is None:
+        return None
+    values = as_numbers(offset, "offset")
+    if values.shape not in ((), (n_rows,)):
+        raise InputError(f"offset needs one value for each of {n_rows} rows; got {values.shape}")
+    values = np.broadcast_to(values, n_rows)
+    check_finite(values, "offset")
+    return values
+
+
+def check_kind(scores: Scores) -> None:
+    """Probabilities are valid logits too, so only their look can show that the kind changed."""
+    if scores.schema.loss == "log" and len(scores) >= TELLING_ROWS:
+        for array, (title, kind) in zip(scores.arrays, scores.schema.sources):
+            if kind == "logits" and detect_kind(array[: 8 * TELLING_ROWS]) == "probabilities":
+                raise InputError(f"{title} holds probabilities, but the other rows hold logits")

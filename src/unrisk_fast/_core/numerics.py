@@ -1,0 +1,55 @@
+"""Seeds, softmaxes, whitening and quantiles."""
+
+from statistics import NormalDist
+from typing import TypeAlias
+
+import numpy as np
+import scipy
+
+from .arrays import Array
+from .errors import InputError
+
+Seed: TypeAlias = "int | np.random.Generator | None"
+SALT = 0x756E7269
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """A seed is salted: users simulate with seed 0 too, and the same stream would hold out
+    exactly the rows of their first classes."""
+    try:
+        return np.random.default_rng([int(rng), SALT] if isinstance(rng, int | np.integer) else rng)
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a seed or a numpy Generator; got {rng!r}") from None
+
+
+def softmax(scores: Array, axis: int = 0) -> Array:
+    """Floored at exp(-60), which keeps float32 products clear of slow subnormal numbers."""
+    out = scores - scores.max(axis, keepdims=True)
+    np.exp(np.maximum(out, -60, out=out), out=out)
+    out /= out.sum(axis, keepdims=True)
+    return out
+
+
+def log_softmax(scores: Array, axis: int = 0) -> Array:
+    out = scores - scores.max(axis, keepdims=True)
+    out -= np.log(np.exp(out).sum(axis, keepdims=True))
+    return out
+
+
+def inverse_root(covariance: Array, ridge: float = 1e-9) -> Array:
+    """The symmetric whitening matrix; directions with no variance are dropped, not blown up."""
+    values, vectors = np.linalg.eigh(covariance.astype(np.float64))
+    kept = values > ridge * max(values[-1], 0) + 1e-300
+    return (vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T
+
+
+def critical(chance: float, freedom: float = np.inf) -> float:
+    """The value that Student's t, by default a standard normal, exceeds with this chance."""
+    if freedom < np.inf:
+        return -float(scipy.special.stdtrit(freedom, chance))
+    return -NormalDist().inv_cdf(chance)
+
+
+def thinned(n_rows: int, at_most: int) -> slice:
+    """Evenly spaced rows, for a figure that needs little precision."""
+    return slice(None, None, 1 + n_rows // at_most)

@@ -1,1 +1,0 @@
-"""From rows and moments to a report."""

@@ -1,0 +1,181 @@
+"""Naming a mixture's components from a few labels.
+
+The estimators are those of Dan, Leqi, Aragam, Ravikumar and Xing (NeurIPS 2018).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.arrays import Array, as_numbers
+from .._core.errors import InputError, check_between, check_choice, check_count
+from .._core.names import Names, as_labels, as_names, brief, classes_in, read_labels
+from ..kernels._api import MAX_REGRET_SIDE, match_with_regrets
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Which class each component is."""
+
+    classes: tuple[Any, ...]
+    """The class of each column of ``log_joint``; None for a column that no class took."""
+    components: Array
+    """The column of each class of ``class_names``; -1 for a class that has none."""
+    class_names: Names
+    valid: bool
+    """Whether classes and columns are paired one to one."""
+    ambiguous: Names
+    """The classes that a tie or a lack of labels left open."""
+    unlabelled: Names
+    """The classes with no label. A single one is settled by elimination under ``"mle"``."""
+    margin: float
+    """The log-likelihood by which the best matching beats the second best."""
+    confidence: float
+    """About the posterior probability of this naming, if the densities and the labels are right;
+    exact for two classes. It is 0 unless the naming is the likeliest one."""
+    method: str
+
+
+def align(
+    log_joint: ArrayLike, y: ArrayLike, method: str = "mle", classes: Any = None
+) -> Alignment:
+    """Names the columns of ``log_joint[row, j] = log(weight_j * density_j(x_row))`` from ``y``.
+
+    With ``w[c, j]`` the sum of column j over the rows labelled c: ``"mle"`` is the matching that
+    maximises w, ``"greedy"`` gives each class its best column, and ``"vote"`` names each column
+    by the commonest label among the rows where it is the likeliest. ``-inf`` is allowed: the
+    matching first has as few impossible rows as it can. Pass ``classes`` if some have no label.
+
+    >>> align([[-9.0, -1.0], [-1.0, -7.0]], ["cat", "dog"]).classes
+    ('dog', 'cat')
+    """
+    check_choice("method", method, ("mle", "greedy", "vote"))
+    joint = _checked(log_joint)
+    given = None if classes is None else as_names(classes, "classes")
+    names = classes_in([as_labels(y, "y")], "y") if given is None else given
+    codes = read_labels(y, names, len(joint), "y")
+    n_columns = joint.shape[1]
+    if not 0 < len(names) <= n_columns:
+        raise InputError(
+            f"{len(names)} classes ({brief(names)}) cannot be matched to {n_columns} components"
+        )
+    weights, tolerance = _class_sums(joint, codes, len(names))
+    best, regrets = match_with_regrets(weights)
+    if method == "mle":
+        owner, undecided = _owners(best, n_columns), regrets <= tolerance
+        components = best
+    elif method == "greedy":
+        components, owner, undecided = _greedy(weights, tolerance)
+    else:
+        components, owner, undecided = _vote(joint, codes, len(names))
+    valid = len(names) == n_columns and np.array_equal(np.sort(owner), np.arange(n_columns))
+    likeliest = np.array_equal(components, best)
+    return Alignment(
+        classes=tuple(names[c] if c >= 0 else None for c in owner),
+        components=components,
+        class_names=names,
+        valid=bool(valid),
+        ambiguous=tuple(name for name, flag in zip(names, undecided) if flag),
+        unlabelled=tuple(names[c] for c in np.setdiff1d(np.arange(len(names)), codes)),
+        margin=float(regrets.min()) if regrets.min() > tolerance else 0.0,
+        confidence=_confidence(weights, best, regrets) if likeliest else 0.0,
+        method=method,
+    )
+
+
+def _confidence(weights: Array, best: Array, regrets: Array) -> float:
+    """The exact figure is a permanent, so take the lower of two estimates: against every single
+    exchange as if they were independent, and against each class's best alternative."""
+    losses = weights[np.arange(len(best)), best][:, None] - weights
+    swaps = (losses[:, best] + losses[:, best].T)[np.triu_indices(len(best), 1)]
+    exchanges = np.r_[swaps, np.delete(losses, best, axis=1).ravel()]
+    independent = np.exp(-np.logaddexp(0, -exchanges).sum())
+    return float(min(independent, 1 / (1 + np.exp(-regrets).sum() / 2)))
+
+
+def _checked(log_joint: ArrayLike) -> Array:
+    joint = as_numbers(log_joint, "log_joint")
+    if joint.ndim != 2 or not 0 < joint.shape[1] <= MAX_REGRET_SIDE:
+        raise InputError(
+            f"log_joint must be (rows, components), with at most {MAX_REGRET_SIDE} components; "
+            f"its shape is {joint.shape}"
+        )
+    joint = joint.astype(np.float64, copy=False)
+    if not (allowed := joint < np.inf).all():
+        row, column = np.argwhere(~allowed)[0]
+        raise InputError(f"log_joint, row {row}, column {column}: {joint[row, column]}")
+    return joint
+
+
+def _class_sums(joint: Array, codes: Array, n_classes: int) -> tuple[Array, float]:
+    """w, and the difference in it that counts as a tie."""
+    top = joint.max(1, keepdims=True)
+    # Some libraries write an impossible row as -1e308; no finite odds are that long.
+    relative = joint - np.where(top > -np.inf, top, 0)
+    impossible = relative < -1e30
+    relative[impossible] = 0
+    worst = -relative.min(1).sum()
+    relative[impossible] = -(2 * worst + 1e3)
+    order = np.argsort(codes, kind="stable")
+    present, starts = np.unique(codes[order], return_index=True)
+    weights = np.zeros((n_classes, joint.shape[1]))
+    for c, part in zip(present, np.split(relative[order], starts[1:])):
+        weights[c] = part.sum(0)
+    return weights, 1e-13 * float(np.abs(weights).max())
+
+
+def _owners(components: Array, n_columns: int) -> Array:
+    owner = np.full(n_columns, -1)
+    taken = components >= 0
+    owner[components[taken]] = np.flatnonzero(taken)
+    return owner
+
+
+def _greedy(weights: Array, tolerance: float) -> tuple[Array, Array, Array]:
+    tied = (weights >= weights.max(1, keepdims=True) - tolerance).sum(1) > 1
+    components = np.where(tied, -1, weights.argmax(1))
+    claims = np.bincount(components[~tied], minlength=weights.shape[1])
+    undecided = tied | (claims[components] > 1)
+    return components, _owners(np.where(undecided, -1, components), len(claims)), undecided
+
+
+def _vote(joint: Array, codes: Array, n_classes: int) -> tuple[Array, Array, Array]:
+    likeliest = joint == joint.max(1, keepdims=True)
+    counts = np.zeros((n_classes, joint.shape[1]))
+    np.add.at(counts, codes, likeliest / likeliest.sum(1, keepdims=True))
+    leaders = (counts >= counts.max(0) - 1e-9) & (counts > 0)
+    owner = np.where(leaders.sum(0) == 1, leaders.argmax(0), -1)
+    won = owner == np.arange(n_classes)[:, None]
+    components = np.where(won.any(1), (counts * won).argmax(1), -1)
+    return components, owner, (won.sum(1) != 1) | (leaders & ~won).any(1)
+
+
+def labels_needed(shares: int | ArrayLike, delta: float = 0.05, vote_gap: float = 1.0) -> int:
+    """How many random labels name every component rightly with probability ``1 - delta``.
+
+    ``shares`` are the class shares, or the number of equally common classes. ``vote_gap`` is the
+    least lead, over the components' regions, of the right label's share on any other's: 1 for
+    components that do not overlap. The bound is for voting; the MLE usually needs fewer.
+
+    Each region needs m = 2 log(2K(K - 1) / delta) / gap^2 labels (Hoeffding), or one if the gap
+    is 1, and gets them from n = 2 (log(2K / delta) + m) / min(shares) (Lemma D.2, corrected).
+
+    >>> labels_needed(10)
+    140
+    """
+    check_between("delta", delta, 0, 1)
+    check_between("vote_gap", vote_gap, 0, np.nextafter(1, 2))
+    if np.ndim(shares) == 0:
+        check_count("the number of classes", shares, 2)
+        k = int(np.asarray(shares))
+        smallest = 1 / k
+    else:
+        values = as_numbers(shares, "shares")
+        if values.ndim != 1 or len(values) < 2 or not (np.isfinite(values) & (values > 0)).all():
+            raise InputError("shares must be two or more positive numbers")
+        k, smallest = len(values), float(values.min() / values.sum())
+    each = 1 if vote_gap == 1 else 2 * math.log(2 * k * (k - 1) / delta) / vote_gap**2
+    return math.ceil(2 * (math.log(2 * k / delta) + each) / smallest)

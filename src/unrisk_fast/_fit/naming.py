@@ -1,0 +1,67 @@
+"""Which class each fitted component is. An ``order`` holds the component of each class."""
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.rows import Rows
+from ..kernels._api import match, match_with_regrets, second_best_match
+from .base import Fit
+
+RARE_ROWS = 30  # a class with fewer expected rows has no usable third moments
+CLEAR_LEAD = 3  # standard errors by which a score, or a matching, must lead
+WRONG_LABELS = 0.02  # the chance allowed for that a label, or its row's posterior, is just wrong
+RENAMING_COST = 0.6  # for each class, in plain labels: a swap takes two, so one odd label cannot
+
+
+def present_classes(counts: Array) -> Array:
+    """Those with enough rows or, in a small sample, with a twentieth of the commonest's."""
+    return np.flatnonzero(counts >= min(RARE_ROWS, counts.max() / 20))
+
+
+def only_class(rows: Rows) -> int | None:
+    """The class that every view scores plainly highest on average, if there is one."""
+    views = rows.scores[:, : rows.n_views].astype(np.float64)
+    top = int(views.sum((0, 1)).argmax())
+    leads = np.delete(views[:, :, [top]] - views, top, axis=2)
+    return top if (leads.mean(0) > CLEAR_LEAD * leads.std(0) / np.sqrt(len(rows))).all() else None
+
+
+def by_scores(covariance: Array, counts: Array, spread: float) -> tuple[Array, Array]:
+    """The order, and the classes that it leaves unsure. This is equation 17's matching on scores
+    less their means, which a constant bias on one class's score cannot sway.
+
+    ``covariance`` is (components, classes), of the posterior and scores of that ``spread``.
+    """
+    k, present = len(counts), present_classes(counts)
+    if len(present) < 2:
+        return np.arange(k), np.arange(0)
+    names, regrets = match_with_regrets(covariance[present])
+    order = np.full(k, -1)
+    order[names] = present
+    order[order < 0] = np.setdiff1d(np.arange(k), present)
+    noise = spread * np.sqrt(2 * counts[present]) / counts.sum()
+    return order, np.sort(names[regrets < CLEAR_LEAD * noise])
+
+
+def by_labels(posterior: Array, y: Array) -> Array:
+    """The order that maximises the labels' likelihood (Dan et al.'s MLE), at a cost for renaming.
+
+    ``posterior`` is the labelled rows', (components, rows).
+    """
+    k = len(posterior)
+    weights = RENAMING_COST * np.log(k / WRONG_LABELS) * np.eye(k)
+    np.add.at(weights, y, np.log(posterior.T + WRONG_LABELS / k))
+    return match(weights)
+
+
+def gap(class_scores: Array, present: Array) -> float:
+    """gap(theta): how much more the risk is under the next best naming. Negative if it is less."""
+    found = second_best_match(class_scores[present])
+    if np.array_equal(found.best, present):
+        return found.gap
+    return float((class_scores[present, present] - class_scores[present, found.best]).sum())
+
+
+def gap_of(fit: Fit) -> float:
+    present = present_classes(fit.prior.value * len(fit.rows))
+    return fit.rows.schema.slope * gap(fit.class_scores, present)

@@ -1,0 +1,1 @@
+"""Fits that carry a labelled reference over to shifted rows."""

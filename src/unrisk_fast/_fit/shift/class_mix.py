@@ -1,0 +1,92 @@
+"""Whether rows are the reference's classes in another mix, and if not, which views moved."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import scipy
+
+from ..._core.arrays import Array
+from ..._core.names import Names
+from ..._core.numerics import inverse_root, softmax
+from ..._core.rows import Rows
+from ..expansion import FULL_COVARIANCE_CLASSES, Expansion
+
+CALM = 0.05
+"""The squared shift of the statistics' means, in within-class variances per class, that counts as
+no shift. Held-out rows of one real data set already differ by about half of it."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    shares: Array
+    """The class mix that explains the rows best."""
+    misfit: float
+    """What it leaves unexplained, beyond noise, in units of what counts as nothing."""
+    moved: Names
+    """The views whose own misfit counts."""
+
+    @property
+    def calm(self) -> bool:
+        return self.misfit <= 1
+
+
+class DriftGauge:
+    """Finds the shares >= 0 whose mix of the reference's class means is nearest to the rows' mean,
+    in the within-class Mahalanobis distance of the views' statistics."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.k, y = rows.n_classes, rows.labels
+        self.expansions = [Expansion.fitted(rows.source(v)) for v in range(rows.scores.shape[1])]
+        blocks = self._blocks(rows)
+        self.parts = [_Part(x, y, self.k) for x in blocks[: rows.n_views]]
+        self.whole = _Part(np.vstack(blocks), y, self.k)
+
+    def statistics(self, rows: Rows) -> list[Array]:
+        return [expand(rows.source(v)) for v, expand in enumerate(self.expansions)]
+
+    def _blocks(self, rows: Rows) -> list[Array]:
+        """Each view's statistics, then how the views agree: a bad join moves only that."""
+        statistics, k = self.statistics(rows), self.k
+        pairs = combinations(statistics[:8], 2)
+        agreement = [np.einsum("kn,kn->n", a[:k], b[:k]) for a, b in pairs]
+        summed = softmax(np.sum([x[:k] for x in statistics], axis=0))
+        if k > FULL_COVARIANCE_CLASSES:  # keeps the covariance small enough to estimate
+            statistics = [x[k : 2 * k] for x in statistics]
+        return [*statistics, np.vstack([*agreement, summed, summed.max(0)])]
+
+    def __call__(self, rows: Rows) -> Drift:
+        means = [x.mean(1, np.float64) for x in self._blocks(rows)]
+        seen = np.concatenate(means)
+        shares, n = self.whole.best_shares(seen), len(rows)
+        misfit = self.whole.misfit(seen, shares, n)
+        # A view that moved would pass its shift off as a class mix, so let each view propose one.
+        proposals = [shares, *map(_Part.best_shares, self.parts, means if misfit > 1 else ())]
+        by_view = [[part.misfit(m, p, n) for part, m in zip(self.parts, means)] for p in proposals]
+        own = zip(rows.schema.views, by_view[np.median(by_view, axis=1).argmin()])
+        return Drift(shares, misfit, tuple(name for name, each in own if each > 1))
+
+
+class _Part:
+    """Some statistics' class means, in coordinates that are white within the classes."""
+
+    def __init__(self, statistics: Array, y: Array, k: int) -> None:
+        self.counts = np.bincount(y, minlength=k)
+        means = statistics @ np.eye(k, dtype=np.float32)[y] / self.counts
+        residual = statistics - means[:, y]
+        # Shrinks the covariance, the more as its size nears the number of rows.
+        ridge = (0.01 + (len(statistics) / len(y)) ** 2) * statistics.var(1) + 1e-4
+        self.whitener = inverse_root(residual @ residual.T / len(y) + np.diag(ridge))
+        self.means = self.whitener @ means
+        self.spread = np.bincount(y, ((self.whitener @ residual) ** 2).sum(0)) / (self.counts - 1)
+
+    def best_shares(self, seen: Array) -> Array:
+        k = len(self.counts)
+        system, wanted = np.vstack([self.means, np.full(k, 1e3)]), np.r_[self.whitener @ seen, 1e3]
+        shares = scipy.optimize.nnls(system, wanted, maxiter=100 * k)[0] + 1e-9
+        return shares / shares.sum()
+
+    def misfit(self, seen: Array, shares: Array, n: int) -> float:
+        noise = self.spread @ (shares**2 / self.counts + shares / n)
+        distance = ((self.whitener @ seen - self.means @ shares) ** 2).sum()
+        return float(max(0, distance - noise) / (CALM * (len(shares) - 1) + 2 * noise))

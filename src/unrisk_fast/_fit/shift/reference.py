@@ -1,0 +1,189 @@
+"""Estimates for views that depend on each other, calibrated on a labelled reference."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.errors import InputError
+from ..._core.names import Names, brief, is_positional
+from ..._core.numerics import generator
+from ..._core.rows import Rows
+from ..._core.schema import Schema
+from ..._summarise.summary import SAMPLE_SIZE
+from ..base import ACCURACY, Columns, Fit, Mean, Quantity
+from ..three_view.dependence import Dependence, within_classes
+from ..three_view.unlabelled import Diagnostics, fit_unlabelled
+from .class_mix import Drift, DriftGauge
+from .moved_views import FITTING_ROWS, MAX_DIMENSIONS, Stacked, StudentMixture, balancing_shift
+
+# All four were set on the shifts of bench/dependent.py.
+STRAY = 0.1  # the mixture is not used if EM on the reference itself moves the shares this far
+DOUBT_OF_CHANGE = 0.1  # the error allowed on the estimated change since the reference
+DOUBT_OF_LEVEL = 0.14  # and once anything has moved, in standard deviations of one row's value
+LEAST_DOUBT = 0.02  # the share of that variance which stays when nothing has moved
+
+
+class Member(NamedTuple):
+    """One estimator: its posterior for the rows, and for the reference, where it is checked."""
+
+    name: str
+    predict: Columns
+    posterior: Array
+    on_reference: Array
+
+
+class Shifted(Fit):
+    """The first member's mean of g, less its error on the reference. Its variance is
+
+        sampling + var(members) / 4 + (DOUBT_OF_CHANGE x change)^2 + (DOUBT_OF_LEVEL x sd)^2
+
+    where the last term grows to that size with the squared misfit of a new class mix.
+    """
+
+    name = "reference"
+
+    def __init__(self, rows: Rows, reference: Rows, drift: Drift, members: list[Member]) -> None:
+        self.rows, self.reference, self.drift, self.members = rows, reference, drift, members
+        self.predict, self.soft_labels = members[0].predict, members[0].posterior
+        ratios = drift.shares / np.bincount(reference.labels) * len(reference)
+        self._mix = ratios[reference.labels] if drift.calm else np.ones(len(reference))
+        self.rectifier = reference, (reference.one_hot() - members[0].on_reference) * self._mix
+
+    def by_member(self, quantity: Quantity) -> tuple[Array, Array, Array]:
+        """Each member's value, the first one's sampling variance, and the reference's terms."""
+        rows, reference, values, variances = self.rows, self.reference, [], []
+        g, known = quantity.g(rows), quantity.g(reference)
+        true = quantity.terms(reference, reference.one_hot(), known)
+        for member in self.members:
+            terms = quantity.terms(rows, member.posterior, g)
+            errors = (true - quantity.terms(reference, member.on_reference, known)) * self._mix
+            values.append(terms.mean(-1) + errors.mean(-1))
+            variances.append(terms.var(-1) / len(rows) + errors.var(-1) / len(reference))
+        return np.array(values), variances[0], true
+
+    def mean(self, quantity: Quantity) -> Mean:
+        values, sampling, true = self.by_member(quantity)
+        change = (DOUBT_OF_CHANGE * (values[0] - (true * self._mix).mean(-1))) ** 2
+        level = DOUBT_OF_LEVEL**2 * true.var(-1) * min(1, self.drift.misfit**2 + LEAST_DOUBT)
+        error = np.sqrt(sampling + values.var(0) / 4 + change + level)
+        return Mean(values[0], error, len(self.rows), min(len(self.rows), len(self.reference)))
+
+    def reordered(self, order: Array) -> "Shifted":
+        members = [
+            m._replace(predict=partial(_reordered, m.predict, order), posterior=m.posterior[order])
+            for m in self.members
+        ]
+        return Shifted(self.rows, self.reference, self.drift, members)
+
+
+def _reordered(predict: Columns, order: Array, rows: Rows) -> Array:
+    return predict(rows)[order]
+
+
+def _subsample(rows: Rows) -> Rows:
+    if len(rows) <= FITTING_ROWS:
+        return rows
+    return rows.take(generator(0).choice(len(rows), FITTING_ROWS, replace=False))
+
+
+class Calibration:
+    """The members as fitted on the reference, ready to be moved to any rows."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.stacked = rows, Stacked.fitted(rows)
+        self.shares = np.bincount(rows.labels) / len(rows)
+
+    @cached_property
+    def _mixture(self) -> tuple[StudentMixture, Array] | None:
+        """The mixture, and its posterior after EM on the reference; None if EM strays there."""
+        if self.rows.scores[0].size > MAX_DIMENSIONS:
+            return None
+        mixture = StudentMixture.fitted(self.rows)
+        posterior = mixture.moved(_subsample(self.rows))(self.rows)
+        stray = np.abs(posterior.mean(1) - self.shares).sum() / 2
+        return (mixture, posterior) if stray <= STRAY else None
+
+    def applied(self, rows: Rows, drift: Drift) -> Shifted:
+        """Of three members, the one whose accuracy is the median gives every figure."""
+
+        def member(name: str, predict: Columns, on_reference: Array) -> Member:
+            return Member(name, predict, predict(rows), on_reference)
+
+        remixed = self.stacked.shifted(np.log(drift.shares / self.shares))
+        if drift.calm:
+            return Shifted(rows, self.rows, drift, [member("remix", remixed, remixed(self.rows))])
+        some, calibrated = _subsample(rows), self.stacked(self.rows)
+        balanced = self.stacked.shifted(balancing_shift(self.stacked.logits(some), self.shares))
+        members = [member("balanced_confidence", balanced, calibrated)]
+        if self._mixture is None:
+            members.append(member("confidence", self.stacked, calibrated))
+            members.append(member("remixed_confidence", remixed, calibrated))
+        else:
+            mixture, posterior = self._mixture
+            members.append(member("em", mixture.moved(some), posterior))
+            members.append(member("matched_em", mixture.moved(some, self.rows), posterior))
+        accuracies = Shifted(rows, self.rows, drift, members).by_member(ACCURACY)[0]
+        low, median, high = (members[i] for i in np.argsort(accuracies))
+        return Shifted(rows, self.rows, drift, [median, low, high])
+
+
+class ReferenceFit:
+    """Each part is fitted when it is first needed, and kept."""
+
+    def __init__(self, rows: Rows) -> None:
+        if len(rows) > SAMPLE_SIZE:
+            rows = rows.take(np.sort(generator(0).choice(len(rows), SAMPLE_SIZE, replace=False)))
+        counts = np.bincount(rows.labels, minlength=rows.n_classes)
+        if missing := [name for name, count in zip(rows.schema.classes, counts) if count < 2]:
+            raise InputError(
+                f"the reference needs at least two rows of every class, but lacks {brief(missing)}"
+            )
+        self.rows, self._conformed = rows, {rows.schema: self}
+
+    @cached_property
+    def gauge(self) -> DriftGauge:
+        return DriftGauge(self.rows)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration(self.rows)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return within_classes(self.gauge.statistics(self.rows), self.rows.labels)
+
+    @cached_property
+    def accuracy(self) -> Mean:
+        value, n = self.rows.accuracy(), len(self.rows)
+        return Mean(value, np.sqrt(value * (1 - value) / n), n, n)
+
+    @cached_property
+    def blind_trial(self) -> tuple[Mean, Diagnostics]:
+        """The accuracy that three views give here with the labels hidden."""
+        fit, diagnostics = fit_unlabelled(self.rows, generator(0))
+        return fit.accuracy, diagnostics
+
+    def conformed(self, schema: Schema) -> "ReferenceFit":
+        """The same rows with their views and classes in the order of ``schema``."""
+        if schema not in self._conformed:
+            rows, own = self.rows, self.rows.schema
+            views, classes = _order(own.views, schema.views), _order(own.classes, schema.classes)
+            if views is None and len(own.views) == len(schema.views):
+                by_place = is_positional(own.views) or is_positional(schema.views)
+                views = list(range(len(own.views))) if by_place else None
+            own = replace(own, views=schema.views) if views else own
+            own = replace(own, classes=schema.classes) if classes else own
+            own.check_same(schema, "the reference and the rows")
+            assert views and classes
+            sources = views + list(range(len(views), len(own.sources)))
+            constants = rows.constants[:, [*sources, -1]] if own.loss != "log" else rows.constants
+            scores, y = rows.scores[:, sources][:, :, classes], np.argsort(classes)[rows.labels]
+            self._conformed[schema] = ReferenceFit(Rows(schema, scores, constants, y))
+        return self._conformed[schema]
+
+
+def _order(have: Names, want: Names) -> list[int] | None:
+    return [have.index(name) for name in want] if set(have) == set(want) else None

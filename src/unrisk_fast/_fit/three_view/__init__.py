@@ -1,0 +1,1 @@
+"""Fits that assume views which are independent given the class."""

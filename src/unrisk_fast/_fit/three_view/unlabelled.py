@@ -1,0 +1,116 @@
+"""The three-view fit from rows alone, with the measurements that may speak against it."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.numerics import thinned
+from ..._core.rows import Rows
+from .. import naming
+from ..expansion import MAX_DENSE_CLASSES, Expansion
+from . import dependence as tests
+from .dependence import Dependence, Signal
+from .fitting import fit_mixture
+from .influence import ThreeView
+from .mixture import Posterior, one_class
+
+HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
+SAME_STATISTICS = 0.01  # two views whose statistics, of about unit size, never differ more
+ROUNDED = 1e-3  # the share of a model's variance, or votes, that rounding in its log may change
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Views and classes are positions."""
+
+    copies: list[tuple[int, int]]
+    unanimous: bool
+    """Whether all the views are copies, with one value for each class."""
+    only_class: int | None
+    dependence: Dependence
+    signal: Signal | None
+    converged: bool
+    unsure: Array
+    """The classes that the scores do not match to a component."""
+    renaming: Array
+    """For each class, the class that the model takes it for, as the labels show."""
+
+
+def fit_unlabelled(
+    rows: Rows, rng: np.random.Generator, labelled: Rows | None = None
+) -> tuple[ThreeView, Diagnostics]:
+    """``labelled`` rows only settle which class is which."""
+    k, n_views, width = rows.n_classes, rows.n_views, len(rows.schema.sources)
+    expansions = [Expansion.fitted(rows.source(v)) for v in range(width)]
+    statistics = [expand(rows.source(v)) for v, expand in enumerate(expansions)]
+    held_out = (rng.random(len(rows)) < HELD_OUT)[rows.originals]
+    distinct = rows.originals == np.arange(len(rows))  # a repeated row would look like dependence
+    tested = statistics if distinct.all() else [np.compress(distinct, x, 1) for x in statistics]
+    dependence, only, sharp = Dependence(np.zeros((width, width)), []), None, []
+    if k <= MAX_DENSE_CLASSES:
+        sharp = [tests.whitened(x[:k] + x[k : 2 * k]) for x in tested[:n_views]]
+        if not any(tests.signal_rank(a, b, k - 1) for a, b in combinations(sharp, 2)):
+            only = naming.only_class(rows)
+    if only is not None:
+        mixture, sharp = one_class(statistics[:n_views], k, only), []
+    else:
+        mixture = fit_mixture(statistics[:n_views], k, held_out)
+    if sharp:
+        posterior = np.compress(distinct, mixture.posterior(statistics[:n_views]), 1)
+        dependence, independent_model = _test(rows, distinct, tested, posterior)
+        if independent_model:  # it is one more witness
+            mixture = fit_mixture(statistics, k, held_out)
+
+    used = len(mixture.weights)
+    predict, posterior = Posterior(expansions[:used], mixture), mixture.posterior(statistics[:used])
+    scores = np.sum([x[:k] for x in statistics[:n_views]], axis=0)
+    scores -= scores.mean(1, keepdims=True)
+    covariance = posterior @ scores.T / len(rows)
+    order, unsure = naming.by_scores(covariance, posterior.sum(1), scores.std())
+    renaming = np.arange(k)
+    if labelled is not None:
+        renaming = naming.by_labels(predict(labelled)[order], labelled.labels)
+    order = order[renaming]
+    signal = tests.measure_signal(sharp, posterior[order][:, distinct]) if sharp else None
+    found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged
+    return ThreeView(rows, predict.reordered(order)), Diagnostics(*found, unsure, renaming)
+
+
+def _test(
+    rows: Rows, distinct: Array, statistics: list[Array], posterior: Array
+) -> tuple[Dependence, bool]:
+    """The dependence among the sources, and whether a model among them passed."""
+    k, n_views = rows.n_classes, rows.n_views
+    if rows.schema.model_kind and _model_follows_views(rows):
+        statistics = statistics[:n_views]
+    model_votes = len(statistics) > n_views and not tests.has_spare_statistics(statistics[-1], k)
+    scored = statistics[: len(statistics) - model_votes]
+    dependence = tests.among_scores(scored, posterior)
+    if not dependence.tested:
+        dependence = tests.among_votes(rows.scores[distinct, : len(scored)].argmax(2), k)
+    if model_votes:
+        dependence = tests.with_votes(dependence, statistics, posterior)
+    return dependence, len(statistics) > n_views and not dependence.pairs
+
+
+def _copies(statistics: list[Array], k: int) -> tuple[list[tuple[int, int]], bool]:
+    heads = [x[:k, thinned(x.shape[1], 5000)] for x in statistics]
+    pairs = combinations([v for v, x in enumerate(heads) if np.ptp(x, axis=1).any()], 2)
+    copies = [(u, v) for u, v in pairs if np.abs(heads[u] - heads[v]).max() < SAME_STATISTICS]
+    all_alike = len(copies) == math.comb(len(heads), 2)
+    return copies, all_alike and len(np.unique(heads[0], axis=1).T) <= k
+
+
+def _model_follows_views(rows: Rows) -> bool:
+    """A model that is a function of the views knows nothing that their posterior does not."""
+    scores = rows.scores[thinned(len(rows), 10_000)].astype(np.float64)
+    if rows.schema.model_kind == "votes":
+        candidates = np.c_[scores[:, :-1].argmax(2), scores[:, :-1].sum(1).argmax(1)]
+        return bool((candidates != scores[:, -1].argmax(1)[:, None]).mean(0).min() < 2 * ROUNDED)
+    scores -= scores.mean(0)
+    views, model = scores[:, :-1].reshape(len(scores), -1), scores[:, -1]
+    residual = model - views @ np.linalg.lstsq(views, model, rcond=None)[0]
+    return bool((residual**2).sum() <= ROUNDED * (model**2).sum())

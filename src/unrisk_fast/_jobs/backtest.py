@@ -1,0 +1,115 @@
+"""Every method's error on labelled history."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import baselines
+from .._check.scores import Scores, read_scores
+from .._core.arrays import Array
+from .._core.errors import InputError
+from .._core.names import read_labels
+from .._core.numerics import generator
+from .._fit.shift.reference import ReferenceFit
+from .._judge.choose import Request
+from .._report.render import Table, html_table, jsonable, text_table
+from .._report.report import Report
+from .._summarise.summary import SAMPLE_SIZE, summarise
+from .._summarise.windows import Split, read_split
+from .estimate import report_on
+from .reference import Reference, classes_of, fit_reference
+
+OURS = "unrisk"
+PEERS = {
+    "confidence": baselines.calibrated_confidence,
+    "DoC": baselines.difference_of_confidences,
+    "ATC": baselines.atc,
+    "COT": baselines.cot,
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    accuracy: float
+    """The true one."""
+    errors: dict[str, float]
+    """Each method's estimate of the accuracy, less the true one."""
+    report: Report
+
+
+@dataclass(frozen=True, repr=False)
+class Backtest:
+    trials: tuple[Trial, ...]
+    mean_errors: dict[str, float]
+    """Each method's mean absolute error."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain types that are strict JSON."""
+        return jsonable(self)
+
+    def _table(self) -> Table:
+        table = [["window", "true accuracy", *self.mean_errors, "verdict"]]
+        for trial in self.trials:
+            errors = (f"{error:+.3f}" for error in trial.errors.values())
+            table.append([trial.label, f"{trial.accuracy:.3f}", *errors, trial.report.verdict])
+        means = (f" {error:.3f}" for error in self.mean_errors.values())
+        return [*table, ["mean absolute error", "", *means, ""]]
+
+    def __repr__(self) -> str:
+        return text_table(self._table())
+
+    def _repr_html_(self) -> str:
+        return html_table(self._table())
+
+
+def backtest(
+    views: Any,
+    y: Any,
+    *,
+    times: Any = None,
+    every: str | None = None,
+    rows: int | None = None,
+    segments: Any = None,
+    reference: Reference | tuple[Any, ...] | None = None,
+    model: Any = None,
+    kind: str = "auto",
+    classes: Any = None,
+) -> Backtest:
+    """Hides each window's labels, and compares our estimate of its accuracy and the `baselines`'
+    with the truth. Windows are `monitor`'s. Without a ``reference``, the first window is that."""
+    classes = classes_of(reference) if classes is None else classes
+    scores = read_scores(views, kind=kind, classes=classes, model=model)
+    codes = read_labels(y, scores.schema.classes, len(scores), "y")
+    split, by = read_split(len(scores), times, every, rows, segments)
+    return run_backtest(scores, codes, split, by, reference)
+
+
+def run_backtest(
+    scores: Scores, y: Array, split: Split, by: Array | None, reference: Any
+) -> Backtest:
+    every_row = replace(scores.checked_rows(), y=y)
+    groups: dict[Any, list[Array]] = {}
+    for key, index in split.groups(len(y), 0, by) if len(y) else ():
+        groups.setdefault(key, []).append(np.arange(len(y))[index])
+    keys = [key for key in split.in_order(list(groups)) if key in groups] if groups else []
+    windows = [(key, np.concatenate(groups[key])) for key in keys]
+    if len(windows) < (1 if reference is not None else 2):
+        raise InputError("a backtest needs a window to test, after the reference or first window")
+    known = fit_reference(reference, scores.schema)
+    if known is None:
+        known = ReferenceFit(every_row.take(windows.pop(0)[1]))
+
+    trials = []
+    for key, index in windows:
+        summary = summarise(scores.subset(index), SAMPLE_SIZE, generator(0), None)
+        report = report_on(summary, Request(reference=known))._without_rows()
+        estimates = {OURS: report.accuracy.value, "no change": known.accuracy.value}
+        given = summary.sample.total().T, known.rows.total().T, known.rows.labels
+        estimates |= {name: peer(*given) for name, peer in PEERS.items()}
+        true = every_row.take(index).accuracy()
+        errors = {name: value - true for name, value in estimates.items()}
+        trials.append(Trial(split.title(key, len(index)), true, errors, report))
+    means = {x: float(np.mean([abs(t.errors[x]) for t in trials])) for x in trials[0].errors}
+    return Backtest(tuple(trials), means)

@@ -1,0 +1,88 @@
+"""The main job, on rows in memory."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._check.labelled import labelled_among
+from .._check.scores import Scores, read_scores
+from .._core.errors import check_count, warn_unless_reliable
+from .._core.numerics import Seed, generator
+from .._judge.choose import Request, choose
+from .._report.report import Report, assemble
+from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
+from .reference import Reference, classes_of, fit_reference
+
+
+def estimate_risk(
+    views: Any,
+    *,
+    kind: str = "auto",
+    classes: Any = None,
+    loss: str = "log",
+    offset: Any = None,
+    method: str = "auto",
+    model: Any = None,
+    reference: Reference | tuple[Any, ...] | None = None,
+    labels: tuple[Any, Any] | None = None,
+    random_labels: bool = True,
+    level: float = 0.95,
+    sample_size: int = SAMPLE_SIZE,
+    rng: Seed = 0,
+    threads: int | None = None,
+) -> Report:
+    """Estimates a classifier's risk and accuracy from its unlabelled scores (Theorem 2.2).
+
+    Parameters
+    ----------
+    views
+        Three or more (rows, classes) arrays that are independent given the true class: a list,
+        a mapping by name, or a table with columns ``<view>_<class>``. Their sum is judged.
+    kind
+        ``"logits"``, ``"probabilities"``, ``"votes"``, or ``"auto"`` to recognise it.
+    classes
+        The class of each column. With two classes, the second one's column is enough.
+    loss, offset
+        ``"log"``, ``"squared"``, or ``"additive"``: ``offset[row] - sum(view[row, y])``.
+    method
+        ``"auto"``; or for the risk, the paper's ``"power"`` or ``"lbfgs"``.
+    model
+        Scores to judge instead of the views' sum. The views are then only witnesses.
+    reference
+        Labelled rows from before the shift, as ``(views, y)``, ``(views, y, model)`` or a
+        `Reference`. Views that depend on each other need one.
+    labels, random_labels
+        ``(rows, y)``: the true classes of a few rows. They settle which class is which and, if
+        they are a random sample, give intervals that hold whatever the dependence.
+    sample_size
+        The rows on which the mixture is fitted and tested. The risk uses every row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(3, size=5000)
+    >>> report = estimate_risk([2 * np.eye(3)[y] + rng.normal(size=(5000, 3)) for _ in range(3)])
+    >>> report.verdict, round(report.accuracy.value, 2)
+    ('reliable', 0.99)
+    """
+    request = Request(method, level, random_labels=random_labels, remedies=("reference", "labels"))
+    check_count("sample_size", sample_size)
+    classes = classes_of(reference) if classes is None else classes
+    scores = read_scores(views, kind=kind, classes=classes, loss=loss, model=model, offset=offset)
+    draws = generator(rng)
+    summary = summarise(scores, sample_size, draws, threads)
+    labelled = None if labels is None else labelled_among(scores, labels)
+    request = replace(request, reference=fit_reference(reference, scores.schema), labelled=labelled)
+    report = report_on(summary, request, draws)
+    warn_unless_reliable(report.verdict, report.reasons)
+    return report
+
+
+def report_on(summary: Summary, request: Request, rng: Seed = 0) -> Report:
+    """Stages 4 to 6. It does not warn: each caller passes the verdict on in its own way."""
+    return assemble(choose(summary, request, generator(rng)), request, summary.n_rows)
+
+
+def report_on_scores(scores: Scores, rng: Seed, level: float = 0.95) -> Report:
+    draws = generator(rng)
+    return report_on(summarise(scores, SAMPLE_SIZE, draws, None), Request(level=level), draws)

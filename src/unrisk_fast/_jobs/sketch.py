@@ -1,0 +1,255 @@
+"""The public sketch."""
+
+import os
+import threading
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._check.few_rows import SMALL, QuickGate, as_batches, as_block
+from .._check.labelled import read_labelled
+from .._check.scores import Scores, check_kind, read_scores
+from .._core import storage
+from .._core.arrays import Array
+from .._core.errors import InputError, spelling, warn_unless_reliable
+from .._core.names import as_names
+from .._core.numerics import Seed
+from .._core.schema import Schema, check_storable
+from .._judge.choose import Request
+from .._report.report import Report
+from .._summarise import device
+from .._summarise.stored import Parts, SketchOptions, from_parts, to_parts
+from .._summarise.summary import SAMPLE_SIZE, Moments, Squashing, Summary, checked_moments
+from .estimate import report_on
+from .reference import Reference, fit_reference
+
+BUFFERED_UPDATES = 2048
+
+
+class _State(NamedTuple):
+    """Replaced in one assignment, so an interruption leaves either the old or the new."""
+
+    summary: Summary
+    gate: QuickGate
+    buffer: list[Array]
+
+    def flushed(self) -> Summary:
+        summary = self.summary
+        for batch in as_batches(summary.schema, self.buffer):
+            summary = summary.added(batch, threads=1)
+        return summary
+
+
+class RiskSketch:
+    """`estimate_risk` from one pass over any number of rows, in fixed memory.
+
+    It holds the moments of all rows, from which the risk comes, and a uniform sample of
+    ``sample_size`` of the rows themselves, from which the other figures and the verdict come.
+    Many threads may use one sketch.
+
+    ``pilot`` is a few typical rows, which centre and scale the scores; pass it if one class's
+    score has a large bias, and give every shard the same. ``moments=False`` keeps only the sample,
+    and so takes more than 48 classes. The other arguments are `estimate_risk`'s.
+
+    >>> sketch = RiskSketch(2, kind="logits")
+    >>> sketch.update([[[0.3, -1.2]], [[1.1, -0.4]], [[0.2, 0.6]]])
+    >>> (sketch + sketch).n_rows
+    2
+    """
+
+    def __init__(
+        self,
+        n_classes: int,
+        *,
+        kind: str = "auto",
+        classes: Any = None,
+        loss: str = "log",
+        sample_size: int = SAMPLE_SIZE,
+        pilot: Any = None,
+        moments: bool = True,
+    ) -> None:
+        names = None if classes is None else as_names(classes, "classes")
+        options = SketchOptions(n_classes, kind, names, loss, sample_size, bool(moments))
+        options = replace(options, n_classes=int(n_classes), sample_size=int(sample_size))
+        self._begin(options, Squashing.standard(n_classes), None)
+        if pilot is not None:
+            rows = self._read(pilot, None, 0.0 if loss == "additive" else None).checked_rows()
+            if not len(rows):
+                raise InputError("pilot has no rows")
+            self._squashing = Squashing.fitted(rows)
+
+    def _begin(self, options: SketchOptions, squashing: Squashing, summary: Summary | None) -> None:
+        self._options, self._squashing = options, squashing
+        self._state = _State(summary, QuickGate(summary.schema), []) if summary else None
+        self._locks: dict[int, threading.Lock] = {}
+
+    @classmethod
+    def _of(cls, options: SketchOptions, squashing: Squashing, summary: Summary | None) -> Self:
+        sketch = cls.__new__(cls)
+        sketch._begin(options, squashing, summary)
+        return sketch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickles go by the file format, so that they too open in later releases.
+        return type(self)._from_parts, self._parts()
+
+    @property
+    def _lock(self) -> threading.Lock:
+        """One for each process: a forked child must not wait for a thread that it lacks."""
+        pid = os.getpid()
+        return self._locks.get(pid) or self._locks.setdefault(pid, threading.Lock())
+
+    @property
+    def _schema(self) -> Schema | None:
+        return self._state.summary.schema if self._state else None
+
+    @property
+    def n_rows(self) -> int:
+        with self._lock:
+            state = self._state
+            return state.summary.n_rows + sum(x.shape[1] for x in state.buffer) if state else 0
+
+    def update(
+        self, views: Any, *, model: Any = None, offset: Any = None, threads: int | None = None
+    ) -> None:
+        """Adds (rows, classes) scores: all of them or, on an error or Ctrl-C, none.
+
+        The first rows fix the kind and the names. PyTorch and CuPy arrays on a GPU are summed
+        there.
+        """
+        if self._state and offset is None and (block := self._state.gate(views, model)) is not None:
+            return self._hold(block)
+        plain = model is None and offset is None and self._options.moments
+        if plain and device.all_on_device(views):
+            head = self._read(device.each_view(views, lambda x: device.to_host(x[:1000])))
+            if head.schema.kind != "votes" and len(head) and head.arrays[0].ndim == 2:
+                batch = device.DeviceScores(views, head.schema)
+                return self._add(batch, batch.moments(self._squashing))
+        views = device.each_view(views, device.to_host)
+        scores = self._read(views, device.to_host(model), device.to_host(offset))
+        if self._state and offset is None and 0 < len(scores) <= SMALL:
+            scores.check()
+            return self._hold(as_block(scores))
+        squashing = self._squashing if self._options.moments else None
+        self._add(scores, checked_moments(scores, squashing, threads))
+
+    def _read(self, views: Any, model: Any = None, offset: Any = None) -> Scores:
+        options, like = self._options, self._schema
+        fixed = {name: getattr(options, name) for name in ("kind", "classes", "loss", "n_classes")}
+        scores = read_scores(views, model=model, offset=offset, like=like, **fixed)
+        if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,):
+            given = list(views.values()) if isinstance(views, dict) else views
+            if isinstance(given, list | tuple) and np.ndim(given[0]) == 1:
+                raise InputError("a view of shape (2,) may be one row or two; use (1, 2) or (2, 1)")
+        if like and options.kind == "auto":
+            check_kind(scores)
+        return scores
+
+    def _empty(self, schema: Schema) -> Summary:
+        options = self._options
+        return Summary.empty(schema, self._squashing, options.sample_size, options.moments)
+
+    def _add(self, batch: Scores | device.DeviceScores, moments: Moments | None) -> None:
+        if not (n := len(batch)):
+            return
+        with self._lock:
+            state = self._state or _State(self._empty(batch.schema), QuickGate(batch.schema), [])
+            state.summary.schema.check_same(batch.schema, "the sketch and these rows")
+            self._state = state._replace(summary=state.summary.extended(n, moments, batch.take, n))
+
+    def _hold(self, block: Array) -> None:
+        with self._lock:
+            assert self._state
+            if len(self._state.buffer) >= BUFFERED_UPDATES:
+                self._state = self._state._replace(summary=self._state.flushed(), buffer=[])
+            self._state.buffer.append(block)
+
+    def _snapshot(self) -> Summary | None:
+        with self._lock:
+            state = self._state and self._state._replace(buffer=self._state.buffer.copy())
+        summary = state and state.flushed()
+        return summary if summary and summary.n_rows else None
+
+    def merge(self, other: "RiskSketch") -> "RiskSketch":
+        """A new sketch of both sketches' rows. Neither is changed."""
+        if not isinstance(other, RiskSketch):
+            raise InputError(f"a sketch merges with a sketch, not with {type(other).__name__}")
+        for name in ("n_classes", "loss", "sample_size", "moments"):
+            ours, theirs = getattr(self._options, name), getattr(other._options, name)
+            if ours != theirs:
+                raise InputError(f"the sketches differ in {name}: {ours!r} and {theirs!r}")
+        if not all(map(np.array_equal, *(vars(x._squashing).values() for x in (self, other)))):
+            raise InputError("the sketches differ in their pilot; give both the same rows")
+        left, right = self._snapshot(), other._snapshot()
+        if left and right:
+            left.schema.check_same(right.schema, "the sketches")
+            left = left.merged(right)
+        return self._of((self if left else other)._options, self._squashing, left or right)
+
+    def __add__(self, other: "RiskSketch") -> "RiskSketch":
+        return self.merge(other) if isinstance(other, RiskSketch) else NotImplemented
+
+    def __radd__(self, other: object) -> "RiskSketch":
+        """For ``sum(sketches)``, which starts from 0."""
+        if other != 0:
+            return NotImplemented
+        return self._of(self._options, self._squashing, self._snapshot())
+
+    def estimate(
+        self,
+        reference: Reference | tuple[Any, ...] | None = None,
+        level: float = 0.95,
+        *,
+        method: str = "auto",
+        labelled: tuple[Any, ...] | None = None,
+        random_labels: bool = True,
+        rng: Seed = 0,
+    ) -> Report:
+        """A report on a snapshot of the rows so far; updates go on meanwhile.
+
+        ``labelled`` is `estimate_risk`'s ``labels``, as the rows' own ``(views, y)``.
+        """
+        request = Request(method, level, remedies=("reference", "labels", "pilot"))
+        summary = self._summary()
+        few = None if labelled is None else read_labelled(labelled, summary.schema, "labelled")
+        fitted = fit_reference(reference, summary.schema)
+        request = replace(request, reference=fitted, labelled=few, random_labels=random_labels)
+        with spelling({"labels": "labelled="}):
+            report = report_on(summary, request, rng)
+        warn_unless_reliable(report.verdict, report.reasons)
+        return report
+
+    def _summary(self) -> Summary:
+        if (summary := self._snapshot()) is None:
+            raise InputError("the sketch has no rows")
+        return summary
+
+    def _parts(self) -> Parts:
+        return to_parts(self._options, self._squashing, self._snapshot())
+
+    @classmethod
+    def _from_parts(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "RiskSketch":
+        """Pickles of every release call this by name."""
+        return cls._of(*from_parts(meta, arrays))
+
+    def to_bytes(self) -> bytes:
+        """The format of docs/formats.md. It holds the sampled rows' scores."""
+        schema = self._schema
+        check_storable(schema.views + schema.classes if schema else self._options.classes or ())
+        return storage.pack("sketch", *self._parts())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "RiskSketch":
+        return storage.unpack(data, "sketch", cls._from_parts)
+
+    def save(self, path: storage.FilePath) -> None:
+        """Writes `to_bytes` atomically."""
+        storage.write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: storage.FilePath) -> "RiskSketch":
+        return storage.load(path, "sketch", cls._from_parts)
+
+    def __repr__(self) -> str:
+        return f"RiskSketch({self._options.n_classes} classes, {self.n_rows:,} rows)"

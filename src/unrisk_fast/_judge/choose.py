@@ -1,0 +1,154 @@
+"""Which fit an estimate rests on: the three views', unless it is refuted and there is a reference;
+and either one corrected by random labels, if there are any."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from numpy.random import Generator
+
+from .._core.errors import InputError, check_between, check_choice
+from .._core.names import Names
+from .._core.rows import Rows
+from .._fit import naming
+from .._fit.base import ACCURACY, RISK, Fit
+from .._fit.labelled import PredictionPowered
+from .._fit.shift.reference import ReferenceFit
+from .._fit.three_view.dependence import Dependence
+from .._fit.three_view.influence import ThreeView
+from .._fit.three_view.moments import MomentRisk, WithRisk, why_no_moments
+from .._fit.three_view.unlabelled import Diagnostics, fit_unlabelled
+from .._summarise.summary import Summary
+from . import rules
+from .findings import SEVERITIES, Finding, Severity, verdict_of
+
+METHODS = ("auto", "power", "lbfgs")
+NEAR_TIE = 1.15  # the moments win up to this times the mixture's error: they ignore the rows' order
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller asked for and supplied, beside the rows."""
+
+    method: str = "auto"
+    level: float = 0.95
+    reference: ReferenceFit | None = None
+    labelled: Rows | None = None
+    random_labels: bool = True
+    remedies: tuple[str, ...] = ()
+    """The arguments that this front end has."""
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_between("level", self.level, 0, 1)
+
+    def with_open_remedies(self, finding: Finding) -> Finding:
+        given = {"reference": self.reference, "labels": self.labelled}
+        remedies = (x for x in finding.remedies if x in self.remedies and given.get(x) is None)
+        return replace(finding, remedies=tuple(remedies))
+
+
+@dataclass(frozen=True)
+class Judgement:
+    fit: Fit
+    findings: list[Finding]
+    dependence: Dependence
+    moved: Names = ()
+    caveats: tuple[Finding, ...] = ()
+    """Those of a fit that only the three-view assumption supports; other fits have none."""
+
+    def shown(self, request: Request) -> list[Finding]:
+        """The gravest first, each with only the remedies that are open."""
+        findings = [*self.findings, *self.caveats, *rules.about_input(self.fit.rows.schema)]
+        findings.sort(key=lambda each: -SEVERITIES.index(each.severity))
+        return list(map(request.with_open_remedies, findings))
+
+
+def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
+    reference, automatic, rows = request.reference, request.method == "auto", summary.sample
+    if not automatic and (fault := why_no_moments(summary)):
+        raise InputError(f'the method "{request.method}" {fault}; use "auto"')
+    objections = rules.against_three_views(reference) if reference else []
+    if reference and objections and automatic:
+        found = _from_reference(rows, reference, objections, request.labelled)
+    else:
+        found = three_views(summary, fit_unlabelled(rows, rng, request.labelled), request, rng)
+        refutations = [each for each in found.findings if each.severity == "unreliable"]
+        if reference and refutations and automatic:
+            found = _from_reference(rows, reference, refutations, request.labelled)
+        elif reference:
+            moved, findings = reference.gauge(rows).moved, found.findings + objections
+            found = replace(found, findings=findings, dependence=reference.dependence, moved=moved)
+    if request.labelled is not None and request.random_labels:
+        found = _with_labels(found, request.labelled)
+    return found
+
+
+def three_views(
+    summary: Summary, fitted: tuple[ThreeView, Diagnostics], request: Request, rng: Generator
+) -> Judgement:
+    mixture, diagnostics = fitted
+    findings = list(rules.about_three_views(mixture.rows, mixture.effective_rows, diagnostics))
+    independent, risk = not diagnostics.dependence.pairs, float(mixture.risk.value)
+    sound = independent and verdict_of(findings) != "unreliable" and mixture.has_every_class
+    if independent:
+        findings += rules.about_disagreement(risk, risk + mixture.disagreement)
+    fit: Fit = mixture
+    more_rows = summary.n_rows > len(summary.sample) and not why_no_moments(summary)
+    if request.method != "auto" or (sound and more_rows):
+        fit = _with_moments(mixture, MomentRisk(summary), request.method, findings, rng)
+    caveats = tuple(rules.without_labels(fit, request.level))
+    return Judgement(fit, [*findings, *rules.about_risk(fit)], diagnostics.dependence, (), caveats)
+
+
+def _with_moments(
+    mixture: ThreeView, risks: MomentRisk, method: str, findings: list[Finding], rng: Generator
+) -> Fit:
+    """The risk from every row's moments: for the paper's methods, or if it is the more precise."""
+    automatic, own = method == "auto", mixture.risk
+    if automatic and risks.saturated:
+        pilot = () if risks.piloted else ("pilot",)
+        findings.append(Finding("saturated_moments", "note", remedies=pilot))
+        return mixture
+    fit, converged = risks.fit(mixture, method, rng) or (None, False)
+    if fit is None or (automatic and not converged):
+        findings.append(Finding("unstable_moments", "note" if automatic else "unreliable"))
+        return mixture
+    if (apart := rules.are_apart(own, fit.risk)) and not mixture.disagreement:
+        findings += rules.about_disagreement(float(own.value), fit.risk.value)
+    if not converged:
+        findings.append(Finding("moments_not_converged", "approximate", details={"method": method}))
+    if automatic and apart:  # the moments are the first to suffer from slight dependence
+        error = max(own.error, abs(fit.risk.value - own.value) / 2)
+        return WithRisk(mixture, own._replace(error=error), mixture.name, mixture.sensitivity)
+    return fit if not automatic or fit.risk.error < NEAR_TIE * own.error else mixture
+
+
+def _overruled(findings: list[Finding]) -> list[Finding]:
+    """What refutes the three views only qualifies an estimate that no longer assumes them."""
+    milder = partial(replace, severity="approximate", remedies=())
+    return [milder(each) if each.severity == "unreliable" else each for each in findings]
+
+
+def _from_reference(
+    rows: Rows, reference: ReferenceFit, refutations: list[Finding], labelled: Rows | None
+) -> Judgement:
+    fit = reference.calibration.applied(rows, reference.gauge(rows))
+    findings = [*_overruled(refutations), rules.about_shift(fit)]
+    if labelled is not None:
+        order = naming.by_labels(fit.predict(labelled), labelled.labels)
+        fit = fit.reordered(order)
+        findings += rules.about_renaming(fit.rows.schema, order)
+    return Judgement(fit, findings, reference.dependence, fit.drift.moved)
+
+
+def _with_labels(found: Judgement, labelled: Rows) -> Judgement:
+    trusted = found.caveats and verdict_of(found.findings) != "unreliable"
+    fit, findings = PredictionPowered(found.fit, labelled, {}), _overruled(found.findings)
+    if trusted and (contradictions := list(rules.about_labels(found.fit, fit))):
+        findings += contradictions
+    elif trusted:
+        sharper = {RISK: found.fit.risk.value, ACCURACY: found.fit.accuracy.value}
+        fit = PredictionPowered(found.fit, labelled, sharper)
+    severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
+    findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
+    return replace(found, fit=fit, findings=findings, caveats=())

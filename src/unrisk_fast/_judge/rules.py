@@ -1,0 +1,199 @@
+"""Every rule that turns a fit's numbers into a finding, and so into the verdict."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.names import Names
+from .._core.numerics import critical
+from .._core.rows import Rows
+from .._core.schema import PROBABILITY_FLOOR, Schema
+from .._fit import naming
+from .._fit.base import Fit, Mean
+from .._fit.expansion import MAX_DENSE_CLASSES
+from .._fit.naming import RARE_ROWS
+from .._fit.shift.reference import ReferenceFit, Shifted
+from .._fit.three_view.dependence import Dependence, Signal
+from .._fit.three_view.fitting import CONFUSIONS
+from .._fit.three_view.unlabelled import Diagnostics
+from .._fit.votes import VoteModel, excess_agreement
+from .findings import Finding, Severity, TheModel, verdict_of
+
+ROWS_PER_CLASS = 50  # under this many the intervals' coverage falls; under half, it fails
+LEAST_CLASSES = 4  # two or three classes need as many rows as four: they give fewer equations
+DISTINCT_SHARE = 0.8  # of the rows' information; chance repeats of rounded scores take less
+NEGLIGIBLE_RISK = 0.02  # of max(1, risk), as on enough rows every difference is significant
+NEGLIGIBLE_SHARE = 0.01  # the same, for an accuracy or a rate of agreement
+DISAGREEMENT_Z = 4  # standard errors between two estimates of the risk; neither error is exact
+CONTRADICTION_Z = 3  # standard errors between an accuracy and the labels: 0.3% false alarms
+WIDEST_ACCURACY = 0.2  # past this an interval's normal approximation is not to be trusted
+OVERLAP = 0.1  # of the rows must have three votes
+PAIR_ROWS = 100  # on which both voted, for a pair's agreement to be near normal
+VOTER_ALARMS = 0.005  # the chance of a false alarm, over all pairs of voters
+HELP = ("reference", "labels")
+
+
+def _sources(schema: Schema, *positions: int) -> Names:
+    return tuple((*schema.views, TheModel("model"))[v] for v in positions)
+
+
+def _classes(schema: Schema, positions: Iterable[int]) -> Names:
+    return tuple(schema.classes[c] for c in positions)
+
+
+def about_three_views(rows: Rows, effective_rows: float, found: Diagnostics) -> Iterator[Finding]:
+    schema, k = rows.schema, rows.n_classes
+    counts = {"rows": len(rows), "effective": effective_rows}
+    if effective_rows < DISTINCT_SHARE * len(rows):
+        yield Finding("repeated_rows", "approximate", details=counts)
+    if effective_rows < (needed := ROWS_PER_CLASS * max(k, LEAST_CLASSES)):
+        severity: Severity = "unreliable" if effective_rows < needed / 2 else "approximate"
+        yield Finding("too_few_rows", severity, details=counts | {"k": k, "needed": needed})
+    if found.unanimous:
+        yield Finding("unanimous_views", "approximate", remedies=("labels",))
+    elif found.copies:
+        yield Finding("duplicated_view", "unreliable", _sources(schema, *found.copies[0]))
+    if k > MAX_DENSE_CLASSES:
+        details = {"k": k, "confusions": CONFUSIONS}
+        yield Finding("many_classes", "approximate", details=details, remedies=("labels",))
+    if found.only_class is not None:
+        name = _classes(schema, [found.only_class])
+        yield Finding("one_class", "approximate", classes=name, remedies=("labels",))
+    if found.dependence.pairs:
+        severity = "approximate" if found.dependence.marginal else "unreliable"
+        finding = _dependent("dependent_views", severity, rows, found.dependence)
+        yield replace(finding, remedies=HELP)
+    elif not found.dependence.tested:
+        yield Finding("independence_untested", "approximate", remedies=("labels",))
+    if found.signal:
+        yield from _about_signal(schema, found.signal)
+    if not found.converged:
+        yield Finding("not_converged", "approximate")
+    if found.unsure.size:
+        unsure = _classes(schema, found.unsure)
+        yield Finding("ambiguous_naming", "unreliable", classes=unsure, remedies=("labels",))
+    yield from about_renaming(schema, found.renaming)
+
+
+def _dependent(code: str, severity: Severity, rows: Rows, found: Dependence) -> Finding:
+    details = {"correlation": float(found.strength[found.pairs[0]]), "pairs": len(found.pairs)}
+    return Finding(code, severity, _sources(rows.schema, *found.pairs[0]), details=details)
+
+
+def _about_signal(schema: Schema, signal: Signal) -> Iterator[Finding]:
+    spare, k = len(schema.views) - len(signal.weak) >= 3, len(schema.classes)
+    for v, confused in signal.weak.items():
+        if confused:
+            views, classes = _sources(schema, v), _classes(schema, confused)
+            yield Finding("confused_classes", "note" if spare else "approximate", views, classes)
+        else:
+            code = "constant_view" if v in signal.constant else "uninformative_view"
+            yield Finding(code, "note" if spare else "unreliable", _sources(schema, v))
+    rare = np.flatnonzero(signal.counts < RARE_ROWS)
+    if rare.size and round(signal.counts.sum()) >= ROWS_PER_CLASS * k:
+        yield Finding("rare_classes", "approximate", classes=_classes(schema, rare))
+    elif not signal.weak and (clear := signal.rank + 1) < k:
+        faint = _classes(schema, np.argsort(signal.counts)[: k - clear])
+        yield Finding("faint_classes", "approximate", (), faint, {"clear": clear, "k": k})
+
+
+def about_renaming(schema: Schema, order: Array) -> Iterator[Finding]:
+    """The classes come in pairs: the true one, and the one that it is scored as."""
+    if (moved := np.flatnonzero(order != np.arange(len(order)))).size:
+        pairs = _classes(schema, np.c_[moved, order[moved]].ravel())
+        yield Finding("swapped_classes", "approximate", classes=pairs)
+
+
+def are_apart(mixture: Mean, moments: Mean) -> bool:
+    error = np.hypot(mixture.error, moments.error)
+    return bool(abs(mixture.value - moments.value) > DISAGREEMENT_Z * error)
+
+
+def about_disagreement(mixture: float, moments: float) -> Iterator[Finding]:
+    """Both estimate one risk if the views are independent."""
+    if abs(moments - mixture) > NEGLIGIBLE_RISK * max(1, abs(mixture)):
+        details = {"mixture": mixture, "moments": moments}
+        yield Finding("risks_disagree", "approximate", details=details, remedies=HELP)
+
+
+def about_risk(fit: Fit) -> Iterator[Finding]:
+    if fit.risk.value < -2 * fit.risk.error and fit.rows.schema.loss != "additive":
+        yield Finding("negative_risk", "unreliable", remedies=("reference",))
+
+
+def without_labels(fit: Fit, level: float) -> Iterator[Finding]:
+    """What holds for as long as nothing but the three-view assumption supports the fit."""
+    accuracy, gap = fit.accuracy.interval(level), naming.gap_of(fit)
+    if accuracy.high - accuracy.low > WIDEST_ACCURACY:
+        yield Finding("weak_views", "approximate")
+    code = "optimistic_naming" if gap >= 0 else "better_naming"
+    yield Finding(code, "note", details={"lower_by": max(0, -gap)})
+    if fit.sensitivity:
+        yield Finding("sensitivity", "note", details=asdict(fit.sensitivity))
+
+
+def about_input(schema: Schema) -> Iterator[Finding]:
+    if "probabilities" in (schema.kind, schema.model_kind):
+        yield Finding("probability_floor", "note", details={"floor": PROBABILITY_FLOOR})
+
+
+def against_three_views(reference: ReferenceFit) -> list[Finding]:
+    """Why the reference shows that the three-view estimate is not to be used, if it does."""
+    rows, true = reference.rows, reference.accuracy.value
+    if reference.dependence.pairs:
+        return [_dependent("reference_dependent", "unreliable", rows, reference.dependence)]
+    if rows.n_classes > MAX_DENSE_CLASSES:
+        return []
+    blind, diagnostics = reference.blind_trial
+    usable = verdict_of(about_three_views(rows, blind.effective_rows, diagnostics)) != "unreliable"
+    if usable and abs(blind.value - true) > CONTRADICTION_Z * blind.error + NEGLIGIBLE_SHARE:
+        details = {"estimated": float(blind.value), "true": true}
+        return [Finding("reference_contradicts", "unreliable", details=details)]
+    return []
+
+
+def about_shift(fit: Shifted) -> Finding:
+    moved = fit.drift.moved
+    code = "class_mix" if fit.drift.calm else "views_moved" if moved else "agreement_changed"
+    details = {"estimator": fit.members[0].name}
+    return Finding(code, "approximate", () if fit.drift.calm else moved, details=details)
+
+
+def about_labels(guide: Fit, corrected: Fit) -> Iterator[Finding]:
+    suggested = float(guide.accuracy.value)
+    if abs(suggested - corrected.accuracy.value) > CONTRADICTION_Z * corrected.accuracy.error:
+        yield Finding("labels_contradict", "approximate", details={"accuracy": suggested})
+
+
+def about_voters(votes: Array, model: VoteModel, names: Names) -> Iterator[Finding]:
+    if np.mean((votes >= 0).sum(1) >= 3) < OVERLAP:
+        yield Finding("few_shared_votes", "unreliable")
+        return
+    excess, z, shared = excess_agreement(votes, model)
+    testable = np.triu(shared >= PAIR_ROWS, 1)
+    u, v = np.unravel_index(np.where(testable, z, -np.inf).argmax(), z.shape)
+    limit = critical(VOTER_ALARMS / max(1, testable.sum()))
+    if testable[u, v] and z[u, v] > limit and excess[u, v] > NEGLIGIBLE_SHARE:
+        details = {"excess": float(excess[u, v])}
+        yield Finding("voters_agree", "unreliable", (names[u], names[v]), details=details)
+        return
+    yield Finding("voters_assumed_independent", "approximate")
+    if not model.converged:
+        yield Finding("voters_not_converged", "approximate")
+
+
+def against_certificate(
+    estimate: Sequence[Finding], risk: float, r0: float, gamma: float | None, needed: float | None
+) -> list[Finding]:
+    found = [Finding("naming_open", "unreliable") for x in estimate if x.code == "better_naming"]
+    if verdict_of(estimate) == "unreliable":
+        reasons = [each for each in estimate if each.severity != "note"]
+        found = [Finding("risk_unknown", "unreliable"), *reasons, *found]
+    if risk > r0:
+        found.append(Finding("risk_above_r0", "unreliable", details={"risk": risk, "r0": r0}))
+    if risk > r0 and gamma and needed and needed < np.inf:
+        details = {"dimensions": 1 / gamma, "needed": needed}
+        found.append(Finding("too_few_dimensions", "unreliable", details=details))
+    return found

@@ -1,0 +1,116 @@
+"""Domain adaptation and semi-supervised learning for linear models (Corollary 3.2)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._check.scores import read_scores
+from .._core.arrays import Array
+from .._core.errors import InputError, check_between, check_choice, warn_unless_reliable
+from .._core.names import Names, as_names, read_labels
+from .._core.numerics import Seed, generator, softmax
+from .._jobs.estimate import report_on_scores
+from .._judge.findings import Finding, verdict_of
+from .._report.report import Report
+from .._report.sentences import sentence
+from .ball import Risk, minimise_in_ball
+from .linear import LinearModel, read_features
+from .soft_labels import soft_labels
+
+HELD_OUT = 0.2
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """The adapted model or, if ``adapted`` is False, the seed model and why it was kept."""
+
+    theta: list[Array]
+    intercept: Array | None
+    classes: Names
+    adapted: bool
+    reasons: tuple[str, ...]
+    before: Report
+    """The seed model, on all the rows."""
+    after: Report
+    """The adapted model, on the fifth of the rows that it did not fit; else ``before``."""
+
+    def views(self, features: Any) -> list[Array]:
+        """Each view's scores, for `estimate_risk`."""
+        return LinearModel(self.theta, self.intercept).views(read_features(features))
+
+    def predict_proba(self, features: Any) -> Array:
+        return softmax(np.sum(self.views(features), axis=0), axis=1)
+
+    def predict(self, features: Any) -> Array:
+        same_type = len(set(map(type, self.classes))) == 1 and np.isscalar(self.classes[0])
+        names = np.array(self.classes) if same_type else np.fromiter(self.classes, object)
+        return names[self.predict_proba(features).argmax(1)]
+
+
+def held_out_rows(n_rows: int, rng: np.random.Generator) -> Array:
+    if n_rows < 10:
+        raise InputError(f"learning needs at least 10 rows; got {n_rows}")
+    return rng.permutation(n_rows) < HELD_OUT * n_rows
+
+
+def adapt(
+    features: Any,
+    theta: Any,
+    radius: float = 10,
+    center: str = "origin",
+    *,
+    intercept: Any = None,
+    labelled: tuple[Any, Any] | None = None,
+    classes: Any = None,
+    rng: Seed = 0,
+) -> Adaptation:
+    """Minimises the log loss on unlabelled rows, over a ball around the origin or the ``"seed"``.
+
+    ``features`` has one (rows, d_v) array a view, dense, sparse or memory-mapped, and ``theta``
+    one (d_v, classes) array. Given an ``intercept``, it is fitted too, outside the ball.
+    ``labelled=(features, y)`` adds those rows' loss to the objective.
+    """
+    check_between("radius", radius)
+    check_choice("center", center, ("origin", "seed"))
+    xs, seed = read_features(features), LinearModel.checked(theta, intercept)
+    views, draws = seed.views(xs), generator(rng)
+    k = views[0].shape[1]
+    names = tuple(range(k)) if classes is None else as_names(classes, "classes")
+    held = held_out_rows(len(views[0]), draws)
+
+    def kept(why: Finding, *more: str) -> Adaptation:
+        reasons = (sentence(why), *more)
+        warn_unless_reliable(verdict_of([why]), reasons, stacklevel=4)
+        return Adaptation(seed.theta, seed.intercept, names, False, reasons, before, before)
+
+    risks = [] if labelled is None else [_labelled_risk(labelled, seed, names)]
+    labels = soft_labels(read_scores(views, kind="logits", classes=names), draws)
+    before = labels.report
+    if before.verdict == "unreliable":
+        return kept(Finding("seed_not_estimable", "unreliable"), *before.reasons)
+    risks.insert(0, Risk.of(xs, labels.by_view, ~held / (~held).sum()))
+    centre = seed if center == "seed" else replace(seed, theta=[0 * t for t in seed.theta])
+    model, converged = minimise_in_ball(risks, centre, radius)
+    after = report_on_scores(
+        read_scores([h[held] for h in model.views(xs)], kind="logits", classes=names), draws
+    )
+    if after.verdict == "unreliable":
+        return kept(Finding("adapted_not_estimable", "unreliable"), *after.reasons)
+    held_risk = Risk.of(xs, labels.by_view, held / held.sum())  # paired, so its noise is small
+    if after.risk.value >= before.risk.value or held_risk(model)[0] >= held_risk(seed)[0]:
+        figures = {"before": before.risk.value, "after": after.risk.value}
+        return kept(Finding("no_gain", "note", details=figures))
+    warn_unless_reliable(before.verdict, before.reasons)
+    slow = () if converged else (sentence(Finding("adapt_not_converged", "note")),)
+    reasons = before.reasons + slow
+    return Adaptation(model.theta, model.intercept, names, True, reasons, before, after)
+
+
+def _labelled_risk(labelled: Any, seed: LinearModel, classes: Names) -> Risk:
+    if not isinstance(labelled, tuple | list) or len(labelled) != 2:
+        raise InputError("labelled must be (features, y)")
+    xs = read_features(labelled[0], "labelled features")
+    n = len(seed.views(xs)[0])
+    onehot = np.eye(len(classes))[read_labels(labelled[1], classes, n, "labelled")]
+    return Risk.of(xs, [onehot] * len(xs), np.full(n, 1 / n))

@@ -1,0 +1,47 @@
+"""Labels for one view, made from the others, that are unbiased for any function of that view."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._check.scores import Scores
+from .._core.arrays import Array, row_chunks
+from .._core.numerics import Seed, generator, softmax
+from .._fit.naming import present_classes
+from .._fit.three_view.unlabelled import fit_unlabelled
+from .._judge.choose import Request, three_views
+from .._report.report import Report, assemble
+from .._summarise.summary import SAMPLE_SIZE, summarise
+
+
+@dataclass(frozen=True)
+class SoftLabels:
+    by_view: list[Array]
+    """(rows, classes) each. Rows sum to 1, and entries may be negative."""
+    report: Report
+
+
+def soft_labels(scores: Scores, rng: Seed) -> SoftLabels:
+    """With u the other views' posterior and N its class means, E[N^-1 u | x_v, y] = onehot(y)."""
+    draws, n, k = generator(rng), len(scores), len(scores.schema.classes)
+    summary = summarise(scores, SAMPLE_SIZE, draws, None)
+    fit, _ = fitted = fit_unlabelled(summary.sample, draws)
+    predict, mixture = fit.predict, fit.predict.mixture
+    report = assemble(three_views(summary, fitted, Request(), draws), Request(), n)
+    others = np.empty((len(scores.arrays), n, k))
+    sums = np.zeros((len(others), k, k))
+    for rows in row_chunks(n, k, 1 << 20):
+        statistics = predict.statistics(scores.take(np.arange(rows.start, rows.stop)))
+        logits = mixture.logits(statistics)
+        joint = sum(logits, mixture.log_prior[:, None])
+        posterior = softmax(joint).astype(np.float64)
+        for v, own in enumerate(logits):
+            others[v, rows] = softmax(joint - own + mixture.log_normalisers[v][:, None]).T
+            sums[v] += posterior @ others[v, rows]
+    present = present_classes(report.class_prior * n)
+    for u, total in zip(others, sums):
+        unmix, square = np.eye(k), np.ix_(present, present)
+        unmix[square] = np.linalg.pinv(total[square] / total[square].sum(1, keepdims=True), 1e-3)
+        u[:] = u @ unmix
+        u += (1 - u.sum(1, keepdims=True)) * report.class_prior  # only if N was singular
+    return SoftLabels(list(others), report)

@@ -1,1 +1,0 @@
-"""Estimates window by window, and how well they would have done in the past."""

@@ -1,0 +1,213 @@
+"""What an estimate says, and how each figure is asked of the chosen fit."""
+
+import dataclasses
+import math
+from collections.abc import Hashable
+from dataclasses import astuple, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._check.scores import check_kind, read_scores
+from .._core.arrays import Array, row_chunks
+from .._core.errors import InputError, check_between, check_choice
+from .._core.names import Names
+from .._core.rows import Rows
+from .._fit import naming
+from .._fit.base import Estimate, Fit, Mean, Quantity, Sensitivity
+from .._judge.choose import Judgement, Request
+from .._judge.findings import Finding, verdict_of
+from .metrics import Metrics, more_metrics
+from .render import jsonable, report_html, report_text
+from .sentences import reasons_of, sentence
+
+
+@dataclass(frozen=True)
+class ViewReport:
+    """One view judged as a model by itself."""
+
+    risk: Estimate
+    accuracy: Estimate
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """The quantities on which Theorem 2.2's number of rows depends."""
+
+    lambda_: float
+    """The least singular value of a view's class means, with a constant beside centred scores."""
+    pi_min: float
+    tau: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """A model's estimated performance. Read ``verdict`` before the numbers."""
+
+    risk: Estimate
+    accuracy: Estimate
+    verdict: str
+    """``"reliable"``, ``"approximate"`` or ``"unreliable"``."""
+    reasons: tuple[str, ...]
+    """Why the verdict is not ``"reliable"``, and what to do."""
+    notes: tuple[str, ...]
+    """What holds whatever the verdict."""
+    classes: Names
+    class_prior: Array
+    class_prior_interval: Array
+    """(classes, 2): the low and high ends."""
+    confusion: Array
+    """Shares of all rows: true class by row, predicted class by column."""
+    views: dict[Hashable, ViewReport]
+    gap: float
+    """How much higher the risk is under the next best naming of the classes."""
+    separation: float
+    """Definition 4.2: the least lead of a class's own mean score on any other's."""
+    dependence: Array
+    """(views, views): the correlation left within classes; measured on the reference if any."""
+    moved_views: Names
+    """The views whose scores changed since the reference, beyond a change of class mix."""
+    sensitivity: Sensitivity | None
+    """None where the estimate does not assume independent views."""
+    conditioning: Conditioning
+    n_rows: int
+    method: str
+    kind: str
+    loss: str
+    """``"log"``, ``"squared"``, ``"additive"``, or ``"error rate"`` for votes."""
+    level: float
+    findings: tuple[Finding, ...] = ()
+    """The reasons and then the notes, as data."""
+    _fit: Fit | None = None
+
+    def metrics(self) -> Metrics:
+        """Precision, recall, F1, balanced accuracy, Brier score and ROC AUC, with intervals."""
+        metrics = more_metrics(self._held(), self.level)
+        self._held().without_work()
+        return metrics
+
+    def predict_proba(self, views: Any, *, model: Any = None) -> Array:
+        """(rows, classes) probabilities that use what the unlabelled rows taught."""
+        schema = self._held().rows.schema
+        offset = 0.0 if schema.loss == "additive" else None
+        scores = read_scores(views, model=model, offset=offset, like=schema)
+        scores.check()
+        check_kind(scores)
+        found = np.empty((len(scores), len(self.classes)))
+        for rows in row_chunks(len(scores), len(self.classes), 1 << 20):
+            found[rows] = self._held().predict(scores.take(np.arange(rows.start, rows.stop))).T
+        return found / found.sum(1, keepdims=True)
+
+    def rows_needed(self, width: float, quantity: str = "risk") -> int:
+        """The rows for an interval of this full width, at the rate of 1 / sqrt(rows).
+
+        Accuracy is estimated on a sample, so raise ``sample_size`` to match. With ``labels=``
+        the count is of labelled rows.
+        """
+        check_between("width", width)
+        check_choice("quantity", quantity, ("risk", "accuracy"))
+        if self.method == "reference":
+            raise InputError("this interval reflects how methods disagree; rows cannot narrow it")
+        now = getattr(self, quantity)
+        half = max(now.high - now.value, now.value - now.low)
+        return math.ceil(getattr(self._held(), quantity).n_rows * (2 * half / width) ** 2)
+
+    def _held(self) -> Fit:
+        if self._fit is None:
+            raise InputError(
+                "this report keeps no rows, as a monitor's or an earlier release's does not; "
+                "call estimate_risk on them"
+            )
+        return self._fit
+
+    def _without_rows(self) -> "Report":
+        return dataclasses.replace(self, _fit=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain types that are strict JSON."""
+        return jsonable(self)
+
+    def __repr__(self) -> str:
+        return report_text(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        return report_html(self.to_dict())
+
+
+def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
+    fit, findings, level = judgement.fit, judgement.shown(request), request.level
+    schema, n_views = fit.rows.schema, fit.rows.n_views
+
+    def loss(mean: Mean, votes: bool) -> Estimate:
+        least = -np.inf if schema.loss == "additive" else 0
+        return mean.interval(level, least, 1 if votes else np.inf)
+
+    views = {
+        name: ViewReport(
+            loss(fit.mean(Quantity(partial(Rows.loss, view=v))), schema.kind == "votes"),
+            fit.mean(Quantity(partial(Rows.credit, view=v))).interval(level),
+        )
+        for v, name in enumerate(schema.views)
+    }
+    accuracy, prior = fit.accuracy.interval(level), np.maximum(fit.prior.value, 0)
+    prior /= prior.sum()
+    shares = [fit.prior._replace(value=p, error=e) for p, e in zip(prior, fit.prior.error)]
+    present = naming.present_classes(prior * len(fit.rows))
+    return Report(
+        risk=loss(fit.risk, schema.judges_votes),
+        accuracy=accuracy,
+        verdict=verdict_of(findings),
+        reasons=reasons_of(findings),
+        notes=tuple(sentence(each) for each in findings if each.severity == "note"),
+        classes=schema.classes,
+        class_prior=prior,
+        class_prior_interval=np.array([astuple(each.interval(level))[1:] for each in shares]),
+        confusion=_consistent(fit.table(Rows.credit), prior, accuracy.value),
+        views=views,
+        gap=naming.gap_of(fit),
+        separation=_separation(fit.class_scores, prior, present),
+        dependence=judgement.dependence.strength[:n_views, :n_views],
+        moved_views=judgement.moved,
+        sensitivity=fit.sensitivity,
+        conditioning=_conditioning(fit, prior, present),
+        n_rows=n_rows,
+        method=fit.name,
+        kind=schema.kind,
+        loss="error rate" if schema.judges_votes else schema.loss,
+        level=level,
+        findings=tuple(findings),
+        _fit=fit.without_work(),
+    )
+
+
+def _consistent(confusion: Array, prior: Array, accuracy: float) -> Array:
+    """Without negative entries, with rows that sum to the prior, and with the accuracy as trace."""
+    rates = np.maximum(confusion, 0) + 1e-300
+    recall = np.diag(rates) / rates.sum(1)
+    if (trace := prior @ recall) > accuracy:
+        recall *= accuracy / trace
+    elif trace < 1:
+        recall = 1 - (1 - recall) * (1 - accuracy) / (1 - trace)
+    np.fill_diagonal(rates, 0)
+    rates *= ((1 - recall) / rates.sum(1))[:, None]
+    return prior[:, None] * (rates + np.diag(recall))
+
+
+def _separation(class_scores: Array, prior: Array, present: Array) -> float:
+    leads = np.diag(class_scores)[:, None] - class_scores
+    np.fill_diagonal(leads, np.inf)
+    return float((leads[present].min(1) / prior[present]).min())
+
+
+def _conditioning(fit: Fit, prior: Array, present: Array) -> Conditioning:
+    def columns(rows: Rows, view: int) -> Array:
+        scores = rows.total(view)
+        return np.vstack([scores, (scores**2).sum(0)])
+
+    least, most = np.inf, np.mean(fit.rows.partition() ** 2)
+    for v in range(fit.rows.n_views):
+        means = fit.table(partial(columns, view=v))[present] / prior[present, None]
+        most, means[:, -1] = max(most, means[:, -1].max()), 1
+        least = min(least, np.linalg.svd(means, compute_uv=False)[-1])
+    return Conditioning(float(least), float(prior.min()), float(np.sqrt(most)))

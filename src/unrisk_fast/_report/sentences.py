@@ -1,0 +1,145 @@
+"""Every reason and note in words: what was found, and then what the user can do about it."""
+
+from collections.abc import Iterable
+
+from .._core.errors import option
+from .._core.names import brief
+from .._core.schema import view_title
+from .._judge.findings import Finding, TheModel
+
+_WOULD_TELL = {"labels": "A few {labels} would tell."}
+_FOR_THREE = ", the median of three methods, and the interval on their disagreement."
+STATEMENTS = {
+    "repeated_rows": "Rows repeat: {rows:,} rows carry the information of {effective:,.0f}, and "
+    "the intervals are widened to match. Remove duplicates if they come from logging.",
+    "too_few_rows": "Too few rows: {effective:,.0f} for {k} classes. Collect at least {needed:,}.",
+    "unanimous_views": "All views agree on every row: the model is perfect, as assumed here, or "
+    "the views are copies of one another.",
+    "duplicated_view": "Duplicated view: {1} repeats {0}. Replace it with an independent one.",
+    "many_classes": "With {k} classes the full moments are mostly noise. The estimate assumes "
+    "independent views in which each class resembles at most {confusions} others; neither is "
+    "tested, and the intervals leave that error out.",
+    "one_class": "No two views move together, so the rows are taken to be all of class {classes}. "
+    "If they are not, the views carry no information.",
+    "dependent_views": "Dependent views: {0} and {1} move together within a class (leftover "
+    "correlation {correlation:.2f}){among}, which makes the estimate optimistic.",
+    "independence_untested": "The views' independence is assumed: these votes are too few to test "
+    "it.",
+    "constant_view": "Uninformative view: {0} is constant. Repair or replace it.",
+    "uninformative_view": "Uninformative view: {0} says nothing that the others say. Repair or "
+    "replace it.",
+    "confused_classes": "Confused classes: {0} cannot tell {names[0]!r} from {names[1]!r}, so "
+    "their split rests on the other views. Improve that view, add another, or merge the two "
+    "classes.",
+    "rare_classes": "Absent or very rare classes: {classes}. Their own metrics mean little; use a "
+    "longer window if they matter.",
+    "faint_classes": "The views' agreement shows only {clear} of {k} classes clearly. The others "
+    "(the rarest: {classes}) are taken to be scored like those. More rows help.",
+    "not_converged": "The solver did not converge, which weak views cause. Add rows or a stronger "
+    "view.",
+    "ambiguous_naming": "Ambiguous matching: the scores do not settle which group of rows is "
+    "{classes}.",
+    "swapped_classes": "Swapped classes: the labels show that {swaps}. The figures count those "
+    "rows as errors. Check the order of the classes in deployment.",
+    "risks_disagree": "Two estimates of the risk disagree: {mixture:.3g} from the mixture and "
+    "{moments:.3g} from the moments. Slightly dependent views do that, and make both optimistic.",
+    "negative_risk": "The moments imply a negative risk, shown as 0, so the views depend on each "
+    "other.",
+    "weak_views": "The views are too weak for this many rows to pin the accuracy down. Add rows.",
+    "saturated_moments": "The squashed scores are saturated or flat, so the risk rests on the "
+    "sample alone.",
+    "unstable_moments": "The moment equations have no stable solution, so the risk rests on the "
+    "sample.",
+    "moments_not_converged": 'The "{method}" solver did not converge. Use "auto", or add rows.',
+    "optimistic_naming": "Without labels, classes are named as best suits the model: this is the "
+    "optimistic risk over permutations of the classes, and a consistent swap would not show.",
+    "better_naming": "Renaming the classes would lower the risk by {lower_by:.3g}, through a swap "
+    "or a constant bias in the scores. That more optimistic naming is not used.",
+    "sensitivity": "A within-class correlation of {correlation} between the views, which may go "
+    "undetected, would bias the risk by {risk:+.2g} and the accuracy by {accuracy:+.2g}.",
+    "probability_floor": "Probabilities under {floor:g} count as {floor:g}.",
+    "reference_dependent": "On the reference, {0} and {1} depend on each other within a class "
+    "(correlation {correlation:.2f}).",
+    "reference_contradicts": "On the reference, three views give an accuracy of {estimated:.3f}, "
+    "not {true:.3f}.",
+    "class_mix": "At most the class mix has changed since the reference. The estimate rests on "
+    "{basis}.",
+    "views_moved": "Views that moved: {views}. The estimate rests on {basis}" + _FOR_THREE,
+    "agreement_changed": "The views agree differently. The estimate rests on {basis}" + _FOR_THREE,
+    "labels_contradict": "The labels contradict the accuracy of {accuracy:.3f} that the views "
+    "suggest. Trust the labels if they are a random sample.",
+    "random_labels": "The intervals rest on {labels:,} labels, which must be a random sample, and "
+    "hold whatever the dependence between the views.",
+    "few_shared_votes": "Few rows have three votes, and two cannot show who is wrong.",
+    "voters_agree": "Voters {views_and} agree {excess:.1%} more often than independent voters "
+    "would, so the accuracies are optimistic. Check some labels.",
+    "voters_assumed_independent": "Independent errors are assumed. Votes cannot show errors that "
+    "all the voters share, as models with one training set do; those make the accuracies "
+    "optimistic.",
+    "voters_not_converged": "The fit did not converge; add rows or better voters.",
+    "seed_not_estimable": "The seed model is kept: its risk cannot be estimated.",
+    "adapted_not_estimable": "The seed model is kept: the new one cannot be checked.",
+    "no_gain": "The seed model is kept: the held-out risk did not clearly fall (from {before:.3g} "
+    "to {after:.3g}). More rows, or another radius, may help.",
+    "adapt_not_converged": "The solver stopped before it converged; standardise the features.",
+    "risk_unknown": "The risk estimate is unreliable.",
+    "naming_open": "Another naming of the classes has a lower risk; settle it with labels.",
+    "risk_above_r0": "The risk may be as high as {risk:.3g}, which is above r0 = {r0:.3g}.",
+    "too_few_dimensions": "Theorem 4.4 certifies nothing at this size: the features have "
+    '{dimensions:.3g} effective dimensions, and it needs {needed:.2g}. Use method="simulate".',
+}
+# By code, then by the remedies that are open.
+ADVICE = {
+    "unanimous_views": _WOULD_TELL,
+    "one_class": _WOULD_TELL,
+    "many_classes": {"labels": "Pass {labels} for an interval that holds."},
+    "ambiguous_naming": {"labels": "Pass a few {labels} of each class."},
+    "negative_risk": {"reference": "A labelled {reference} is needed."},
+    "saturated_moments": {
+        "pilot": "If one class's score has a large bias, give the sketch {pilot} rows."
+    },
+    "dependent_views": {
+        "reference labels": "A labelled {reference} is needed, or {labels} for a few rows.",
+        "reference": "A labelled {reference} is needed.",
+        "labels": "Pass {labels} for a few rows.",
+    },
+    "risks_disagree": {
+        "reference labels": "Check with a labelled {reference}, or with {labels}.",
+        "reference": "Check with a labelled {reference}.",
+        "labels": "Check with {labels}.",
+    },
+    "independence_untested": {
+        "labels": "Pass scores instead of votes, a fourth view, or {labels}.",
+        "": "Pass scores instead of votes, or a fourth view.",
+    },
+}
+ESTIMATORS = {
+    "remix": "the reference in a new class mix",
+    "confidence": "calibrated confidence",
+    "balanced_confidence": "confidence at the reference's class mix",
+    "remixed_confidence": "confidence at a new class mix",
+    "em": "a mixture moved by EM",
+    "matched_em": "a mixture moved by EM",
+}
+
+
+def sentence(finding: Finding) -> str:
+    views, names, details = finding.views, finding.classes, finding.details
+    pairs = details.get("pairs", 1)
+    statement = STATEMENTS[finding.code].format(
+        *(name if isinstance(name, TheModel) else view_title(name) for name in views),
+        **details,
+        views=brief(views),
+        views_and=" and ".join(map(repr, views)),
+        classes=brief(names),
+        names=names,
+        swaps="; ".join(f"{a!r} is scored as {b!r}" for a, b in zip(names[:24:2], names[1::2])),
+        among="" if pairs == 1 else f", one of {pairs} such pairs",
+        basis=ESTIMATORS.get(str(details.get("estimator"))),
+    )
+    advice = ADVICE.get(finding.code, {}).get(" ".join(finding.remedies), "")
+    return f"{statement} {advice.format(**{x: option(x) for x in finding.remedies})}".rstrip()
+
+
+def reasons_of(findings: Iterable[Finding]) -> tuple[str, ...]:
+    return tuple(sentence(each) for each in findings if each.severity != "note")

@@ -1,1 +1,0 @@
-"""From what users pass to validated rows and mergeable moments."""

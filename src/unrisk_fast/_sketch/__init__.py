@@ -1,1 +1,0 @@
-"""Estimates from a stream of rows, in fixed memory."""

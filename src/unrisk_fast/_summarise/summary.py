@@ -1,0 +1,149 @@
+"""All that is kept of any number of rows: their moments, and a uniform sample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._check.scores import Scores
+from .._core.arrays import Array, row_chunks
+from .._core.errors import InputError
+from .._core.numerics import thinned
+from .._core.rows import Rows, merge_samples
+from .._core.schema import MAX_SCORE, PROBABILITY_FLOOR, Schema, probability_tolerance
+from ..kernels._api import is_native_float
+from ..kernels._backend import active, thread_count
+from ..kernels._numpy import Recipe, squashed
+
+MAX_TENSOR_CLASSES = 48  # a row costs k^3 products, and the moment equations k^4 a step
+SAMPLE_SIZE = 50_000  # gives accuracy to about 0.003, in a sketch of a few MB
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Sums over rows. ``z`` are the three groups' squashed scores, whose last entry is 1."""
+
+    tensor: Array
+    """z1 (x) z2 (x) z3, which holds the lower orders too."""
+    cross: Array
+    """For each group, the other two groups' scores (x) its z."""
+    partition: float
+    """A(x)"""
+
+    @property
+    def count(self) -> float:
+        return float(self.tensor[-1, -1, -1])
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            self.tensor + other.tensor, self.cross + other.cross, self.partition + other.partition
+        )
+
+    def __mul__(self, factor: float) -> "Moments":
+        return Moments(self.tensor * factor, self.cross * factor, self.partition * factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Squashing:
+    """z = u / sqrt(scale^2 + |u|^2) with u = scores - centre, which heavy tails cannot upset."""
+
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def standard(cls, n_classes: int) -> "Squashing":
+        return cls(np.zeros((3, n_classes)), np.ones(3))
+
+    @classmethod
+    def fitted(cls, rows: Rows) -> "Squashing":
+        groups = np.array(group_scores(rows.take(thinned(len(rows), 5000))))
+        centre = np.quantile(groups, [0.1, 0.5, 0.9], axis=1).mean(0)
+        centre -= centre.mean(1, keepdims=True)
+        scale = np.quantile(np.linalg.norm(groups - centre[:, None], axis=2), 0.75, axis=1)
+        return cls(centre, np.where(scale > 1e-15, scale, 1.0))
+
+    def recipe(self, schema: Schema) -> Recipe:
+        tolerance = probability_tolerance(len(schema.classes))
+        limits = schema.kind == "probabilities", PROBABILITY_FLOOR, tolerance, MAX_SCORE
+        return Recipe(schema.loss, *limits, self.centre, self.scale)
+
+    def apply(self, rows: Rows) -> list[Array]:
+        return [squashed(np, *each) for each in zip(group_scores(rows), self.centre, self.scale)]
+
+
+def group_scores(rows: Rows) -> list[Array]:
+    """Independent views stay independent when summed into three groups; (rows, classes) each."""
+    return [rows.scores[:, g : rows.n_views : 3].sum(1, np.float64) for g in range(3)]
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Never changed, only replaced: that makes updates atomic and snapshots free."""
+
+    n_rows: int
+    sample: Rows
+    moments: Moments | None
+    squashing: Squashing
+    sample_size: int
+
+    @classmethod
+    def empty(cls, schema: Schema, squashing: Squashing, size: int, moments: bool) -> "Summary":
+        k = len(schema.classes)
+        zeros = Moments(np.zeros((k, k, k)), np.zeros((3, k, k)), 0.0) if moments else None
+        return cls(0, Rows.blank(schema, 0), zeros, squashing, size)
+
+    @property
+    def schema(self) -> Schema:
+        return self.sample.schema
+
+    def merged(self, other: "Summary") -> "Summary":
+        return self.extended(other.n_rows, other.moments, other.sample.take, len(other.sample))
+
+    def added(self, scores: Scores, threads: int | None) -> "Summary":
+        moments = checked_moments(scores, self.squashing if self.moments else None, threads)
+        return self.extended(len(scores), moments, scores.take, len(scores))
+
+    def extended(
+        self, n_rows: int, moments: Moments | None, fetch: Callable[[Array], Rows], n_held: int
+    ) -> "Summary":
+        """With ``n_rows`` more, of which ``fetch`` holds a uniform sample of ``n_held``."""
+        if n_rows == 0:
+            return self
+        sample = merge_samples(self.sample, self.n_rows, fetch, n_held, n_rows, self.sample_size)
+        total = self.moments + moments if self.moments and moments else None
+        return replace(self, n_rows=self.n_rows + n_rows, sample=sample, moments=total)
+
+
+def checked_moments(
+    scores: Scores, squashing: Squashing | None, threads: int | None
+) -> Moments | None:
+    """Validates every row. None without a squashing, or with too many classes for a tensor."""
+    schema, count = scores.schema, thread_count(threads)
+    k, n_views = len(schema.classes), len(schema.views)
+    if squashing is None or k > MAX_TENSOR_CLASSES or not len(scores):
+        scores.check()
+        return None
+    scores.check(first=0 if schema.kind == "votes" else n_views)
+    in_place = all(x.ndim == 2 and is_native_float(x) for x in scores.arrays[:n_views])
+    total = None
+    for rows in [slice(None)] if in_place else row_chunks(len(scores), k * n_views):
+        views = [scores.matrix(v, rows) for v in range(n_views)]
+        sums = active().score_sums(views, squashing.recipe(schema), count)
+        if sums is None:
+            scores.check()
+            raise InputError("a row lies on the very limit of what is valid; clip or rescale it")
+        offset = 0.0 if scores.offset is None else scores.offset[rows].sum(dtype=np.float64)
+        part = Moments(sums[0], sums[1], sums[2] + offset)
+        total = total + part if total else part
+    return total
+
+
+def summarise(scores: Scores, size: int, rng: np.random.Generator, threads: int | None) -> Summary:
+    """With every row at hand, the sample is drawn first and the squashing is fitted to it."""
+    n = len(scores)
+    if n == 0:
+        raise InputError(f"{scores.schema.sources[0][0]} has no rows")
+    with np.errstate(all="ignore"):  # an invalid row is reported by the pass below
+        sample = scores.take(np.sort(rng.choice(n, min(n, size), replace=False)))
+        squashing = Squashing.fitted(sample)
+    return Summary(n, sample, checked_moments(scores, squashing, threads), squashing, size)

@@ -1,0 +1,189 @@
+"""The public kernels: each checks its arguments, and calls the active back end."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.arrays import Array, as_numbers, check_finite, row_chunks
+from .._core.errors import InputError, check_between, check_count
+from .._core.numerics import Seed, generator
+from ._backend import active, thread_count
+
+MAX_ENTRIES = 256**3
+MAX_COLUMNS = 4096
+MAX_REGRET_SIDE = 4096
+
+
+def is_native_float(array: Array) -> bool:
+    return array.dtype in (np.float32, np.float64)
+
+
+def third_moment(a: ArrayLike, b: ArrayLike, c: ArrayLike, threads: int | None = None) -> Array:
+    """The mean over rows of the outer product: ``T[i, j, l] = mean(a[:, i] * b[:, j] * c[:, l])``.
+
+    The arrays may be strided, read-only or memory-mapped, and are never copied whole. Products
+    and sums are float64, with the same bits for any number of threads. NaN propagates.
+
+    >>> third_moment([[1.0], [3.0]], [[2.0], [2.0]], [[1.0, 0.0], [1.0, 1.0]])
+    array([[[4., 3.]]])
+    """
+    arrays = [as_numbers(x, name) for x, name in zip((a, b, c), "abc")]
+    for x, name in zip(arrays, "abc"):
+        if x.ndim != 2 or x.size == 0:
+            raise InputError(f"{name} must have rows and columns; its shape is {x.shape}")
+        if len(x) != len(arrays[0]):
+            raise InputError(f"{name} has {len(x)} rows, but a has {len(arrays[0])}")
+    n, widths = len(arrays[0]), [x.shape[1] for x in arrays]
+    if math.prod(widths) > MAX_ENTRIES or max(widths) > MAX_COLUMNS:
+        raise InputError(
+            f"a tensor of shape {tuple(widths)} is past the limit of {MAX_ENTRIES:,} entries "
+            f"and {MAX_COLUMNS} on a side"
+        )
+    kernels, count = active(), thread_count(threads)
+    if all(map(is_native_float, arrays)):
+        return kernels.third_sum(arrays, count) / n
+    total = np.zeros(widths)
+    for rows in row_chunks(n, sum(widths)):
+        total += kernels.third_sum([x[rows].astype(np.float64) for x in arrays], count)
+    return total / n
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """``tensor ~ sum(weights[j] * v (x) v (x) v)`` over the columns ``v`` of ``vectors``."""
+
+    weights: Array
+    vectors: Array
+    converged: bool
+    """Whether every component's last step was within the tolerance."""
+    iterations: Array
+    residual: float
+    """The Frobenius norm of what the components leave, over the tensor's own."""
+
+
+def tensor_power(
+    tensor: ArrayLike,
+    rank: int,
+    rng: Seed = 0,
+    *,
+    restarts: int = 10,
+    max_iterations: int = 100,
+    tolerance: float = 1e-10,
+) -> Decomposition:
+    """The robust tensor power method of Anandkumar et al., on the tensor's symmetric part.
+
+    Each component is the heaviest of ``restarts`` runs from random starts, and is then deflated.
+
+    >>> tensor = np.zeros((2, 2, 2))
+    >>> tensor[0, 0, 0], tensor[1, 1, 1] = 3, 2
+    >>> tensor_power(tensor, 2).weights.round(6)
+    array([3., 2.])
+    """
+    cube = as_numbers(tensor, "tensor")
+    if cube.ndim != 3 or len(set(cube.shape)) != 1 or not 0 < cube.size <= MAX_ENTRIES:
+        raise InputError(f"tensor must be a cube of side 1 to 256; its shape is {cube.shape}")
+    check_finite(cube, "tensor")
+    for name, count in ("rank", rank), ("restarts", restarts), ("max_iterations", max_iterations):
+        check_count(name, count)
+    check_between("tolerance", tolerance)
+    if rank > len(cube):
+        raise InputError(f"rank {rank} is more than the tensor's side, {len(cube)}")
+    cube = cube.astype(np.float64)
+    scale = np.abs(cube).max() or 1.0  # squared lengths would overflow or vanish otherwise
+    cube /= scale
+    cube = cube + cube.transpose(1, 2, 0) + cube.transpose(2, 0, 1)
+    cube = (cube + cube.transpose(1, 0, 2)) / 6
+    starts = generator(rng).normal(size=(rank, restarts, len(cube)))
+    starts /= np.linalg.norm(starts, axis=2, keepdims=True)
+    found = active().power_iterations(cube, starts, max_iterations, tolerance)
+    weights, rows, iterations, steps = found
+    rest = cube - (rows.T * weights)[:, None] * rows.T @ rows
+    residual = float(np.linalg.norm(rest) / (np.linalg.norm(cube) or 1.0))
+    converged = bool(np.all(steps <= tolerance))
+    return Decomposition(weights * scale, rows.T, converged, iterations, residual)
+
+
+def match(weights: ArrayLike) -> Array:
+    """Each row's column in the matching of greatest total weight, in O(k^3).
+
+    With more rows than columns, the rows left out get -1. A weight of ``-inf`` forbids a pair.
+    NaN, ``+inf`` and a matrix with no full matching raise ``InputError``. Among tied matchings a
+    back end always returns the same one; `second_best_match` reveals the tie by a gap of 0.
+
+    >>> match([[1, 5], [2, 4]])
+    array([1, 0])
+    """
+    return _solve(*_checked(weights), with_regrets=False)[0]
+
+
+@dataclass(frozen=True)
+class RunnerUp:
+    """The best matching, the next one (None if there is none), and their difference in weight."""
+
+    best: Array
+    second: Array | None
+    gap: float
+
+
+def second_best_match(weights: ArrayLike) -> RunnerUp:
+    """The two best matchings, under the rules of `match`, in O(k^3).
+
+    >>> second_best_match([[1, 5], [2, 4]])
+    RunnerUp(best=array([1, 0]), second=array([0, 1]), gap=2.0)
+    """
+    matrix, scale = _checked(weights)
+    best, regrets = _solve(matrix, scale, with_regrets=True)
+    if not np.isfinite(regrets).any():
+        return RunnerUp(best, None, np.inf)
+    row = int(regrets.argmin())
+    without = matrix.copy()
+    without[row, best[row]] = -np.inf
+    return RunnerUp(best, match(without), float(regrets[row]))
+
+
+def match_with_regrets(weights: ArrayLike) -> tuple[Array, Array]:
+    """`match`, and for each matched row the weight lost if it may not have its column."""
+    return _solve(*_checked(weights), with_regrets=True)
+
+
+def _checked(weights: ArrayLike) -> tuple[Array, float]:
+    """The matrix, and a power of two to divide it by so that no sum along a path overflows."""
+    matrix = as_numbers(weights, "weights").astype(np.float64, copy=False)
+    if matrix.ndim != 2:
+        raise InputError(f"weights must be a matrix; its shape is {matrix.shape}")
+    high, low = matrix.max(initial=0), matrix.min(initial=0)
+    if not high < np.inf:
+        row, column = np.argwhere(~(matrix < np.inf))[0]
+        raise InputError(
+            f"weights, row {row}, column {column}: {matrix[row, column]} is not allowed; "
+            "use -inf to forbid a pair"
+        )
+    if low == -np.inf:
+        low = matrix.min(initial=0, where=matrix > low)
+    return matrix, 2.0**64 if max(high, -low) > 1e280 else 1.0
+
+
+def _solve(matrix: Array, scale: float, with_regrets: bool) -> tuple[Array, Array]:
+    tall = len(matrix) > matrix.shape[1]
+    wide = matrix.T if tall else matrix
+    short, long = wide.shape
+    if scale != 1:
+        wide = wide / scale
+    if with_regrets:
+        if long > MAX_REGRET_SIDE:
+            raise InputError(f"a second-best matching takes {MAX_REGRET_SIDE} a side; got {long}")
+        wide = np.vstack([wide, np.zeros((long - short, long))])
+    found = active().assign(wide, with_regrets) if short else (np.empty(0, np.int64), np.empty(0))
+    if found is None:
+        raise InputError("every full matching uses a pair whose weight is -inf")
+    with np.errstate(over="ignore"):
+        partners, regrets = found[0][:short], found[1][:short] * scale
+    if not tall:
+        return partners, regrets
+    columns, by_row = np.full(long, -1), np.full(long, np.inf)
+    columns[partners] = np.arange(short)
+    if with_regrets:
+        by_row[partners] = regrets
+    return columns, by_row

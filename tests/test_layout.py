@@ -1,0 +1,61 @@
+"""Data flows forward once, and what users get back has a public name."""
+
+import ast
+import dataclasses
+import inspect
+import typing
+from pathlib import Path
+
+import pytest
+
+import unrisk_fast as ur
+
+SOURCE = Path(__file__).parents[1] / "src" / "unrisk_fast"
+ORDER = [
+    *("_released", "_core", "kernels", "_read", "_check", "_summarise", "_fit", "_judge"),
+    *("_report", "baselines", "_jobs", "_learn", "plots", "sklearn", "torch", "dask", "_cli"),
+]
+
+
+def imported_parts(path):
+    depth = len(path.relative_to(SOURCE).parts)
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level == depth:
+            yield from [node.module.split(".")[0]] if node.module else (x.name for x in node.names)
+
+
+@pytest.mark.parametrize("part", ORDER)
+def test_a_part_imports_only_those_before_it(part):
+    files = [*SOURCE.glob(f"{part}.py"), *SOURCE.glob(f"{part}/**/*.py")]
+    allowed = {*ORDER[: ORDER.index(part) + 1], "__version__"}
+    assert files and {name for path in files for name in imported_parts(path)} <= allowed
+
+
+def test_no_part_is_left_out_of_the_order():
+    parts = {path.relative_to(SOURCE).parts[0].removesuffix(".py") for path in SOURCE.rglob("*.py")}
+    assert parts - {"__init__", "__main__"} == set(ORDER)
+
+
+def our_types(hint):
+    if inspect.isclass(hint) and hint.__module__.startswith("unrisk_fast"):
+        yield hint
+    for inner in typing.get_args(hint):
+        yield from our_types(inner)
+
+
+@pytest.mark.parametrize("name", ur.__all__)
+def test_every_result_type_has_a_public_name(name):
+    thing = getattr(ur, name)
+    members = vars(thing).items() if inspect.isclass(thing) else [(name, thing)]
+    calls = [call for key, call in members if inspect.isfunction(call) and key[0] != "_"]
+    hints = [call.__annotations__.get("return") for call in calls]
+    if dataclasses.is_dataclass(thing):
+        hints += [each.type for each in dataclasses.fields(thing) if each.name[0] != "_"]
+    for found in (each for hint in hints for each in our_types(hint)):
+        assert getattr(ur, found.__name__) is found
+
+
+def test_the_names_that_type_checkers_see_are_those_that_load():
+    tree = ast.parse((SOURCE / "__init__.py").read_text())
+    block = next(node for node in tree.body if isinstance(node, ast.If))
+    assert {x.name for node in block.body for x in node.names} == set(ur.__all__)
