@@ -33,9 +33,12 @@ Index whole_vectors(Index rows) {
   return (rows + kLanes<T> - 1) / kLanes<T> * kLanes<T>;
 }
 
-// Turns one vector's worth of rows, of two adjacent values each, into two columns.
+// Rows are gathered in registers of at most 32 bytes: filling wider ones takes as many shuffles.
 template <class T>
-UNRISK_INLINE void transpose_pair(const char* from, Index stride, T* first, T* second) {
+constexpr Index kGatherRows = UNRISK_BYTES < 32 ? kLanes<T> : 32 / sizeof(T);
+
+template <class T>
+UNRISK_INLINE void gather_pair(const char* from, Index stride, T* first, T* second) {
 #ifdef __AVX2__
   // Broadcasts run on the load units and blends on any port, so little waits for the shuffle unit.
   if constexpr (sizeof(T) == 4) {
@@ -63,11 +66,19 @@ UNRISK_INLINE void transpose_pair(const char* from, Index stride, T* first, T* s
     _mm256_storeu_pd(second, _mm256_unpackhi_pd(a, b));
   }
 #else
-  for (Index r = 0; r < kLanes<T>; ++r) {
+  for (Index r = 0; r < kGatherRows<T>; ++r) {
     __builtin_memcpy(first + r, from + r * stride, sizeof(T));
     __builtin_memcpy(second + r, from + r * stride + sizeof(T), sizeof(T));
   }
 #endif
+}
+
+// Turns one vector's worth of rows, of two adjacent values each, into two columns.
+template <class T>
+UNRISK_INLINE void transpose_pair(const char* from, Index stride, T* first, T* second) {
+  for (Index r = 0; r < kLanes<T>; r += kGatherRows<T>) {
+    gather_pair(from + r * stride, stride, first + r, second + r);
+  }
 }
 
 template <class Source, class T>

@@ -28,10 +28,9 @@ Index relax(const double* weights, const double* price, double base, Index row, 
       least[chain] = now < least[chain] ? now : least[chain];
     }
   }
+  for (const auto& chain : least) least[0] = chain < least[0] ? chain : least[0];
   double nearest = __builtin_inf();
-  for (const auto& chain : least) {
-    for (Index i = 0; i < lanes; ++i) nearest = chain[i] < nearest ? chain[i] : nearest;
-  }
+  for (Index i = 0; i < lanes; ++i) nearest = least[0][i] < nearest ? least[0][i] : nearest;
   for (; j < n; ++j) {
     const double offer = base + price[j] - weights[j];
     if (offer < distance[j]) distance[j] = offer, previous[j] = row;

@@ -1,7 +1,7 @@
 // Vectors of UNRISK_BYTES bytes, through the GCC and Clang vector extensions.
 //
 // Everything in this folder has internal linkage and uses no standard library: the linker may
-// otherwise keep the AVX2 copy of a shared inline function for callers on any CPU.
+// otherwise keep the AVX copy of a shared inline function for callers on any CPU.
 #pragma once
 
 #include "../types.hpp"
@@ -22,11 +22,6 @@ using Mask = decltype(Vec<T>{} < Vec<T>{});
 template <class T>
 constexpr Index kLanes = UNRISK_BYTES / sizeof(T);
 
-#ifdef __clang__
-#define UNRISK_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define UNRISK_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype(a < b){__VA_ARGS__})
-#endif
 #define UNRISK_INLINE inline __attribute__((always_inline))
 
 template <class T>
@@ -58,20 +53,53 @@ UNRISK_INLINE double lane_sum(Vec<T> v) {
   return total;
 }
 
+// Lane i of the result is lane Pick::from(i) of a and b laid end to end.
+template <class Pick, class V, int... I>
+UNRISK_INLINE V shuffle(V a, V b) {
+  if constexpr (sizeof...(I) < sizeof a / sizeof a[0]) {
+    return shuffle<Pick, V, I..., sizeof...(I)>(a, b);
+  } else {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, Pick::from(I)...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){Pick::from(I)...});
+#endif
+  }
+}
+
+// In runs of Run lanes: a's and b's even runs in turn or, if Odd, their odd ones.
+template <int Lanes, int Run, bool Odd>
+struct Alternate {
+  static constexpr int from(int i) { return (i & Run ? Lanes - Run : 0) + i + Odd * Run; }
+};
+
+// Adds each run of Run lanes to its neighbour, and alternates a's sums with b's.
+template <int Run, class V>
+UNRISK_INLINE V add_runs(V a, V b) {
+  constexpr int lanes = sizeof a / sizeof a[0];
+  return shuffle<Alternate<lanes, Run, false>>(a, b) + shuffle<Alternate<lanes, Run, true>>(a, b);
+}
+
+// Adds a vector's halves until four lanes are left.
+template <class T, class V>
+UNRISK_INLINE Quad<T> fold(V v) {
+  if constexpr (sizeof v == sizeof(Quad<T>)) {
+    return v;
+  } else {
+    typename VectorOf<T, sizeof v / 2>::type halves[2];
+    __builtin_memcpy(halves, &v, sizeof v);
+    return fold<T>(halves[0] + halves[1]);
+  }
+}
+
 // Adds the lanes of each of four vectors into one of four doubles.
 template <class T>
 UNRISK_INLINE void add_lane_sums(const Vec<T> (&v)[4], double* sums) {
   if constexpr (kLanes<T> == 2) {
     for (int i = 0; i < 4; ++i) sums[i] += v[i][0] + v[i][1];
   } else {
-    Quad<T> q[4];
-    for (int i = 0; i < 4; ++i) {
-      q[i] = Quad<T>{v[i][0], v[i][1], v[i][2], v[i][3]};
-      if constexpr (kLanes<T> == 8) q[i] += Quad<T>{v[i][4], v[i][5], v[i][6], v[i][7]};
-    }
-    auto ab = UNRISK_SHUFFLE(q[0], q[1], 0, 4, 2, 6) + UNRISK_SHUFFLE(q[0], q[1], 1, 5, 3, 7);
-    auto cd = UNRISK_SHUFFLE(q[2], q[3], 0, 4, 2, 6) + UNRISK_SHUFFLE(q[2], q[3], 1, 5, 3, 7);
-    auto all = UNRISK_SHUFFLE(ab, cd, 0, 1, 4, 5) + UNRISK_SHUFFLE(ab, cd, 2, 3, 6, 7);
+    // Merged at full width first, so that only one vector is left to fold.
+    const Quad<T> all = fold<T>(add_runs<2>(add_runs<1>(v[0], v[1]), add_runs<1>(v[2], v[3])));
     Quad<double> total;
     __builtin_memcpy(&total, sums, sizeof total);
     total += __builtin_convertvector(all, Quad<double>);

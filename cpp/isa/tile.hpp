@@ -6,24 +6,39 @@
 namespace unrisk {
 namespace {
 
-// sums[i * pitch + j] += sum over rows of left[i] * right(j), for i < Height and j < kTile.
-// At Height 3 the twelve accumulators and their operands fill sixteen registers.
+// The tallest tile whose accumulators and operands fit the registers: 16 of 16, or 31 of 32.
+#if UNRISK_BYTES == 64 || defined(__aarch64__)
+constexpr int kTallest = 6;
+#else
+constexpr int kTallest = 3;
+#endif
+
+// sums[i * pitch + j] += sum over rows of left[i] * right(j), for i < left.count <= Height and
+// j < kTile.
 template <int Height, class T, class Right>
 UNRISK_INLINE void tile(Columns<T> left, Right right, Index rows, double* sums, Index pitch) {
+  if constexpr (Height > 1) {
+    if (left.count < Height) return tile<Height - 1>(left, right, rows, sums, pitch);
+  }
   Vec<T> total[Height][kTile] = {};
   for (Index r = 0; r < rows; r += kLanes<T>) {
     Vec<T> x[Height];
-#pragma GCC unroll 3
+#pragma GCC unroll 6
     for (int i = 0; i < Height; ++i) x[i] = load(left[i] + r);
 #pragma GCC unroll 4
     for (int j = 0; j < kTile; ++j) {
       const Vec<T> y = right(j, r);
-#pragma GCC unroll 3
+#pragma GCC unroll 6
       for (int i = 0; i < Height; ++i) total[i][j] += x[i] * y;
     }
   }
-#pragma GCC unroll 3
+#pragma GCC unroll 6
   for (int i = 0; i < Height; ++i) add_lane_sums<T>(total[i], sums + i * pitch);
+}
+
+// The next tile's height. The last two share what is left, as a low one waits on its own latency.
+constexpr Index next_height(Index rest, Index most) {
+  return rest <= most ? rest : rest < 2 * most ? (rest + 1) / 2 : most;
 }
 
 // All columns of `left` against kTile columns of `right`.
@@ -31,12 +46,8 @@ template <class T>
 void add_products(Columns<T> left, Columns<T> right, Index rows, double* sums, Index pitch) {
   const auto read = [right](int j, Index r) { return load(right[j] + r); };
   for (Index i = 0, height; i < left.count; i += height) {
-    const Index rest = left.count - i;
-    height = rest == 4 ? 2 : rest < 3 ? rest : 3;  // a tile of height 1 waits on its own latency
-    const Columns<T> part{left[i], height};
-    if (height == 3) tile<3>(part, read, rows, sums + i * pitch, pitch);
-    if (height == 2) tile<2>(part, read, rows, sums + i * pitch, pitch);
-    if (height == 1) tile<1>(part, read, rows, sums + i * pitch, pitch);
+    height = next_height(left.count - i, kTallest);
+    tile<kTallest>(Columns<T>{left[i], height}, read, rows, sums + i * pitch, pitch);
   }
 }
 
@@ -45,6 +56,7 @@ template <int Streams, class T>
 void outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, Index rows,
                     double* sums, const NextBlock& next) {
   const Index pitch = padded(b.count * c.count);
+  const Index height = next_height(a.count, kTallest - 1);  // forming takes registers too
   for (Index first = 0, j = 0, l = 0; first < pitch; first += kTile) {
     std::uintptr_t ahead[Streams];
     for (int s = 0; s < Streams; ++s) ahead[s] = next.part(first / kTile * Streams + s, pairs.data);
@@ -55,18 +67,16 @@ void outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, 
     }
     // The first tile forms the products b * c, and the others read them from the cache.
     const auto form = [=](int p, Index r) {
-      if (p < Streams)
-        __builtin_prefetch(reinterpret_cast<void*>(ahead[p] + 2 * r * sizeof(T)), 0, 2);
+      for (Index line = 0; p < Streams && line < 2 * UNRISK_BYTES; line += 64) {
+        __builtin_prefetch(reinterpret_cast<void*>(ahead[p] + 2 * r * sizeof(T) + line), 0, 2);
+      }
       const Vec<T> product = load(from_b[p] + r) * load(from_c[p] + r);
       store(pairs[p] + r, product);
       return product;
     };
-    if (a.count == 1) {
-      tile<1>(a, form, rows, sums + first, pitch);
-    } else {
-      tile<2>(a, form, rows, sums + first, pitch);
-      add_products<T>({a[2], a.count - 2}, pairs, rows, sums + first + 2 * pitch, pitch);
-    }
+    tile<kTallest - 1>(Columns<T>{a.data, height}, form, rows, sums + first, pitch);
+    add_products<T>({a[height], a.count - height}, pairs, rows, sums + first + height * pitch,
+                    pitch);
   }
 }
 
