@@ -3,12 +3,13 @@ project(unrisk_fast LANGUAGES CXX)
 
 option(UNRISK_WERROR "Treat compiler warnings as errors" OFF)
 option(UNRISK_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(UNRISK_WIDE "Add a slow back end that tests the avx512 source on any CPU" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-# Link-time optimisation could move AVX2 code into a caller that every CPU runs.
+# Link-time optimisation could move AVX code into a caller that every CPU runs.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
@@ -37,7 +38,13 @@ endfunction()
 add_instruction_set(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   add_instruction_set(avx2 32 -mavx2 -mfma)
-  target_compile_definitions(kernels PRIVATE UNRISK_HAS_AVX2)
+  # Tuned for Intel, a compiler would split the square roots into halves.
+  add_instruction_set(avx512 64 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+  target_compile_definitions(kernels PRIVATE UNRISK_HAS_AVX)
+endif()
+if(UNRISK_WIDE)
+  add_instruction_set(wide 64 -Wno-psabi)  # no vector leaves its object file
+  target_compile_definitions(kernels PRIVATE UNRISK_HAS_WIDE)
 endif()
 
 pybind11_add_module(_native NO_EXTRAS cpp/bindings.cpp)
