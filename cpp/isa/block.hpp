@@ -116,30 +116,39 @@ void pack(const Matrix& m, Index begin, Index rows, Columns<T> to) {
   m.single ? pack_from<float>(m, begin, rows, to) : pack_from<double>(m, begin, rows, to);
 }
 
-// Where the next block lies, in parts of two columns' size. Fetched a line at a time between the
-// multiplications, it arrives while they run; fetched in bursts, it only stalls them.
+// A stretch of memory to prefetch, `step` bytes for each row of a block. It need not be valid.
+struct Stretch {
+  std::uintptr_t start;
+  Index step;
+  void fetch(Index row) const {
+    __builtin_prefetch(reinterpret_cast<void*>(start + row * step), 0, 2);
+  }
+};
+
+// Where the next block lies. Fetched evenly between the multiplications, it arrives while they
+// run; fetched in bursts, it only stalls them.
 struct NextBlock {
   const Matrix* matrices;
-  Index count, begin, rows;
+  Index count, begin;
+  Index turn = 0, round = 0;
 
-  // An address to prefetch from, which need not be valid; `otherwise` once all is asked for.
-  std::uintptr_t part(Index index, const void* otherwise) const {
-    const Matrix& m = matrices[index % count];
-    const Index offset = index / count * 2 * kColumnBytes;
-    const bool wanted = offset < rows * m.row_stride;
-    return std::uintptr_t(wanted ? m.data + begin * m.row_stride + offset : otherwise);
+  // The next `share` of a matrix's block, from each matrix in turn.
+  template <class T>
+  Stretch take(double share) {
+    const Matrix& m = matrices[turn];
+    const double step = share * m.row_stride;
+    const Index offset = begin * m.row_stride + Index(round * kBlockRows<T> * step);
+    if (++turn == count) turn = 0, ++round;
+    return {std::uintptr_t(m.data) + offset, Index(step) + 1};
   }
 };
 
 // Calls body(first row, rows, the next block) for each block of [begin, end).
 template <class T, class Body>
 void for_each_block(const Matrix* matrices, Index count, Index begin, Index end, Body body) {
-  const auto rows_from = [](Index at, Index stop) {
-    return stop - at < kBlockRows<T> ? stop - at : kBlockRows<T>;
-  };
   for (Index at = begin; at < end; at += kBlockRows<T>) {
-    const Index rows = rows_from(at, end), next = at + rows;
-    body(at, rows, NextBlock{matrices, count, next, rows_from(next, matrices->rows)});
+    const Index rows = end - at < kBlockRows<T> ? end - at : kBlockRows<T>;
+    body(at, rows, NextBlock{matrices, count, at + rows});
   }
 }
 

@@ -54,12 +54,14 @@ void add_products(Columns<T> left, Columns<T> right, Index rows, double* sums, I
 // sums (a.count x padded(b.count * c.count)) += sum over rows of the outer product.
 template <int Streams, class T>
 void outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, Index rows,
-                    double* sums, const NextBlock& next) {
+                    double* sums, NextBlock next) {
   const Index pitch = padded(b.count * c.count);
+  const double share = double(next.count) / (pitch / kTile * Streams);
   const Index height = next_height(a.count, kTallest - 1);  // forming takes registers too
+  const Columns<T> top{a.data, height}, rest{a[height], a.count - height};
   for (Index first = 0, j = 0, l = 0; first < pitch; first += kTile) {
-    std::uintptr_t ahead[Streams];
-    for (int s = 0; s < Streams; ++s) ahead[s] = next.part(first / kTile * Streams + s, pairs.data);
+    Stretch ahead[Streams];
+    for (auto& stretch : ahead) stretch = next.take<T>(share);
     const T *from_b[kTile], *from_c[kTile];
     for (int p = 0; p < kTile; ++p) {
       from_b[p] = b[j], from_c[p] = c[l];
@@ -67,28 +69,26 @@ void outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, 
     }
     // The first tile forms the products b * c, and the others read them from the cache.
     const auto form = [=](int p, Index r) {
-      for (Index line = 0; p < Streams && line < 2 * UNRISK_BYTES; line += 64) {
-        __builtin_prefetch(reinterpret_cast<void*>(ahead[p] + 2 * r * sizeof(T) + line), 0, 2);
-      }
+      if (p < Streams) ahead[p].fetch(r);
       const Vec<T> product = load(from_b[p] + r) * load(from_c[p] + r);
       store(pairs[p] + r, product);
       return product;
     };
-    tile<kTallest - 1>(Columns<T>{a.data, height}, form, rows, sums + first, pitch);
-    add_products<T>({a[height], a.count - height}, pairs, rows, sums + first + height * pitch,
-                    pitch);
+    tile<kTallest - 1>(top, form, rows, sums + first, pitch);
+    add_products(rest, pairs, rows, sums + first + height * pitch, pitch);
   }
 }
 
-// With few classes there are few tiles, so each must fetch more of the next block.
+// With few classes there are few tiles, and one stream of prefetches would skip cache lines.
 template <class T>
 void add_outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pairs, Index rows,
                         double* sums, const NextBlock& next) {
-  const auto kernel = b.count * c.count < 32 ? outer_products<3, T> : outer_products<1, T>;
+  const bool few = (a.count + b.count + c.count) * UNRISK_BYTES > b.count * c.count / kTile * 64;
+  const auto kernel = few ? outer_products<3, T> : outer_products<1, T>;
   kernel(a, b, c, pairs, rows, sums, next);
 }
 
-// Always in double: float32 input is widened as it is packed, so no product is rounded to float.
+// Always in double: float32 input is widened as it is read, so no product is rounded to float.
 void third_moment(const Matrix* abc, Index begin, Index end, char* scratch, double* sums) {
   Columns<double> block[3];
   for (int v = 0; v < 3; ++v) block[v] = carve<double>(scratch, abc[v].columns);
