@@ -67,6 +67,15 @@ UNRISK_INLINE V shuffle(V a, V b) {
   }
 }
 
+struct Neighbour {
+  static constexpr int from(int i) { return i ^ 1; }
+};
+
+template <class V>
+UNRISK_INLINE V swap_neighbours(V v) {
+  return shuffle<Neighbour>(v, v);
+}
+
 // In runs of Run lanes: a's and b's even runs in turn or, if Odd, their odd ones.
 template <int Lanes, int Run, bool Odd>
 struct Alternate {

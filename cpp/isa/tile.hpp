@@ -88,8 +88,48 @@ void add_outer_products(Columns<T> a, Columns<T> b, Columns<T> c, Columns<T> pai
   kernel(a, b, c, pairs, rows, sums, next);
 }
 
+// With two columns, multiplying the rows as they lie is quicker than packing them. Even lanes hold
+// the first column and odd lanes the second; swapping neighbours gives the mixed products.
+template <class Source>
+void add_two_column_block(const Matrix* abc, Index begin, double* sums) {
+  Vec<double> total[4] = {};
+  for (Index at = 2 * begin; at < 2 * (begin + kBlockRows<double>); at += kLanes<double>) {
+    Vec<double> x[3];
+    for (int v = 0; v < 3; ++v) {
+      typename VectorOf<Source, kLanes<double> * sizeof(Source)>::type values;
+      const char* from = abc[v].data + at * sizeof(Source);
+      __builtin_memcpy(&values, from, sizeof values);
+      Stretch{std::uintptr_t(from), 2 * sizeof(Source)}.fetch(kBlockRows<double>);
+      x[v] = __builtin_convertvector(values, Vec<double>);
+    }
+    const Vec<double> ab[2] = {x[0] * x[1], x[0] * swap_neighbours(x[1])};
+    const Vec<double> c[2] = {x[2], swap_neighbours(x[2])};
+    for (int i = 0; i < 4; ++i) total[i] += ab[i / 2] * c[i % 2];
+  }
+  for (int i = 0; i < 4; ++i) {
+    for (Index lane = 0; lane < kLanes<double>; lane += 2) {
+      sums[i] += total[i][lane], sums[7 - i] += total[i][lane + 1];
+    }
+  }
+}
+
+// Adds the whole blocks, if each matrix is two contiguous columns. Returns the first row left.
+template <class Source>
+Index add_two_columns(const Matrix* abc, Index begin, Index end, double* sums) {
+  constexpr Index size = sizeof(Source);
+  for (const Matrix* m = abc; m < abc + 3; ++m) {
+    if (m->columns != 2 || m->single != (size == 4)) return begin;
+    if (m->column_stride != size || m->row_stride != 2 * size) return begin;
+  }
+  for (; begin + kBlockRows<double> <= end; begin += kBlockRows<double>) {
+    add_two_column_block<Source>(abc, begin, sums);
+  }
+  return begin;
+}
+
 // Always in double: float32 input is widened as it is read, so no product is rounded to float.
 void third_moment(const Matrix* abc, Index begin, Index end, char* scratch, double* sums) {
+  begin = (abc->single ? add_two_columns<float> : add_two_columns<double>)(abc, begin, end, sums);
   Columns<double> block[3];
   for (int v = 0; v < 3; ++v) block[v] = carve<double>(scratch, abc[v].columns);
   const auto pairs = carve<double>(scratch, kTile);

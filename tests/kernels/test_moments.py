@@ -48,8 +48,31 @@ def test_any_shape_type_and_layout_gives_the_formula(n, views):
     np.testing.assert_allclose(third_moment(*arrays), plain(*arrays), rtol=0, atol=1e-12)
 
 
-def test_threads_do_not_change_a_bit():
-    arrays = np.random.default_rng(0).normal(size=(3, 100_003, 10))
+@pytest.mark.parametrize("width", range(1, 20))
+def test_every_height_of_tile_gives_the_formula(width):
+    a, b, c = np.split(np.random.default_rng(0).normal(size=(300, width + 27)), [13, 27], axis=1)
+    for arrays in (c, a, b), (c, a[:, :3], b[:, :1]):
+        np.testing.assert_allclose(third_moment(*arrays), plain(*arrays), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [255, 256, 257, 1030])
+@pytest.mark.parametrize("dtypes", ["ddd", "fff", "dfd", "ffd"])
+def test_two_columns_give_the_formula(n, dtypes):
+    a, b, c = map(np.asarray, np.random.default_rng(n).normal(size=(3, n, 2)), dtypes)
+    for layout in LAYOUTS:
+        found = third_moment(a, b, layout(c))
+        np.testing.assert_allclose(found, plain(a, b, c), rtol=0, atol=1e-12)
+
+
+def test_nan_in_two_columns_reaches_only_its_own_entries():
+    arrays = np.ones((3, 600, 2))
+    arrays[1, 7, 0] = np.nan
+    np.testing.assert_array_equal(third_moment(*arrays), plain(*arrays))
+
+
+@pytest.mark.parametrize("shape", [(100_003, 10), (600_003, 2)])
+def test_threads_do_not_change_a_bit(shape):
+    arrays = np.random.default_rng(0).normal(size=(3, *shape))
     one, *others = (third_moment(*arrays, threads=t) for t in (1, 2, 3, 16))
     assert all(np.array_equal(one, other) for other in others)
 
