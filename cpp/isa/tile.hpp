@@ -7,8 +7,10 @@ namespace unrisk {
 namespace {
 
 // The tallest tile whose accumulators and operands fit the registers: 16 of 16, or 31 of 32.
-#if UNRISK_BYTES == 64 || defined(__aarch64__)
+#if UNRISK_BYTES == 64
 constexpr int kTallest = 6;
+#elif defined(__aarch64__)
+constexpr int kTallest = 5;  // GCC loads all of a step's operands first, and would spill at 6
 #else
 constexpr int kTallest = 3;
 #endif
