@@ -22,7 +22,8 @@ if(UNRISK_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-add_library(kernels STATIC cpp/dispatch.cpp cpp/match.cpp cpp/moments.cpp cpp/power.cpp)
+add_library(kernels STATIC cpp/dispatch.cpp cpp/match.cpp cpp/moments.cpp cpp/power.cpp
+                           cpp/sweep.cpp)
 target_include_directories(kernels PUBLIC cpp)
 target_compile_options(kernels PRIVATE ${warnings})
 target_link_libraries(kernels PUBLIC Threads::Threads)

@@ -1,9 +1,12 @@
-// Python's view of the kernels. kernels/__init__.py validates; kernels/_numpy.py is the twin.
+// Python's view of the kernels. kernels/_api.py validates; kernels/_numpy.py is the twin.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include <chrono>
+#include <cmath>
+#include <cstring>
+#include <unordered_map>
 
 #include "kernels.hpp"
 
@@ -19,14 +22,27 @@ void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);
 }
 
+bool is_single(const py::handle& a) { return py::isinstance<py::array_t<float>>(a); }
+bool is_float(const py::handle& a) {
+  return is_single(a) || py::isinstance<py::array_t<double>>(a);
+}
+
+// Of an array whose rows lie along `axis`.
+Matrix matrix(const py::array& a, int axis = 0) {
+  require(is_float(a) && a.ndim() == 2 && a.shape(1 - axis) > 0, "need a matrix of floats");
+  return {static_cast<const char*>(a.data()),
+          a.shape(axis),
+          a.shape(1 - axis),
+          a.strides(axis),
+          a.strides(1 - axis),
+          is_single(a)};
+}
+
 std::vector<Matrix> matrices(const std::vector<py::array>& arrays) {
   std::vector<Matrix> found;
   for (const py::array& a : arrays) {
-    const bool single = py::isinstance<py::array_t<float>>(a);
-    require(single || py::isinstance<py::array_t<double>>(a), "need float32 or float64");
-    require(a.ndim() == 2 && a.shape(1) > 0 && a.shape(0) == arrays[0].shape(0), "unequal shapes");
-    found.push_back({static_cast<const char*>(a.data()), a.shape(0), a.shape(1), a.strides(0),
-                     a.strides(1), single});
+    found.push_back(matrix(a));
+    require(found.back().rows == found.front().rows, "unequal shapes");
   }
   return found;
 }
@@ -60,7 +76,7 @@ py::object score_sums(const Isa& isa, const std::vector<py::array>& arrays,
   const Index k = views[0].columns;
   for (const Matrix& view : views) require(view.columns == k, "unequal shapes");
   const Doubles centre(recipe.attr("centre")), scale(recipe.attr("scale"));
-  require(centre.size() == 3 * k && scale.size() == 3, "the feature map does not fit");
+  require(centre.size() == 3 * k && scale.size() == 3, "the squashing does not fit");
   const auto loss = recipe.attr("loss").cast<std::string>();
   const ScorePass pass{
       views.data(),
@@ -78,6 +94,90 @@ py::object score_sums(const Isa& isa, const std::vector<py::array>& arrays,
     return score_moments(isa, pass, threads, poll, to_tensor, to_cross, &partition);
   });
   return valid ? py::object(py::make_tuple(tensor, cross, partition)) : py::none();
+}
+
+template <class T>
+std::vector<T> numbers(const py::object& values) {
+  if (values.is_none()) return {};
+  if (PyFloat_Check(values.ptr())) return {T(values.cast<double>())};
+  const py::array_t<T, py::array::c_style | py::array::forcecast> array(values);
+  return {array.data(), array.data() + array.size()};
+}
+
+// The nodes behind some `Lazy` objects, each once, and after its inputs.
+struct Graph {
+  std::vector<Node> nodes;
+  std::unordered_map<PyObject*, Index> seen;
+
+  Index add(const py::handle& lazy) {
+    static const std::unordered_map<std::string, Op> kOps{
+        {"load", Op::load},         {"take", Op::take},         {"add", Op::add},
+        {"subtract", Op::subtract}, {"multiply", Op::multiply}, {"divide", Op::divide},
+        {"at_least", Op::at_least}, {"sqrt", Op::sqrt},         {"log", Op::log},
+        {"max", Op::max},           {"softmax", Op::softmax},   {"combine", Op::combine},
+        {"matmul", Op::matmul},     {"store", Op::store},       {"sum", Op::sum},
+        {"inner", Op::inner},       {"outer", Op::outer}};
+    if (const auto found = seen.find(lazy.ptr()); found != seen.end()) return found->second;
+    Node node{};
+    node.op = kOps.at(lazy.attr("op").cast<std::string>());
+    node.height = lazy.attr("height").cast<Index>();
+    for (const py::handle input : lazy.attr("inputs")) node.inputs.push_back(add(input));
+    const py::object data = lazy.attr("data");
+    if (node.op == Op::load || node.op == Op::store) {
+      require(py::isinstance<py::array>(data), "need an array");
+      require(node.op == Op::load || py::array(data).writeable(), "need a writeable array");
+      node.array = matrix(data, 1);
+    } else if (node.op == Op::take) {
+      node.positions = numbers<Index>(data);
+    } else {
+      node.weights = numbers<double>(data), node.shifts = numbers<double>(lazy.attr("shifts"));
+    }
+    nodes.push_back(std::move(node));
+    return seen[lazy.ptr()] = nodes.size() - 1;
+  }
+};
+
+std::vector<Doubles> sweep_rows(const Isa& isa, const py::tuple& results, Index rows, bool wide,
+                                int threads) {
+  Graph graph;
+  std::vector<Doubles> sums;
+  for (const py::handle result : results) {
+    Node& node = graph.nodes[graph.add(result)];
+    require(node.op >= Op::store && !node.sums, "need distinct results");
+    node.sums = sums.emplace_back(node.height).mutable_data();
+  }
+  released([&](const Poll& poll) { sweep(isa, graph.nodes, rows, !wide, threads, poll); });
+  return sums;
+}
+
+// A few rows of each source as (rows, sources, k) doubles; None unless they are plainly valid.
+py::object few_rows(const Isa&, const py::sequence& sources, Index k, Index most_rows,
+                    bool probabilities, double limit) {
+  const Index width = sources.size();
+  std::vector<double> values;
+  for (Index v = 0; v < width; ++v) {
+    if (!is_float(sources[v])) return py::none();
+    const py::array a = sources[v];
+    const bool column = a.ndim() == 1 && k == 2;
+    if (!column && (a.ndim() != 2 || a.shape(1) != k)) return py::none();
+    const Index rows = a.shape(0), step = column ? 0 : a.strides(1);
+    if (v == 0 && rows <= most_rows) values.resize(rows * width * k);
+    if (rows == 0 || Index(values.size()) != rows * width * k) return py::none();
+    for (Index r = 0; r < rows; ++r) {
+      double *row = &values[(r * width + v) * k], total = 0;
+      for (Index j = 0; j < k; ++j) {
+        const char* cell = static_cast<const char*>(a.data()) + r * a.strides(0) + j * step;
+        float single;
+        if (a.itemsize() == 4) std::memcpy(&single, cell, 4), row[j] = single;
+        if (a.itemsize() == 8) std::memcpy(row + j, cell, 8);
+        if (column && j == 0) row[0] = probabilities ? 1 - row[0] : 0;
+        if (!(probabilities ? row[j] >= 0 : std::abs(row[j]) <= limit)) return py::none();
+        total += row[j];
+      }
+      if (probabilities && !(std::abs(total - 1) <= limit)) return py::none();
+    }
+  }
+  return py::bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double));
 }
 
 py::tuple power_iterations(const Isa&, const Doubles& tensor, const Doubles& starts,
@@ -116,6 +216,9 @@ PYBIND11_MODULE(_native, module) {
       .def_property_readonly("name", [](const Isa& isa) { return isa.name; })
       .def("third_sum", third_sum, arg("arrays"), arg("threads"))
       .def("score_sums", score_sums, arg("views"), arg("recipe"), arg("threads"))
+      .def("sweep", sweep_rows, arg("results"), arg("n_rows"), arg("double"), arg("threads"))
+      .def("few_rows", few_rows, arg("sources"), arg("k"), arg("most_rows"), arg("probabilities"),
+           arg("limit"))
       .def("power_iterations", power_iterations, arg("tensor"), arg("starts"),
            arg("max_iterations"), arg("tolerance"))
       .def("assign", assign, arg("weights"), arg("with_regrets"));

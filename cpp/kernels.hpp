@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "types.hpp"
+#include "program.hpp"
 
 namespace unrisk {
 
@@ -20,6 +20,20 @@ void third_moment(const Isa& isa, const Matrix* abc, int threads, const Poll& po
 // Sums over rows: tensor (k x k x k), cross (3 x k x k) and A(x). False if a score is not valid.
 bool score_moments(const Isa& isa, const ScorePass& pass, int threads, const Poll& poll,
                    double* tensor, double* cross, double* partition);
+
+// One operation of a sweep. Its inputs are earlier nodes.
+struct Node {
+  Op op;
+  Index height;
+  std::vector<Index> inputs, positions;
+  std::vector<double> weights, shifts;
+  Matrix array;  // rows x height
+  double* sums;  // where a sum over the rows goes
+};
+
+// One fused pass over the rows, in float32 if `single`; blocks are always summed in double.
+void sweep(const Isa& isa, const std::vector<Node>& nodes, Index rows, bool single, int threads,
+           const Poll& poll);
 
 struct PowerOptions {
   Index size, rank, restarts, max_iterations;

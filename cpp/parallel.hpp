@@ -18,11 +18,11 @@ class OrderedSum {
   // Adds rows [begin, end) into `sums`; false abandons the whole sum.
   using Chunk = std::function<bool(Index begin, Index end, char* scratch, double* sums)>;
 
-  OrderedSum(Index rows, Index size, Index scratch_columns)
+  OrderedSum(Index rows, Index chunk_rows, Index size, Index scratch_bytes)
       : rows_(rows),
-        chunk_rows_(std::clamp<Index>((1 << 14) / size, 2, 128) * 1024),
-        chunks_((rows + chunk_rows_ - 1) / chunk_rows_),
-        scratch_lines_(scratch_columns * kColumnPitch / 64),
+        chunk_rows_(chunk_rows),
+        chunks_((rows + chunk_rows - 1) / chunk_rows),
+        scratch_lines_(scratch_bytes / 64),
         total_(size) {}
 
   bool run(int threads, const Poll& poll, const Chunk& chunk) {
@@ -70,8 +70,9 @@ class OrderedSum {
       std::vector<double>& sums = slot(c).sums;
       std::fill(sums.begin(), sums.end(), 0.0);
       const Index begin = c * chunk_rows_, end = std::min(rows_, begin + chunk_rows_);
-      chunk(begin, end, reinterpret_cast<char*>(scratch.data()), sums.data()) ? finish(c)
-                                                                              : abandon();
+      if (!chunk(begin, end, reinterpret_cast<char*>(scratch.data()), sums.data()))
+        return abandon();
+      finish(c);
     }
   }
 
@@ -83,9 +84,11 @@ class OrderedSum {
 
   void finish(Index chunk) {
     std::lock_guard lock(mutex_);
-    for (slot(chunk).ready = true; slot(added_).ready; slot(added_++).ready = false) {
-      const std::vector<double>& sums = slot(added_).sums;
-      for (std::size_t i = 0; i < sums.size(); ++i) total_[i] += sums[i];
+    slot(chunk).ready = true;
+    while (slot(added_).ready) {
+      Slot& next = slot(added_++);
+      for (std::size_t i = 0; i < total_.size(); ++i) total_[i] += next.sums[i];
+      next.ready = false;
     }
     freed_.notify_all();
   }

@@ -33,11 +33,14 @@ constexpr Index kTile = 4;            // the register tile's width; sums are pad
 constexpr Index kColumnBytes = 2048;  // of one column in a block of rows
 constexpr Index kColumnPitch = kColumnBytes + 64;  // so that columns spread over the cache's sets
 
-static constexpr Index padded(Index n) { return (n + kTile - 1) / kTile * kTile; }
+static constexpr Index round_up(Index n, Index unit) { return (n + unit - 1) / unit * unit; }
+static constexpr Index padded(Index n) { return round_up(n, kTile); }
 
 // Scratch space for one thread, in columns of kColumnPitch bytes.
 static constexpr Index moment_scratch(Index ka, Index kb, Index kc) { return kTile + ka + kb + kc; }
 static constexpr Index score_scratch(Index k) { return kTile + 1 + 8 * k + padded(k); }
+
+struct Program;
 
 // The functions that exist once per instruction set. Each adds rows [begin, end) into `sums`.
 struct Isa {
@@ -47,6 +50,8 @@ struct Isa {
   // sums: the tensor, k x padded(k * k); cross moments, 3k x padded(k); the sum of A(x).
   // False if a score is not valid.
   bool (*score_moments)(const ScorePass&, Index begin, Index end, char* scratch, double* sums);
+  // sums: as the program's steps lay them out.
+  void (*sweep)(const Program&, Index begin, Index end, char* scratch, double* sums);
   // One step of Dijkstra's search from `row`; see relax.hpp.
   Index (*relax)(const double* weights, const double* price, double base, Index row, Index n,
                  double* distance, Index* previous);

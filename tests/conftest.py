@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # small matrices gain nothing from threads
 
@@ -22,3 +23,11 @@ settings.load_profile("seeded")
 def backend(request, monkeypatch):
     monkeypatch.setenv("UNRISK_BACKEND", request.param)
     return request.param
+
+
+@pytest.fixture
+def interruptible():
+    """A shell's background jobs ignore Ctrl-C."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

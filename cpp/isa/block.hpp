@@ -19,6 +19,7 @@ struct Columns {
   T* data;
   Index count;
   T* operator[](Index column) const { return data + column * Index(kColumnPitch / sizeof(T)); }
+  Columns part(Index first, Index n) const { return {(*this)[first], n}; }
 };
 
 template <class T>
@@ -81,8 +82,8 @@ UNRISK_INLINE void transpose_pair(const char* from, Index stride, T* first, T* s
   }
 }
 
-template <class Source, class T>
-void pack_from(const Matrix m, Index begin, Index rows, Columns<T> to) {
+template <class Source, class T, template <class> class To>
+void pack_from(const Matrix m, Index begin, Index rows, To<T> to) {
   const char* from = m.data + begin * m.row_stride;
   Index done_rows = 0, done_columns = 0;
   if (sizeof(Source) == sizeof(T) && m.row_stride == sizeof(T)) {  // columnar files arrive so
@@ -111,8 +112,8 @@ void pack_from(const Matrix m, Index begin, Index rows, Columns<T> to) {
 }
 
 // Copies rows [begin, begin + rows) and fills the last vector with zeros.
-template <class T>
-void pack(const Matrix& m, Index begin, Index rows, Columns<T> to) {
+template <class T, template <class> class To>
+void pack(const Matrix& m, Index begin, Index rows, To<T> to) {
   m.single ? pack_from<float>(m, begin, rows, to) : pack_from<double>(m, begin, rows, to);
 }
 

@@ -1,4 +1,4 @@
-// The sketch's fused pass: validate, centre, make features, add the moments and A(x).
+// The sketch's fused pass: validate, centre, squash, add the moments and A(x).
 // kernels/_numpy.py states the same computation plainly.
 #pragma once
 
@@ -16,8 +16,8 @@ class ScoreBlock {
     spare_ = carve<T>(scratch, k_);
     sum_ = carve<T>(scratch, k_);
     for (auto& columns : scores_) columns = carve<T>(scratch, k_);
-    // A cross moment's last tile reads up to three columns past its features, and is ignored.
-    for (auto& columns : features_) columns = carve<T>(scratch, k_);
+    // A cross moment's last tile reads up to three columns past its columns, and is ignored.
+    for (auto& columns : squashed_) columns = carve<T>(scratch, k_);
     for (Index i = 0; i < kLanes<T>; ++i) lane_[i] = T(i);
   }
 
@@ -32,13 +32,13 @@ class ScoreBlock {
     double* cross = sums + k_ * padded(k_ * k_);
     cross[3 * k_ * padded(k_)] += partition();
     for (int g = 0; g < 3; ++g) {
-      make_features(g);
+      squash(g);
       for (Index j = 0; j < k_; j += kTile) {
-        add_products<T>(spare_, {features_[g][j], kTile}, rows, cross + g * k_ * padded(k_) + j,
-                        padded(k_));
+        add_products(spare_, squashed_[g].part(j, kTile), rows, cross + g * k_ * padded(k_) + j,
+                     padded(k_));
       }
     }
-    add_outer_products(features_[0], features_[1], features_[2], pairs_, rows, sums, next);
+    add_outer_products(squashed_[0], squashed_[1], squashed_[2], pairs_, rows, sums, next);
     return true;
   }
 
@@ -112,7 +112,9 @@ class ScoreBlock {
       }
       const Vec<T> level = load(level_ + r);
       if (pass_.loss == Loss::log) {
-        for (Index j = 0; j < k; ++j) value += exponential<T>(load(sum[j] + r) - top);
+        // Below -80, a term no longer changes a sum with 1.
+        for (Index j = 0; j < k; ++j)
+          value += exponential<T>(larger(load(sum[j] + r) - top, splat(T(-80))));
         value = top + logarithm<T>(value);
       } else if (pass_.loss == Loss::squared) {
         for (Index j = 0; j < k; ++j) value += load(sum[j] + r) * load(sum[j] + r);
@@ -125,10 +127,10 @@ class ScoreBlock {
     return lane_sum<T>(total);
   }
 
-  // Fills features_[g] from the group's scores, and spare_ with the other groups' scores.
-  void make_features(int g) const {
+  // Fills squashed_[g] from the group's scores, and spare_ with the other groups' scores.
+  void squash(int g) const {
     const Index k = k_;
-    const Columns<T> h = scores_[g], z = features_[g], sum = sum_, others = spare_;
+    const Columns<T> h = scores_[g], z = squashed_[g], sum = sum_, others = spare_;
     const double* centre = pass_.centre + g * k;
     const T scale = T(pass_.scale[g]);
     for (Index r = 0; r < rows_; r += kLanes<T>) {
@@ -150,7 +152,7 @@ class ScoreBlock {
   Index rows_ = 0;
   Vec<T> lane_;
   T* level_;
-  Columns<T> pairs_, spare_, sum_, scores_[3], features_[3];
+  Columns<T> pairs_, spare_, sum_, scores_[3], squashed_[3];
 };
 
 template <class T>

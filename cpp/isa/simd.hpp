@@ -125,16 +125,23 @@ UNRISK_INLINE Vec<T> square_root(Vec<T> v) {
 }
 
 template <class T>
+struct UnsignedOf {
+  using type = std::uint32_t;
+};
+template <>
+struct UnsignedOf<double> {
+  using type = std::uint64_t;
+};
+template <class T>
 constexpr int kMantissaBits = sizeof(T) == 4 ? 23 : 52;
 // Adding this rounds to an integer and leaves it in the mantissa's low bits.
 template <class T>
 constexpr T kRounder = T(3) * (Index{1} << (kMantissaBits<T> - 1));
 constexpr double kLog2 = 0.693147180559945309417;
 
-// exp(x) for x <= 0, as 2^n times a Taylor series. Below -80 it no longer changes a sum with 1.
+// exp(x) for -80 <= x <= 0, as 2^n times a Taylor series.
 template <class T>
 UNRISK_INLINE Vec<T> exponential(Vec<T> x) {
-  x = larger(x, splat(T(-80)));
   const Vec<T> shifted = x * T(1 / kLog2) + kRounder<T>;
   const Vec<T> rest = x - (shifted - kRounder<T>)*T(kLog2);
   constexpr int degree = sizeof(T) == 4 ? 7 : 13;
@@ -142,8 +149,9 @@ UNRISK_INLINE Vec<T> exponential(Vec<T> x) {
   Vec<T> series = splat(T(1 / factorial));
 #pragma GCC unroll 13
   for (int term = degree; term > 0; --term) series = series * rest + T(1 / (factorial /= term));
-  const Mask<T> n = (Mask<T>)shifted - (Mask<T>)splat(kRounder<T>);
-  return (Vec<T>)((Mask<T>)series - (-n << kMantissaBits<T>));
+  // Unsigned, so that the rounder's own bits may be shifted out and the sum may wrap.
+  using Bits = Vec<typename UnsignedOf<T>::type>;
+  return (Vec<T>)((Bits)series + ((Bits)shifted << kMantissaBits<T>));
 }
 
 // log(x) for normal x > 0, as n log 2 plus the atanh series of a mantissa near 1.

@@ -17,8 +17,8 @@ constexpr int kTallest = 3;
 
 // sums[i * pitch + j] += sum over rows of left[i] * right(j), for i < left.count <= Height and
 // j < kTile.
-template <int Height, class T, class Right>
-UNRISK_INLINE void tile(Columns<T> left, Right right, Index rows, double* sums, Index pitch) {
+template <int Height, class T, template <class> class Left, class Right>
+UNRISK_INLINE void tile(Left<T> left, Right right, Index rows, double* sums, Index pitch) {
   if constexpr (Height > 1) {
     if (left.count < Height) return tile<Height - 1>(left, right, rows, sums, pitch);
   }
@@ -44,12 +44,12 @@ constexpr Index next_height(Index rest, Index most) {
 }
 
 // All columns of `left` against kTile columns of `right`.
-template <class T>
-void add_products(Columns<T> left, Columns<T> right, Index rows, double* sums, Index pitch) {
+template <class T, template <class> class Side>
+void add_products(Side<T> left, Side<T> right, Index rows, double* sums, Index pitch) {
   const auto read = [right](int j, Index r) { return load(right[j] + r); };
   for (Index i = 0, height; i < left.count; i += height) {
     height = next_height(left.count - i, kTallest);
-    tile<kTallest>(Columns<T>{left[i], height}, read, rows, sums + i * pitch, pitch);
+    tile<kTallest>(left.part(i, height), read, rows, sums + i * pitch, pitch);
   }
 }
 

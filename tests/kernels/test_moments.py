@@ -1,6 +1,5 @@
 import _thread
 import multiprocessing
-import signal
 import threading
 import tracemalloc
 
@@ -102,9 +101,7 @@ def test_offsets_past_32_bits(tmp_path):
     np.testing.assert_allclose(third_moment(x, x, x), plain(x, x, x))
 
 
-def test_the_gil_is_released_and_ctrl_c_is_noticed(request):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+def test_the_gil_is_released_and_ctrl_c_is_noticed(interruptible):
     endless = np.broadcast_to(1.0, (1 << 36, 8))
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, _thread.interrupt_main).start()

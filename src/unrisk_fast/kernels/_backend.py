@@ -1,10 +1,12 @@
 """Which kernels run, and on how many threads."""
 
 import contextlib
+import contextvars
 import functools
 import math
 import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,8 @@ from . import _numpy
 
 if TYPE_CHECKING:
     from . import _native
+
+_THREADS = contextvars.ContextVar("threads", default=0)
 
 
 @functools.cache
@@ -39,7 +43,7 @@ def _fastest() -> str:
 
 
 def backend() -> str:
-    """The kernels in use: ``"avx2"``, ``"baseline"`` or ``"numpy"``.
+    """The kernels in use: ``"avx512"``, ``"avx2"``, ``"baseline"`` or ``"numpy"``.
 
     The fastest that the machine can run, unless the variable ``UNRISK_BACKEND`` names one.
     """
@@ -52,11 +56,23 @@ def active() -> "_native.Backend | _numpy.Backend":
     return available()[backend()]
 
 
+@contextlib.contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
+    """Sets the number of threads for every kernel that is not given one."""
+    token = _THREADS.set(thread_count(threads))
+    try:
+        yield
+    finally:
+        _THREADS.reset(token)
+
+
 def thread_count(threads: int | None) -> int:
     """By default, the least of the CPU affinity, the cgroup quota and ``OMP_NUM_THREADS``."""
     if threads is not None:
         check_count("threads", threads)
         return min(int(threads), 1024)
+    if chosen := _THREADS.get():
+        return chosen
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limits = cores, cgroup_quota(), int(asked) if asked.isdecimal() else None

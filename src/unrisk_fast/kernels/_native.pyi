@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from .._core.arrays import Array
+from ._lazy import Lazy
 from ._numpy import Recipe
 
 class Backend:
@@ -11,6 +12,12 @@ class Backend:
     def score_sums(
         self, views: Sequence[Array], recipe: Recipe, threads: int
     ) -> tuple[Array, Array, float] | None: ...
+    def sweep(
+        self, results: tuple[Lazy, ...], n_rows: int, double: bool, threads: int
+    ) -> list[Array]: ...
+    def few_rows(
+        self, sources: Sequence[object], k: int, most_rows: int, probabilities: bool, limit: float
+    ) -> bytes | None: ...
     def power_iterations(
         self, tensor: Array, starts: Array, max_iterations: int, tolerance: float
     ) -> tuple[Array, Array, Array, Array]: ...

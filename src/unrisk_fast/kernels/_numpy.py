@@ -1,12 +1,15 @@
 """The kernels in plain NumPy: the fallback, and the statement of what the C++ computes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from .._core.arrays import Array, row_chunks
+
+if TYPE_CHECKING:
+    from ._lazy import Lazy
 
 
 class Recipe(NamedTuple):
@@ -82,6 +85,32 @@ class Backend:
             tensor, cross, partition = tensor + part[0], cross + part[1], partition + part[2]
         return tensor, cross, float(partition)
 
+    def sweep(
+        self, results: "tuple[Lazy, ...]", n_rows: int, double: bool, threads: int
+    ) -> list[Array]:
+        sums = [np.zeros(each.height) for each in results]
+        tallest = max(len(x) for each in results for x in each.inputs)
+        for rows in row_chunks(n_rows, min(tallest, 256), 1 << 17):
+            block = _Block(rows, np.float64 if double else np.float32)
+            with np.errstate(all="ignore"):
+                for total, result in zip(sums, results):
+                    total += np.ravel(block.result(result))
+        return sums
+
+    def few_rows(
+        self, sources: Sequence[Any], k: int, most_rows: int, probabilities: bool, limit: float
+    ) -> bytes | None:
+        if not all(isinstance(x, np.ndarray) and x.dtype in ("f4", "f8") for x in sources):
+            return None
+        parts = [x.astype(np.float64) for x in sources if x.ndim and 0 < len(x) <= most_rows]
+        parts = [np.c_[1 - x if probabilities else 0 * x, x] if x.ndim == 1 else x for x in parts]
+        if len(parts) < len(sources) or {x.shape for x in parts} != {(len(parts[0]), k)}:
+            return None
+        rows = np.stack(parts, axis=1)
+        size = abs(rows.sum(2) - 1) if probabilities else abs(rows)
+        valid = (size <= limit).all() and not (probabilities and (rows < 0).any())
+        return rows.tobytes() if valid else None
+
     def power_iterations(
         self, tensor: Array, starts: Array, max_iterations: int, tolerance: float
     ) -> tuple[Array, Array, Array, Array]:
@@ -100,6 +129,62 @@ class Backend:
         except ValueError:
             return None
         return columns, _regrets(weights[:, columns]) if with_regrets else np.empty(0)
+
+
+class _Block:
+    """A sweep's operations on some rows, each as a (height, rows) array."""
+
+    def __init__(self, rows: slice, dtype: type) -> None:
+        self.rows, self.dtype = rows, dtype
+        self.known: dict[int, Array] = {}
+
+    def __getitem__(self, x: "Lazy") -> Array:
+        if id(x) not in self.known:
+            self.known[id(x)] = self._value(x, *(self[each] for each in x.inputs))
+        return self.known[id(x)]
+
+    def _value(self, x: "Lazy", *inputs: Array) -> Array:
+        if x.op == "load":
+            return np.array(x.data[:, self.rows], self.dtype, order="C")
+        if x.op == "take":
+            return np.concatenate(inputs) if x.data is None else inputs[0][x.data]
+        a, numbers = inputs[0], np.asarray(0 if x.data is None else x.data, self.dtype)
+        match x.op:
+            case "sqrt":
+                return np.sqrt(a)
+            case "log":
+                return np.log(np.maximum(a, numbers))
+            case "max":
+                return a.max(0, keepdims=True)
+            case "softmax":
+                exponentials = np.exp(np.maximum(a - a.max(0), numbers))
+                total = exponentials.sum(0)
+                return np.vstack([exponentials / total, a.max(0) + np.log(total)])
+            case "combine":
+                terms = (_repeated(numbers.reshape(-1, 1), len(a)) * a).reshape(
+                    len(x), -1, len(a.T)
+                )
+                return terms.sum(1) + _repeated(np.reshape(x.shifts, (-1, 1)), len(x)).astype(
+                    a.dtype
+                )
+            case "matmul":
+                return numbers @ a
+        binary = np.greater_equal if x.op == "at_least" else getattr(np, x.op)
+        return binary(*(_repeated(each, len(x)) for each in inputs)).astype(a.dtype, copy=False)
+
+    def result(self, x: "Lazy") -> Array | float:
+        a, b = self[x.inputs[0]], self[x.inputs[-1]]
+        if x.op == "store":
+            x.data[:, self.rows] = a
+            return 0.0
+        if x.op == "outer":
+            return a @ b.T
+        terms = a if x.op == "sum" else _repeated(a, len(x)) * _repeated(b, len(x))
+        return terms.sum(1, np.float64)
+
+
+def _repeated(values: Array, height: int) -> Array:
+    return values if len(values) in (1, height) else np.tile(values, (height // len(values), 1))
 
 
 def _iterate(
