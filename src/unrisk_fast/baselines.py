@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._check.rows import Rows
 from ._check.scores import read_scores
 from ._core.arrays import Array
 from ._core.errors import InputError
 from ._core.names import read_labels
 from ._core.numerics import log_softmax, softmax
-from ._core.rows import Rows
 from ._fit.shift.moved_views import balancing_shift, fit_temperature
+from .kernels._lazy import mean, sweep
 
 __all__ = ["atc", "calibrated_confidence", "cot", "difference_of_confidences", "predictive_entropy"]
 
@@ -39,9 +40,10 @@ def _calibrated(scores: Any, reference: Any, y: Any, classes: Any) -> _Calibrate
     known = _read(reference, "reference", classes)
     rows = _read(scores, "scores", known.schema.classes)
     known = replace(known, y=read_labels(y, known.schema.classes, len(known), "y"))
-    temperature = fit_temperature(known.total(), known.labels)
-    target, before = (softmax(temperature * each.total()) for each in (rows, known))
-    return _Calibrated(target, before, known.accuracy(), known.one_hot().mean(1))
+    target, before = (each.total().widened().values() for each in (rows, known))
+    temperature, shares = fit_temperature(before, known.labels), sweep(mean(known.one_hot()))[0]
+    target, before = (softmax(temperature * x) for x in (target, before))
+    return _Calibrated(target, before, known.accuracy(), shares)
 
 
 def calibrated_confidence(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
@@ -79,5 +81,5 @@ def predictive_entropy(scores: Any) -> float:
     >>> round(predictive_entropy([[0.5, 0.5]]), 4)
     0.6931
     """
-    log_p = log_softmax(_read(scores, "scores", None).total())
+    log_p = log_softmax(_read(scores, "scores", None).total().widened().values())
     return float(-(np.exp(log_p) * log_p).sum(0).mean())

@@ -8,8 +8,8 @@ import numpy as np
 from .._core.arrays import as_rectangle
 from .._core.errors import InputError
 from .._core.names import read_labels
-from .._core.rows import Rows
 from .._core.schema import Schema
+from .rows import Rows
 from .scores import Scores, check_kind, read_scores
 
 

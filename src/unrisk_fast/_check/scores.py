@@ -18,7 +18,6 @@ from .._core.names import (
     is_positional,
     read_labels,
 )
-from .._core.rows import Rows
 from .._core.schema import (
     KINDS,
     LOSSES,
@@ -29,7 +28,9 @@ from .._core.schema import (
     view_title,
 )
 from .._read.tables import by_class_name, column, is_table, table_views
+from ..kernels._lazy import lazy, stored, sweep
 from .kinds import TELLING_ROWS, describe_fault, detect_kind, invalid_rows, shared_kind
+from .rows import Rows
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,16 @@ class Scores:
         """The rows must have been checked."""
         rows = Rows.blank(self.schema, len(index))
         for position, (_, kind) in enumerate(self.schema.sources):
-            for block in row_chunks(len(index), len(self.schema.classes), 1 << 15):
-                part = self.matrix(position, index[block]).astype(np.float64)
+            for block in row_chunks(len(index), len(self.schema.classes), 1 << 19):
+                scores = lazy(self.matrix(position, index[block]).T).widened()
                 if kind == "probabilities":
-                    part = np.log(np.maximum(part, PROBABILITY_FLOOR))
-                first = part[:, 0].copy()  # taken off first, so that equal scores become zeros
-                part -= first[:, None]
-                mean = np.einsum("nk->n", part) / part.shape[1]
-                rows.scores[block, position] = part - mean[:, None]
+                    scores = scores.log(PROBABILITY_FLOOR)
+                leads = scores - scores[:1]  # so that equal scores become zeros
+                centre = leads.sum(1 / len(leads))
+                results = [stored(leads - centre, rows.scores[block, position].T)]
                 if rows.constants.size:
-                    rows.constants[block, position] = first + mean
+                    results += [stored(scores[:1] + centre, rows.constants[None, block, position])]
+                sweep(*results)
         if self.offset is not None:
             rows.constants[:, -1] = self.offset[index]
         return rows

@@ -53,3 +53,10 @@ def critical(chance: float, freedom: float = np.inf) -> float:
 def thinned(n_rows: int, at_most: int) -> slice:
     """Evenly spaced rows, for a figure that needs little precision."""
     return slice(None, None, 1 + n_rows // at_most)
+
+
+def quantiles(values: Array, *levels: float) -> list[Array]:
+    """NumPy's, along the last axis. On a few thousand values, sorting takes a tenth of its time."""
+    ordered, last = np.sort(values), values.shape[-1] - 1
+    places = [(int(level * last), level * last % 1) for level in levels]
+    return [(1 - t) * ordered[..., i] + t * ordered[..., min(i + 1, last)] for i, t in places]

@@ -5,40 +5,86 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import critical
-from .._core.rows import Rows
+from ..kernels._lazy import Lazy, outer, stack, sweep
 
-Columns: TypeAlias = Callable[[Rows], Array]
-"""Gives some values for each row, as (values, rows)."""
+Columns: TypeAlias = Callable[[Rows], Lazy]
+"""Gives some values for each of any rows."""
 
 
-@dataclass(frozen=True)
-class Quantity:
-    """The mean over rows of ``g(rows)[y]``, where g is (classes, rows) and y the true class.
-
-    With ``by_class`` there is one mean for each class c: of ``g[c] * (y == c) + plus[c]``.
-    """
+class Quantity(NamedTuple):
+    """The mean over rows of ``g(rows)[y]``, where g has a value for each class, and y is the true
+    one. With ``by_class`` there is a mean for each class c: of ``g[c] * (y == c) + plus[c]``."""
 
     g: Columns
     by_class: bool = False
     plus: Columns | None = None
 
-    def terms(self, rows: Rows, soft_labels: Array, g: Array | None = None) -> Array:
-        """Each row's term: (rows,), or (classes, rows) by class. ``g`` saves computing it."""
-        weighted = soft_labels * (self.g(rows) if g is None else g)
+    def terms(self, rows: Rows, soft_labels: Lazy, g: Lazy | None = None) -> Lazy:
+        """Each row's term, or one for each class. ``g`` saves computing it again."""
+        weighted = soft_labels * (g or self.g(rows))
         if not self.by_class:
-            return weighted.sum(0)
+            return weighted.sum()
         return weighted + self.plus(rows) if self.plus else weighted
 
+    def shaped(self, values: Array) -> Any:
+        return values if self.by_class else values[0]
 
-RISK = Quantity(Rows.loss)
-ACCURACY = Quantity(Rows.credit)
-PRIOR = Quantity(lambda rows: np.ones((rows.n_classes, len(rows))), by_class=True)
+
+@dataclass(frozen=True)
+class OfView:
+    """One view's part in a method of `Rows`."""
+
+    method: Callable[[Rows, int], Lazy]
+    view: int
+
+    def __call__(self, rows: Rows) -> Lazy:
+        return self.method(rows, self.view)
+
+
+def _ones(rows: Rows) -> Lazy:
+    return rows.sources[0].affine(0.0, 1.0)
+
+
+RISK, ACCURACY, PRIOR = Quantity(Rows.loss), Quantity(Rows.credit), Quantity(_ones, by_class=True)
+
+
+def of_view(view: int) -> list[Quantity]:
+    """Its risk and accuracy as a model by itself."""
+    return [Quantity(OfView(method, view)) for method in (Rows.loss, Rows.credit)]
+
+
+def reported(rows: Rows) -> list[Quantity]:
+    """Those of every report, which a fit finds together."""
+    return [RISK, ACCURACY, PRIOR, *chain(*map(of_view, range(rows.n_views)))]
+
+
+class Tables(NamedTuple):
+    """(true class, column): each class's share times its mean of some columns."""
+
+    confusion: Array
+    class_scores: Array
+    """X of equation 18."""
+    views: list[Array]
+    """Of each view's scores, and last their squared length."""
+
+    @classmethod
+    def of(cls, parts: list[tuple[Rows, Lazy]]) -> "Tables":
+        found = [sweep(*cls.results(*part)) for part in parts]
+        confusion, class_scores, *views = (np.sum(each, axis=0) for each in zip(*found))
+        return cls(confusion, class_scores, views)
+
+    @staticmethod
+    def results(rows: Rows, soft_labels: Lazy) -> list[Lazy]:
+        views = (stack([x, x.squares()]) for x in rows.sources[: rows.n_views])
+        return [outer(soft_labels, x) for x in (rows.credit(), rows.total(), *views)]
 
 
 @dataclass(frozen=True)
@@ -85,6 +131,21 @@ class Mean(NamedTuple):
         return Estimate(float(value), float(low), float(high))
 
 
+def stacked_terms(quantities: list[Quantity], rows: Rows, soft_labels: Lazy) -> Lazy:
+    return stack([each.terms(rows, soft_labels) for each in quantities])
+
+
+def unstacked(
+    quantities: list[Quantity], values: Array, errors: Array, n_rows: int, effective_rows: float
+) -> list[Mean]:
+    """From the values and errors of `stacked_terms`."""
+    by_class = np.array([each.by_class for each in quantities])
+    k = (len(values) - (~by_class).sum()) // max(1, by_class.sum())
+    pairs = np.split(np.array([values, errors]), np.where(by_class, k, 1).cumsum(), axis=1)
+    counts = n_rows, effective_rows
+    return [Mean(x.shaped(v), x.shaped(e), *counts) for x, (v, e) in zip(quantities, pairs)]
+
+
 @dataclass(frozen=True)
 class Sensitivity:
     """The bias, to first order, from this within-class correlation between all the views."""
@@ -100,38 +161,33 @@ class Fit(ABC):
     name: str
     rows: Rows
     predict: Columns
-    """The (classes, rows) class probabilities of any rows."""
-    soft_labels: Array
-    """(classes, rows): each class's weight on each of ``rows``."""
-    rectifier: tuple[Rows, Array] | None = None
-    """Labelled rows, and signed weights on them that remove the soft labels' bias."""
+    """The class probabilities of any rows."""
     sensitivity: Sensitivity | None = None
 
     @abstractmethod
-    def mean(self, quantity: Quantity) -> Mean: ...
+    def means(self, quantities: list[Quantity]) -> list[Mean]: ...
 
-    def table(self, columns: Columns) -> Array:
-        """(classes, columns): `mean`'s value for each g = (class == c) * columns[j], at once."""
-        parts = filter(None, [(self.rows, self.soft_labels), self.rectifier])
-        return np.sum([weights @ columns(rows).T / len(rows) for rows, weights in parts], axis=0)
-
-    def without_work(self) -> Self:
-        """Drops working arrays that are many times the rows. They come back when needed."""
-        return self
+    @abstractmethod
+    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
+        """Each class's weight on ``rows``; then any signed weights that remove their bias."""
 
     @cached_property
+    def reported(self) -> dict[Quantity, Mean]:
+        quantities = reported(self.rows)
+        return dict(zip(quantities, self.means(quantities)))
+
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables.of(self.soft_labels())
+
+    @property
     def risk(self) -> Mean:
-        return self.mean(RISK)
+        return self.reported[RISK]
 
-    @cached_property
+    @property
     def accuracy(self) -> Mean:
-        return self.mean(ACCURACY)
+        return self.reported[ACCURACY]
 
-    @cached_property
+    @property
     def prior(self) -> Mean:
-        return self.mean(PRIOR)
-
-    @cached_property
-    def class_scores(self) -> Array:
-        """X of equation 18, (true class, scored class): each class's share times its mean score."""
-        return self.table(Rows.total)
+        return self.reported[PRIOR]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._core.arrays import Array
-from .._core.rows import Rows
+from ..kernels._lazy import Lazy, kept, mean_and_variance, stored, sweep
 from .base import ACCURACY, Fit, Mean, Quantity
 
 # A small sample may hold none of the few large residuals. As in Agresti and Coull's interval,
@@ -23,33 +24,44 @@ class PredictionPowered(Fit):
 
     def __init__(self, guide: Fit, labelled: Rows, sharper: dict[Quantity, float]) -> None:
         self.rows, self.predict, self.labelled = guide.rows, guide.predict, labelled
-        self.guess, self.posterior = self.predict(labelled), self.predict(self.rows)
         self.sharper = sharper
-        weight = self._tuned(ACCURACY)[1]
-        self.soft_labels = weight * self.posterior
-        self.rectifier = labelled, labelled.one_hot() - weight * self.guess
 
-    def mean(self, quantity: Quantity) -> Mean:
-        return self._tuned(quantity)[0]._replace(sharper=self.sharper.get(quantity))
+    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
+        posterior, guess = self._posteriors()
+        weight = self._tuned(ACCURACY, posterior, guess)[1]
+        rectifier = self.labelled.one_hot() - weight * guess
+        return [(self.rows, weight * posterior), (self.labelled, rectifier)]
 
-    def _tuned(self, quantity: Quantity) -> tuple[Mean, Array]:
-        labelled, n = self.labelled, len(self.labelled)
-        g, imputed = quantity.g(labelled), quantity.terms(self.rows, self.posterior)
-        true, guessed = (quantity.terms(labelled, x, g) for x in (labelled.one_hot(), self.guess))
-        centred, spread = guessed - guessed.mean(-1, keepdims=True), imputed.var(-1)
-        covariance = (centred * true).sum(-1) + PSEUDO_ROWS * spread
-        variance = (centred**2).sum(-1) + PSEUDO_ROWS * spread
+    def means(self, quantities: list[Quantity]) -> list[Mean]:
+        posteriors = self._posteriors()
+        return [self._tuned(each, *posteriors)[0] for each in quantities]
+
+    def _posteriors(self) -> list[Lazy]:
+        return [kept(self.predict(rows))[0].widened() for rows in (self.rows, self.labelled)]
+
+    def _tuned(self, quantity: Quantity, posterior: Lazy, guess: Lazy) -> tuple[Mean, Array]:
+        labelled, n, g = self.labelled, len(self.labelled), quantity.g(self.labelled)
+        imputed, spread = mean_and_variance(quantity.terms(self.rows, posterior))
+        terms = (quantity.terms(labelled, x, g) for x in (labelled.one_hot(), guess))
+        true, guessed, gains, chances = sweep(*map(stored, (*terms, g, guess)))
+        centred = guessed - guessed.mean(1, keepdims=True)
+        covariance = (centred * true).sum(1) + PSEUDO_ROWS * spread
+        variance = (centred**2).sum(1) + PSEUDO_ROWS * spread
         weight = np.clip(covariance / (variance + 1e-300), 0, 1) / (1 + n / len(self.rows))
-        residual = true - weight[..., None] * guessed
-        value = residual.mean(-1) + weight * imputed.mean(-1)
-        squares = n * residual.var(-1) + PSEUDO_MISSES * self._squared_miss(quantity, g, guessed)
+        residual = true - weight[:, None] * guessed
+        value = residual.mean(1) + weight * imputed
+        miss = (
+            (gains**2).max(1) / 2 if quantity.by_class else _squared_miss(gains - guessed, chances)
+        )
+        squares = n * residual.var(1) + PSEUDO_MISSES * miss
         error = np.sqrt(squares / max(1, n - 1) / n + weight**2 * spread / len(self.rows))
-        return Mean(value, error, n, np.inf), weight  # the pseudo-rows replace Wilson's margin
+        # The pseudo-rows replace Wilson's margin, so the effective rows are infinite.
+        found = Mean(quantity.shaped(value), quantity.shaped(error), n, np.inf)
+        return found._replace(sharper=self.sharper.get(quantity)), weight
 
-    def _squared_miss(self, quantity: Quantity, g: Array, guessed: Array) -> Array:
-        """The squared residual of a row whose likeliest class is not the true one."""
-        if quantity.by_class:
-            return (g**2).max(1) / 2
-        likeliest = np.arange(len(g))[:, None] == self.guess.argmax(0)
-        others = np.where(likeliest, 0, self.guess.astype(np.float64) + 1e-300)
-        return (others / others.sum(0) * (g - guessed) ** 2).sum(0).mean()
+
+def _squared_miss(residuals: Array, guess: Array) -> float:
+    """The squared residual of a row whose likeliest class is not the true one."""
+    likeliest = np.arange(len(guess))[:, None] == guess.argmax(0)
+    others = np.where(likeliest, 0, guess.astype(np.float64) + 1e-300)
+    return float((others / others.sum(0) * residuals**2).sum(0).mean())

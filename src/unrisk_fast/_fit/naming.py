@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._core.arrays import Array
-from .._core.rows import Rows
 from ..kernels._api import match, match_with_regrets, second_best_match
 from .base import Fit
 
@@ -64,4 +64,4 @@ def gap(class_scores: Array, present: Array) -> float:
 
 def gap_of(fit: Fit) -> float:
     present = present_classes(fit.prior.value * len(fit.rows))
-    return fit.rows.schema.slope * gap(fit.class_scores, present)
+    return fit.rows.schema.slope * gap(fit.tables.class_scores, present)

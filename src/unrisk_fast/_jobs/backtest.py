@@ -106,7 +106,7 @@ def run_backtest(
         summary = summarise(scores.subset(index), SAMPLE_SIZE, generator(0), None)
         report = report_on(summary, Request(reference=known))._without_rows()
         estimates = {OURS: report.accuracy.value, "no change": known.accuracy.value}
-        given = summary.sample.total().T, known.rows.total().T, known.rows.labels
+        given = *(x.total().values().T for x in (summary.sample, known.rows)), known.rows.labels
         estimates |= {name: peer(*given) for name, peer in PEERS.items()}
         true = every_row.take(index).accuracy()
         errors = {name: value - true for name, value in estimates.items()}

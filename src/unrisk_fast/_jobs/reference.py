@@ -3,11 +3,11 @@
 from typing import Any
 
 from .._check.labelled import read_labelled
+from .._check.rows import Rows
 from .._check.scores import read_scores
 from .._core import storage
 from .._core.arrays import Array
 from .._core.names import Names, is_positional
-from .._core.rows import Rows
 from .._core.schema import Schema, check_storable
 from .._fit.shift.reference import ReferenceFit
 from .._summarise.stored import Parts

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._check.batches import Batch, Reader, Spec
+from .._check.rows import Rows, merge_samples
 from .._core import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.rows import Rows, merge_samples
 from .._core.schema import Schema
 from .._read.inputs import Input
 from .._summarise.stored import SketchOptions, from_parts, to_parts

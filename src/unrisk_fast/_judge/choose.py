@@ -6,9 +6,9 @@ from functools import partial
 
 from numpy.random import Generator
 
+from .._check.rows import Rows
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
-from .._core.rows import Rows
 from .._fit import naming
 from .._fit.base import ACCURACY, RISK, Fit
 from .._fit.labelled import PredictionPowered
@@ -135,7 +135,7 @@ def _from_reference(
     fit = reference.calibration.applied(rows, reference.gauge(rows))
     findings = [*_overruled(refutations), rules.about_shift(fit)]
     if labelled is not None:
-        order = naming.by_labels(fit.predict(labelled), labelled.labels)
+        order = naming.by_labels(fit.predict(labelled).values(), labelled.labels)
         fit = fit.reordered(order)
         findings += rules.about_renaming(fit.rows.schema, order)
     return Judgement(fit, findings, reference.dependence, fit.drift.moved)

@@ -5,17 +5,18 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.names import Names
 from .._core.numerics import critical
-from .._core.rows import Rows
 from .._core.schema import PROBABILITY_FLOOR, Schema
 from .._fit import naming
 from .._fit.base import Fit, Mean
 from .._fit.expansion import MAX_DENSE_CLASSES
 from .._fit.naming import RARE_ROWS
 from .._fit.shift.reference import ReferenceFit, Shifted
-from .._fit.three_view.dependence import Dependence, Signal
+from .._fit.three_view.canonical import Signal
+from .._fit.three_view.dependence import Dependence
 from .._fit.three_view.fitting import CONFUSIONS
 from .._fit.three_view.unlabelled import Diagnostics
 from .._fit.votes import VoteModel, excess_agreement

@@ -84,7 +84,7 @@ def certify(
     k, risk = len(report.classes), report.risk.high
     gamma = needed = None
     if method == "simulate":
-        losses = scores.take(np.arange(len(scores))).loss().T
+        losses = scores.take(np.arange(len(scores))).loss().values().T
         r0 = _lower_quantile(optimistic_risks(losses, xs, math.ceil(15 / delta), draws), delta)
     else:
         log_odds = math.lgamma(k + 1) - math.log(delta)

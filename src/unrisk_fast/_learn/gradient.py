@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._check.scores import read_scores
 from .._core.arrays import Array
 from .._core.errors import (
@@ -18,7 +19,6 @@ from .._core.errors import (
     warn_unless_reliable,
 )
 from .._core.numerics import Seed, generator, inverse_root, softmax
-from .._core.rows import Rows
 from .._fit.three_view.moments import by_power_method
 from .._jobs.estimate import report_on_scores
 from .._summarise.summary import MAX_TENSOR_CLASSES, Squashing

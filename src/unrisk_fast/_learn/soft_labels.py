@@ -6,12 +6,13 @@ import numpy as np
 
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
-from .._core.numerics import Seed, generator, softmax
+from .._core.numerics import Seed, generator
 from .._fit.naming import present_classes
 from .._fit.three_view.unlabelled import fit_unlabelled
 from .._judge.choose import Request, three_views
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, summarise
+from ..kernels._lazy import outer, stored, sweep
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ def soft_labels(scores: Scores, rng: Seed) -> SoftLabels:
     for rows in row_chunks(n, k, 1 << 20):
         statistics = predict.statistics(scores.take(np.arange(rows.start, rows.stop)))
         logits = mixture.logits(statistics)
-        joint = sum(logits, mixture.log_prior[:, None])
-        posterior = softmax(joint).astype(np.float64)
-        for v, own in enumerate(logits):
-            others[v, rows] = softmax(joint - own + mixture.log_normalisers[v][:, None]).T
-            sums[v] += posterior @ others[v, rows]
+        views = range(len(logits))
+        posterior = mixture.given(logits, views).widened()
+        rest = [mixture.given(logits, [u for u in views if u != v]) for v in views]
+        storing = (stored(u, out[rows].T) for u, out in zip(rest, others))
+        found = sweep(*(outer(posterior, u) for u in rest), *storing)
+        sums += np.array(found[: len(rest)]) * posterior.n_rows
     present = present_classes(report.class_prior * n)
     for u, total in zip(others, sums):
         unmix, square = np.eye(k), np.ix_(present, present)

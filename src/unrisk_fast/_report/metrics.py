@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._core.arrays import Array
-from .._core.numerics import softmax
-from .._core.rows import Rows
 from .._fit.base import Columns, Estimate, Fit, Mean, Quantity
+from ..kernels._lazy import Lazy, lazy, mean, sweep
 
 ABSENT_SHARE = 0.01  # of an equal share: a rarer class is left out of the balanced accuracy
 
@@ -31,51 +31,57 @@ class Metrics:
 def more_metrics(fit: Fit, level: float) -> Metrics:
     """Ratios get their errors from their linearisation."""
     rows, shares, size = fit.rows, np.maximum(fit.prior.value, 0), fit.prior.effective_rows
-    predicted, n = rows.credit().mean(1), len(rows)
-    hits = np.maximum(fit.mean(Quantity(Rows.credit, by_class=True)).value, 0)
+    predicted, n = sweep(mean(rows.credit()))[0], len(rows)
+    hits = np.maximum(fit.means([Quantity(Rows.credit, by_class=True)])[0].value, 0)
+    # Precision, recall and F1 are hits / (a shares + b predicted).
+    mixes = [(0, 1), (1, 0), (0.5, 0.5)]
+    belows = [a * shares + b * predicted for a, b in mixes]
+    values = [np.minimum(hits / np.maximum(below, 1e-300), 1) for below in belows]
+    present = shares >= min(shares.max(), max(1 / n, ABSENT_SHARE / len(shares)))
+    weights, recall = present / np.maximum(shares, 1e-300) / present.sum(), values[1]
+    scalars: list[tuple[Columns, float, float]] = [
+        (lambda r: (r.credit() - recall) * weights, recall[present].mean(), 1),
+        (_brier, 0, 2),
+    ]
+    if len(shares) == 2 and present.all():
+        scalars.append((*_auc(rows, fit.predict(rows).values().astype(np.float64)), 1))
+    linear = [_ratio_terms(a * value, b * value) for (a, b), value in zip(mixes, values)]
+    found = fit.means(linear + [Quantity(g) for g, _, _ in scalars])
 
-    def ratios(of_share: float, of_predicted: float) -> dict[Hashable, Estimate | None]:
-        below = of_share * shares + of_predicted * predicted
-        value = np.minimum(hits / np.maximum(below, 1e-300), 1)
-        a, b = of_share * value[:, None], of_predicted * value[:, None]
-        linear = Quantity(lambda r: r.credit() - a, by_class=True, plus=lambda r: -b * r.credit())
-        parts = zip(rows.schema.classes, value, fit.mean(linear).error, below)
+    def ratios(value: Array, below: Array, linear: Mean) -> dict[Hashable, Estimate | None]:
+        parts = zip(rows.schema.classes, value, linear.error, below)
         means = ((x, Mean(v, e / b, n, size * b)) for x, v, e, b in parts if b * n >= 1)
         return dict.fromkeys(rows.schema.classes) | {x: mean.interval(level) for x, mean in means}
 
-    def mean(g: Columns, base: float, most: float) -> Estimate:
-        found = fit.mean(Quantity(g))
-        return found._replace(value=base + found.value).interval(level, 0, most)
-
-    present = shares >= min(shares.max(), max(1 / len(rows), ABSENT_SHARE / len(shares)))
-    weights = present / np.maximum(shares, 1e-300) / present.sum()
-    recall = np.minimum(hits / np.maximum(shares, 1e-300), 1)
-    balanced = recall[present].mean()
-    auc = None
-    if len(shares) == 2 and present.all():
-        area, influence = _auc(rows, fit.predict(rows).astype(np.float64))
-        auc = mean(influence, area, 1)
-    overall = mean(lambda r: (r.credit() - recall[:, None]) * weights[:, None], balanced, 1)
-    return Metrics(ratios(0, 1), ratios(1, 0), ratios(0.5, 0.5), overall, mean(_brier, 0, 2), auc)
+    precision, recalls, f1 = map(ratios, values, belows, found)
+    balanced, brier, *auc = (
+        each._replace(value=base + each.value).interval(level, 0, most)
+        for each, (_, base, most) in zip(found[len(mixes) :], scalars)
+    )
+    return Metrics(precision, recalls, f1, balanced, brier, auc[0] if auc else None)
 
 
-def _brier(rows: Rows) -> Array:
-    p = rows.credit() if rows.schema.judges_votes else softmax(rows.total())
-    return (p**2).sum(0) + 1 - 2 * p
+def _ratio_terms(of_share: Array, of_predicted: Array) -> Quantity:
+    return Quantity(lambda r: r.credit() - of_share, True, lambda r: r.credit() * -of_predicted)
 
 
-def _auc(rows: Rows, posterior: Array) -> tuple[float, Columns]:
-    """The area under the posterior's ROC curve, and its influence function."""
-    margins = rows.total()[1]
+def _brier(rows: Rows) -> Lazy:
+    p = rows.credit() if rows.schema.judges_votes else rows.total().softmax()[0]
+    return p.squares() + p.affine(-2.0, 1.0)
+
+
+def _auc(rows: Rows, posterior: Array) -> tuple[Columns, float]:
+    """The influence function of the area under the posterior's ROC curve, and that area."""
+    margins = rows.total().values()[1]
     order = np.argsort(margins)
     shares = posterior.mean(1).clip(1e-12)
     below = np.c_[[0, 0], posterior[:, order].cumsum(1)] / (len(rows) * shares[:, None])
 
     def wins(some: Rows) -> Array:
-        own = some.total()[1]
+        own = some.total().values()[1]
         sides = [np.searchsorted(margins[order], own, side) for side in ("left", "right")]
         ranks = (below[:, sides[0]] + below[:, sides[1]]) / 2
         return np.array([1 - ranks[1], ranks[0]])
 
     area = float(np.mean(posterior[1] * wins(rows)[1]) / shares[1])
-    return area, lambda some: (wins(some) - area) / shares[:, None]
+    return lambda some: lazy((wins(some) - area) / shares[:, None]), area

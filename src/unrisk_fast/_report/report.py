@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Hashable
 from dataclasses import astuple, dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from .._check.scores import check_kind, read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
-from .._core.rows import Rows
 from .._fit import naming
-from .._fit.base import Estimate, Fit, Mean, Quantity, Sensitivity
+from .._fit.base import Estimate, Fit, Mean, Quantity, Sensitivity, of_view
 from .._judge.choose import Judgement, Request
 from .._judge.findings import Finding, verdict_of
+from ..kernels._lazy import inner, stored, sweep
 from .metrics import Metrics, more_metrics
 from .render import jsonable, report_html, report_text
 from .sentences import reasons_of, sentence
@@ -83,9 +82,7 @@ class Report:
 
     def metrics(self) -> Metrics:
         """Precision, recall, F1, balanced accuracy, Brier score and ROC AUC, with intervals."""
-        metrics = more_metrics(self._held(), self.level)
-        self._held().without_work()
-        return metrics
+        return more_metrics(self._held(), self.level)
 
     def predict_proba(self, views: Any, *, model: Any = None) -> Array:
         """(rows, classes) probabilities that use what the unlabelled rows taught."""
@@ -96,7 +93,8 @@ class Report:
         check_kind(scores)
         found = np.empty((len(scores), len(self.classes)))
         for rows in row_chunks(len(scores), len(self.classes), 1 << 20):
-            found[rows] = self._held().predict(scores.take(np.arange(rows.start, rows.stop))).T
+            some = scores.take(np.arange(rows.start, rows.stop))
+            sweep(stored(self._held().predict(some), found[rows].T))
         return found / found.sum(1, keepdims=True)
 
     def rows_needed(self, width: float, quantity: str = "risk") -> int:
@@ -143,13 +141,10 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         least = -np.inf if schema.loss == "additive" else 0
         return mean.interval(level, least, 1 if votes else np.inf)
 
-    views = {
-        name: ViewReport(
-            loss(fit.mean(Quantity(partial(Rows.loss, view=v))), schema.kind == "votes"),
-            fit.mean(Quantity(partial(Rows.credit, view=v))).interval(level),
-        )
-        for v, name in enumerate(schema.views)
-    }
+    def view_report(risk: Quantity, accuracy: Quantity) -> ViewReport:
+        own = loss(fit.reported[risk], schema.kind == "votes")
+        return ViewReport(own, fit.reported[accuracy].interval(level))
+
     accuracy, prior = fit.accuracy.interval(level), np.maximum(fit.prior.value, 0)
     prior /= prior.sum()
     shares = [fit.prior._replace(value=p, error=e) for p, e in zip(prior, fit.prior.error)]
@@ -163,10 +158,10 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         classes=schema.classes,
         class_prior=prior,
         class_prior_interval=np.array([astuple(each.interval(level))[1:] for each in shares]),
-        confusion=_consistent(fit.table(Rows.credit), prior, accuracy.value),
-        views=views,
+        confusion=_consistent(fit.tables.confusion, prior, accuracy.value),
+        views={name: view_report(*of_view(v)) for v, name in enumerate(schema.views)},
         gap=naming.gap_of(fit),
-        separation=_separation(fit.class_scores, prior, present),
+        separation=_separation(fit.tables.class_scores, prior, present),
         dependence=judgement.dependence.strength[:n_views, :n_views],
         moved_views=judgement.moved,
         sensitivity=fit.sensitivity,
@@ -177,7 +172,7 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         loss="error rate" if schema.judges_votes else schema.loss,
         level=level,
         findings=tuple(findings),
-        _fit=fit.without_work(),
+        _fit=fit,
     )
 
 
@@ -201,13 +196,10 @@ def _separation(class_scores: Array, prior: Array, present: Array) -> float:
 
 
 def _conditioning(fit: Fit, prior: Array, present: Array) -> Conditioning:
-    def columns(rows: Rows, view: int) -> Array:
-        scores = rows.total(view)
-        return np.vstack([scores, (scores**2).sum(0)])
-
-    least, most = np.inf, np.mean(fit.rows.partition() ** 2)
-    for v in range(fit.rows.n_views):
-        means = fit.table(partial(columns, view=v))[present] / prior[present, None]
+    partition = fit.rows.partition()
+    least, most = np.inf, sweep(inner(partition, partition))[0][0]
+    for table in fit.tables.views:
+        means = table[present] / prior[present, None]
         most, means[:, -1] = max(most, means[:, -1].max()), 1
         least = min(least, np.linalg.svd(means, compute_uv=False)[-1])
     return Conditioning(float(least), float(prior.min()), float(np.sqrt(most)))

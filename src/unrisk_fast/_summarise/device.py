@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._check.scores import Scores, read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
-from .._core.rows import Rows
 from .._core.schema import Schema
 from ..kernels._numpy import score_sums_in
 from .summary import Moments, Squashing

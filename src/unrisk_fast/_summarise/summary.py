@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._check.rows import Rows, merge_samples
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
 from .._core.numerics import thinned
-from .._core.rows import Rows, merge_samples
 from .._core.schema import MAX_SCORE, PROBABILITY_FLOOR, Schema, probability_tolerance
 from ..kernels._api import is_native_float
 from ..kernels._backend import active, thread_count

@@ -10,7 +10,6 @@ and without the GIL. Only the results leave it, with the same bits for any numbe
 """
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,24 +20,30 @@ from ._backend import active, thread_count
 Constant: TypeAlias = float | Array
 """A number, or one for each of the ``height`` values of a row."""
 SOFTMAX_FLOOR = -40.0  # so that no class's mean is 0; far under float32's rounding of 1
-_is_double = attrgetter("double")
+KEPT_BYTES = 1 << 26  # of one array; a larger one is computed again by each sweep that reads it
 
 
 class Lazy:
     """Operators are NumPy's, but that a lower operand is repeated to fit a taller one.
 
     A sweep computes in float32 within a block, unless some array that it reads is float64.
+    If an array comes with weights for its rows, every mean of what is made from it uses them.
     """
 
-    __slots__ = ("data", "double", "height", "inputs", "n_rows", "op", "shifts")
+    __slots__ = ("data", "double", "height", "inputs", "n_rows", "op", "shifts", "weights")
     __array_ufunc__ = None  # leaves ``array @ lazy`` and ``array * lazy`` to this class
+    n_rows: int
+    double: bool
+    weights: "Lazy | None"
 
     def __init__(
         self, op: str, height: int, inputs: "Sequence[Lazy]", data: Any = None, shifts: Any = None
     ) -> None:
         self.op, self.height, self.inputs, self.data, self.shifts = op, height, inputs, data, shifts
-        self.n_rows: int = inputs[0].n_rows if inputs else data.shape[1]
-        self.double: bool = any(map(_is_double, inputs)) if inputs else data.itemsize == 8
+        self.double, self.weights = False, None
+        for each in inputs:
+            self.n_rows, self.double = each.n_rows, self.double or each.double
+            self.weights = self.weights or each.weights
 
     def __len__(self) -> int:
         return self.height
@@ -102,16 +107,38 @@ class Lazy:
         both = Lazy("softmax", self.height + 1, [self], SOFTMAX_FLOOR)
         return both[:-1], both[-1:]
 
+    def squares(self) -> "Lazy":
+        return (self * self).sum()
+
+    def widened(self) -> "Lazy":
+        """Makes any sweep that reads it compute in float64."""
+        wide = stack([self])
+        wide.double = True
+        return wide
+
     def values(self) -> Array:
         """The (height, rows) array itself."""
         return sweep(stored(self))[0]
 
 
-def lazy(array: Array) -> Lazy:
+def lazy(array: Array, weights: Lazy | None = None) -> Lazy:
     """A (height, rows) array of any strides, or a (rows,) one. It is read in place."""
     array = array if array.dtype in (np.float32, np.float64) else array.astype(np.float32)
     array = array[None] if array.ndim == 1 else array
-    return Lazy("load", len(array), (), array)
+    x = Lazy("load", len(array), (), array)
+    x.n_rows, x.double, x.weights = array.shape[1], array.itemsize == 8, weights
+    return x
+
+
+def as_weights(weights: Array) -> Lazy:
+    return lazy((weights / weights.mean()).astype(np.float32))
+
+
+def kept(*values: Lazy) -> list[Lazy]:
+    """The same values, computed once now if memory allows."""
+    if any(len(x) * x.n_rows * 4 > KEPT_BYTES for x in values):
+        return list(values)
+    return [lazy(array, x.weights) for array, x in zip(sweep(*map(stored, values)), values)]
 
 
 def stack(parts: Sequence[Lazy]) -> Lazy:
@@ -122,31 +149,44 @@ def added(parts: Sequence[Lazy]) -> Lazy:
     return sum(parts[1:], parts[0])
 
 
-def on_rows(index: Array | slice, *values: Lazy) -> list[Lazy]:
-    """The same arithmetic on some of the rows."""
-    done: dict[int, Lazy] = {}
+def on_rows(index: Array | slice, *values: Lazy, factors: Array | None = None) -> list[Lazy]:
+    """The same arithmetic on some of the rows, whose weights ``factors`` multiply."""
+    if before := values[0].weights:
+        factors = before.data[0, index] * (1 if factors is None else factors)
+    weights, done = None if factors is None else as_weights(factors), dict[int, Lazy]()
+    rows = index if isinstance(index, slice) else np.arange(values[0].n_rows)[index]
+    return [_rebuilt(x, rows, weights, done) for x in values]
 
-    def rebuilt(x: Lazy) -> Lazy:
-        if id(x) not in done:
-            data = x.data[:, index] if x.op == "load" else x.data
-            done[id(x)] = Lazy(x.op, x.height, list(map(rebuilt, x.inputs)), data, x.shifts)
-        return done[id(x)]
 
-    return list(map(rebuilt, values))
+def _rebuilt(x: Lazy, rows: Array | slice, weights: Lazy | None, done: dict[int, Lazy]) -> Lazy:
+    if id(x) not in done:
+        if x.op == "load":
+            new = lazy(x.data[:, rows], weights)
+        else:
+            inputs = [_rebuilt(each, rows, weights, done) for each in x.inputs]
+            new = Lazy(x.op, x.height, inputs, x.data, x.shifts)
+        new.double, done[id(x)] = x.double, new
+    return done[id(x)]
 
 
 def mean(x: Lazy) -> Lazy:
     """A result: (height,), the mean over the rows."""
-    return Lazy("sum", x.height, [x])
+    return x._with("inner", x.weights) if x.weights else Lazy("sum", x.height, [x])
 
 
 def inner(a: Lazy, b: Lazy) -> Lazy:
     """A result: (height,), the mean over the rows of ``a * b``."""
-    return a._with("inner", b)
+    low, tall = (a, b) if len(a) < len(b) else (b, a)
+    weights = a.weights or b.weights
+    return tall._with("inner", low * weights if weights else low)
 
 
 def outer(a: Lazy, b: Lazy) -> Lazy:
-    """A result: (a's height, b's height), ``a @ b.T / rows``."""
+    """A result: (a's height, b's height), the mean over the rows of ``a (x) b``."""
+    if (weights := a.weights or b.weights) and a is b:
+        a = b = a * weights.sqrt()  # a symmetric product takes half the work
+    elif weights:
+        a, b = (a * weights, b) if len(a) < len(b) else (a, b * weights)
     return Lazy("outer", a.height * b.height, [a, b])
 
 
@@ -156,11 +196,16 @@ def stored(x: Lazy, out: Array | None = None) -> Lazy:
     return Lazy("store", x.height, [x], np.empty((len(x), x.n_rows), dtype) if out is None else out)
 
 
-def sweep(*results: Lazy, double: bool = False) -> list[Array]:
+def sweep(*results: Lazy) -> list[Array]:
     """Each result's array, from one pass over the rows."""
-    n, double = results[0].n_rows, double or any(each.double for each in results)
+    n, double = results[0].n_rows, any(each.double for each in results)
     found = active().sweep(results, n, double, thread_count(None))
     for i, each in enumerate(results):
         shape = (len(each.inputs[0]), -1) if each.op == "outer" else -1
         found[i] = each.data if each.op == "store" else found[i].reshape(shape) / n
     return found
+
+
+def mean_and_variance(x: Lazy) -> tuple[Array, Array]:
+    first, second = sweep(mean(x), inner(x, x))
+    return first, np.maximum(second - first**2, 0)

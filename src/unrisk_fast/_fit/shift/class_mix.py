@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 import scipy
 
+from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.names import Names
-from ..._core.numerics import inverse_root, softmax
-from ..._core.rows import Rows
+from ..._core.numerics import inverse_root
+from ...kernels._lazy import Lazy, added, inner, kept, mean, mean_and_variance, outer, stack, sweep
 from ..expansion import FULL_COVARIANCE_CLASSES, Expansion
 
 CALM = 0.05
@@ -36,27 +37,26 @@ class DriftGauge:
     in the within-class Mahalanobis distance of the views' statistics."""
 
     def __init__(self, rows: Rows) -> None:
-        self.k, y = rows.n_classes, rows.labels
-        self.expansions = [Expansion.fitted(rows.source(v)) for v in range(rows.scores.shape[1])]
-        blocks = self._blocks(rows)
-        self.parts = [_Part(x, y, self.k) for x in blocks[: rows.n_views]]
-        self.whole = _Part(np.vstack(blocks), y, self.k)
+        self.k, labels = rows.n_classes, rows.one_hot()
+        self.expansions = [Expansion.fitted(scores) for scores in rows.scores.swapaxes(0, 1)]
+        blocks = kept(*self._blocks(rows))
+        self.parts = [_Part(x, labels) for x in blocks[: rows.n_views]]
+        self.whole = _Part(stack(blocks), labels)
 
-    def statistics(self, rows: Rows) -> list[Array]:
-        return [expand(rows.source(v)) for v, expand in enumerate(self.expansions)]
+    def statistics(self, rows: Rows) -> list[Lazy]:
+        return [expand(scores) for expand, scores in zip(self.expansions, rows.sources)]
 
-    def _blocks(self, rows: Rows) -> list[Array]:
+    def _blocks(self, rows: Rows) -> list[Lazy]:
         """Each view's statistics, then how the views agree: a bad join moves only that."""
         statistics, k = self.statistics(rows), self.k
-        pairs = combinations(statistics[:8], 2)
-        agreement = [np.einsum("kn,kn->n", a[:k], b[:k]) for a, b in pairs]
-        summed = softmax(np.sum([x[:k] for x in statistics], axis=0))
+        agreement = [(a[:k] * b[:k]).sum() for a, b in combinations(statistics[:8], 2)]
+        summed = added([x[:k] for x in statistics]).softmax()[0]
         if k > FULL_COVARIANCE_CLASSES:  # keeps the covariance small enough to estimate
             statistics = [x[k : 2 * k] for x in statistics]
-        return [*statistics, np.vstack([*agreement, summed, summed.max(0)])]
+        return [*statistics, stack([*agreement, summed, summed.max()])]
 
     def __call__(self, rows: Rows) -> Drift:
-        means = [x.mean(1, np.float64) for x in self._blocks(rows)]
+        means = sweep(*map(mean, self._blocks(rows)))
         seen = np.concatenate(means)
         shares, n = self.whole.best_shares(seen), len(rows)
         misfit = self.whole.misfit(seen, shares, n)
@@ -70,15 +70,16 @@ class DriftGauge:
 class _Part:
     """Some statistics' class means, in coordinates that are white within the classes."""
 
-    def __init__(self, statistics: Array, y: Array, k: int) -> None:
-        self.counts = np.bincount(y, minlength=k)
-        means = statistics @ np.eye(k, dtype=np.float32)[y] / self.counts
-        residual = statistics - means[:, y]
+    def __init__(self, statistics: Lazy, labels: Lazy) -> None:
+        shares, sums = sweep(mean(labels), outer(statistics, labels))
+        n, means = labels.n_rows, sums / shares
+        residual, self.counts = statistics - means @ labels, n * shares
         # Shrinks the covariance, the more as its size nears the number of rows.
-        ridge = (0.01 + (len(statistics) / len(y)) ** 2) * statistics.var(1) + 1e-4
-        self.whitener = inverse_root(residual @ residual.T / len(y) + np.diag(ridge))
+        ridge = (0.01 + (len(statistics) / n) ** 2) * mean_and_variance(statistics)[1] + 1e-4
+        self.whitener = inverse_root(sweep(outer(residual, residual))[0] + np.diag(ridge))
         self.means = self.whitener @ means
-        self.spread = np.bincount(y, ((self.whitener @ residual) ** 2).sum(0)) / (self.counts - 1)
+        squares = sweep(inner(labels, (self.whitener @ residual).squares()))[0]
+        self.spread = n * squares / (self.counts - 1)
 
     def best_shares(self, seen: Array) -> Array:
         k = len(self.counts)

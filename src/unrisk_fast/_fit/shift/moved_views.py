@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.lbfgs import minimise
 from ..._core.numerics import inverse_root, log_softmax, softmax
-from ..._core.rows import Rows
+from ...kernels._lazy import Lazy, added, inner, kept, mean, mean_and_variance, outer, stack, sweep
 
 # bench/dependent.py chooses the first two.
 TAILS = 8.0  # the degrees of freedom of the Student mixture
@@ -52,25 +53,26 @@ class Stacked:
 
     @classmethod
     def fitted(cls, rows: Rows) -> "Stacked":
-        (n, width, k), y = rows.scores.shape, rows.labels
+        (n, width, k), (labels,) = rows.scores.shape, kept(rows.one_hot())
         units = 1 / (rows.scores.std((0, 2), np.float64) + 1e-300)
 
         def objective(flat: Array) -> tuple[float, Array]:
-            log_p = log_softmax(cls(flat[:width] * units, flat[width:]).logits(rows))
-            residual = np.exp(log_p)
-            residual[y, np.arange(n)] -= 1
-            gradient = np.r_[np.einsum("nvk,kn->v", rows.scores, residual) * units, residual.sum(1)]
-            loss = RIDGE / 2 * flat @ flat - log_p[y, np.arange(n)].sum()
-            return loss / n, (gradient + RIDGE * flat) / n
+            logits = cls(flat[:width] * units, flat[width:]).logits(rows)
+            p, partition = logits.softmax()
+            residual, losses = p - labels, partition - (logits * labels).sum()
+            slopes = (inner(x, residual) for x in rows.sources)
+            loss, by_biases, *by_weights = sweep(mean(losses), mean(residual), *slopes)
+            gradient = np.r_[np.sum(by_weights, 1) * units, by_biases]
+            return loss[0] + RIDGE / 2 * flat @ flat / n, gradient + RIDGE * flat / n
 
         flat, _ = minimise(objective, np.zeros(width + k), 1e-8, 300)
         return cls(flat[:width] * units, flat[width:])
 
-    def logits(self, rows: Rows) -> Array:
-        return np.einsum("nvk,v->kn", rows.scores, self.weights, order="C") + self.biases[:, None]
+    def logits(self, rows: Rows) -> Lazy:
+        return added([x * w for x, w in zip(rows.sources, self.weights)]).widened() + self.biases
 
-    def __call__(self, rows: Rows) -> Array:
-        return softmax(self.logits(rows))
+    def __call__(self, rows: Rows) -> Lazy:
+        return self.logits(rows).softmax()[0]
 
     def shifted(self, by: Array) -> "Stacked":
         return replace(self, biases=self.biases + by)
@@ -94,50 +96,52 @@ class StudentMixture:
     def fitted(cls, rows: Rows) -> "StudentMixture":
         k, y = rows.n_classes, rows.labels
         spread = np.sqrt(rows.scores.var(0, np.float64).mean(1))
-        units = np.repeat(1 / np.where(spread > 0, spread, 1), k)[:, None]
-        x, labels = _flat(rows) * units, rows.one_hot()
-        means = x @ labels.T / labels.sum(1)
-        residual = x - means[:, y]
-        found = cls(units, means, _whitener(residual @ residual.T, len(y)), labels.mean(1))
-        return replace(found, temperature=fit_temperature(found._expect(x)[0], y))
+        units = np.repeat(1 / np.where(spread > 0, spread, 1), k)
+        x, labels = _flat(rows, units), rows.one_hot()
+        shares, sums = sweep(mean(labels), outer(x, labels))
+        residual = x - (sums / shares) @ labels
+        whitener = _whitener(sweep(outer(residual, residual))[0], len(y))
+        found = cls(units, sums / shares, whitener, shares)
+        return replace(found, temperature=fit_temperature(found._expect(x)[0].values(), y))
 
-    def _expect(self, x: Array) -> tuple[Array, Array]:
+    def _expect(self, x: Lazy) -> tuple[Lazy, Lazy]:
         """Each class's log density, and the weight of each row in that class's moments."""
         z, centres = self.whitener @ x, self.whitener @ self.means
-        distance = np.einsum("dn,dn->n", z, z) - 2 * centres.T @ z + (centres**2).sum(0)[:, None]
-        spread = TAILS + np.maximum(distance, 0)
+        spread = (-2 * centres.T) @ z + z.squares() + (TAILS + (centres**2).sum(0))
         power = TAILS + len(x) * (1 - 1 / len(self.shares))
-        return np.log(self.shares)[:, None] - power / 2 * np.log(spread), power / spread
+        log_spread = spread.log(TAILS)  # which rounding could otherwise take below its least
+        return log_spread.affine(-power / 2, np.log(self.shares)), power / spread
 
-    def __call__(self, rows: Rows) -> Array:
-        return softmax(self.temperature * self._expect(_flat(rows) * self.units)[0])
+    def __call__(self, rows: Rows) -> Lazy:
+        return (self.temperature * self._expect(_flat(rows, self.units))[0]).softmax()[0]
 
     def moved(self, rows: Rows, reference: Rows | None = None) -> "StudentMixture":
         """EM on unlabelled rows. Given the ``reference``, it starts from matching each view's
         mean and spread, which survives large offsets; without, from the reference's own fit."""
-        x, k, now = _flat(rows) * self.units, len(self.shares), self
+        x, k, now = _flat(rows, self.units), len(self.shares), self
         if reference is not None:
-            before = _flat(reference) * self.units
-            scale = np.sqrt(_view_ratio(x.var(1), before.var(1), k)).clip(1e-3)
-            means = x.mean(1)[:, None] + (self.means - before.mean(1)[:, None]) * scale
+            after, before = map(mean_and_variance, (x, _flat(reference, self.units)))
+            scale = np.sqrt(_view_ratio(after[1], before[1], k)).clip(1e-3)
+            means = after[0][:, None] + (self.means - before[0][:, None]) * scale
             now = replace(self, means=means, whitener=self.whitener / scale.T)
         for _ in range(ITERATIONS):
             log_joint, weights = now._expect(x)
-            posterior = softmax(log_joint)
+            posterior = log_joint.softmax()[0]
             weights *= posterior
-            shares, mass = posterior.mean(1) + 1e-9, weights.sum(1) + 1e-9
-            own = x @ weights.T / mass
+            scaled = x * weights.sum().sqrt()
+            found = sweep(mean(posterior), mean(weights), outer(x, weights), outer(scaled, scaled))
+            shares, mass = found[0] + 1e-9, found[1] + 1e-9 / len(rows)
+            own = found[2] / mass
             new, old = (m - (m @ shares)[:, None] for m in (own, self.means))
             scale = _view_ratio((new * old) @ shares, old**2 @ shares, k).clip(0)
             means = own + (1 - FREEDOM) * (scale * old - new)
-            scatter = (x * weights.sum(0)) @ x.T - (own * mass) @ own.T
-            scatter += ((own - means) * mass) @ (own - means).T
-            now = replace(self, means=means, whitener=_whitener(scatter, x.shape[1]), shares=shares)
+            scatter = found[3] - (own * mass) @ own.T + ((own - means) * mass) @ (own - means).T
+            now = replace(self, means=means, whitener=_whitener(scatter, len(rows)), shares=shares)
         return now
 
 
-def _flat(rows: Rows) -> Array:
-    return np.ascontiguousarray(rows.scores.reshape(len(rows), -1).T)
+def _flat(rows: Rows, units: Array) -> Lazy:
+    return stack(rows.sources).widened() * units
 
 
 def _view_ratio(above: Array, below: Array, k: int) -> Array:
@@ -146,6 +150,6 @@ def _view_ratio(above: Array, below: Array, k: int) -> Array:
     return np.repeat(above / below, k)[:, None]
 
 
-def _whitener(scatter: Array, n: int) -> Array:
-    ridge = (1e-3 + (len(scatter) / n) ** 2) * np.diag(scatter) / n + 1e-6
-    return inverse_root(scatter / n + np.diag(ridge), 1e-14)
+def _whitener(covariance: Array, n: int) -> Array:
+    ridge = (1e-3 + (len(covariance) / n) ** 2) * np.diag(covariance) + 1e-6
+    return inverse_root(covariance + np.diag(ridge), 1e-14)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.errors import InputError
 from ..._core.names import Names, brief, is_positional
 from ..._core.numerics import generator
-from ..._core.rows import Rows
 from ..._core.schema import Schema
 from ..._summarise.summary import SAMPLE_SIZE
-from ..base import ACCURACY, Columns, Fit, Mean, Quantity
+from ...kernels._lazy import Lazy, inner, lazy, mean_and_variance, sweep
+from ..base import ACCURACY, Columns, Fit, Mean, Quantity, stacked_terms, unstacked
 from ..three_view.dependence import Dependence, within_classes
 from ..three_view.unlabelled import Diagnostics, fit_unlabelled
 from .class_mix import Drift, DriftGauge
@@ -27,11 +28,10 @@ LEAST_DOUBT = 0.02  # the share of that variance which stays when nothing has mo
 
 
 class Member(NamedTuple):
-    """One estimator: its posterior for the rows, and for the reference, where it is checked."""
+    """One estimator: its posterior for any rows, and for the reference, where it is checked."""
 
     name: str
     predict: Columns
-    posterior: Array
     on_reference: Array
 
 
@@ -47,39 +47,45 @@ class Shifted(Fit):
 
     def __init__(self, rows: Rows, reference: Rows, drift: Drift, members: list[Member]) -> None:
         self.rows, self.reference, self.drift, self.members = rows, reference, drift, members
-        self.predict, self.soft_labels = members[0].predict, members[0].posterior
+        self.predict = members[0].predict
         ratios = drift.shares / np.bincount(reference.labels) * len(reference)
-        self._mix = ratios[reference.labels] if drift.calm else np.ones(len(reference))
-        self.rectifier = reference, (reference.one_hot() - members[0].on_reference) * self._mix
+        self._mix = lazy(ratios[reference.labels] if drift.calm else np.ones(len(reference)))
 
-    def by_member(self, quantity: Quantity) -> tuple[Array, Array, Array]:
-        """Each member's value, the first one's sampling variance, and the reference's terms."""
-        rows, reference, values, variances = self.rows, self.reference, [], []
-        g, known = quantity.g(rows), quantity.g(reference)
-        true = quantity.terms(reference, reference.one_hot(), known)
+    def _rectifier(self, member: Member) -> Lazy:
+        return (self.reference.one_hot() - lazy(member.on_reference)) * self._mix
+
+    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
+        rectifier = self.reference, self._rectifier(self.members[0])
+        return [(self.rows, self.predict(self.rows)), rectifier]
+
+    def by_member(self, quantities: list[Quantity]) -> tuple[Array, Array]:
+        """Each member's values of the stacked quantities, and their sampling variances."""
+        values, variances, plain = [], [], [each._replace(plus=None) for each in quantities]
         for member in self.members:
-            terms = quantity.terms(rows, member.posterior, g)
-            errors = (true - quantity.terms(reference, member.on_reference, known)) * self._mix
-            values.append(terms.mean(-1) + errors.mean(-1))
-            variances.append(terms.var(-1) / len(rows) + errors.var(-1) / len(reference))
-        return np.array(values), variances[0], true
+            posterior, rectifier = member.predict(self.rows).widened(), self._rectifier(member)
+            value, spread = mean_and_variance(stacked_terms(quantities, self.rows, posterior))
+            error, noise = mean_and_variance(stacked_terms(plain, self.reference, rectifier))
+            values.append(value + error)
+            variances.append(spread / len(self.rows) + noise / len(self.reference))
+        return np.array(values), np.array(variances)
 
-    def mean(self, quantity: Quantity) -> Mean:
-        values, sampling, true = self.by_member(quantity)
-        change = (DOUBT_OF_CHANGE * (values[0] - (true * self._mix).mean(-1))) ** 2
-        level = DOUBT_OF_LEVEL**2 * true.var(-1) * min(1, self.drift.misfit**2 + LEAST_DOUBT)
-        error = np.sqrt(sampling + values.var(0) / 4 + change + level)
-        return Mean(values[0], error, len(self.rows), min(len(self.rows), len(self.reference)))
+    def means(self, quantities: list[Quantity]) -> list[Mean]:
+        values, sampling = self.by_member(quantities)
+        true = stacked_terms(quantities, self.reference, self.reference.one_hot()).widened()
+        change = (DOUBT_OF_CHANGE * (values[0] - sweep(inner(true, self._mix))[0])) ** 2
+        doubt = DOUBT_OF_LEVEL**2 * min(1, self.drift.misfit**2 + LEAST_DOUBT)
+        errors = np.sqrt(
+            sampling[0] + values.var(0) / 4 + change + doubt * mean_and_variance(true)[1]
+        )
+        counts = len(self.rows), min(len(self.rows), len(self.reference))
+        return unstacked(quantities, values[0], errors, *counts)
 
     def reordered(self, order: Array) -> "Shifted":
-        members = [
-            m._replace(predict=partial(_reordered, m.predict, order), posterior=m.posterior[order])
-            for m in self.members
-        ]
+        members = [m._replace(predict=partial(_reordered, m.predict, order)) for m in self.members]
         return Shifted(self.rows, self.reference, self.drift, members)
 
 
-def _reordered(predict: Columns, order: Array, rows: Rows) -> Array:
+def _reordered(predict: Columns, order: Array, rows: Rows) -> Lazy:
     return predict(rows)[order]
 
 
@@ -102,30 +108,28 @@ class Calibration:
         if self.rows.scores[0].size > MAX_DIMENSIONS:
             return None
         mixture = StudentMixture.fitted(self.rows)
-        posterior = mixture.moved(_subsample(self.rows))(self.rows)
+        posterior = mixture.moved(_subsample(self.rows))(self.rows).values()
         stray = np.abs(posterior.mean(1) - self.shares).sum() / 2
         return (mixture, posterior) if stray <= STRAY else None
 
     def applied(self, rows: Rows, drift: Drift) -> Shifted:
         """Of three members, the one whose accuracy is the median gives every figure."""
-
-        def member(name: str, predict: Columns, on_reference: Array) -> Member:
-            return Member(name, predict, predict(rows), on_reference)
-
         remixed = self.stacked.shifted(np.log(drift.shares / self.shares))
         if drift.calm:
-            return Shifted(rows, self.rows, drift, [member("remix", remixed, remixed(self.rows))])
-        some, calibrated = _subsample(rows), self.stacked(self.rows)
-        balanced = self.stacked.shifted(balancing_shift(self.stacked.logits(some), self.shares))
-        members = [member("balanced_confidence", balanced, calibrated)]
+            only = Member("remix", remixed, remixed(self.rows).values())
+            return Shifted(rows, self.rows, drift, [only])
+        some, calibrated = _subsample(rows), self.stacked(self.rows).values()
+        logits = self.stacked.logits(some).values()
+        balanced = self.stacked.shifted(balancing_shift(logits, self.shares))
+        members = [Member("balanced_confidence", balanced, calibrated)]
         if self._mixture is None:
-            members.append(member("confidence", self.stacked, calibrated))
-            members.append(member("remixed_confidence", remixed, calibrated))
+            members.append(Member("confidence", self.stacked, calibrated))
+            members.append(Member("remixed_confidence", remixed, calibrated))
         else:
             mixture, posterior = self._mixture
-            members.append(member("em", mixture.moved(some), posterior))
-            members.append(member("matched_em", mixture.moved(some, self.rows), posterior))
-        accuracies = Shifted(rows, self.rows, drift, members).by_member(ACCURACY)[0]
+            members.append(Member("em", mixture.moved(some), posterior))
+            members.append(Member("matched_em", mixture.moved(some, self.rows), posterior))
+        accuracies = Shifted(rows, self.rows, drift, members).by_member([ACCURACY])[0][:, 0]
         low, median, high = (members[i] for i in np.argsort(accuracies))
         return Shifted(rows, self.rows, drift, [median, low, high])
 
@@ -153,7 +157,7 @@ class ReferenceFit:
 
     @cached_property
     def dependence(self) -> Dependence:
-        return within_classes(self.gauge.statistics(self.rows), self.rows.labels)
+        return within_classes(self.gauge.statistics(self.rows), self.rows.one_hot())
 
     @cached_property
     def accuracy(self) -> Mean:

@@ -5,18 +5,35 @@ Under the assumption, any statistics of two views have at most k - 1 canonical c
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.numerics import critical, inverse_root
+from ..._core.numerics import critical, inverse_root, thinned
+from ...kernels._lazy import (
+    Lazy,
+    added,
+    inner,
+    kept,
+    lazy,
+    mean,
+    mean_and_variance,
+    on_rows,
+    outer,
+    stack,
+    stored,
+    sweep,
+)
 from ..expansion import FULL_COVARIANCE_CLASSES
 from ..votes import fit_votes
+from .canonical import COLLINEAR, White, correlations, whitened
 
 FALSE_ALARMS = 0.004  # for each of the two tests, over all pairs of views
 PLAIN = 5  # the z from which dependence is no longer marginal
 NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
+KERNEL_ROWS = 600  # their pairs give a test's degrees of freedom to a few per cent
+SPREAD_WORK = 10**9  # products spent on the spread of one pair's like statistics
+LEAST_EXPECTED = 3  # votes in a cell of a table, for Pearson's chi-square to hold
 
 
 @dataclass(frozen=True)
@@ -30,96 +47,56 @@ class Dependence:
     """Whether the evidence only just counts, as a false alarm's does."""
 
 
-class Signal(NamedTuple):
-    """How many classes the views' agreement shows. A rare class lowers every pair's rank, and a
-    weak view only its own pairs'."""
-
-    rank: int
-    weak: dict[int, tuple[int, ...]]
-    """For each weak view, two classes that it confuses; none if it shows no class at all."""
-    constant: list[int]
-    counts: Array
+def among_scores(statistics: list[Lazy], posterior: Lazy) -> Dependence:
+    views, k = whitened(statistics), len(posterior)
+    shares, *sums = sweep(mean(posterior), *(outer(x.centred, posterior) for x in views))
+    means = [x.whitener @ total / np.sqrt(shares) for x, total in zip(views, sums)]
+    spans = [np.linalg.svd(each, full_matrices=False)[0][:, : k - 1] for each in means]
+    return _test_pairs(views, [np.eye(len(span)) - span @ span.T for span in spans], k - 1)
 
 
-def measure_signal(sharp: list[Array], posterior: Array) -> Signal:
-    k, counts, pairs = len(posterior), posterior.sum(1), list(combinations(range(len(sharp)), 2))
-    seen = {(u, v): signal_rank(sharp[u], sharp[v], k - 1) for u, v in pairs}
-    plain = max(signal_rank(sharp[u], sharp[v], k - 1, margin=2) for u, v in pairs)
-    ranks = [max(seen[pair] for pair in pairs if v in pair) for v in range(len(sharp))]
-    best = int(np.argmax(ranks))
-
-    def confused(v: int) -> tuple[int, ...]:
-        blind = canonical(sharp[v], sharp[best])[2][ranks[v] : ranks[best]] @ sharp[best]
-        contrast = np.linalg.svd(blind @ posterior.T / np.sqrt(counts))[2][0]
-        return tuple(sorted([int(contrast.argmin()), int(contrast.argmax())]))
-
-    weak = {v: confused(v) if r else () for v, r in enumerate(ranks) if r < max(plain, 1)}
-    return Signal(ranks[best], weak, [v for v, x in enumerate(sharp) if not x.any()], counts)
-
-
-def whitened(statistics: Array) -> Array:
-    centred = statistics - statistics.mean(1, keepdims=True)
-    covariance = centred @ centred.T / centred.shape[1]
-    return inverse_root(covariance, 1e-4).astype(np.float32) @ centred
-
-
-def canonical(a: Array, b: Array) -> tuple[Array, Array, Array]:
-    return np.linalg.svd((a @ b.T).astype(np.float64) / a.shape[1])
-
-
-def signal_rank(a: Array, b: Array, most: int, margin: float = 1.0) -> int:
-    """How many canonical correlations of whitened statistics stand clear of the noise."""
-    noise = (2 * np.sqrt(most - np.arange(most)) + 2) / np.sqrt(a.shape[1])
-    return int(np.argmin(np.append(canonical(a, b)[1][:most] > margin * noise, False)))
-
-
-def among_scores(statistics: list[Array], posterior: Array) -> Dependence:
-    views = [whitened(x) for x in statistics]
-    return _test_pairs(views, [_without_classes(x, posterior) for x in views], len(posterior) - 1)
-
-
-def has_spare_statistics(statistics: Array, k: int) -> bool:
+def has_spare_statistics(statistics: Lazy, k: int) -> bool:
     """Votes do not, and no pair that includes them can then be tested."""
-    white = whitened(statistics)
-    return bool(np.vdot(white, white) / white.shape[1] > k - 0.5)
+    return whitened([statistics])[0].rank >= k
 
 
-def with_votes(views: Dependence, statistics: list[Array], posterior: Array) -> Dependence:
+def with_votes(views: Dependence, statistics: list[Lazy], posterior: Lazy) -> Dependence:
     """Adds the last source, which is votes. If they are independent of the views, those say
     nothing more about them than their posterior does."""
     *others, votes = statistics
-    slopes = np.linalg.lstsq(posterior.T.astype(np.float64), votes.T, rcond=1e-6)[0]
-    residual, last = whitened((votes - slopes.T @ posterior).astype(np.float32)), len(others)
-    strength, found = np.pad(views.strength, (0, 1)), list(views.pairs)
-    for v, x in enumerate(others):
-        z, strength[v, last] = _any_leftover(whitened(x), residual, 0)
+    gram, sums = sweep(outer(posterior.widened(), posterior), outer(votes, posterior))
+    *white, residual = whitened([*others, votes - sums @ np.linalg.pinv(gram, 1e-12) @ posterior])
+    strength, found, last = np.pad(views.strength, (0, 1)), list(views.pairs), len(others)
+    for v, x in enumerate(white):
+        z, strength[v, last] = _any_leftover(x, residual, correlations(x, residual), 0)
         found += [(v, last)] if z > critical(FALSE_ALARMS / last) else []
     both = _result(np.maximum(strength, strength.T), found, views.tested)
     return replace(both, marginal=views.marginal and found == views.pairs)
 
 
-def within_classes(statistics: list[Array], y: Array) -> Dependence:
+def within_classes(statistics: list[Lazy], members: Lazy) -> Dependence:
     """With the labels known, any correlation that is left is dependence."""
-    k = int(y.max()) + 1
-    members = np.eye(k, dtype=np.float32)[y]
-    if k > FULL_COVARIANCE_CLASSES:
-        statistics = [x[:k] for x in statistics]
-    views = [whitened(x - (x @ members / members.sum(0))[:, y]) for x in statistics]
-    return _test_pairs(views, views, 0)
+    if len(members) > FULL_COVARIANCE_CLASSES:
+        statistics = [x[: len(members)] for x in statistics]
+    shares, *sums = sweep(mean(members), *(outer(x, members) for x in statistics))
+    views = whitened(kept(*(x - (total / shares) @ members for x, total in zip(statistics, sums))))
+    return _test_pairs(views, [np.eye(len(x.whitener)) for x in views], 0)
 
 
-def _test_pairs(views: list[Array], residuals: list[Array], explained: int) -> Dependence:
+def _test_pairs(views: list[White], unexplained: list[Array], explained: int) -> Dependence:
     """Two tests: for any leftover correlation, and the sharper one for leftover correlation
-    between like statistics, which is how shared noise shows."""
-    n = views[0].shape[1]
-    spare = [np.vdot(x, x) / n > explained + 0.5 for x in views]
-    pairs = [(u, v) for u, v in combinations(range(len(views)), 2) if spare[u] and spare[v]]
+    between like statistics, which is how shared noise shows. ``unexplained`` projects each view
+    off the span of its class means."""
+    spare = [v for v, x in enumerate(views) if x.rank > explained]
+    pairs = list(combinations(spare, 2))
     strength, general, like = np.zeros((len(views), len(views))), {}, {}
     for u, v in pairs:
-        general[u, v], largest = _any_leftover(views[u], views[v], explained)
-        products = np.einsum("dn,dn->n", residuals[u], residuals[v]).astype(np.float64)
-        like[u, v] = products.mean() * np.sqrt(n) / (products.std() + 1e-12)
-        strength[u, v] = strength[v, u] = min(1, max(largest, abs(products.mean()) / len(views[u])))
+        a, b, form = views[u], views[v], unexplained[u] @ unexplained[v]
+        cross = correlations(a, b)
+        general[u, v], largest = _any_leftover(a, b, cross, explained)
+        product = np.vdot(form, cross)
+        like[u, v] = product / _standard_error(a, form, b)
+        strength[u, v] = strength[v, u] = min(1, max(largest, abs(product) / len(form)))
     limit = critical(FALSE_ALARMS / 4 / max(1, len(pairs)))
     together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
     found = [
@@ -138,29 +115,35 @@ def _result(strength: Array, found: list[tuple[int, int]], tested: bool) -> Depe
     return Dependence(strength, sorted(large, key=lambda pair: -strength[pair]), tested)
 
 
-def _without_classes(statistics: Array, posterior: Array) -> Array:
-    """What is left of whitened statistics outside the span of their class means."""
-    means = statistics @ posterior.T / np.sqrt(posterior.sum(1))
-    span = np.linalg.svd(means, full_matrices=False)[0][:, : len(posterior) - 1]
-    return statistics - span @ (span.T @ statistics)
+def _standard_error(a: White, form: Array, b: White) -> float:
+    """Of the mean of a' form b."""
+    n = a.centred.n_rows
+    x, y = on_rows(thinned(n, SPREAD_WORK // form.size), a.centred, b.centred)
+    variance = mean_and_variance((x * (a.whitener @ form @ b.whitener @ y)).sum())[1]
+    return float(np.sqrt(variance[0] / n) + 1e-12)
 
 
-def _any_leftover(a: Array, b: Array, explained: int) -> tuple[float, float]:
+def _any_leftover(a: White, b: White, cross: Array, explained: int) -> tuple[float, float]:
     """Bartlett's test, with its mean and variance measured because classes differ in spread.
+
+    With x and y the two views' canonical variables past the first ``explained``, the statistic
+    rows |mean x (x) y|^2 has the mean ``noise`` = mean |x|^2 |y|^2, and the variance
+    2 mean over pairs of rows of ((x . x') (y . y'))^2, as any degenerate V-statistic has.
 
     Returns its z and the largest leftover correlation, shrunk by the noise's share of them all.
     """
-    left, values, right = canonical(a, b)
-    a, b = left[:, explained:].T.astype(np.float32) @ a, right[explained:].astype(np.float32) @ b
-    n, total = a.shape[1], float((values[explained:] ** 2).sum())
-    noise = float(np.mean(np.einsum("dn,dn->n", a, a) * np.einsum("dn,dn->n", b, b))) + 1e-12
-    a, b = a[:, :: 1 + n // 600], b[:, :: 1 + n // 600]
-    kernel = ((a.T @ a) * (b.T @ b)) ** 2
-    np.fill_diagonal(kernel, 0)
-    freedom = min(len(a) * len(b), noise**2 / (float(kernel.mean()) + 1e-24))
-    return _as_normal(n * total / noise, freedom), float(
-        values[explained] * np.sqrt(max(0, 1 - noise / n / (total + 1e-300)))
-    )
+    left, values, right = np.linalg.svd(cross)
+    x = left[:, explained:].T @ a.whitener @ a.centred
+    y = right[explained:] @ b.whitener @ b.centred
+    n, total = x.n_rows, float((values[explained:] ** 2).sum())
+    noise = float(sweep(inner(x.squares(), y.squares()))[0][0]) + 1e-12
+    x_few, y_few = sweep(*map(stored, on_rows(thinned(n, KERNEL_ROWS), x.widened(), y.widened())))
+    kernel = (x_few.T @ lazy(x_few)) * (y_few.T @ lazy(y_few))
+    itself = ((x_few**2).sum(0) * (y_few**2).sum(0)) ** 2 / len(kernel)
+    pairs = max(0, np.mean(sweep(inner(kernel, kernel))[0] - itself))
+    freedom = min(len(x) * len(y), noise**2 / (pairs + 1e-24))
+    largest = values[explained] * np.sqrt(max(0, 1 - noise / n / (total + 1e-300)))
+    return _as_normal(n * total / noise, freedom), float(largest)
 
 
 def _as_normal(ratio: float, freedom: float) -> float:
@@ -187,7 +170,7 @@ def among_votes(votes: Array, k: int) -> Dependence:
             table = (table[:, :, None] * model.confusion[v][:, None]).reshape(k, -1)
         expected = (table.T @ model.confusion[group[-1]]).ravel()
         cells = np.ravel_multi_index(tuple(patterns[:, group].T), (k,) * len(group))
-        seen, usable = np.bincount(cells, counts, len(expected)), expected >= 3
+        seen, usable = np.bincount(cells, counts, len(expected)), expected >= LEAST_EXPECTED
         misfit = ((seen - expected)[usable] ** 2 / expected[usable]).sum()
         freedom = max(1, free_share * usable.sum())
         # Three voters' fit absorbs most of one's copying another, so passing proves little.
@@ -204,22 +187,20 @@ def among_votes(votes: Array, k: int) -> Dependence:
     return _result(np.minimum(strength, 1), found, tested)
 
 
-def shared_noise(statistics: list[Array], posterior: Array) -> Array:
-    """(classes, rows): the relative change in density per unit of within-class correlation
-    between every pair of views, to first order."""
-    k, n = posterior.shape
-    counts = posterior.sum(1)
-    squares, total = np.zeros((2, k, n), np.float32)
-    total_means = np.zeros((k, k), np.float32)
-
-    def distances(x: Array, means: Array) -> Array:
-        return (x * x).sum(0) - 2 * means.T @ x + (means * means).sum(0)[:, None]
-
-    for each in statistics:
-        x = each[:k] - each[:k].mean(0)
-        means = x @ posterior.T / counts
-        whitener = inverse_root((x @ x.T - (means * counts) @ means.T) / n, 1e-4).astype(np.float32)
-        x, means = whitener @ x, whitener @ means
-        squares, total, total_means = squares + distances(x, means), total + x, total_means + means
-    change = (distances(total, total_means) - squares) / 2
-    return change - ((posterior * change).sum(1) / counts)[:, None]
+def shared_noise(statistics: list[Lazy], posterior: Lazy) -> Lazy:
+    """For each class: the relative change in density per unit of within-class correlation between
+    every pair of views, to first order. With r[v] a view's whitened distance from its class mean,
+    that is the sum over pairs of r[u] . r[v], as for Gaussians."""
+    k = len(posterior)
+    linear = [x[:k] - x[:k].sum(1 / k) for x in statistics]
+    moments = [result for x in linear for result in (outer(x, posterior), outer(x, x))]
+    shares, *sums = sweep(mean(posterior), *moments)
+    white, means = [], []
+    for x, total, scatter in zip(linear, sums[::2], sums[1::2]):
+        whitener = inverse_root(scatter - total / shares @ total.T, COLLINEAR)
+        white.append(whitener @ x)
+        means.append(whitener @ total / shares)
+    products = (added(white).squares() - added([x.squares() for x in white])) / 2
+    change = products - np.vstack(np.sum(means, axis=0) - means).T @ stack(white)
+    (change,) = kept(change)
+    return change - sweep(inner(posterior, change))[0] / shares

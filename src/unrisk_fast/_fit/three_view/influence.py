@@ -6,20 +6,20 @@ noisier, and far more upset by slight dependence. The posterior is moved towards
 their precision warrants, and a plain disagreement widens the intervals.
 """
 
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
+from ..._check.rows import Rows
 from ..._core.arrays import Array
-from ..._core.numerics import softmax
-from ..._core.rows import Rows
-from ..base import ACCURACY, RISK, Fit, Mean, Quantity, Sensitivity
+from ...kernels._lazy import Lazy, inner, mean, mean_and_variance, outer, stack, sweep
+from ..base import Fit, Mean, Quantity, Sensitivity, Tables, reported, unstacked
 from ..expansion import MAX_DENSE_CLASSES
 from ..naming import RARE_ROWS
+from .basis import Basis, Grouped, Information
 from .dependence import shared_noise
 from .mixture import Posterior
-from .unbiased import unbiased_terms
+from .unbiased import Unbiased
 
 CORRELATION = 0.02  # the undetected dependence for which a fit states its sensitivity
 MISFIT = {False: 0.008, True: 0.025}
@@ -28,151 +28,120 @@ deviations of the loss, for regular and irregular mixtures. The skewed and heavy
 bench/intervals.py set its size."""
 
 
+PLAIN_GAP = 3.3  # standard errors between the two estimates: one false alarm in a thousand
+
+
+class Linearised(NamedTuple):
+    """Of some quantities' terms, stacked."""
+
+    plug_in: Array
+    """Their means under the posterior."""
+    pull: Array
+    """(basis, terms): how tilting the posterior along the basis would move those means."""
+    variance: Array
+    """Of the efficient influence function: a row's term plus its effect through the fit."""
+    gap_variance: Array
+    """Of a row's part in the gap to the unbiased labels' estimate."""
+
+
 class ThreeView(Fit):
-    def __init__(self, rows: Rows, predict: Posterior) -> None:
-        self.rows, self.predict = rows, predict
-        self.name = "three-view" if rows.n_classes <= MAX_DENSE_CLASSES else "structured"
-        self.effective_rows, self.disagreement = self.work.size, self.work.disagreement
-        self.soft_labels = self.work.labels
-        self.has_every_class = bool(self.work.shares.min() * len(rows) >= RARE_ROWS)
-        if rows.n_classes <= MAX_DENSE_CLASSES:
-            shifts = (self.work.bias(quantity, self.density()) for quantity in (RISK, ACCURACY))
-            self.sensitivity = Sensitivity(CORRELATION, *shifts)
+    """With s the observed scores of the basis, and O and M the observed and missing information:
 
-    @cached_property
-    def work(self) -> "_Work":
-        return _Work(self.rows, self.predict, self.predict.statistics(self.rows))
-
-    def without_work(self) -> Self:
-        vars(self).pop("work", None)
-        return self
-
-    def density(self) -> Array:
-        return CORRELATION * shared_noise(self.predict.statistics(self.rows), self.work.posterior)
-
-    def mean(self, quantity: Quantity) -> Mean:
-        value, error = (x if quantity.by_class else x[0] for x in self.work.mean(quantity))
-        return Mean(value, error, len(self.rows), self.effective_rows)
+    value = mean terms + trust pull' M^-1 (the basis's unbiased means - mean s)
+    variance = var(terms + pull' O^-1 s) + trust var(gap)
+    trust = doubt / (doubt + var(gap) / rows), for the risk
+    """
 
     predict: Posterior
 
-
-class _Work:
-    """Works in a basis of scores ``(y == c) * f(x_v)``, with a few f for each class and view."""
-
-    def __init__(self, rows: Rows, predict: Posterior, statistics: list[Array]) -> None:
-        self.rows, self.predict = rows, predict
-        logits = predict.mixture.logits(statistics)
-        self.posterior = q = softmax(sum(logits, predict.mixture.log_prior[:, None]))
-        k, n = q.shape
-        self.size = n**2 / float((np.bincount(rows.originals) ** 2).sum())
-        self.shares = q.mean(1, np.float64)
-        self.trust = 0.0
-        """How far the posterior was moved to agree with the unbiased labels, from 0 to 1."""
+    def __init__(self, rows: Rows, predict: Posterior, statistics: list[Lazy]) -> None:
+        self.rows, self.predict, k = rows, predict, rows.n_classes
+        self.name = "three-view" if k <= MAX_DENSE_CLASSES else "structured"
+        self.effective_rows = size = len(rows) ** 2 / float(
+            (np.bincount(rows.originals) ** 2).sum()
+        )
+        grouped = Grouped.of(rows, predict.mixture, statistics).kept()
+        q, self._basis = grouped.posterior, Basis(grouped, rows.largest_score)
+        self._information = Information.of(q, self._basis(grouped))
+        shares = sweep(mean(q))[0]
+        self.has_every_class = bool(shares.min() * len(rows) >= RARE_ROWS)
+        self._unbiased = Unbiased.fitted(grouped, self._basis, shares * size)
+        self._trust, self._step = 0.0, np.zeros(self._basis.size)
         self.disagreement = 0.0
         """The risk from the unbiased labels less the posterior's, if that is beyond noise."""
-        self.labels = q.astype(np.float64)
-        self._gaps: Array | None = None
+        quantities = reported(rows)
+        found = self._linearised(grouped, quantities)
+        if self._unbiased:
+            self._correct(grouped, self._unbiased, found)
+        self.reported = dict(zip(quantities, self._means(quantities, found)))
+        self.tables = Tables.of(self._soft_labels(grouped))
+        if grouped.own:
+            change = q * shared_noise(statistics, q) * CORRELATION
+            self.sensitivity = Sensitivity(CORRELATION, *self._biases(grouped, change, found))
 
-        basis = [np.ones_like(q)]
-        if k <= MAX_DENSE_CLASSES:
-            groups = [range(g, len(logits), 3) for g in range(3)]
-            own = np.array([self._group_posterior([logits[v] for v in each]) for each in groups])
-            scores = np.array([sum(rows.source(v) for v in each) for each in groups])
-            basis += [self._standardised(f) for f in (*scores, *own, *np.sqrt(own))]
-        self._basis = np.stack(basis, axis=1)
-        self._scores = (self._basis * q[:, None]).reshape(-1, n)
-        observed = (self._scores @ self._scores.T).astype(np.float64) / n
-        complete = np.zeros((k, len(basis), k, len(basis)))
-        blocks = self._scores.reshape(k, -1, n) @ self._basis.transpose(0, 2, 1) / n
-        complete[np.arange(k), :, np.arange(k)] = blocks
-        complete = complete.reshape(observed.shape)
-        one_row = np.eye(len(observed)) / n
-        self._observed = observed + 1e-5 * complete + 0.01 * one_row
-        self._missing = complete - observed + 1e-3 * complete + one_row
-        if k <= MAX_DENSE_CLASSES:
-            self._correct(own)
+    def _grouped(self) -> Grouped:
+        return Grouped.of(
+            self.rows, self.predict.mixture, self.predict.statistics(self.rows)
+        ).kept()
 
-    def _group_posterior(self, logits: list[Array]) -> Array:
-        own = softmax(sum(logits[1:], logits[0]))
-        own *= (self.shares / own.mean(1)).astype(np.float32)[:, None]
-        return own / own.sum(0)
+    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
+        return self._soft_labels(self._grouped())
 
-    def _standardised(self, values: Array) -> Array:
-        """To mean 0 and variance 1 within each class, for the linear algebra's sake."""
-        values = values / (np.abs(values).max() or 1)
-        weights = self.posterior / self.posterior.sum(1, keepdims=True)
-        values -= np.einsum("kn,kn->k", weights, values)[:, None]
-        spread = np.sqrt(np.einsum("kn,kn,kn->k", weights, values, values))
-        return values / (spread + 1e-3 * values.std(1) + 1e-20)[:, None]
-
-    def _correct(self, own: Array) -> None:
-        q, (k, n) = self.posterior, self.posterior.shape
-        common = self.shares * self.size >= RARE_ROWS
-        if common.sum() < 2:
-            return
-        with np.errstate(all="ignore"):
-            unbiased = unbiased_terms(own[:, common], q[common], self._basis[common])
-        if unbiased is None:
-            return
-        gaps = np.zeros_like(self._basis)
-        gaps[common] = unbiased - self._scores.reshape(k, -1, n)[common]
-        gaps = gaps.reshape(-1, n)
-
-        loss = self.rows.loss()
-        terms, pull = self._linearise(RISK, loss)
-        gap = _times(np.linalg.solve(self._missing, pull), gaps)
-        noise = gap.var() / self.size
-        doubt = (
-            MISFIT[self.predict.mixture.irregular] ** 2 * (q * (loss - terms) ** 2).sum(0).mean()
+    def _soft_labels(self, grouped: Grouped) -> list[tuple[Rows, Lazy]]:
+        q = grouped.posterior
+        by_class = np.arange(self._basis.size).reshape(-1, len(q)).T
+        tilt = self._basis(grouped)[by_class.ravel()].combined(
+            self._trust * self._step[by_class], 0.0
         )
-        self.trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
-        plain = 3.3 + 2 * k**1.5 / np.sqrt(self.size)  # the second term is the labels' own bias
-        if gap.mean() ** 2 > plain**2 * noise + 4 * doubt:
-            self.disagreement = float(gap.mean())
-        self._gaps = gaps
-        step = np.linalg.solve(self._missing, gaps.mean(1, np.float64)).reshape(k, 1, -1)
-        tilt = self.trust * (step.astype(np.float32) @ self._basis)[:, 0]
-        self.labels += q * (tilt - (q * tilt).sum(0))
+        return [(self.rows, q + q * (tilt - (q * tilt).sum()))]
 
-    def _linearise(self, quantity: Quantity, gain: Array) -> tuple[Array, Array]:
-        """Each row's term, and how tilting the posterior along the basis would move their mean."""
-        q, (k, n) = self.posterior, self.posterior.shape
-        terms = np.atleast_2d(quantity.terms(self.rows, q, gain))
-        if not quantity.by_class:
-            residual = (gain - terms).astype(np.float32)[:, :, None]
-            return terms, (self._scores.reshape(k, -1, n) @ residual).reshape(-1, 1) / np.float64(n)
-        gain = gain.astype(np.float32)
-        pull = -(self._scores @ (q * gain).T).reshape(k, -1, k)
-        own = self._scores.reshape(k, -1, n) @ gain[:, :, None]
-        pull[np.arange(k), :, np.arange(k)] += own[:, :, 0]
-        return terms, pull.reshape(-1, k) / np.float64(n)
+    def means(self, quantities: list[Quantity]) -> list[Mean]:
+        return self._means(quantities, self._linearised(self._grouped(), quantities))
 
-    def _influence(self, terms: Array, pull: Array) -> Array:
-        """The efficient influence function: the row's term plus its effect through the fit."""
-        return terms + _times(np.linalg.solve(self._observed, pull), self._scores)
+    def _linearised(self, grouped: Grouped, quantities: list[Quantity]) -> Linearised:
+        q, scores = grouped.posterior, self._basis(grouped) * grouped.posterior
+        gains = [each.g(self.rows) for each in quantities]
+        terms = [each.terms(self.rows, q, g) for each, g in zip(quantities, gains)]
+        results = [mean(stack(terms))]
+        for each, g, term in zip(quantities, gains, terms):
+            results += [inner(scores, g), outer(scores, q * g)] if each.by_class else []
+            results += [] if each.by_class else [inner(scores, g - term)]
+        sums, own = iter(sweep(*results)), np.tile(np.eye(len(q)), (len(scores) // len(q), 1))
+        plug_in, pulls = next(sums), []
+        for each in quantities:
+            first = next(sums)[:, None]
+            pulls.append(own * first - next(sums) if each.by_class else first)
+        pull = np.hstack(pulls)
+        spreads = [stack(terms) - plug_in + self._information.through_fit(pull) @ scores]
+        if self._unbiased:
+            spreads.append(self._information.by_tilt(pull) @ self._unbiased.gaps(grouped))
+        variances = mean_and_variance(stack(spreads))[1].reshape(len(spreads), -1)
+        return Linearised(plug_in, pull, variances[0], variances[1:].sum(0))
 
-    def mean(self, quantity: Quantity) -> tuple[Array, Array]:
-        gain = quantity.g(self.rows)
-        terms, pull = self._linearise(quantity, gain)
-        variance = self._influence(terms, pull).var(1)
-        if self._gaps is not None:
-            gap = _times(np.linalg.solve(self._missing, pull), self._gaps)
-            variance += self.trust * gap.var(1)
-            if self.disagreement:  # either may be the one that is wrong, so reach to both
-                variance += self.size * (gap.mean(1) / 2) ** 2
-        values = np.atleast_2d(quantity.terms(self.rows, self.labels, gain)).mean(1)
-        return values, np.sqrt(variance / self.size)
+    def _correct(self, grouped: Grouped, unbiased: Unbiased, found: Linearised) -> None:
+        """The risk, which is the first of ``found``, settles the trust for every quantity."""
+        q, loss, size = grouped.posterior, self.rows.loss(), self.effective_rows
+        residual = loss - (q * loss).sum()
+        spread, *sums = sweep(inner(q, residual * residual), *unbiased.moments(grouped))
+        self._step = self._information.by_tilt(unbiased.mean_gaps(sums))
+        gap, noise = self._step @ found.pull[:, 0], found.gap_variance[0] / size
+        doubt = MISFIT[self.predict.mixture.irregular] ** 2 * spread.sum()
+        self._trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
+        plain = PLAIN_GAP + 2 * len(q) ** 1.5 / np.sqrt(size)  # the labels have a bias of their own
+        if gap**2 > plain**2 * noise + 4 * doubt:
+            self.disagreement = float(gap)
 
-    def bias(self, quantity: Quantity, density: Array) -> float:
-        """How the estimate would stray if each (class, row)'s density rose by this factor."""
-        gain = quantity.g(self.rows)
-        terms, pull = self._linearise(quantity, gain)
-        influence = self._influence(terms, pull)
-        return float((self.posterior * density * (influence - gain)).sum(0).mean())
+    def _means(self, quantities: list[Quantity], found: Linearised) -> list[Mean]:
+        gaps = self._step @ found.pull
+        variance = (found.variance + self._trust * found.gap_variance) / self.effective_rows
+        if self.disagreement:  # either may be the one that is wrong, so reach to both
+            variance += (gaps / 2) ** 2
+        values, counts = found.plug_in + self._trust * gaps, (len(self.rows), self.effective_rows)
+        return unstacked(quantities, values, np.sqrt(variance), *counts)
 
-
-def _times(coefficients: Array, basis: Array) -> Array:
-    """``coefficients.T @ basis`` without widening the basis, or overflowing its float32."""
-    scale = np.abs(coefficients).max() or 1.0
-    return ((coefficients / scale).T.astype(np.float32) @ basis).astype(np.float64) * scale
+    def _biases(self, grouped: Grouped, change: Lazy, found: Linearised) -> list[float]:
+        """How the risk and accuracy would stray if each class's density changed by so much."""
+        q, gains = grouped.posterior, [self.rows.loss(), self.rows.credit()]
+        direct = (inner(change, (q * g).sum() - g) for g in gains)
+        moved, *sums = sweep(inner(self._basis(grouped) * q, change.sum()), *direct)
+        return (self._information.through_fit(found.pull[:, :2]) @ moved + np.sum(sums, 1)).tolist()

@@ -1,58 +1,125 @@
-"""The working model: classes that make the views independent, fitted without labels.
+"""The working model: classes that make the views independent, with no model of the scores.
 
-View v's distribution in class c is its empirical one tilted by p_v(c | x_v), a softmax in the
-view's statistics. The likelihood then measures how much of the views' dependence the classes
-explain, and needs no model of the scores themselves.
+View v's distribution in class c is its empirical one, tilted by p[v, c] = softmax(l[v])[c], where
+the logits l[v] are linear in the view's statistics. With m[v, c] the mean of p[v, c] over the
+rows, the log-likelihood measures how much of the views' dependence the classes explain:
+
+    L = mean over rows of log sum_c share[c] prod_v p[v, c] / m[v, c]
+
+The posterior is q = softmax(sum_v l[v] + a), with a = log share - sum_v log m[v]. The intercept a
+stands in for the shares as a parameter, so that L takes one sweep and its gradient a second.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import scipy
 
+from ..._check.rows import Rows
 from ..._core.arrays import Array
-from ..._core.numerics import softmax
-from ..._core.rows import Rows
+from ..._core.numerics import log_softmax
+from ...kernels._lazy import Lazy, added, inner, mean, outer, stack, sweep
 from ..expansion import Expansion
 
-FEW_CLASSES = 32  # past this, products with a few weights a class are quicker sparse
+DENSE_SPEED = 4  # a product in a matrix takes this many times less than one with a chosen column
+DENSE_START = 24  # statistics' worth of time that a matrix costs before it gains
+ABSENT = -60.0  # the intercept of a class that has no rows
 
 
 @dataclass(frozen=True)
 class Mixture:
-    weights: list[Any]
-    """For each view, a dense or sparse (classes, statistics) matrix."""
+    columns: Array
+    """(classes, terms): the statistics that each class's logit reads."""
+    weights: Array
+    """(views, classes, terms)"""
     biases: Array
-    log_shares: Array
+    """(views, classes)"""
+    intercept: Array
     log_normalisers: Array
-    """(views, classes): the log of the mean of p_v(c | x_v)."""
+    """(views, classes): log m."""
     converged: bool = True
     irregular: bool = False
     """Whether the rows showed that one set of slopes does not suit all the classes."""
 
     @property
-    def log_prior(self) -> Array:
-        """What the views' logits lack to make the posterior's."""
-        return (self.log_shares - self.log_normalisers.sum(0)).astype(np.float32)
+    def log_shares(self) -> Array:
+        return log_softmax(self.intercept + self.log_normalisers.sum(0))
 
-    def logits(self, statistics: list[Array]) -> list[Array]:
-        products = (w @ x for w, x in zip(self.weights, statistics))
-        return [np.add(each, b[:, None], out=each) for each, b in zip(products, self.biases)]
+    def dense(self, width: int) -> Array:
+        """The weights as (views, classes, statistics)."""
+        matrices = np.zeros((*self.biases.shape, width))
+        matrices[:, np.arange(len(self.columns))[:, None], self.columns] = self.weights
+        return matrices
 
-    def posterior(self, statistics: list[Array]) -> Array:
-        return softmax(sum(self.logits(statistics), self.log_prior[:, None]))
+    def _is_dense(self, statistics: Lazy) -> bool:
+        return DENSE_SPEED * self.columns.shape[1] > len(statistics) + DENSE_START
+
+    def logits(self, statistics: list[Lazy]) -> list[Lazy]:
+        if self._is_dense(statistics[0]):
+            parts = zip(self.dense(len(statistics[0])), self.biases, statistics)
+            return [w @ x + b for w, b, x in parts]
+        parts = zip(self.weights, self.biases, statistics)
+        return [x[self.columns.ravel()].combined(w, b) for w, b, x in parts]
+
+    def by_weights(self, by_logits: list[Lazy], statistics: list[Lazy]) -> tuple[Array, Array]:
+        """The gradients of a mean over rows by the weights and biases, from its terms' by logit."""
+        (n_views, k), dense = self.biases.shape, self._is_dense(statistics[0])
+        pairs = zip(by_logits, statistics)
+        products = [outer(r, x) if dense else inner(x[self.columns.T.ravel()], r) for r, x in pairs]
+        found = sweep(*products, *map(mean, by_logits))
+        sums, by_biases = np.array(found[:n_views]), np.array(found[n_views:])
+        if dense:
+            return sums[:, np.arange(k)[:, None], self.columns], by_biases
+        return sums.reshape(n_views, -1, k).transpose(0, 2, 1), by_biases
+
+    def given(self, logits: list[Lazy], views: Sequence[int]) -> Lazy:
+        """The posterior from some of the views."""
+        intercept = self.log_shares - self.log_normalisers[list(views)].sum(0)
+        return (added([logits[v] for v in views]) + intercept).softmax()[0]
+
+    def posterior(self, statistics: list[Lazy]) -> Lazy:
+        return self.given(self.logits(statistics), range(len(self.biases)))
 
     def reordered(self, order: Array) -> "Mixture":
-        weights = [w[order] for w in self.weights]
-        parts = self.biases[:, order], self.log_shares[order], self.log_normalisers[:, order]
-        return Mixture(weights, *parts, self.converged, self.irregular)
+        by_view = (x[:, order] for x in (self.weights, self.biases, self.log_normalisers))
+        weights, biases, normalisers = by_view
+        arrays = self.columns[order], weights, biases, self.intercept[order], normalisers
+        return Mixture(*arrays, self.converged, self.irregular)
 
 
-def one_class(statistics: list[Array], n_classes: int, present: int) -> Mixture:
-    weights = [np.zeros((n_classes, len(x)), np.float32) for x in statistics]
-    zeros = np.zeros((len(statistics), n_classes), np.float32)
-    return Mixture(weights, zeros, np.where(np.arange(n_classes) == present, 0.0, -60.0), zeros)
+class Likelihood:
+    """L and its gradient. With r[v] = share / m[v], and each a mean over the rows:
+
+    dL / dl[v] = q - p[v] (1 + r[v] - r[v] . p[v])
+    dL / da = q - share
+    """
+
+    def __init__(self, mixture: Mixture, statistics: list[Lazy]) -> None:
+        logits, self._statistics = mixture.logits(statistics), statistics
+        self._own, partitions = zip(*(each.softmax() for each in logits))
+        self._posterior, partition = (added(logits) + mixture.intercept).softmax()
+        results = partition - added(partitions), self._posterior, stack(self._own)
+        value, self._mass, means = sweep(*map(mean, results))
+        self.mixture = replace(mixture, log_normalisers=np.log(means).reshape(len(logits), -1))
+        """With the normalisers of these rows."""
+        unnormalised = mixture.intercept + self.mixture.log_normalisers.sum(0)
+        total = np.logaddexp.reduce(unnormalised)
+        self.value, self._log_shares = float(value[0] - total), unnormalised - total
+
+    def gradient(self) -> tuple[Array, Array, Array]:
+        """By the weights, the biases and the intercept."""
+        ratios = np.exp(self._log_shares - self.mixture.log_normalisers)
+        residuals = [
+            self._posterior + p * p.sum(r) - p * (1 + r) for p, r in zip(self._own, ratios)
+        ]
+        by_intercept = self._mass - np.exp(self._log_shares)
+        return *self.mixture.by_weights(residuals, self._statistics), by_intercept
+
+
+def one_class(n_views: int, n_classes: int, present: int) -> Mixture:
+    zeros, columns = np.zeros((n_views, n_classes)), np.zeros((n_classes, 1), int)
+    intercept = np.where(np.arange(n_classes) == present, 0.0, ABSENT)
+    return Mixture(columns, zeros[:, :, None], zeros, intercept, zeros)
 
 
 @dataclass(frozen=True)
@@ -62,107 +129,11 @@ class Posterior:
     expansions: list[Expansion]
     mixture: Mixture
 
-    def statistics(self, rows: Rows) -> list[Array]:
-        return [expand(rows.source(v)) for v, expand in enumerate(self.expansions)]
+    def statistics(self, rows: Rows) -> list[Lazy]:
+        return [expand(scores) for expand, scores in zip(self.expansions, rows.sources)]
 
-    def __call__(self, rows: Rows) -> Array:
+    def __call__(self, rows: Rows) -> Lazy:
         return self.mixture.posterior(self.statistics(rows))
 
     def reordered(self, order: Array) -> "Posterior":
         return replace(self, mixture=self.mixture.reordered(order))
-
-
-class Shared:
-    """One slope for each view and block of statistics, the same for every class."""
-
-    def __init__(self, statistics: list[Array], n_classes: int) -> None:
-        self.n_classes, self.n_views = n_classes, len(statistics)
-        self.blocks = len(statistics[0]) // n_classes
-        self.size = self.n_views * self.blocks
-        # The blocks are nearly collinear, and a slope moves every class's logit where a bias
-        # moves one. These units even out the curvature.
-        flat = [x[:-1, :: 1 + x.shape[1] // 2000].reshape(self.blocks, -1) for x in statistics]
-        grams = np.array([x @ x.T / x.shape[1] + 0.01 * np.eye(self.blocks) for x in flat])
-        self.units = np.linalg.inv(np.linalg.cholesky(grams * n_classes / 2))
-
-    def start(self) -> Array:
-        slopes = 1.5 * np.linalg.inv(self.units)[:, 0]
-        return np.r_[slopes.ravel(), np.zeros((self.n_views + 1) * self.n_classes)]
-
-    def unpack(self, parameters: Array) -> Mixture:
-        k = self.n_classes
-        columns = np.arange(self.blocks) * k + np.arange(k)[:, None]
-        slopes = (parameters[: self.size].reshape(self.n_views, 1, -1) @ self.units).repeat(k, 1)
-        weights = [_matrix(each, columns, self.blocks * k + 1) for each in slopes]
-        return _mixture(weights, parameters[self.size :])
-
-    def gradient(self, view: int, residual: Array, statistics: Array, by_bias: Array) -> Array:
-        sums = statistics[:-1].reshape(self.blocks, -1) @ residual.ravel()
-        return self.units[view] @ sums / residual.shape[1]
-
-
-class PerClass:
-    """An addition to an earlier fit, in which class c reads the statistics ``columns[c]``.
-
-    Those are centred and whitened over the rows on which the view is unsure of c, which is the
-    curvature that L-BFGS would otherwise spend most of its steps learning.
-    """
-
-    def __init__(self, statistics: list[Array], base: Mixture, columns: Array) -> None:
-        self.base, self.columns, self.n_classes = base, columns, len(columns)
-        self.size = len(statistics) * columns.size
-        some = [x[:, :: 1 + x.shape[1] // max(5000, 100 * len(columns))] for x in statistics]
-        some = [np.ascontiguousarray(x) for x in some]
-        self.centres = np.empty((len(statistics), *columns.shape))
-        covariances = np.empty((*self.centres.shape, columns.shape[1]))
-        for v, (x, logits) in enumerate(zip(some, base.logits(some))):
-            for c, p in enumerate(softmax(logits)):
-                weights = p * (1 - p) + 1 / len(p)
-                weights /= weights.sum()
-                centre = self.centres[v, c] = x[columns[c]] @ weights
-                spread = x[columns[c]] - centre[:, None]
-                covariances[v, c] = (spread * weights) @ spread.T
-        self.whiteners = np.linalg.inv(
-            np.linalg.cholesky(covariances + 0.01 * np.eye(columns.shape[1]))
-        )
-
-    def start(self) -> Array:
-        return np.concatenate([np.zeros(self.size), *self.base.biases, self.base.log_shares])
-
-    def unpack(self, parameters: Array) -> Mixture:
-        whitened = parameters[: self.size].reshape(self.centres.shape)
-        changes = np.einsum("vcij,vci->vcj", self.whiteners, whitened)
-        weights = [
-            w + _matrix(d, self.columns, w.shape[1]) for w, d in zip(self.base.weights, changes)
-        ]
-        rest = parameters[self.size :].copy()
-        rest[: -self.n_classes] -= (changes * self.centres).sum(2).ravel()
-        return _mixture(weights, rest)
-
-    def gradient(self, view: int, residual: Array, statistics: Array, by_bias: Array) -> Array:
-        if self.n_classes <= FEW_CLASSES:
-            sums = np.take_along_axis((statistics @ residual.T).T, self.columns, 1)
-        else:
-            sums = np.array([statistics[j] @ row for row, j in zip(residual, self.columns)])
-        centred = sums / residual.shape[1] - by_bias[:, None] * self.centres[view]
-        return np.einsum("cij,cj->ci", self.whiteners[view], centred).ravel()
-
-
-Family = Shared | PerClass
-
-
-def _mixture(weights: list[Any], rest: Array) -> Mixture:
-    biases, log_shares = np.split(rest.reshape(len(weights) + 1, -1), [len(weights)])
-    log_shares = log_shares[0] - np.logaddexp.reduce(log_shares[0])
-    return Mixture(weights, biases.astype(np.float32), log_shares, 0 * biases)
-
-
-def _matrix(values: Array, columns: Array, width: int) -> Any:
-    """Row c holds ``values[c]`` in ``columns[c]``."""
-    (k, per_row), values = columns.shape, values.astype(np.float32)
-    if k > FEW_CLASSES:
-        starts = np.arange(k + 1) * per_row
-        return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), (k, width))
-    matrix = np.zeros((k, width), np.float32)
-    np.put_along_axis(matrix, columns, values, 1)
-    return matrix

@@ -1,80 +1,23 @@
-"""The paper's estimators: class means from third moments, and the risk from class means."""
+"""The paper's estimator of the risk, from the moments of all the rows."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 
+from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.errors import InputError, option
-from ..._core.lbfgs import minimise
 from ..._core.numerics import Seed, inverse_root
 from ..._summarise.summary import MAX_TENSOR_CLASSES, Moments, Summary, group_scores
-from ...kernels._api import match, tensor_power, third_moment
+from ...kernels._api import match, third_moment
+from ...kernels._lazy import Lazy, inner, kept, stored, sweep
 from ..base import RISK, Fit, Mean, Quantity, Sensitivity
-from .influence import ThreeView
+from .decomposition import Components, by_power_method, refined
+from .dependence import shared_noise
+from .influence import CORRELATION, ThreeView
 
 REPLICATES = 16  # groups of the sample that measure the noise; each costs one more solution
 SATURATED = 1e-5  # the least eigenvalue of the squashed scores' correlations that is not rounding
-
-
-@dataclass(frozen=True)
-class Components:
-    shares: Array
-    means: list[Array]
-    """For each view, (columns, components)."""
-    converged: bool = True
-
-
-def _pseudo_inverse(matrix: Array, rank: int) -> Array:
-    left, values, right = np.linalg.svd(matrix)
-    return (right[:rank].T / (values[:rank] + 1e-14 * values[0])) @ left[:, :rank].T
-
-
-def by_power_method(tensor: Array, rank: int, rng: Seed) -> Components:
-    """Maps views 1 and 2 onto view 3, whitens, and decomposes (Anandkumar et al., section 3.3)."""
-    p12, p13, p23 = tensor[:, :, -1], tensor[:, -1], tensor[-1]
-    inverse = _pseudo_inverse(p12, rank)
-    first, second = p23.T @ inverse, p13.T @ inverse.T
-    values, vectors = np.linalg.eigh((first @ p13 + p13.T @ first.T) / 2)
-    top = np.argsort(-np.abs(values))[:rank]
-    roots = np.sqrt(np.abs(values[top]) + 1e-14 * np.abs(values).max())
-    whitener = (vectors[:, top] / roots).T
-    found = tensor_power(
-        _transformed(tensor, [whitener @ first, whitener @ second, whitener]), rank, rng
-    )
-    weights = np.maximum(found.weights, 1e-6)
-    third, shares = (vectors[:, top] * roots) @ found.vectors * weights, weights**-2
-    unmix = np.linalg.pinv(third).T / shares
-    return Components(shares, [p13 @ unmix, p23 @ unmix, third], found.converged)
-
-
-def _transformed(tensor: Array, maps: list[Array]) -> Array:
-    for matrix in maps:
-        tensor = np.tensordot(tensor, matrix, (0, 1))
-    return tensor
-
-
-def refined(tensor: Array, whiteners: list[Array], start: Components, n_rows: float) -> Components:
-    """Minimises n |W (T - sum_c a_c (x) b_c (x) c_c)|^2 / 2, a chi-square as W whitens."""
-    target = _transformed(tensor, whiteners)
-    roots = np.cbrt(np.maximum(start.shares, 1e-9))
-    first = np.array([w @ m * roots for w, m in zip(whiteners, start.means)])
-    d = len(target)
-
-    def objective(flat: Array) -> tuple[float, Array]:
-        a, b, c = flat.reshape(first.shape)
-        pairs = (b[:, None] * c).reshape(d * d, -1)
-        error = a @ pairs.T - target.reshape(d, -1)
-        by_a = (error.T @ a).reshape(d, d, -1)
-        gradient = [error @ pairs, (by_a * c).sum(1), (by_a * b[:, None]).sum(0)]
-        return n_rows * np.vdot(error, error) / 2, n_rows * np.ravel(gradient)
-
-    found = minimise(objective, first.ravel(), 1e-7, 1000)
-    means = [np.linalg.pinv(w) @ f for w, f in zip(whiteners, found.x.reshape(first.shape))]
-    constants = [np.where(m[-1] == 0, 1e-300, m[-1]) for m in means]
-    scaled = [m / constant for m, constant in zip(means, constants)]
-    return Components(np.prod(constants, axis=0), scaled, found.converged)
 
 
 def why_no_moments(summary: Summary) -> str | None:
@@ -89,15 +32,16 @@ class WithRisk(Fit):
     """Another fit, but for its risk."""
 
     def __init__(self, base: Fit, risk: Mean, name: str, sensitivity: Sensitivity | None) -> None:
-        self.base, self._risk, self.name, self.sensitivity = base, risk, name, sensitivity
-        self.rows, self.predict, self.soft_labels = base.rows, base.predict, base.soft_labels
+        self.base, self.name, self.sensitivity = base, name, sensitivity
+        self.rows, self.predict, self.tables = base.rows, base.predict, base.tables
+        self.reported = base.reported | {RISK: risk}
 
-    def mean(self, quantity: Quantity) -> Mean:
-        return self._risk if quantity == RISK else self.base.mean(quantity)
+    def means(self, quantities: list[Quantity]) -> list[Mean]:
+        found = zip(quantities, self.base.means(quantities))
+        return [self.risk if quantity == RISK else mean for quantity, mean in found]
 
-    def without_work(self) -> Self:
-        self.base.without_work()
-        return self
+    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
+        return self.base.soft_labels()
 
 
 def class_scores(moments: Moments, found: Components) -> Array:
@@ -114,7 +58,8 @@ class MomentRisk:
         self.rows, self.n_rows = summary.sample, summary.n_rows
         self.moments = summary.moments * (1 / summary.moments.count)
         self.scores, self.squashed = group_scores(self.rows), summary.squashing.apply(self.rows)
-        self.partition, self.piloted = self.rows.partition(), bool(summary.squashing.centre.any())
+        self.partition = self.rows.partition().values()[0]
+        self.piloted = bool(summary.squashing.centre.any())
         self.whiteners, self.saturated = [], False
         for z in self.squashed:
             gram = z.T @ z / len(z)
@@ -150,20 +95,22 @@ class MomentRisk:
         self, mixture: ThreeView, method: str, rng: np.random.Generator
     ) -> tuple[Fit, bool] | None:
         """The fit and whether it converged; None if the equations have no stable solution."""
-        posterior = mixture.work.posterior
-        start = self.start_from(posterior) if method == "auto" else None
-        tilt = posterior * mixture.density()
+        statistics = kept(*mixture.predict.statistics(self.rows))
+        (posterior,) = kept(mixture.predict.mixture.posterior(statistics))
+        start = self.start_from(posterior.values()) if method == "auto" else None
+        tilt = posterior * shared_noise(statistics, posterior) * CORRELATION
+        density, direct = sweep(stored(tilt.sum()), inner(tilt, self.rows.loss()))
         try:
             with np.errstate(all="ignore"):
                 value, error, shift, converged = self.estimate(
-                    start, method != "power", tilt.sum(0), rng
+                    start, method != "power", density[0], rng
                 )
         except (np.linalg.LinAlgError, InputError):
             return None
         if not np.isfinite(value + error + shift):
             return None
         assert mixture.sensitivity
-        shift -= float((tilt * self.rows.loss()).sum(0).mean())
+        shift -= float(direct.sum())
         risk = Mean(value, error, self.n_rows, self.n_rows, REPLICATES)
         name = mixture.name if method == "auto" else method
         return WithRisk(mixture, risk, name, replace(mixture.sensitivity, risk=shift)), converged

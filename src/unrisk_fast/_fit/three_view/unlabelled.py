@@ -6,13 +6,15 @@ from itertools import combinations
 
 import numpy as np
 
+from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import thinned
-from ..._core.rows import Rows
+from ...kernels._lazy import Lazy, added, inner, kept, mean, on_rows, outer, stored, sweep
 from .. import naming
 from ..expansion import MAX_DENSE_CLASSES, Expansion
 from . import dependence as tests
-from .dependence import Dependence, Signal
+from .canonical import Agreement, Signal
+from .dependence import Dependence
 from .fitting import fit_mixture
 from .influence import ThreeView
 from .mixture import Posterior, one_class
@@ -44,43 +46,46 @@ def fit_unlabelled(
 ) -> tuple[ThreeView, Diagnostics]:
     """``labelled`` rows only settle which class is which."""
     k, n_views, width = rows.n_classes, rows.n_views, len(rows.schema.sources)
-    expansions = [Expansion.fitted(rows.source(v)) for v in range(width)]
-    statistics = [expand(rows.source(v)) for v, expand in enumerate(expansions)]
+    expansions = [Expansion.fitted(rows.scores[:, v]) for v in range(width)]
+    statistics = kept(*(expand(scores) for expand, scores in zip(expansions, rows.sources)))
     held_out = (rng.random(len(rows)) < HELD_OUT)[rows.originals]
     distinct = rows.originals == np.arange(len(rows))  # a repeated row would look like dependence
-    tested = statistics if distinct.all() else [np.compress(distinct, x, 1) for x in statistics]
-    dependence, only, sharp = Dependence(np.zeros((width, width)), []), None, []
+    tested = statistics if distinct.all() else on_rows(distinct, *statistics)
+    dependence, only, agreement = Dependence(np.zeros((width, width)), []), None, None
     if k <= MAX_DENSE_CLASSES:
-        sharp = [tests.whitened(x[:k] + x[k : 2 * k]) for x in tested[:n_views]]
-        if not any(tests.signal_rank(a, b, k - 1) for a, b in combinations(sharp, 2)):
-            only = naming.only_class(rows)
+        agreement = Agreement(tested[:n_views], k)
+        only = None if agreement.rank() else naming.only_class(rows)
     if only is not None:
-        mixture, sharp = one_class(statistics[:n_views], k, only), []
+        mixture, agreement = one_class(n_views, k, only), None
     else:
         mixture = fit_mixture(statistics[:n_views], k, held_out)
-    if sharp:
-        posterior = np.compress(distinct, mixture.posterior(statistics[:n_views]), 1)
+    if agreement:
+        (posterior,) = kept(mixture.posterior(tested))
         dependence, independent_model = _test(rows, distinct, tested, posterior)
         if independent_model:  # it is one more witness
             mixture = fit_mixture(statistics, k, held_out)
 
     used = len(mixture.weights)
-    predict, posterior = Posterior(expansions[:used], mixture), mixture.posterior(statistics[:used])
-    scores = np.sum([x[:k] for x in statistics[:n_views]], axis=0)
-    scores -= scores.mean(1, keepdims=True)
-    covariance = posterior @ scores.T / len(rows)
-    order, unsure = naming.by_scores(covariance, posterior.sum(1), scores.std())
+    predict, posterior = Posterior(expansions[:used], mixture), mixture.posterior(statistics)
+    scores = added([x[:k] for x in statistics[:n_views]])
+    shares, centre, products, squares = sweep(
+        mean(posterior), mean(scores), outer(posterior, scores), inner(scores, scores)
+    )
+    spread = np.sqrt(max(0, np.mean(squares - centre**2)))
+    order, unsure = naming.by_scores(
+        products - np.outer(shares, centre), shares * len(rows), spread
+    )
     renaming = np.arange(k)
     if labelled is not None:
-        renaming = naming.by_labels(predict(labelled)[order], labelled.labels)
-    order = order[renaming]
-    signal = tests.measure_signal(sharp, posterior[order][:, distinct]) if sharp else None
+        renaming = naming.by_labels(predict(labelled).values()[order], labelled.labels)
+    predict = predict.reordered(order[renaming])
+    signal = agreement.signal(predict.mixture.posterior(tested)) if agreement else None
     found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged
-    return ThreeView(rows, predict.reordered(order)), Diagnostics(*found, unsure, renaming)
+    return ThreeView(rows, predict, statistics[:used]), Diagnostics(*found, unsure, renaming)
 
 
 def _test(
-    rows: Rows, distinct: Array, statistics: list[Array], posterior: Array
+    rows: Rows, distinct: Array, statistics: list[Lazy], posterior: Lazy
 ) -> tuple[Dependence, bool]:
     """The dependence among the sources, and whether a model among them passed."""
     k, n_views = rows.n_classes, rows.n_views
@@ -96,8 +101,9 @@ def _test(
     return dependence, len(statistics) > n_views and not dependence.pairs
 
 
-def _copies(statistics: list[Array], k: int) -> tuple[list[tuple[int, int]], bool]:
-    heads = [x[:k, thinned(x.shape[1], 5000)] for x in statistics]
+def _copies(statistics: list[Lazy], k: int) -> tuple[list[tuple[int, int]], bool]:
+    some = on_rows(thinned(statistics[0].n_rows, 5000), *statistics)
+    heads = sweep(*(stored(x[:k]) for x in some))
     pairs = combinations([v for v, x in enumerate(heads) if np.ptp(x, axis=1).any()], 2)
     copies = [(u, v) for u, v in pairs if np.abs(heads[u] - heads[v]).max() < SAME_STATISTICS]
     all_alike = len(copies) == math.comb(len(heads), 2)

@@ -7,16 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array
-from .numerics import log_softmax
-from .schema import Schema
+from .._core.arrays import Array
+from .._core.schema import Schema
+from ..kernels._lazy import Lazy, added, inner, lazy, stack, sweep
 
-TIE = 1e-6  # scores this close, relative to their size, differ by float32 rounding alone
+TIE = 4e-7  # sums this close, relative to their terms, differ by float32 rounding alone
+ORDINARY_SCORE = 1e5  # beyond it, or its inverse, sums of powers of scores need float64
+FEW_VALUES = 10  # beyond two for each class, a view with no more distinct rows is like votes
+HARDLY_MORE = 1.5  # times a view's distinct rows; independent views give their product
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Whatever is derived from the rows is (classes, rows), which reduces fastest."""
+    """Whatever is derived from the rows is a `Lazy` with one value for each class."""
 
     schema: Schema
     scores: Array
@@ -66,11 +69,21 @@ class Rows:
         assert self.y is not None
         return self.y
 
-    def one_hot(self) -> Array:
-        return (np.arange(self.n_classes)[:, None] == self.labels).astype(np.float64)
+    def one_hot(self) -> Lazy:
+        y = lazy(self.labels)
+        distance = stack([y] * self.n_classes) - np.arange(self.n_classes)
+        return y.affine(0.0, 0.0).at_least(distance * distance)
 
-    def source(self, position: int) -> Array:
-        return np.ascontiguousarray(self.scores[:, position].T)
+    @cached_property
+    def largest_score(self) -> float:
+        return float(max(self.scores.max(initial=0), -self.scores.min(initial=0)))
+
+    @cached_property
+    def sources(self) -> list[Lazy]:
+        """The centred scores of each view, then the model's."""
+        found = [lazy(self.scores[:, v].T) for v in range(self.scores.shape[1])]
+        ordinary = 1 / ORDINARY_SCORE < self.largest_score < ORDINARY_SCORE
+        return found if ordinary else [x.widened() for x in found]
 
     @property
     def n_views(self) -> int:
@@ -82,40 +95,37 @@ class Rows:
         n = self.n_views
         return slice(n, n + 1) if self.schema.model_kind else slice(n)
 
-    def total(self, view: int | None = None) -> Array:
+    def total(self, view: int | None = None) -> Lazy:
         """The judged model's centred scores, or one view's."""
-        part = self.scores[:, self._judged(view)]
-        total = part[:, 0].T.astype(np.float64, order="C")
-        for source in range(1, part.shape[1]):
-            total += part[:, source].T
-        return total
+        return added(self.sources[self._judged(view)])
 
-    def credit(self, view: int | None = None) -> Array:
+    def credit(self, view: int | None = None) -> Lazy:
         """The 0/1 gain if each class were the true one. Tied classes share it."""
-        total = self.total(view)
-        top = total.max(0)
-        best = total >= top - TIE * np.abs(top)
-        return best / best.sum(0)
+        total, size = self.total(view), added([x.max() for x in self.sources[self._judged(view)]])
+        best = total.at_least(total.max() - TIE * size)
+        return best * (1 / best.sum())
 
     def accuracy(self) -> float:
-        return float(self.credit()[self.labels, np.arange(len(self))].mean())
+        return float(sweep(inner(self.credit(), self.one_hot()))[0].sum())
 
-    def partition(self) -> Array:
-        """(rows,): A(x), where the loss is ``A(x) - slope * total[y]``."""
-        return self.loss()[0] + self.schema.slope * self.total()[0]
+    def partition(self) -> Lazy:
+        """One value a row: A(x), where the loss is ``A(x) - slope * total[y]``."""
+        return self.loss()[:1] + self.schema.slope * self.total()[:1]
 
-    def loss(self, view: int | None = None) -> Array:
+    def loss(self, view: int | None = None) -> Lazy:
         """The loss if each class were the true one."""
         schema, total = self.schema, self.total(view)
         if schema.judges_votes if view is None else schema.kind == "votes":
             return 1 - self.credit(view)
         if schema.loss == "log":
-            return -log_softmax(total)
-        total = total + self.constants[:, self._judged(view)].sum(1)
+            total = total - total.max()  # keeps a small loss exact beside large scores
+            return total.softmax()[1] - total
+        constants = lazy(self.constants.T)
+        total = total + constants[self._judged(view)].sum()
         if schema.loss == "squared":
-            return (total**2).sum(0) + 1 - 2 * total
+            return total.squares() + total.affine(-2.0, 1.0)
         # A(x) belongs to the whole model, so a view's own risk is its part of the linear term.
-        return (self.constants[:, -1] if view is None else 0) - total
+        return constants[-1:] - total if view is None else -1.0 * total
 
     @cached_property
     def originals(self) -> Array:
@@ -127,11 +137,11 @@ class Rows:
         n, width, k = self.scores.shape
         mixer = np.random.default_rng(0).integers(1 << 62, size=(width, k), dtype=np.uint64)
         keys = np.einsum("nvk,vk->vn", np.ascontiguousarray(self.scores).view(np.uint32), mixer)
-        _, first, inverse = np.unique(keys.sum(0), return_index=True, return_inverse=True)
-        if len(first) == n:
+        if np.diff(np.sort(keys.sum(0))).all():
             return np.arange(n)
+        _, first, inverse = np.unique(keys.sum(0), return_index=True, return_inverse=True)
         values = max(len(np.unique(key)) for key in keys)
-        repeats = values > 2 * k + 10 and len(first) < 1.5 * values
+        repeats = values > 2 * k + FEW_VALUES and len(first) < HARDLY_MORE * values
         return first[inverse] if repeats else np.arange(n)
 
 

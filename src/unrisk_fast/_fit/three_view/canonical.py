@@ -1,0 +1,84 @@
+"""Canonical correlations between views, and the number of classes that they show."""
+
+from itertools import combinations
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.numerics import inverse_root
+from ...kernels._lazy import Lazy, mean, outer, sweep
+
+COLLINEAR = 1e-4  # of the largest variance: a direction with less is float32's rounding, enlarged
+CONSTANT = 1e-9  # statistics of about unit size, whose variances sum to less, do not vary
+Canonical: TypeAlias = tuple[Array, Array, Array]
+"""One view's directions as columns, the correlations, and the other's directions as rows."""
+
+
+class White(NamedTuple):
+    """``whitener @ centred`` has unit variance in ``rank`` directions, and none in the others."""
+
+    centred: Lazy
+    whitener: Array
+    rank: int
+
+
+def whitened(views: list[Lazy]) -> list[White]:
+    sums, found = sweep(*map(mean, views), *(outer(x, x) for x in views)), []
+    for x, centre, scatter in zip(views, sums, sums[len(views) :]):
+        covariance = scatter - np.outer(centre, centre)
+        varies = np.trace(covariance) > CONSTANT + 1e-6 * centre @ centre
+        whitener = inverse_root(covariance, COLLINEAR) if varies else 0 * covariance
+        found.append(White(x - centre, whitener, round(np.vdot(whitener @ covariance, whitener))))
+    return found
+
+
+def correlations(a: White, b: White) -> Array:
+    return a.whitener @ sweep(outer(a.centred, b.centred))[0] @ b.whitener
+
+
+def canonical(a: White, b: White) -> Canonical:
+    return np.linalg.svd(correlations(a, b))
+
+
+class Signal(NamedTuple):
+    """How many classes the views' agreement shows. A rare class lowers every pair's rank, and a
+    weak view only its own pairs'."""
+
+    rank: int
+    weak: dict[int, tuple[int, ...]]
+    """For each weak view, two classes that it confuses; none if it shows no class at all."""
+    constant: list[int]
+    counts: Array
+
+
+class Agreement:
+    """Every pair of views' canonical correlations, on one statistic for each class."""
+
+    def __init__(self, statistics: list[Lazy], k: int) -> None:
+        self.views = whitened([x[:k] + x[k : 2 * k] for x in statistics])
+        pairs = combinations(range(len(statistics)), 2)
+        self.pairs = {(u, v): canonical(self.views[u], self.views[v]) for u, v in pairs}
+        self.n_rows = statistics[0].n_rows
+        # The largest singular value of a d x d matrix of noise is 2 sqrt(d / rows).
+        self.noise = (2 * np.sqrt(np.arange(k - 1, 0, -1)) + 2) / np.sqrt(self.n_rows)
+
+    def rank(self, view: int | None = None, margin: float = 1.0) -> int:
+        """The most correlations that stand clear of the noise, in any pair or in one view's."""
+        values = [found[1][:-1] for pair, found in self.pairs.items() if view in (None, *pair)]
+        return int(np.cumprod(values > margin * self.noise, axis=1).sum(1).max())
+
+    def signal(self, posterior: Lazy) -> Signal:
+        counts = self.n_rows * sweep(mean(posterior))[0]
+        ranks = [self.rank(v) for v in range(len(self.views))]
+        best, plain = self.views[int(np.argmax(ranks))], max(1, self.rank(margin=2))
+
+        def confused(v: int) -> tuple[int, ...]:
+            blind = canonical(self.views[v], best)[2][ranks[v] : max(ranks)] @ best.whitener
+            means = blind @ sweep(outer(best.centred, posterior))[0]
+            contrast = np.linalg.svd(means / np.sqrt(counts))[2][0]
+            return tuple(sorted([int(contrast.argmin()), int(contrast.argmax())]))
+
+        weak = {v: confused(v) if rank else () for v, rank in enumerate(ranks) if rank < plain}
+        constant = [v for v, x in enumerate(self.views) if not x.rank]
+        return Signal(max(ranks), weak, constant, counts)
