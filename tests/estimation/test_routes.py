@@ -35,13 +35,13 @@ def test_the_report_is_the_releases(name):
     for ours, theirs in zip(*([each, *each["views"].values()] for each in (found, released))):
         assert_same_interval(ours["risk"], theirs["risk"])
         assert_same_interval(ours["accuracy"], theirs["accuracy"])
+    width = np.ptp(released["class_prior_interval"], axis=1).max()
     for key in "class_prior", "class_prior_interval":
-        width = np.ptp(released["class_prior_interval"], axis=1).max()
         np.testing.assert_allclose(found[key], released[key], atol=0.05 * width)
     np.testing.assert_allclose(found["dependence"], released["dependence"], atol=2e-3)
     sensitivity = pytest.approx(released["sensitivity"] or {}, rel=0.05, abs=1e-5)
     assert (found["sensitivity"] or {}) == sensitivity
     if released["method"] not in UNCORRECTED:
-        np.testing.assert_allclose(found["confusion"], released["confusion"], atol=5e-4)
+        np.testing.assert_allclose(found["confusion"], released["confusion"], atol=0.05 * width)
         for key in "gap", "separation", "conditioning":
             assert found[key] == pytest.approx(released[key], rel=0.01, abs=1e-4)

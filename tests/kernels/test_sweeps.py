@@ -10,7 +10,18 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from unrisk_fast.kernels._backend import active, using_threads
-from unrisk_fast.kernels._lazy import inner, lazy, mean, on_rows, outer, stack, stored, sweep
+from unrisk_fast.kernels._lazy import (
+    as_weights,
+    inner,
+    kept,
+    lazy,
+    mean,
+    on_rows,
+    outer,
+    stack,
+    stored,
+    sweep,
+)
 
 
 def formulas(a, b, row, rng):
@@ -87,13 +98,30 @@ def test_the_same_bits_for_any_number_of_threads(backend):
 def test_one_float64_array_makes_the_whole_sweep_float64(backend):
     small, large = lazy(np.full(5, 0.25, np.float32)), lazy(np.full(5, 1e12))
     assert sweep(mean(large + small - large))[0] == 0.25
-    assert sweep(mean(small + 1e12 - 1e12), double=True)[0] == 0.25
+    assert sweep(mean(small.widened() + 1e12 - 1e12))[0] == 0.25
 
 
 def test_some_rows_and_a_strided_output(backend):
     a, out = np.arange(12.0).reshape(2, 6), np.zeros((2, 3, 2), np.float32)
     sweep(stored(*on_rows(np.array([5, 0]), lazy(a) * 2), out[:, 1].T))
     assert out[:, 1].tolist() == [[10, 22], [0, 12]] and not out[:, ::2].any()
+
+
+def test_weights_follow_the_rows_into_every_mean(backend):
+    rng = np.random.default_rng(0)
+    a, w, more = rng.normal(size=(3, 200)), rng.random(200), rng.random(50)
+    x = 2 * lazy(a, as_weights(w))
+    fewer = on_rows(slice(50), x, factors=more)[0]
+    for y, b, u in (x, 2 * a, w), (kept(x)[0], 2 * a, w), (fewer, 2 * a[:, :50], w[:50] * more):
+        u = u / u.sum()
+        found = sweep(mean(y), inner(y, y[:1]), outer(y, y), outer(y, y[1:]))
+        for ours, plain in zip(found, [b @ u, b * b[0] @ u, b * u @ b.T, b * u @ b[1:].T]):
+            np.testing.assert_allclose(ours, plain, atol=1e-5)
+
+
+def test_one_over_infinity_is_zero(backend):
+    huge = lazy(np.float32([1e30, 2]))
+    assert (1 / (huge * huge)).values().tolist() == [[0, 0.25]]
 
 
 def test_subnormal_numbers_work_again_after_a_sweep(backend):

@@ -8,7 +8,6 @@ from scipy.special import softmax
 from synthetic import accuracy, log_loss, problem
 
 from unrisk_fast._check.scores import read_scores
-from unrisk_fast._fit.base import ACCURACY, PRIOR, RISK
 from unrisk_fast._fit.three_view import influence
 from unrisk_fast._fit.three_view.unlabelled import fit_unlabelled
 
@@ -22,11 +21,11 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
     monkeypatch.setattr(influence, "MISFIT", {False: 0, True: 0})
     views, _ = problem(3, 4000)
     fit = fitted(views)
-    q, own = (
-        fit.work.posterior.astype(float),
-        fit.predict.mixture.logits(fit.predict.statistics(fit.rows)),
-    )
-    own = softmax(np.array(own, float), axis=1)
+    q = fit.predict(fit.rows).values().astype(float)
+    mixture = fit.predict.mixture
+    logits = [x.values() for x in mixture.logits(fit.predict.statistics(fit.rows))]
+    intercepts = mixture.log_shares - mixture.log_normalisers
+    own = softmax(logits + intercepts[:, :, None], axis=1)
     scores = [view.T - view.mean(1) for view in views]
     basis = np.array([np.ones_like(q), *scores, *own, *np.sqrt(own)])
     observed = (basis * q).reshape(-1, q.shape[1])
@@ -38,19 +37,20 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
         return (terms + slopes @ observed).std() / np.sqrt(q.shape[1])
 
     rows = fit.rows
-    assert fit.mean(RISK)[1] == pytest.approx(error(rows.loss()), rel=0.03)
-    assert fit.mean(ACCURACY)[1] == pytest.approx(error(rows.credit()), rel=0.03)
+    assert fit.risk.error == pytest.approx(error(rows.loss().values()), rel=0.03)
+    assert fit.accuracy.error == pytest.approx(error(rows.credit().values()), rel=0.03)
     expected = [error(np.eye(3)[c][:, None]) for c in range(3)]
-    np.testing.assert_allclose(fit.mean(PRIOR)[1], expected, rtol=0.03)
+    np.testing.assert_allclose(fit.prior.error, expected, rtol=0.03)
 
 
 def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
     monkeypatch.setattr(influence, "MISFIT", {False: 1, True: 1})
     views, y = problem(3, 50_000)
     fit, risk = fitted(views), log_loss(sum(views), y)
-    predict = fit.predict
-    sharper = replace(predict.mixture, weights=[1.15 * w for w in predict.mixture.weights])
-    spoilt = influence.ThreeView(fit.rows, replace(predict, mixture=sharper))
-    assert (spoilt.work.posterior * spoilt.rows.loss()).sum(0).mean() < risk - 0.02
-    assert spoilt.mean(RISK)[0] == pytest.approx(risk, abs=0.01)
-    assert spoilt.mean(ACCURACY)[0] == pytest.approx(accuracy(sum(views), y), abs=0.004)
+    rows, mixture = fit.rows, fit.predict.mixture
+    sharper = replace(fit.predict, mixture=replace(mixture, weights=1.15 * mixture.weights))
+    spoilt = influence.ThreeView(rows, sharper, sharper.statistics(rows))
+    assert (sharper(rows) * rows.loss()).values().sum(0).mean() < risk - 0.02
+    assert spoilt.risk.value == pytest.approx(risk, abs=0.01)
+    assert spoilt.accuracy.value == pytest.approx(accuracy(sum(views), y), abs=0.004)
+    assert np.trace(spoilt.tables.confusion) == pytest.approx(spoilt.accuracy.value, abs=1e-6)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.schema import Schema
-from ..kernels._lazy import Lazy, added, inner, lazy, stack, sweep
+from ..kernels._lazy import Lazy, added, lazy, mean, stack, sweep
 
 TIE = 4e-7  # sums this close, relative to their terms, differ by float32 rounding alone
 ORDINARY_SCORE = 1e5  # beyond it, or its inverse, sums of powers of scores need float64
@@ -106,7 +106,7 @@ class Rows:
         return best * (1 / best.sum())
 
     def accuracy(self) -> float:
-        return float(sweep(inner(self.credit(), self.one_hot()))[0].sum())
+        return float(sweep(mean((self.credit() * self.one_hot()).sum()))[0][0])
 
     def partition(self) -> Lazy:
         """One value a row: A(x), where the loss is ``A(x) - slope * total[y]``."""

@@ -5,7 +5,7 @@ SciPy's is not used because importing it takes longer than a whole estimate.
 
 from collections import deque
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,10 @@ MEMORY = 12  # steps that shape the inverse Hessian; the textbook advises 3 to 2
 BACKTRACKS = 12  # each to a third; four times as many for a first step, whose scale is unknown
 ARMIJO = 1e-4  # the share of the predicted fall that a step must reach; the textbook's value
 ROUNDING = 10  # tolerances of gain that the rounding of a float32 objective may hide
+LONGEST_STEP = 2  # with a preconditioner, in any one parameter: the curvature is only local
+
+Preconditioner: TypeAlias = Callable[[Array], Array]
+"""Multiplies by a rough inverse Hessian."""
 
 
 class Minimum(NamedTuple):
@@ -32,15 +36,24 @@ def minimise(
     tolerance: float,
     max_iterations: int,
     enough: Callable[[Array, float], bool] | None = None,
+    preconditioner_at: Callable[[Array], Preconditioner] | None = None,
 ) -> Minimum:
     """``objective`` returns a value and its gradient. It has converged once three steps in a row
-    gain under ``tolerance`` each, no step could gain more than rounding hides, or ``enough``."""
+    gain under ``tolerance`` each, no step could gain more than rounding hides, or ``enough``;
+    with a preconditioner, which is renewed ever more rarely, also once a step promises less."""
     x, (value, gradient), small_steps = start, objective(start), 0
     history: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
-    for _ in range(max_iterations):
-        step = -_inverse_hessian_times(gradient, history)
+    preconditioner = None
+    for iteration in range(max_iterations):
+        if preconditioner_at and (iteration + 2).bit_count() == 1:
+            preconditioner = preconditioner_at(x)
+        step = -_inverse_hessian_times(gradient, history, preconditioner)
         if not np.isfinite(value + (slope := gradient @ step)):
             return Minimum(x, "not finite")
+        if preconditioner and history and -slope < tolerance:
+            return Minimum(x, "converged")
+        if preconditioner:
+            step /= max(1, np.abs(step).max() / LONGEST_STEP)
         within_reach, finite, accepted = -slope, True, False
         for trial in range(BACKTRACKS if history else 4 * BACKTRACKS):
             if (slope := gradient @ step) >= -1e-3 * tolerance:
@@ -67,16 +80,22 @@ def minimise(
     return Minimum(x, "out of iterations")
 
 
-def _inverse_hessian_times(gradient: Array, history: deque[tuple[Array, Array, float]]) -> Array:
+def _inverse_hessian_times(
+    gradient: Array,
+    history: deque[tuple[Array, Array, float]],
+    preconditioner: Preconditioner | None,
+) -> Array:
     """The two-loop recursion over (step, change of gradient, their product)."""
-    if not history:
+    if not history and not preconditioner:
         return gradient / (np.linalg.norm(gradient) or 1)
     result, weights = gradient.copy(), []
     for step, change, curvature in reversed(history):
         weights.append(step @ result / curvature)
         result -= weights[-1] * change
-    _, change, curvature = history[-1]
-    result *= curvature / (change @ change)
+    result = preconditioner(result) if preconditioner else result
+    if history:
+        _, change, curvature = history[-1]
+        result *= curvature / (change @ (preconditioner(change) if preconditioner else change))
     for (step, change, curvature), weight in zip(history, reversed(weights)):
         result += (weight - change @ result / curvature) * step
     return result

@@ -74,7 +74,8 @@ class Lazy:
         return self.affine(-1.0, other)
 
     def __rtruediv__(self, other: Constant) -> "Lazy":
-        return self.affine(0.0, other) / self
+        ones = self.at_least(self)  # as 0 * self + 1 is not, where self is infinite
+        return ones / self if np.ndim(other) == 0 and other == 1 else ones * other / self
 
     __radd__, __rmul__ = __add__, __mul__
 

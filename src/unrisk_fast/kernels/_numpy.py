@@ -148,7 +148,8 @@ class _Block:
             return np.array(x.data[:, self.rows], self.dtype, order="C")
         if x.op == "take":
             return np.concatenate(inputs) if x.data is None else inputs[0][x.data]
-        a, numbers = inputs[0], np.asarray(0 if x.data is None else x.data, self.dtype)
+        a = inputs[0]
+        numbers: Array = np.asarray(0 if x.data is None else x.data, self.dtype)
         match x.op:
             case "sqrt":
                 return np.sqrt(a)

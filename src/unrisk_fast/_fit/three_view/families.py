@@ -1,15 +1,47 @@
-"""The mixture's weights as a vector for L-BFGS, in units that even out the curvature."""
+"""The mixture's weights as a vector for L-BFGS, and the likelihood's rough curvature in them."""
 
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.numerics import thinned
-from ...kernels._lazy import Lazy, inner, on_rows, outer, stack, sweep
+from ..._core.lbfgs import Preconditioner
+from ..._core.numerics import softmax, thinned
+from ...kernels._lazy import Lazy, added, inner, mean, on_rows, outer, stack, sweep
 from .mixture import Mixture
 
 START_SLOPE = 1.5  # on the whitened scores: about the slope of a view that is right 3 times in 4
 CURVATURE_RIDGE = 0.01  # the statistics' variances are about 1
-CURVATURE_ROWS = 5000  # or 100 for each class; only the solver's speed depends on them
+CURVATURE_ROWS = 2000  # or 40 for each class; only the solver's speed depends on them
+DAMPING = 1.01  # of the curvature's diagonal, so that no step is long where it is nearly singular
+
+
+def _few(statistics: list[Lazy], k: int) -> list[Lazy]:
+    return on_rows(thinned(statistics[0].n_rows, max(CURVATURE_ROWS, 40 * k)), *statistics)
+
+
+def _damped_inverse(blocks: Array) -> Array:
+    eye = np.eye(blocks.shape[-1])
+    return np.linalg.inv(blocks * (1 + (DAMPING - 1) * eye) + 1e-6 * eye)
+
+
+class _BiasCurvature:
+    """Of one class's biases and intercept. With m and d the means of p[v] and p[v] (1 - p[v]),
+    and g = (d / m, 1), it is share g g' + diag(d - d^2 / m, 0). That leaves out the other classes,
+    and the missing information, which L-BFGS learns in a few steps."""
+
+    def __init__(self, mixture: Mixture, logits: list[Lazy]) -> None:
+        own = stack([each.softmax()[0] for each in logits])
+        posterior = (added(logits) + mixture.intercept).softmax()[0]
+        mass, *sums = sweep(mean(posterior), mean(own), inner(own, 1 - own))
+        m, self.unsure = np.reshape(sums, (2, len(logits), -1))
+        shares = (mass + softmax(mixture.intercept + np.log(m).sum(0))) / 2
+        g = np.vstack([self.unsure / m, np.ones_like(mass)]).T
+        blocks = shares[:, None, None] * g[:, :, None] * g[:, None]
+        blocks[:, range(len(m)), range(len(m))] += (self.unsure - self.unsure**2 / m).T
+        self._inverses = _damped_inverse(blocks)
+
+    def solve(self, gradient: Array) -> Array:
+        by_class = gradient.reshape(-1, len(self._inverses))
+        return np.einsum("cuv,vc->uc", self._inverses, by_class).ravel()
 
 
 def _whiteners(covariances: Array) -> Array:
@@ -27,25 +59,40 @@ class Shared:
     def __init__(self, statistics: list[Lazy], k: int) -> None:
         self.n_classes, self.n_views, blocks = k, len(statistics), len(statistics[0]) // k
         self.columns = np.arange(blocks) * k + np.arange(k)[:, None]
-        self.size = self.n_views * blocks
-        # The blocks are nearly collinear, and a slope moves every logit where a bias moves one.
-        some = on_rows(thinned(statistics[0].n_rows, CURVATURE_ROWS), *statistics)
-        repeated = self.columns.T.repeat(blocks, 0).ravel()
-        products = sweep(*(inner(x[repeated], x[: blocks * k]) for x in some))
-        grams = np.reshape(products, (self.n_views, blocks, blocks, k)).mean(3)
-        self.units = _whiteners(grams) / np.sqrt(k / 2)
+        self.size, self.ridge = self.n_views * blocks, 1 / 2
+        self._few = _few(statistics, k)
 
     def start(self) -> Array:
-        slopes = START_SLOPE * np.linalg.inv(self.units)[:, 0]
-        return np.r_[slopes.ravel(), np.zeros((self.n_views + 1) * self.n_classes)]
+        slopes = np.tile(START_SLOPE * np.eye(self.columns.shape[1])[0], self.n_views)
+        return np.r_[slopes, np.zeros((self.n_views + 1) * self.n_classes)]
 
     def unpack(self, parameters: Array) -> Mixture:
-        slopes = parameters[: self.size].reshape(self.n_views, 1, -1) @ self.units
+        slopes = parameters[: self.size].reshape(self.n_views, 1, -1)
         rest = parameters[self.size :].reshape(-1, self.n_classes)
         return _mixture(self.columns, slopes.repeat(self.n_classes, 1), rest[:-1], rest[-1])
 
     def gradient(self, by_weights: Array, by_biases: Array) -> Array:
-        return (self.units @ by_weights.sum(1)[:, :, None]).ravel()
+        return by_weights.sum(1).ravel()
+
+    def preconditioner(self, parameters: Array) -> Preconditioner:
+        """A view's slopes have the covariance of its blocks under its own posterior."""
+        mixture, (k, blocks) = self.unpack(parameters), self.columns.shape
+        logits, results = mixture.logits(self._few), []
+        for x, each in zip(self._few, logits):
+            weighted = x[: blocks * k] * each.softmax()[0]
+            means = weighted.combined(np.ones((blocks, k)), 0.0)
+            products = inner(weighted[self.columns.T.repeat(blocks, 0).ravel()], x[: blocks * k])
+            results += [products, outer(means, means)]
+        sums, biases = sweep(*results), _BiasCurvature(mixture, logits)
+        inverses = _damped_inverse(
+            np.reshape(sums[::2], (-1, blocks, blocks, k)).sum(3) - sums[1::2]
+        )
+
+        def solve(gradient: Array) -> Array:
+            slopes = inverses @ gradient[: self.size].reshape(-1, blocks, 1)
+            return np.append(slopes, biases.solve(gradient[self.size :]))
+
+        return solve
 
 
 class PerClass:
@@ -57,9 +104,9 @@ class PerClass:
 
     def __init__(self, statistics: list[Lazy], base: Mixture, columns: Array) -> None:
         self.base, self.columns, k = base, columns, len(columns)
-        self.n_classes, self.size = k, len(statistics) * columns.size
+        self.n_classes, self.size, self.ridge = k, len(statistics) * columns.size, 1 / k
         self.weights = base.dense(len(statistics[0]))[:, np.arange(k)[:, None], columns]
-        some = on_rows(thinned(statistics[0].n_rows, max(CURVATURE_ROWS, 100 * k)), *statistics)
+        self._few = some = _few(statistics, k)
         results = []
         for x, logits in zip(some, base.logits(some)):
             p, with_one = logits.softmax()[0], stack([x, x[:1].affine(0.0, 1.0)])
@@ -84,6 +131,14 @@ class PerClass:
     def gradient(self, by_weights: Array, by_biases: Array) -> Array:
         centred = by_weights - by_biases[:, :, None] * self.centres
         return (self.whiteners @ centred[..., None]).ravel()
+
+    def preconditioner(self, parameters: Array) -> Preconditioner:
+        mixture = self.unpack(parameters)
+        biases = _BiasCurvature(mixture, mixture.logits(self._few))
+        # A rare class's weights move no faster than an average one's: they would only overfit.
+        unsure = np.maximum(biases.unsure, biases.unsure.mean(1, keepdims=True)) + 1e-6
+        scales = 1 / unsure.repeat(self.columns.shape[1])
+        return lambda g: np.append(scales * g[: self.size], biases.solve(g[self.size :]))
 
 
 Family = Shared | PerClass

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import count
 
 import numpy as np
 
@@ -25,6 +24,7 @@ DEAD = 0.1  # of an equal share: a class under this may have died in the fit
 CLEAR_GAIN = 3  # nats, on all the rows together: a likelihood ratio of 20
 MAX_ITERATIONS = 120
 PATIENCE = 8  # steps without a gain on the held-out rows
+TRIAL_STEPS = 3  # bring a family nine tenths of its gain
 STALLED = 1e-4  # nats a row in that many steps, beside one nat in all
 STILL_CLIMBING = 0.02  # the same, from which a fit that ran out of steps has not converged
 TOLERANCE = 0.04  # nats in all: under a third of a standard error in any direction
@@ -90,17 +90,15 @@ def _with_linear(fit: Mixture, statistics: list[Lazy], train: list[Lazy], n: int
     own = np.arange(k)[:, None] + np.arange(k, width - 1, k)
     family = PerClass(train, fit, np.c_[scores, own])
     freedom = len(train) * (min(scores.size, (k - 1) ** 2) + own.size)
-    before, steps = Likelihood(fit, train).value, count(1)
+    needed, values = Likelihood(fit, train).value + (freedom + CLEAR_GAIN) / n, []  # Akaike's test
 
-    def gains(value: float) -> bool:  # Akaike's test
-        return (value - before) * n > freedom + CLEAR_GAIN
+    def hopeless(_: Array, loss: float) -> bool:
+        values.append(-loss)
+        return len(values) >= TRIAL_STEPS and -loss <= needed
 
-    found = _maximise(
-        family, train, n, lambda _, loss: next(steps) >= PATIENCE / 2 and not gains(-loss)
-    )
-    if not gains(Likelihood(family.unpack(found.x), train).value):
-        return fit
-    return _finish(family, found.x, found.converged, statistics)
+    found = _maximise(family, train, n, hopeless)
+    gains = max(values, default=-np.inf) > needed
+    return _finish(family, found.x, found.converged, statistics) if gains else fit
 
 
 def _with_dense(
@@ -146,9 +144,11 @@ def _maximise(
     n: int,
     enough: Callable[[Array, float], bool] | None = None,
 ) -> Minimum:
-    objective = partial(penalised_loss, family, statistics, RIDGE / n / family.n_classes)
+    objective = partial(penalised_loss, family, statistics, RIDGE / n * family.ridge)
     tolerance = max(TOLERANCE / n, FINEST_TOLERANCE)
-    return minimise(objective, family.start(), tolerance, MAX_ITERATIONS, enough)
+    return minimise(
+        objective, family.start(), tolerance, MAX_ITERATIONS, enough, family.preconditioner
+    )
 
 
 def _finish(family: Family, parameters: Array, converged: bool, statistics: list[Lazy]) -> Mixture:
