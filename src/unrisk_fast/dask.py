@@ -14,6 +14,7 @@ from ._core.errors import InputError, import_extra
 from ._core.schema import Schema
 from ._jobs.sketch import RiskSketch
 from ._read.inputs import Input, find_inputs
+from .kernels._backend import using_threads
 
 dask = import_extra("dask", "dask")
 
@@ -95,6 +96,7 @@ class _Job:
 
 def _of_file(blank: RiskSketch, job: _Job) -> RiskSketch:
     summary = blank._empty(job.schema)
-    for batch in Reader(job.spec, job.schema).batches(job.file):
-        summary = summary.added(batch.scores, threads=1)
+    with using_threads(1):
+        for batch in Reader(job.spec, job.schema).batches(job.file):
+            summary = summary.added(batch.scores)
     return blank._of(blank._options, blank._squashing, summary)

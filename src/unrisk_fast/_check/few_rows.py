@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
 from .._core.schema import MAX_SCORE, Schema, probability_tolerance
+from ..kernels._backend import active
 from .scores import Scores
 
 SMALL = 16  # rows
@@ -18,10 +18,12 @@ class QuickGate:
         self.schema, self.k = schema, len(schema.classes)
         self.usable = schema.model_kind in (None, schema.kind) and schema.loss != "additive"
         self.positions = {name: j for j, name in enumerate(schema.classes)}
-        self.tolerance = 0.99 * probability_tolerance(self.k)
+        probabilities = schema.kind == "probabilities"
+        limit = 0.99 * probability_tolerance(self.k) if probabilities else MAX_SCORE
+        self.checked, self.rules = active().few_rows, (self.k, SMALL, probabilities, limit)
 
-    def __call__(self, views: Any, model: Any) -> Array | None:
-        """A copy of the rows: (sources, rows, classes), or (sources, rows) for single columns."""
+    def __call__(self, views: Any, model: Any) -> bytes | None:
+        """A copy of the rows, as `as_block` makes it."""
         schema = self.schema
         if not self.usable or (model is None) != (schema.model_kind is None):
             return None
@@ -30,32 +32,25 @@ class QuickGate:
         if type(views) not in (list, tuple) or len(views) != len(schema.views):
             return None
         sources = views if model is None else [*views, model]
+        if schema.kind != "votes" and type(sources[0]) is not list:
+            return self.checked(sources, *self.rules)
         try:
-            for source in sources:
-                if type(source) not in (np.ndarray, list) or not 0 < len(source) <= SMALL:
-                    return None
-            if schema.kind == "votes":
-                return np.array([[self.positions[vote] for vote in source] for source in sources])
-            block = np.array(sources)
+            if not all(type(x) in (np.ndarray, list) and 0 < len(x) <= SMALL for x in sources):
+                return None
+            if schema.kind != "votes":
+                return self.checked(list(map(np.asarray, sources)), *self.rules)
+            votes = np.array([[self.positions[vote] for vote in source] for source in sources])
         except (KeyError, TypeError, ValueError):
             return None
-        column = block.ndim == 2 and self.k == 2
-        if block.dtype.kind != "f" or not (column or block.shape[2:] == (self.k,)):
-            return None
-        if schema.kind == "logits":
-            return block if float(np.vdot(block, block)) <= MAX_SCORE**2 / 2 else None
-        if column:
-            return block if all(0 <= p <= 1 for p in block.ravel().tolist()) else None
-        for row in block.reshape(-1, self.k).tolist():
-            if not (abs(sum(row) - 1) <= self.tolerance and min(row) >= 0):
-                return None
-        return block
+        return (votes.T[:, :, None] == np.arange(self.k)).astype(np.float64).tobytes()
 
 
-def as_block(scores: Scores) -> Array:
-    return np.array([scores.matrix(v, slice(None)) for v in range(len(scores.arrays))])
+def as_block(scores: Scores) -> bytes:
+    """(rows, sources, classes) float64."""
+    matrices = [scores.matrix(v, slice(None)) for v in range(len(scores.arrays))]
+    return np.stack(matrices, axis=1, dtype=np.float64).tobytes()
 
 
-def as_batches(schema: Schema, blocks: list[Array]) -> list[Scores]:
-    alike = ([block for block in blocks if block.ndim == ndim] for ndim in (2, 3))
-    return [Scores(schema, list(np.concatenate(each, axis=1))) for each in alike if each]
+def as_scores(schema: Schema, blocks: list[bytes]) -> Scores:
+    rows = np.frombuffer(b"".join(blocks)).reshape(-1, len(schema.sources), len(schema.classes))
+    return Scores(schema, list(rows.swapaxes(0, 1)))

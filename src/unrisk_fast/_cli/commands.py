@@ -26,6 +26,7 @@ from .._report.report import Report
 from .._report.sentences import reasons_of
 from .._summarise.stored import SketchOptions
 from .._summarise.windows import Split
+from ..kernels._backend import using_threads
 from . import reading
 from .bench import bench_table, measure
 from .demo import demo_table, run_demo
@@ -43,7 +44,8 @@ class Result(NamedTuple):
 def run(flags: Namespace) -> tuple[str, int]:
     if getattr(flags, "html", None):
         import_extra("matplotlib", "plots")  # now, not after an hour of reading
-    result = COMMANDS[flags.command](flags)
+    with using_threads(getattr(flags, "threads", None)):
+        result = COMMANDS[flags.command](flags)
     text = json.dumps(jsonable(result.data), allow_nan=False) if flags.json else result.text
     return text, result.code
 

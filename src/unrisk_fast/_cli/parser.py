@@ -54,7 +54,7 @@ def _long_run(parser: argparse.ArgumentParser, rows: int) -> None:
     add("--checkpoint", metavar="PATH", help="save progress here, and resume from it")
     add("--checkpoint-every", type=float, default=30, metavar="SECONDS", help="(default: 30)")
     add("--sample-size", type=int, default=rows, metavar="ROWS", help="(default: %(default)s)")
-    add("--threads", type=int, metavar="N", help="for the moments (default: all allowed)")
+    add("--threads", type=int, metavar="N", help="(default: all allowed)")
 
 
 def _reference(parser: argparse.ArgumentParser, label_required: bool = False) -> None:

@@ -76,7 +76,7 @@ def scanned(flags: Namespace, inputs: list[Input], spec: Spec, split: Split) -> 
     check_between("--checkpoint-every", flags.checkpoint_every, -1e-300)
     scan = Scan(spec, split, flags.sample_size)
     with progress_bar() as progress:
-        scan.run(inputs, progress, flags.threads, flags.checkpoint, flags.checkpoint_every)
+        scan.run(inputs, progress, flags.checkpoint, flags.checkpoint_every)
     report_skipped(scan.skipped)
     return scan
 

@@ -103,7 +103,7 @@ def run_backtest(
 
     trials = []
     for key, index in windows:
-        summary = summarise(scores.subset(index), SAMPLE_SIZE, generator(0), None)
+        summary = summarise(scores.subset(index), SAMPLE_SIZE, generator(0))
         report = report_on(summary, Request(reference=known))._without_rows()
         estimates = {OURS: report.accuracy.value, "no change": known.accuracy.value}
         given = *(x.total().values().T for x in (summary.sample, known.rows)), known.rows.labels

@@ -10,6 +10,7 @@ from .._core.numerics import Seed, generator
 from .._judge.choose import Request, choose
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
+from ..kernels._backend import using_threads
 from .reference import Reference, classes_of, fit_reference
 
 
@@ -69,11 +70,11 @@ def estimate_risk(
     check_count("sample_size", sample_size)
     classes = classes_of(reference) if classes is None else classes
     scores = read_scores(views, kind=kind, classes=classes, loss=loss, model=model, offset=offset)
-    draws = generator(rng)
-    summary = summarise(scores, sample_size, draws, threads)
-    labelled = None if labels is None else labelled_among(scores, labels)
-    request = replace(request, reference=fit_reference(reference, scores.schema), labelled=labelled)
-    report = report_on(summary, request, draws)
+    with using_threads(threads):
+        summary = summarise(scores, sample_size, draws := generator(rng))
+        labelled = None if labels is None else labelled_among(scores, labels)
+        known = fit_reference(reference, scores.schema)
+        report = report_on(summary, replace(request, reference=known, labelled=labelled), draws)
     warn_unless_reliable(report.verdict, report.reasons)
     return report
 
@@ -85,4 +86,4 @@ def report_on(summary: Summary, request: Request, rng: Seed = 0) -> Report:
 
 def report_on_scores(scores: Scores, rng: Seed, level: float = 0.95) -> Report:
     draws = generator(rng)
-    return report_on(summarise(scores, SAMPLE_SIZE, draws, None), Request(level=level), draws)
+    return report_on(summarise(scores, SAMPLE_SIZE, draws), Request(level=level), draws)

@@ -65,7 +65,6 @@ class Scan:
         self,
         inputs: list[Input],
         progress: Callable[[int], object],
-        threads: int | None = None,
         checkpoint: str | None = None,
         interval: float = 0,
     ) -> None:
@@ -78,7 +77,7 @@ class Scan:
         for file, (name, stamp) in zip(inputs, stamps):
             state = self._files.setdefault(name, {"stamp": stamp, "rows": 0, "done": False})
             for batch in () if state["done"] else ahead(self.reader.batches(file, state["rows"])):
-                self._add(batch, threads)
+                self._add(batch)
                 progress(batch.rows_read - state["rows"])
                 state["rows"] = batch.rows_read
                 if checkpoint and time.monotonic() - saved >= interval:
@@ -91,10 +90,10 @@ class Scan:
         if checkpoint:
             self._save(checkpoint)
 
-    def _add(self, batch: Batch, threads: int | None) -> None:
+    def _add(self, batch: Batch) -> None:
         self.skipped += batch.skipped
         if len(batch.scores):
-            self.windows.add(batch.scores, batch.by, threads)
+            self.windows.add(batch.scores, batch.by)
         if (y := batch.y) is not None and (n := len(known := np.flatnonzero(y >= 0))):
 
             def fetch(index: Array) -> Rows:

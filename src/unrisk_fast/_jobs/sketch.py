@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._check.few_rows import SMALL, QuickGate, as_batches, as_block
+from .._check.few_rows import SMALL, QuickGate, as_block, as_scores
 from .._check.labelled import read_labelled
 from .._check.scores import Scores, check_kind, read_scores
 from .._core import storage
@@ -21,10 +21,12 @@ from .._report.report import Report
 from .._summarise import device
 from .._summarise.stored import Parts, SketchOptions, from_parts, to_parts
 from .._summarise.summary import SAMPLE_SIZE, Moments, Squashing, Summary, checked_moments
+from ..kernels._backend import using_threads
 from .estimate import report_on
 from .reference import Reference, fit_reference
 
-BUFFERED_UPDATES = 2048
+BUFFERED_UPDATES = 4096
+BUFFERED_BYTES = 1 << 22
 
 
 class _State(NamedTuple):
@@ -32,13 +34,11 @@ class _State(NamedTuple):
 
     summary: Summary
     gate: QuickGate
-    buffer: list[Array]
+    buffer: list[bytes]
 
     def flushed(self) -> Summary:
-        summary = self.summary
-        for batch in as_batches(summary.schema, self.buffer):
-            summary = summary.added(batch, threads=1)
-        return summary
+        with using_threads(1):
+            return self.summary.added(as_scores(self.summary.schema, self.buffer))
 
 
 class RiskSketch:
@@ -108,7 +108,11 @@ class RiskSketch:
     def n_rows(self) -> int:
         with self._lock:
             state = self._state
-            return state.summary.n_rows + sum(x.shape[1] for x in state.buffer) if state else 0
+            return (
+                state.summary.n_rows + len(as_scores(state.summary.schema, state.buffer))
+                if state
+                else 0
+            )
 
     def update(
         self, views: Any, *, model: Any = None, offset: Any = None, threads: int | None = None
@@ -120,6 +124,10 @@ class RiskSketch:
         """
         if self._state and offset is None and (block := self._state.gate(views, model)) is not None:
             return self._hold(block)
+        with using_threads(threads):
+            self._update(views, model, offset)
+
+    def _update(self, views: Any, model: Any, offset: Any) -> None:
         plain = model is None and offset is None and self._options.moments
         if plain and device.all_on_device(views):
             head = self._read(device.each_view(views, lambda x: device.to_host(x[:1000])))
@@ -132,7 +140,7 @@ class RiskSketch:
             scores.check()
             return self._hold(as_block(scores))
         squashing = self._squashing if self._options.moments else None
-        self._add(scores, checked_moments(scores, squashing, threads))
+        self._add(scores, checked_moments(scores, squashing))
 
     def _read(self, views: Any, model: Any = None, offset: Any = None) -> Scores:
         options, like = self._options, self._schema
@@ -158,10 +166,11 @@ class RiskSketch:
             state.summary.schema.check_same(batch.schema, "the sketch and these rows")
             self._state = state._replace(summary=state.summary.extended(n, moments, batch.take, n))
 
-    def _hold(self, block: Array) -> None:
+    def _hold(self, block: bytes) -> None:
         with self._lock:
             assert self._state
-            if len(self._state.buffer) >= BUFFERED_UPDATES:
+            held = len(self._state.buffer)
+            if held >= BUFFERED_UPDATES or held * len(block) >= BUFFERED_BYTES:
                 self._state = self._state._replace(summary=self._state.flushed(), buffer=[])
             self._state.buffer.append(block)
 

@@ -25,7 +25,7 @@ class SoftLabels:
 def soft_labels(scores: Scores, rng: Seed) -> SoftLabels:
     """With u the other views' posterior and N its class means, E[N^-1 u | x_v, y] = onehot(y)."""
     draws, n, k = generator(rng), len(scores), len(scores.schema.classes)
-    summary = summarise(scores, SAMPLE_SIZE, draws, None)
+    summary = summarise(scores, SAMPLE_SIZE, draws)
     fit, _ = fitted = fit_unlabelled(summary.sample, draws)
     predict, mixture = fit.predict, fit.predict.mixture
     report = assemble(three_views(summary, fitted, Request(), draws), Request(), n)

@@ -9,7 +9,7 @@ from .._check.rows import Rows, merge_samples
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
-from .._core.numerics import thinned
+from .._core.numerics import quantiles, thinned
 from .._core.schema import MAX_SCORE, PROBABILITY_FLOOR, Schema, probability_tolerance
 from ..kernels._api import is_native_float
 from ..kernels._backend import active, thread_count
@@ -56,10 +56,10 @@ class Squashing:
 
     @classmethod
     def fitted(cls, rows: Rows) -> "Squashing":
-        groups = np.array(group_scores(rows.take(thinned(len(rows), 5000))))
-        centre = np.quantile(groups, [0.1, 0.5, 0.9], axis=1).mean(0)
+        groups = np.array([x.T for x in group_scores(rows.take(thinned(len(rows), 5000)))])
+        centre = np.mean(quantiles(groups, 0.1, 0.5, 0.9), axis=0)
         centre -= centre.mean(1, keepdims=True)
-        scale = np.quantile(np.linalg.norm(groups - centre[:, None], axis=2), 0.75, axis=1)
+        (scale,) = quantiles(np.linalg.norm(groups - centre[:, :, None], axis=1), 0.75)
         return cls(centre, np.where(scale > 1e-15, scale, 1.0))
 
     def recipe(self, schema: Schema) -> Recipe:
@@ -99,8 +99,8 @@ class Summary:
     def merged(self, other: "Summary") -> "Summary":
         return self.extended(other.n_rows, other.moments, other.sample.take, len(other.sample))
 
-    def added(self, scores: Scores, threads: int | None) -> "Summary":
-        moments = checked_moments(scores, self.squashing if self.moments else None, threads)
+    def added(self, scores: Scores) -> "Summary":
+        moments = checked_moments(scores, self.squashing if self.moments else None)
         return self.extended(len(scores), moments, scores.take, len(scores))
 
     def extended(
@@ -114,11 +114,9 @@ class Summary:
         return replace(self, n_rows=self.n_rows + n_rows, sample=sample, moments=total)
 
 
-def checked_moments(
-    scores: Scores, squashing: Squashing | None, threads: int | None
-) -> Moments | None:
+def checked_moments(scores: Scores, squashing: Squashing | None) -> Moments | None:
     """Validates every row. None without a squashing, or with too many classes for a tensor."""
-    schema, count = scores.schema, thread_count(threads)
+    schema, count = scores.schema, thread_count(None)
     k, n_views = len(schema.classes), len(schema.views)
     if squashing is None or k > MAX_TENSOR_CLASSES or not len(scores):
         scores.check()
@@ -138,7 +136,7 @@ def checked_moments(
     return total
 
 
-def summarise(scores: Scores, size: int, rng: np.random.Generator, threads: int | None) -> Summary:
+def summarise(scores: Scores, size: int, rng: np.random.Generator) -> Summary:
     """With every row at hand, the sample is drawn first and the squashing is fitted to it."""
     n = len(scores)
     if n == 0:
@@ -146,4 +144,4 @@ def summarise(scores: Scores, size: int, rng: np.random.Generator, threads: int 
     with np.errstate(all="ignore"):  # an invalid row is reported by the pass below
         sample = scores.take(np.sort(rng.choice(n, min(n, size), replace=False)))
         squashing = Squashing.fitted(sample)
-    return Summary(n, sample, checked_moments(scores, squashing, threads), squashing, size)
+    return Summary(n, sample, checked_moments(scores, squashing), squashing, size)

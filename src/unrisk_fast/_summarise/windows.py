@@ -123,10 +123,10 @@ class Windows:
     def n_rows(self) -> int:
         return sum(each.n_rows for each in self.summaries.values())
 
-    def add(self, scores: Scores, by: Array | None, threads: int | None = None) -> None:
+    def add(self, scores: Scores, by: Array | None) -> None:
         k = len(scores.schema.classes)
         squashing, moments = Squashing.standard(k), k <= MAX_TENSOR_CLASSES
         empty = Summary.empty(scores.schema, squashing, self.sample_size, moments)
         for key, rows in self.split.groups(len(scores), self.n_rows, by):
             check_window_count(len(self.summaries) + (key not in self.summaries))
-            self.summaries[key] = self.summaries.get(key, empty).added(scores.subset(rows), threads)
+            self.summaries[key] = self.summaries.get(key, empty).added(scores.subset(rows))

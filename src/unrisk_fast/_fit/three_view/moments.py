@@ -88,7 +88,7 @@ class MomentRisk:
         z, h = ([x[rows] for x in each] for each in (self.squashed, self.scores))
         weighted, total = [x * weights[:, None] for x in z], np.sum(h, axis=0)
         cross = np.array([(total - own).T @ x for own, x in zip(h, weighted)])
-        tensor = third_moment(weighted[0], z[1], z[2], threads=1) * len(weights)
+        tensor = third_moment(weighted[0], z[1], z[2]) * len(weights)
         return Moments(tensor, cross, float(weights @ self.partition[rows]))
 
     def fit(
