@@ -71,7 +71,10 @@ def cot(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
     of the classes that the rows get when the reference's class mix is imposed on them."""
     found = _calibrated(scores, reference, y, classes)
     gain = 30 * found.target
-    plan = softmax(gain + balancing_shift(gain, found.shares + 1e-12, steps=200)[:, None])
+    plan = softmax(
+        gain
+        + balancing_shift(gain, found.shares + 1e-12, np.ones(gain.shape[1]), steps=200)[:, None]
+    )
     return float((plan * found.target).sum(0).mean())
 
 

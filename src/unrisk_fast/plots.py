@@ -8,6 +8,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterable
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,7 @@ def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) ->
     ends = np.full((len(windows), 3), np.nan)
     for row, window in zip(ends, windows):
         if window.report and window.report.verdict != "unreliable":
-            row[:] = list(vars(getattr(window.report, quantity)).values())
+            row[:] = astuple(getattr(window.report, quantity))
     at, (value, low, high) = np.arange(len(windows)), ends.T
     if timeline.ordered:
         ax.fill_between(at, low, high, color=BLUE, alpha=0.18, lw=0)

@@ -69,11 +69,13 @@ def test_the_command_line_spells_remedies_as_flags_and_leaves_names_alone(tmp_pa
     assert "reference=" in ur.estimate_risk(DEPENDENT).reasons[0]
 
 
-def test_a_pilot_is_offered_only_where_there_can_be_one():
+def test_a_pilot_is_offered_only_where_there_can_be_one(tmp_path, capsys):
     views, _ = problem(3, 60_000)
     views[0][:, 1] += 100
-    report = ur.monitor(views, rows=60_000).windows[0].report
-    assert (report.findings[0].code, report.findings[0].remedies) == ("saturated_moments", ())
+    np.save(tmp_path / "t.npy", views)
+    assert main(["estimate", str(tmp_path / "t.npy"), "--json", "--no-second-pass"]) == 0
+    first = json.loads(capsys.readouterr().out)["findings"][0]
+    assert (first["code"], first["remedies"]) == ("saturated_moments", [])
 
 
 def test_a_view_named_model_is_not_the_model():

@@ -30,6 +30,8 @@ def test_the_report_is_the_releases(name):
     assert [found[key] for key in FIXED] == [released[key] for key in FIXED]
     if name == "random labels, dependent":  # the release asked for the labels that it was given
         released["reasons"][0] = released["reasons"][0].partition(" A labelled")[0]
+    if name == "sketch":  # the release did not say which figures rest on the sample
+        assert found["notes"].pop().startswith("The risk rests on all")
     for key in "reasons", "notes":
         assert wording(found[key]) == wording(released[key])
     for ours, theirs in zip(*([each, *each["views"].values()] for each in (found, released))):

@@ -10,10 +10,14 @@ from synthetic import accuracy, log_loss, problem
 from unrisk_fast._check.scores import read_scores
 from unrisk_fast._fit.three_view import influence
 from unrisk_fast._fit.three_view.unlabelled import fit_unlabelled
+from unrisk_fast._summarise.population import Population
 
 
 def fitted(views):
-    return fit_unlabelled(read_scores(views).checked_rows(), np.random.default_rng(0))[0]
+    rows = read_scores(views).checked_rows()
+    return influence.ThreeView(
+        Population(rows), *fit_unlabelled(rows, np.random.default_rng(0))[:2]
+    )
 
 
 def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
@@ -49,7 +53,7 @@ def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
     fit, risk = fitted(views), log_loss(sum(views), y)
     rows, mixture = fit.rows, fit.predict.mixture
     sharper = replace(fit.predict, mixture=replace(mixture, weights=1.15 * mixture.weights))
-    spoilt = influence.ThreeView(rows, sharper, sharper.statistics(rows))
+    spoilt = influence.ThreeView(fit.population, sharper, sharper.statistics(rows))
     assert (sharper(rows) * rows.loss()).values().sum(0).mean() < risk - 0.02
     assert spoilt.risk.value == pytest.approx(risk, abs=0.01)
     assert spoilt.accuracy.value == pytest.approx(accuracy(sum(views), y), abs=0.004)

@@ -49,7 +49,7 @@ def test_a_checkpoint_resumes(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("os.path.realpath", lambda path, **_: os.path.relpath(path))
     write_log(0)
     write_log(1)
-    assert main(CHECKPOINTED.split()) == 0
+    assert main(f"{CHECKPOINTED} --no-second-pass".split()) == 0
     expected = json.loads(capsys.readouterr().out)
     # Rows that the checkpoint covers are not read again.
     Path("logs/0.csv").write_bytes(b"?" * Path("logs/0.csv").stat().st_size)

@@ -96,7 +96,7 @@ def test_a_failed_or_interrupted_update_changes_nothing(backend, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("unrisk_fast._summarise.summary.merge_samples", interrupt)
+    monkeypatch.setattr("unrisk_fast._summarise.sampling.uniform", interrupt)
     with pytest.raises(KeyboardInterrupt):
         sketch.update(views)
     assert sketch.to_bytes() == before

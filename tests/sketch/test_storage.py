@@ -59,8 +59,8 @@ def test_any_damage_is_noticed(at, cut):
 
 
 def test_newer_and_foreign_files_are_explained():
-    with pytest.raises(ur.InputError, match=r"version 2.*upgrade"):
-        ur.RiskSketch.from_bytes(STORED[:8] + b"\x02" + STORED[9:])
+    with pytest.raises(ur.InputError, match=r"version 3.*upgrade"):
+        ur.RiskSketch.from_bytes(STORED[:8] + b"\x03" + STORED[9:])
     with pytest.raises(ur.InputError, match="holds a reference, not a sketch"):
         ur.RiskSketch.load(DATA / "version1.reference")
     with pytest.raises(ur.InputError, match="not an unrisk_fast sketch"):

@@ -14,9 +14,10 @@ from .._read.cells import Chunk, Source, are_missing, to_names, to_numbers
 from .._read.columns import Layout, class_columns, discover_views, find_column, fold, lay_out
 from .._read.inputs import Input
 from .._read.times import TimeReader
-from .faults import Faults
-from .kinds import invalid_rows
+from .faults import Faults, are_absent
+from .kinds import invalid_rows, missing_remedy
 from .scores import Scores, check_kind, read_scores
+from .weights import WEIGHT_FAULT, invalid_weights
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Spec:
     date_order: str | None = None
     encoding: str | None = None
     skip_bad_rows: bool = False
+    weight: str | None = None
+    allow_missing: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class _Plan:
     label: str | None
     by: str | None
     offset: str | None
+    weight: str | None
 
     @property
     def sources(self) -> list[list[str]]:
@@ -85,7 +89,7 @@ class Reader:
                 return
             plan, done = self._plan(source), 0
             numeric = [name for columns in plan.sources for name in columns]
-            numeric += filter(None, [plan.offset])
+            numeric += filter(None, [plan.offset, plan.weight])
             other = [name for name in dict.fromkeys([plan.label, plan.by]) if name]
             if len(set(numeric + other)) < len(numeric + other):
                 raise InputError("a column may serve only one purpose, but one is named twice")
@@ -96,8 +100,9 @@ class Reader:
 
     def _plan(self, source: Source) -> _Plan:
         spec, names = self.spec, source.names
-        by, offset = (
-            x and require_column(names, x) for x in (spec.time or spec.segment, spec.offset)
+        by, offset, weight = (
+            x and require_column(names, x)
+            for x in (spec.time or spec.segment, spec.offset, spec.weight)
         )
         find = require_column if spec.need_labels else find_column
         label = spec.label and find(names, spec.label)
@@ -112,7 +117,7 @@ class Reader:
         several = len(spec.model or ()) > 1
         model = [require_column(names, x) for x in spec.model or ()] if several else []
         prefix = spec.model[0] if spec.model and not model else None
-        taken = {label, by, offset, *model}
+        taken = {label, by, offset, weight, *model}
         if prefix:
             taken |= {*class_columns(names, prefix).values(), find_column(names, prefix)}
         free = [name for name in names if name not in taken]
@@ -125,7 +130,7 @@ class Reader:
                 raise InputError("some scores have no class names; give their order with --classes")
             views, _ = lay_out(free, wanted, classes)
         model = views.pop(prefix) if prefix else model
-        return _Plan(views | listed, model, classes, label, by, offset)
+        return _Plan(views | listed, model, classes, label, by, offset, weight)
 
     def _find_views(self, source: Source, free: list[str], classes: Names | None) -> list[str]:
         whole = [name for name in source.whole_views if name in free]
@@ -155,21 +160,30 @@ class Reader:
             raise InputError(f"{columns[0]!r} must be (rows, classes), not {numbers.shape}")
         numbers = numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
         text = numbers.ndim == 1 and kind in ("auto", "votes") and np.isnan(numbers).mean() > 0.5
+        if text and self.spec.allow_missing:  # the empty cells say nothing of the others' kind
+            filled = ~are_absent(cells[0])
+            text = filled.any() and np.isnan(numbers[filled]).mean() > 0.5
         return to_names(cells[0]) if text else numbers
 
     def _settle(self, plan: _Plan, arrays: list[Array], faults: Faults) -> Schema:
+        gaps: list[Any] = [are_missing(x) if x.ndim == 1 else np.isnan(x).any(1) for x in arrays]
+        if self.spec.allow_missing:  # each view is judged on rows of its own
+            full = [
+                np.resize(x[~gap], x.shape) if not gap.all() else x for x, gap in zip(arrays, gaps)
+            ]
+            arrays, gaps = full, [np.full(len(gap), gap.all()) for gap in gaps]
         clean = np.ones(len(arrays[0]), bool)
-        for columns, array in zip(plan.sources, arrays):
-            empty: Any = are_missing(array) if array.ndim == 1 else np.isnan(array).any(1)
+        for columns, array, empty in zip(plan.sources, arrays, gaps):
             clean &= ~empty
-            if not clean.any():
+            if not clean.any() and not (self.spec.allow_missing and self.spec.kind != "auto"):
                 faults.in_scores(empty, array, columns, "logits")
                 faults.raise_first(skippable=False)
-        arrays = [_whole_numbers(array[clean]) for array in arrays]
+        arrays = [_whole_numbers(array[clean] if clean.any() else array) for array in arrays]
         views, model = dict(zip(plan.views, arrays)), arrays[-1] if plan.model else None
         given: dict[str, Any] = {"kind": self.spec.kind, "loss": self.spec.loss, "model": model}
         offset = 0.0 if plan.offset else None
-        return read_scores(views, classes=plan.classes, offset=offset, **given).schema
+        given |= {"offset": offset, "allow_missing": self.spec.allow_missing}
+        return read_scores(views, classes=plan.classes, **given).schema
 
     def _batch(self, chunk: Chunk, plan: _Plan, done: int, first: int) -> Batch:
         spec, faults = self.spec, Faults(chunk, done, first)
@@ -179,8 +193,11 @@ class Reader:
         schema = self.schema = self.schema or self._settle(plan, arrays, faults)
         for v, (columns, (title, kind)) in enumerate(zip(plan.sources, schema.sources)):
             width = 2 if arrays[v].ndim == 1 else arrays[v].shape[1]
+            is_view = v < len(plan.views)
             if kind == "votes" and arrays[v].ndim == 1:
-                arrays[v] = faults.in_labels(arrays[v], columns[0], schema.classes, True)
+                needed = not (spec.allow_missing and is_view)
+                remedy = missing_remedy() * is_view
+                arrays[v] = faults.in_labels(arrays[v], columns[0], schema.classes, needed, remedy)
                 if spec.classes is None and (arrays[v] == UNKNOWN).any():
                     faults.raise_first(skippable=False)  # skipping them would drop a whole class
             elif width != len(schema.classes):
@@ -189,15 +206,23 @@ class Reader:
                 kind != "logits"
                 or not -MAX_SCORE <= float(arrays[v].min()) <= float(arrays[v].max()) <= MAX_SCORE
             ):
+                scores = Scores(schema, arrays, allow_missing=spec.allow_missing)
+                matrix, gaps = scores.matrix_and_gaps(v, slice(None))
+                bad = invalid_rows(matrix, kind) & ~gaps | faults.unreadable(gaps, columns)
                 matrix = Scores(schema, arrays).matrix(v, slice(None))
-                faults.in_scores(invalid_rows(matrix, kind), matrix, columns, kind)
-        y = by = offset = None
+                faults.in_scores(bad, matrix, columns, kind, missing_remedy() * is_view)
+        y = by = offset = weights = None
         if plan.label:
             labels = to_names(chunk.columns[plan.label])
             y = faults.in_labels(labels, plan.label, schema.classes, spec.need_labels)
         if plan.offset:
             offset = to_numbers(chunk.columns[plan.offset], chunk.decimal)
             faults.add(~np.isfinite(offset), plan.offset, "is not a number")
+        if plan.weight:
+            weights = to_numbers(chunk.columns[plan.weight], chunk.decimal)
+            if weights.ndim > 1:
+                raise InputError(f"column {plan.weight!r} holds lists, not one weight a row")
+            faults.add(invalid_weights(weights.astype(np.float64)), plan.weight, WEIGHT_FAULT)
         if plan.by and spec.time:
             by = self._times(chunk.columns[plan.by])
             faults.add(np.isnat(by), plan.by, "is not a time; ISO 8601 always works")
@@ -207,7 +232,7 @@ class Reader:
             faults.raise_first()
         skipped = int(faults.bad.sum())
         keep = np.flatnonzero(~faults.bad[first:]) + first if skipped else slice(first, None)
-        scores = Scores(schema, arrays, offset).subset(keep)
+        scores = Scores(schema, arrays, offset, weights, spec.allow_missing).subset(keep)
         if spec.kind == "auto":
             check_kind(scores)
         y, by = (None if x is None else x[keep] for x in (y, by))

@@ -51,6 +51,6 @@ def as_block(scores: Scores) -> bytes:
     return np.stack(matrices, axis=1, dtype=np.float64).tobytes()
 
 
-def as_scores(schema: Schema, blocks: list[bytes]) -> Scores:
-    rows = np.frombuffer(b"".join(blocks)).reshape(-1, len(schema.sources), len(schema.classes))
-    return Scores(schema, list(rows.swapaxes(0, 1)))
+def as_scores(schema: Schema, blocks: bytearray) -> Scores:
+    rows = np.frombuffer(bytes(blocks)).reshape(-1, len(schema.sources), len(schema.classes))
+    return Scores.of_matrices(schema, rows.swapaxes(0, 1))

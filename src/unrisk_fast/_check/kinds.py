@@ -11,6 +11,12 @@ TELLING_ROWS = 32  # fewer rows may look like another kind by chance
 
 def invalid_rows(matrix: Array, kind: str) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
+        if (
+            kind == "logits"
+            and matrix.size
+            and -MAX_SCORE <= float(matrix.min()) <= float(matrix.max()) <= MAX_SCORE
+        ):
+            return np.zeros(len(matrix), bool)
         if kind == "logits":
             return np.asarray(~(np.abs(matrix) <= MAX_SCORE).all(1))
         allowed = (matrix == 0) | (matrix == 1) if kind == "votes" else matrix >= 0
@@ -31,6 +37,10 @@ def describe_fault(row: Array, kind: str) -> tuple[int | None, str]:
     if row.min() < 0:
         return int(row.argmin()), f"a probability must lie between 0 and 1; {remedy}"
     return None, f"the probabilities sum to {row.sum():.4g}, not 1; {remedy}"
+
+
+def missing_remedy() -> str:
+    return f"; {option('allow_missing', 'True')} accepts a view that is wholly absent from a row"
 
 
 def detect_kind(array: Array) -> str:

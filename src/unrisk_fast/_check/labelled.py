@@ -13,7 +13,7 @@ from .rows import Rows
 from .scores import Scores, check_kind, read_scores
 
 
-def read_labelled(pair: Any, like: Schema, what: str = "reference") -> Rows:
+def read_labelled(pair: Any, like: Schema, allow_missing: bool, what: str = "reference") -> Rows:
     """``(views, y)``, or ``(views, y, model)``, checked against the schema."""
     if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
         raise InputError(
@@ -22,7 +22,8 @@ def read_labelled(pair: Any, like: Schema, what: str = "reference") -> Rows:
     if like.loss == "additive":
         raise InputError(f"{what} has no offset, so it cannot serve the additive loss")
     try:
-        scores = read_scores(pair[0], model=pair[2] if len(pair) == 3 else None, like=like)
+        model = pair[2] if len(pair) == 3 else None
+        scores = read_scores(pair[0], model=model, allow_missing=allow_missing, like=like)
         check_kind(scores)
         return scores.labelled(pair[1])
     except InputError as error:
@@ -44,4 +45,6 @@ def labelled_among(scores: Scores, labels: Any) -> Rows:
     rows, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
     if (clash := y != y[first][inverse]).any():
         raise InputError(f"labels: row {rows[inverse][clash][0]} has two different labels")
+    if scores.weights is not None and not scores.weights[rows].any():
+        raise InputError("labels: every labelled row has the weight 0")
     return replace(scores.take(rows), y=y[first])

@@ -1,19 +1,20 @@
-"""Validated rows in one form, whatever their kind; and a uniform sample of them."""
+"""Validated rows in one form, whatever their kind."""
 
-import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.schema import Schema
-from ..kernels._lazy import Lazy, added, lazy, mean, stack, sweep
+from ..kernels._lazy import Lazy, added, as_weights, lazy, mean, stack, sweep
 
 TIE = 4e-7  # sums this close, relative to their terms, differ by float32 rounding alone
 ORDINARY_SCORE = 1e5  # beyond it, or its inverse, sums of powers of scores need float64
 FEW_VALUES = 10  # beyond two for each class, a view with no more distinct rows is like votes
+OPTIONAL = ("y", "weights", "stands_for")
 HARDLY_MORE = 1.5  # times a view's distinct rows; independent views give their product
 
 
@@ -28,36 +29,70 @@ class Rows:
     """(rows, sources + 1): those means, then the additive loss's offset. Empty for log loss."""
     y: Array | None = None
     """The true classes' positions, if these rows are labelled."""
+    weights: Array | None = None
+    """The user's sampling weights."""
+    stands_for: Array | None = None
+    """For a sample that is not uniform: one over each row's chance of being in it."""
 
     def to_stored(self) -> dict[str, Array]:
-        labels = {} if self.y is None else {"y": self.y.astype(np.int64)}
-        return {"scores": self.scores, "levels": self.constants} | labels
+        arrays = {"scores": self.scores, "levels": self.constants} | self._optional()
+        return arrays if self.y is None else arrays | {"y": self.y.astype(np.int64)}
 
     @classmethod
     def from_stored(cls, schema: Schema, arrays: Mapping[str, Array]) -> "Rows":
-        scores, y = arrays["scores"].astype(np.float32, copy=False), arrays.get("y")
-        rows, empty = cls(schema, scores, arrays["levels"], y), cls.blank(schema, 0)
+        scores = arrays["scores"].astype(np.float32, copy=False)
+        rows, empty = (
+            cls(schema, scores, arrays["levels"], *map(arrays.get, OPTIONAL)),
+            cls.blank(schema, 0),
+        )
         shapes = [(len(rows), *x.shape[1:]) for x in (empty.scores, empty.constants)]
         if [rows.scores.shape, rows.constants.shape] != shapes:
             raise ValueError("the rows do not fit the schema")
-        if y is not None and (y.shape != (len(rows),) or y.max() >= len(schema.classes)):
-            raise ValueError("the labels do not fit the rows")
+        if any(x.shape != (len(rows),) or (x < 0).any() for x in rows._optional().values()):
+            raise ValueError("the labels or weights do not fit the rows")
+        if rows.y is not None and rows.y.max() >= len(schema.classes):
+            raise ValueError("a label is not one of the classes")
         return rows
 
     @classmethod
-    def blank(cls, schema: Schema, n: int) -> "Rows":
+    def blank(cls, schema: Schema, n: int, by_column: bool = False) -> "Rows":
+        """``by_column`` is quicker to sweep, and slower to pick rows from."""
         width = len(schema.sources)
-        scores = np.empty((n, width, len(schema.classes)), np.float32)
+        scores = np.empty((n, width, len(schema.classes)), np.float32, "F" if by_column else "C")
         return cls(schema, scores, np.zeros((n, 0 if schema.loss == "log" else width + 1)))
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def _by_row(self) -> list[Array]:
-        return [each for each in (self.scores, self.constants, self.y) if each is not None]
+    def _optional(self) -> dict[str, Array]:
+        return {name: x for name in OPTIONAL if (x := getattr(self, name)) is not None}
+
+    def arrays(self) -> dict[str, Array]:
+        return {"scores": self.scores, "constants": self.constants} | self._optional()
 
     def take(self, index: Array | slice) -> "Rows":
-        return Rows(self.schema, *(each[index] for each in self._by_row()))
+        return Rows(self.schema, **{name: x[index] for name, x in self.arrays().items()})
+
+    def standing_for(self, count: Array | float) -> "Rows":
+        """Each row stands for this many times what it did."""
+        before = np.ones(len(self)) if self.stands_for is None else self.stands_for
+        return replace(self, stands_for=before * count)
+
+    @cached_property
+    def mass(self) -> Array:
+        """Each row's weight in a mean."""
+        factors = (x for x in (self.weights, self.stands_for) if x is not None)
+        return math.prod(factors, start=np.ones(len(self)))
+
+    @cached_property
+    def lazy_weights(self) -> Lazy | None:
+        uniform = self.weights is None and self.stands_for is None
+        return None if uniform else as_weights(self.mass)
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """As many independent rows of equal weight would tell as much (Kish, 1965)."""
+        return float(self.mass.sum() ** 2 / (np.bincount(self.originals, self.mass) ** 2).sum())
 
     @property
     def n_classes(self) -> int:
@@ -70,7 +105,7 @@ class Rows:
         return self.y
 
     def one_hot(self) -> Lazy:
-        y = lazy(self.labels)
+        y = lazy(self.labels, self.lazy_weights)
         distance = stack([y] * self.n_classes) - np.arange(self.n_classes)
         return y.affine(0.0, 0.0).at_least(distance * distance)
 
@@ -81,7 +116,7 @@ class Rows:
     @cached_property
     def sources(self) -> list[Lazy]:
         """The centred scores of each view, then the model's."""
-        found = [lazy(self.scores[:, v].T) for v in range(self.scores.shape[1])]
+        found = [lazy(self.scores[:, v].T, self.lazy_weights) for v in range(self.scores.shape[1])]
         ordinary = 1 / ORDINARY_SCORE < self.largest_score < ORDINARY_SCORE
         return found if ordinary else [x.widened() for x in found]
 
@@ -127,6 +162,11 @@ class Rows:
         # A(x) belongs to the whole model, so a view's own risk is its part of the linear term.
         return constants[-1:] - total if view is None else -1.0 * total
 
+    def brier(self) -> Lazy:
+        """The squared distance from the model's probabilities to each class."""
+        p = self.credit() if self.schema.judges_votes else self.total().softmax()[0]
+        return p.squares() + p.affine(-2.0, 1.0)
+
     @cached_property
     def originals(self) -> Array:
         """For each row, the first row that it repeats, or itself.
@@ -145,35 +185,11 @@ class Rows:
         return first[inverse] if repeats else np.arange(n)
 
 
-def joined(parts: list[Rows]) -> Rows:
-    return Rows(parts[0].schema, *map(np.concatenate, zip(*(part._by_row() for part in parts))))
-
-
-def merge_samples(
-    left: Rows, n_left: int, right: Callable[[Array], Rows], n_held: int, n_right: int, size: int
-) -> Rows:
-    """A uniform sample of ``n_left + n_right`` rows from uniform samples of each.
-
-    ``right`` fetches by index from ``n_held`` rows. The draws never look at a row's content or
-    place, so sorted and repeated rows cannot skew them; the checksum only varies the seed.
-    """
-    total = n_left + n_right
-    if total <= size:
-        return joined([left, right(np.arange(n_held))])
-    rng = np.random.default_rng([n_left, n_right, zlib.crc32(right(np.arange(1)).scores.tobytes())])
-    if total < 10**9:
-        new = int(rng.hypergeometric(n_right, n_left, size))
-    else:  # past NumPy's limit, where drawing with replacement is the same for every purpose
-        new = int(np.clip(rng.binomial(size, n_right / total), size - len(left), n_held))
-    if new == 0:
-        return left
-    entering = right(np.sort(rng.choice(n_held, new, replace=False)))
-    if new == size:
-        return entering
-    if len(left) < size:
-        return joined([left.take(rng.choice(len(left), size - new, replace=False)), entering])
-    arrays, leaving = left._by_row(), rng.choice(size, new, replace=False, shuffle=False)
-    for i, arriving in enumerate(entering._by_row()):
-        arrays[i] = arrays[i].copy()
-        arrays[i][leaving] = arriving
-    return Rows(left.schema, *arrays)
+def joined(*parts: Rows) -> Rows:
+    """Where only some have weights, the others' are 1."""
+    arrays = [part.arrays() for part in parts]
+    filled = {
+        name: [x.get(name, np.ones(len(x["scores"]))) for x in arrays]
+        for name in set().union(*arrays)
+    }
+    return Rows(parts[0].schema, **{name: np.concatenate(each) for name, each in filled.items()})

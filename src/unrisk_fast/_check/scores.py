@@ -1,6 +1,6 @@
 """The one gate that scores pass: shapes, kinds and names at once, values as they are read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from .._core.arrays import Array, as_numbers, as_rectangle, check_finite, row_chunks
 from .._core.errors import InputError, check_choice, option
 from .._core.names import (
+    MISSING,
     Names,
     as_labels,
     as_names,
@@ -29,8 +30,16 @@ from .._core.schema import (
 )
 from .._read.tables import by_class_name, column, is_table, table_views
 from ..kernels._lazy import lazy, stored, sweep
-from .kinds import TELLING_ROWS, describe_fault, detect_kind, invalid_rows, shared_kind
+from .kinds import (
+    TELLING_ROWS,
+    describe_fault,
+    detect_kind,
+    invalid_rows,
+    missing_remedy,
+    shared_kind,
+)
 from .rows import Rows
+from .weights import read_weights
 
 
 @dataclass(frozen=True)
@@ -40,20 +49,44 @@ class Scores:
     schema: Schema
     arrays: list[Array]
     offset: Array | None = None
+    weights: Array | None = None
+    allow_missing: bool = False
+    """Whether a view may be absent from a row. It then scores every class alike."""
+
+    @classmethod
+    def of_matrices(cls, schema: Schema, matrices: Iterable[Array]) -> "Scores":
+        """From the results of `matrix`, where a vote that is absent is a row of zeros."""
+        arrays = [
+            np.where(x.any(1), x.argmax(1), MISSING) if kind == "votes" else x
+            for x, (_, kind) in zip(matrices, schema.sources)
+        ]
+        return cls(schema, arrays)
 
     def __len__(self) -> int:
         return len(self.arrays[0])
 
+    @property
+    def n_cells(self) -> int:
+        return len(self) * len(self.arrays) * len(self.schema.classes)
+
     def matrix(self, position: int, rows: Array | slice) -> Array:
         """Rows of one array as (rows, classes) float32 or float64; a view of it if it is so."""
+        return self.matrix_and_gaps(position, rows)[0]
+
+    def matrix_and_gaps(self, position: int, rows: Array | slice) -> tuple[Array, Array]:
         part, kind = self.arrays[position][rows], self.schema.sources[position][1]
+        k = len(self.schema.classes)
+        gaps: Any = np.False_
         if kind == "votes" and part.ndim == 1:
-            return np.eye(len(self.schema.classes), dtype=np.float32)[part]
+            return np.eye(k + 1, k, dtype=np.float32)[part], part == MISSING
         if part.dtype not in (np.float32, np.float64):
             part = part.astype(np.float32 if part.dtype == np.float16 else np.float64)
+        if self.allow_missing and position < len(self.schema.views):
+            gaps = np.isnan(part).reshape(len(part), -1).all(1)
+            part = np.where(gaps, 1 / k if kind == "probabilities" else 0, part.T).T
         if part.ndim == 1:
-            return np.stack([1 - part if kind == "probabilities" else np.zeros_like(part), part], 1)
-        return part
+            part = np.stack([1 - part if kind == "probabilities" else np.zeros_like(part), part]).T
+        return part, gaps
 
     def chunks(self) -> Iterator[slice]:
         return row_chunks(len(self), len(self.schema.classes))
@@ -62,37 +95,46 @@ class Scores:
         """Raises for the first invalid value in the arrays from position ``first`` on."""
         for position, (title, kind) in list(enumerate(self.schema.sources))[first:]:
             for rows in self.chunks():
-                part = self.matrix(position, rows)
-                if (bad := invalid_rows(part, kind)).any():
+                part, gaps = self.matrix_and_gaps(position, rows)
+                if (bad := invalid_rows(part, kind) & ~gaps).any():
                     row = int(bad.argmax())
                     j, problem = describe_fault(part[row], kind)
                     wide = j is not None and self.arrays[position].ndim == 2
-                    place = f", column {j}" if wide else ""
+                    place = f"row {first_row + rows.start + row}" + f", column {j}" * wide
+                    absent = np.isnan(part[row]).any() and position < len(self.schema.views)
                     raise InputError(
-                        f"{title}, row {first_row + rows.start + row}{place}: {problem}"
+                        f"{title}, {place}: {problem}{missing_remedy() * bool(absent)}"
                     )
 
-    def take(self, index: Array) -> Rows:
+    def take(self, index: Array | slice) -> Rows:
         """The rows must have been checked."""
-        rows = Rows.blank(self.schema, len(index))
-        for position, (_, kind) in enumerate(self.schema.sources):
-            for block in row_chunks(len(index), len(self.schema.classes), 1 << 19):
-                scores = lazy(self.matrix(position, index[block]).T).widened()
+        places = range(len(self))[index] if isinstance(index, slice) else index
+        rows = Rows.blank(self.schema, len(places), by_column=isinstance(index, slice))
+        for block in row_chunks(len(places), rows.scores[:1].size):
+            some, results = places[block], []
+            part = self.subset(slice(some.start, some.stop) if isinstance(some, range) else some)
+            for position, (_, kind) in enumerate(self.schema.sources):
+                scores = lazy(part.matrix(position, slice(None)).T).widened()
                 if kind == "probabilities":
                     scores = scores.log(PROBABILITY_FLOOR)
                 leads = scores - scores[:1]  # so that equal scores become zeros
                 centre = leads.sum(1 / len(leads))
-                results = [stored(leads - centre, rows.scores[block, position].T)]
+                results += [stored(leads - centre, rows.scores[block, position].T)]
                 if rows.constants.size:
                     results += [stored(scores[:1] + centre, rows.constants[None, block, position])]
-                sweep(*results)
+            sweep(*results)
         if self.offset is not None:
             rows.constants[:, -1] = self.offset[index]
-        return rows
+        return (
+            rows
+            if self.weights is None
+            else replace(rows, weights=self.weights[index].astype(float))
+        )
 
     def subset(self, rows: Array | slice) -> "Scores":
-        offset = None if self.offset is None else self.offset[rows]
-        return Scores(self.schema, [array[rows] for array in self.arrays], offset)
+        offset, weights = (None if x is None else x[rows] for x in (self.offset, self.weights))
+        arrays = [array[rows] for array in self.arrays]
+        return Scores(self.schema, arrays, offset, weights, self.allow_missing)
 
     def checked_rows(self) -> Rows:
         self.check()
@@ -100,6 +142,15 @@ class Scores:
 
     def labelled(self, y: Any) -> Rows:
         return replace(self.checked_rows(), y=read_labels(y, self.schema.classes, len(self), "y"))
+
+
+def concatenated(parts: list[Scores]) -> Scores:
+    first, positions = parts[0], range(len(parts[0].arrays))
+    matrices = (np.concatenate([x.matrix(v, slice(None)) for x in parts]) for v in positions)
+    by_row = {name: [getattr(x, name) for x in parts] for name in ("offset", "weights")}
+    offset, weights = (None if x[0] is None else np.concatenate(x) for x in by_row.values())
+    arrays = Scores.of_matrices(first.schema, matrices).arrays
+    return replace(first, arrays=arrays, offset=offset, weights=weights)
 
 
 def check_options(kind: str, loss: str) -> None:
@@ -120,6 +171,8 @@ def read_scores(
     loss: str = "log",
     model: Any = None,
     offset: Any = None,
+    weights: Any = None,
+    allow_missing: bool = False,
     like: Schema | None = None,
     n_classes: int | None = None,
     fewest_views: int = 3,
@@ -148,10 +201,22 @@ def read_scores(
     kinds = [kind] * n + [str(model_kind)] * (model is not None)
     classes = _settle_classes(arrays, kinds, titles, classes, n_classes)
     for i, (array, title) in enumerate(zip(arrays, titles)):
-        labels = kinds[i] == "votes" and array.ndim == 1
-        arrays[i] = encode(array, classes, title) if labels else as_numbers(array, title)
-    schema = Schema(kind, loss, names, classes, model_kind)
-    return Scores(schema, arrays, _read_offset(offset, loss, len(arrays[0])))
+        if kinds[i] == "votes" and array.ndim == 1:
+            arrays[i] = _read_votes(array, classes, title, allow_missing if i < n else None)
+        else:
+            arrays[i] = as_numbers(array, title)
+    schema, n_rows = Schema(kind, loss, names, classes, model_kind), len(arrays[0])
+    by_row = _read_offset(offset, loss, n_rows), read_weights(weights, n_rows)
+    return Scores(schema, arrays, *by_row, bool(allow_missing))
+
+
+def _read_votes(votes: Array, classes: Names, title: str, allow_missing: bool | None) -> Array:
+    """``allow_missing`` is None for the model, which may never abstain."""
+    found = encode(votes, classes, title, missing_ok=True)
+    if not allow_missing and (absent := found == MISSING).any():
+        remedy = "" if allow_missing is None else missing_remedy()
+        raise InputError(f"{title}, row {absent.argmax()}: the label is missing{remedy}")
+    return found
 
 
 def _named_views(

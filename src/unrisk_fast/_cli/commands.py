@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._check.batches import Reader, Spec
-from .._check.scores import Scores
+from .._check.scores import concatenated
 from .._core.errors import InputError, check_between, import_extra
 from .._core.storage import write_atomically
 from .._jobs.backtest import run_backtest
@@ -77,8 +77,11 @@ def estimate(flags: Namespace) -> Result:
         raise InputError("--label-sample needs --label, the column of true classes")
     use_labels = flags.label_sample in ("random", "chosen")
     reference, labelled, skipped = reading.reference_of(flags), None, 0
+    once = [file for file in inputs if file.is_stored or not file.can_be_read_again]
+    if flags.second_pass and once:
+        raise InputError(f"{once[0]} cannot give its rows again, so leave out --second-pass")
     if sketches := all(file.is_stored for file in inputs):
-        if reference is None and reading.spec_of(flags) != Spec():
+        if reference is None and reading.spec_of(flags) != Spec(allow_missing=flags.allow_missing):
             raise InputError("a sketch's columns, kind and loss were fixed when it was made")
         summary = reading.merged(inputs)._summary()
         if flags.model and not summary.schema.model_kind:
@@ -86,11 +89,17 @@ def estimate(flags: Namespace) -> Result:
     else:
         spec = reading.spec_of(flags, label=flags.label if use_labels else None)
         scan = reading.scanned(flags, inputs, spec, Split())
-        summary, labelled, skipped = scan.windows.summaries[None], scan.labelled, scan.skipped
+        summary = reading.summary_of(scan, inputs, flags)
+        labelled, skipped = scan.labelled, scan.skipped
     if use_labels and labelled is None:
         raise InputError(f"{inputs[0]}: no row has a label in a column {flags.label!r}")
     fitted, random = fit_reference(reference, summary.schema), flags.label_sample == "random"
-    remedies = ("reference",) if sketches else ("reference", "labels")
+    remedies = (
+        "reference",
+        "sample_size",
+        *["labels"] * (not sketches),
+        *["second_pass"] * (not once),
+    )
     request = Request(flags.method, flags.level, fitted, labelled, random, remedies)
     report = report_on(summary, request)
     _write_html(flags.html, report)
@@ -118,7 +127,9 @@ def _saved(sketch: RiskSketch, path: str, **more: int) -> Result:
 def sketch(flags: Namespace) -> Result:
     scan = reading.scanned(flags, reading.inputs_of(flags), reading.spec_of(flags), Split())
     summary = scan.windows.summaries[None]
-    found = RiskSketch._of(SketchOptions.of(summary), summary.squashing, summary)
+    found = RiskSketch._of(
+        SketchOptions.of(summary, flags.allow_missing), summary.squashing, summary
+    )
     return _saved(found, flags.output, skipped_rows=scan.skipped)
 
 
@@ -141,7 +152,10 @@ def monitor(flags: Namespace) -> Result:
     rules = Rules(flags.min_accuracy, flags.max_risk, flags.tolerance)
     inputs, known = reading.inputs_of(flags), reading.reference_of(flags)
     scan = reading.scanned(flags, inputs, *reading.windows_of(flags))
-    found = timeline(scan.windows, known, rules, flags.level)
+    split, summaries = scan.windows.split, scan.windows.summaries
+    fitted = fit_reference(known, next(iter(summaries.values())).schema)
+    request = Request(level=flags.level, reference=fitted)
+    found = timeline(split, summaries, summaries.__getitem__, request, rules)
     _write_html(flags.html, found)
     if flags.csv:
         write_atomically(flags.csv, _timeline_csv(found).encode())
@@ -177,11 +191,7 @@ def backtest(flags: Namespace) -> Result:
     def whole(parts: list[Any]) -> Any:
         return None if parts[0] is None else np.concatenate(parts)
 
-    schema, everything = batches[0].scores.schema, slice(None)
-    arrays = [
-        whole([b.scores.matrix(v, everything) for b in batches]) for v in range(len(schema.sources))
-    ]
-    scores = Scores(schema, arrays, whole([batch.scores.offset for batch in batches]))
+    scores = concatenated([batch.scores for batch in batches])
     y, by = whole([batch.y for batch in batches]), whole([batch.by for batch in batches])
     found = run_backtest(scores, y, split, by, reading.reference_of(flags))
     return Result(found.to_dict(), repr(found))

@@ -9,7 +9,10 @@ from .._core.errors import InputError, MissingExtraError, ReliabilityWarning, sp
 from .parser import build_parser
 
 FLAGS = {name: f"--{name}" for name in ("classes", "kind", "reference", "offset", "model")}
-FLAGS["labels"] = "--label"
+FLAGS |= {
+    name: f"--{name.replace('_', '-')}" for name in ("allow_missing", "sample_size", "second_pass")
+}
+FLAGS |= {"labels": "--label", "weights": "--weight"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

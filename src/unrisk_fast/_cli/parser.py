@@ -45,6 +45,8 @@ def _scores(parser: argparse.ArgumentParser) -> None:
     add("--kind", choices=["auto", "logits", "probabilities", "votes"], default="auto")
     add("--loss", choices=["log", "squared", "additive"], default="log")
     add("--offset", metavar="COLUMN", help="A(x) for the additive loss")
+    add("--weight", metavar="COLUMN", help="how many rows each one stands for")
+    add("--allow-missing", action="store_true", help="accept a view that is absent from a row")
     add("--encoding", type=_encoding, help="of text without a BOM (default: UTF-8)")
     add("--skip-bad-rows", action="store_true", help="skip rows with a bad cell, and count them")
 
@@ -113,6 +115,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--method", choices=["auto", "power", "lbfgs"], default="auto")
     parser.add_argument("--metrics", action="store_true", help="add precision, recall, F1 and more")
+    parser.add_argument(
+        "--second-pass",
+        action=argparse.BooleanOptionalAction,
+        help="read the files again, so that every figure uses every row "
+        "(default: unless they are large text files, or there is a checkpoint)",
+    )
     _results(parser)
     _long_run(parser, 50_000)
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from .._check.batches import Spec, require_column
 from .._check.faults import Faults
+from .._check.scores import Scores
 from .._core.errors import InputError, check_between, check_count
 from .._core.names import as_names
 from .._fit.alignment import Alignment, align
@@ -24,10 +25,20 @@ from .._jobs.sketch import RiskSketch
 from .._read.cells import are_missing, to_names, to_numbers
 from .._read.columns import as_classes
 from .._read.inputs import Input, find_inputs
-from .._summarise.summary import SAMPLE_SIZE
+from .._summarise.summary import SAMPLE_SIZE, Summary
 from .._summarise.windows import Split
 
-AS_GIVEN = ("views", "kind", "loss", "model", "offset", "encoding", "skip_bad_rows")
+AS_GIVEN: tuple[str, ...] = (
+    "views",
+    "kind",
+    "loss",
+    "model",
+    "offset",
+    "encoding",
+    "skip_bad_rows",
+)
+AS_GIVEN += ("weight", "allow_missing")
+CHEAP_TEXT_CELLS = 50_000_000  # a few seconds of parsing
 NOT_COMPONENTS = ("", "index", "id", "unnamed: 0", "__index_level_0__")
 
 
@@ -81,6 +92,21 @@ def scanned(flags: Namespace, inputs: list[Input], spec: Spec, split: Split) -> 
     return scan
 
 
+def summary_of(scan: Scan, inputs: list[Input], flags: Namespace) -> Summary:
+    """Of all the rows. Unless told, it reads them again where that is cheap; but not
+    with a checkpoint, whose purpose is that no row is read twice."""
+    summary, second_pass = scan.windows.summaries[None], flags.second_pass
+    if second_pass is None and not flags.checkpoint and all(x.can_be_read_again for x in inputs):
+        cells = summary.n_rows * summary.sample.scores[:1].size
+        second_pass = cells <= CHEAP_TEXT_CELLS or all(file.is_binary for file in inputs)
+
+    def replay() -> Iterator[Scores]:
+        with progress_bar() as progress:
+            yield from scan.again(inputs, progress)
+
+    return replace(summary, replay=replay) if second_pass else summary
+
+
 def report_skipped(count: int, what: str = "bad") -> None:
     if count:
         print(f"unrisk: skipped {count:,} {what} row{'s' if count > 1 else ''}", file=sys.stderr)
@@ -105,7 +131,7 @@ def labelled_reference(inputs: list[Input], spec: Spec) -> Reference:
         scan.run(inputs, progress)
     report_skipped(scan.skipped, "bad reference")
     assert scan.labelled
-    return reference_from(scan.labelled)
+    return reference_from(scan.labelled, spec.allow_missing)
 
 
 def reference_of(flags: Namespace) -> Reference | None:

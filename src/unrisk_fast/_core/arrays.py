@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+PASS_CELLS = 1 << 22  # 16 MB of float32: a pass over so many outlasts its cost in Python
 
 
 def as_numbers(values: Any, what: str) -> Array:
@@ -45,7 +46,7 @@ def check_finite(array: Array, what: str) -> None:
             raise InputError(f"{what}, {place}: {array[rows][(row, *rest)]} is not finite")
 
 
-def row_chunks(n_rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
+def row_chunks(n_rows: int, width: int, cells: int = PASS_CELLS) -> Iterator[slice]:
     """Slices that bound the memory of a pass over an array that may be mapped from disk."""
     step = max(1, cells // max(1, width))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))

@@ -29,9 +29,9 @@ class MissingExtraError(ImportError):
 _SPELLING: ContextVar[Mapping[str, str]] = ContextVar("spelling")
 
 
-def option(name: str) -> str:
+def option(name: str, value: str = "") -> str:
     """How the user would type this argument, at the front end that is running."""
-    return _SPELLING.get({}).get(name, f"{name}=")
+    return _SPELLING.get({}).get(name, f"{name}={value}")
 
 
 @contextlib.contextmanager

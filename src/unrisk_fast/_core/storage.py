@@ -17,7 +17,9 @@ from .arrays import Array
 from .errors import InputError
 
 MAGIC = b"\x89UNRISK\n"
-VERSION = 1
+VERSION = 2
+"""The newest. A file takes the oldest version whose readers would not misread it."""
+SINCE_VERSION_2 = ("weights", "stands_for")
 PREFIX = struct.Struct("<8sII")
 DTYPES = ("<f4", "<f8", "<i8")
 
@@ -26,11 +28,12 @@ T = TypeVar("T")
 Builder: TypeAlias = Callable[[dict[str, Any], dict[str, Array]], T]
 
 
-def pack(content: str, meta: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+def pack(content: str, meta: dict[str, Any], arrays: dict[str, Array], gaps: bool = False) -> bytes:
+    version = 2 if gaps or any(name.endswith(SINCE_VERSION_2) for name in arrays) else 1
     stored = {name: np.asarray(x, x.dtype.newbyteorder("<"), "C") for name, x in arrays.items()}
     listing = [[name, x.dtype.str, x.shape] for name, x in stored.items()]
     header = json.dumps({"content": content, "meta": meta, "arrays": listing}).encode()
-    parts: list[Any] = [PREFIX.pack(MAGIC, VERSION, len(header)), header, *stored.values()]
+    parts: list[Any] = [PREFIX.pack(MAGIC, version, len(header)), header, *stored.values()]
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)

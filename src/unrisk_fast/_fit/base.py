@@ -1,90 +1,21 @@
-"""The one question put to every estimator: the mean of g(row, class) at the unseen true class."""
+"""What every estimator gives: a mean and its error for any quantity."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import critical
-from ..kernels._lazy import Lazy, outer, stack, sweep
-
-Columns: TypeAlias = Callable[[Rows], Lazy]
-"""Gives some values for each of any rows."""
-
-
-class Quantity(NamedTuple):
-    """The mean over rows of ``g(rows)[y]``, where g has a value for each class, and y is the true
-    one. With ``by_class`` there is a mean for each class c: of ``g[c] * (y == c) + plus[c]``."""
-
-    g: Columns
-    by_class: bool = False
-    plus: Columns | None = None
-
-    def terms(self, rows: Rows, soft_labels: Lazy, g: Lazy | None = None) -> Lazy:
-        """Each row's term, or one for each class. ``g`` saves computing it again."""
-        weighted = soft_labels * (g or self.g(rows))
-        if not self.by_class:
-            return weighted.sum()
-        return weighted + self.plus(rows) if self.plus else weighted
-
-    def shaped(self, values: Array) -> Any:
-        return values if self.by_class else values[0]
-
-
-@dataclass(frozen=True)
-class OfView:
-    """One view's part in a method of `Rows`."""
-
-    method: Callable[[Rows, int], Lazy]
-    view: int
-
-    def __call__(self, rows: Rows) -> Lazy:
-        return self.method(rows, self.view)
-
-
-def _ones(rows: Rows) -> Lazy:
-    return rows.sources[0].affine(0.0, 1.0)
-
-
-RISK, ACCURACY, PRIOR = Quantity(Rows.loss), Quantity(Rows.credit), Quantity(_ones, by_class=True)
-
-
-def of_view(view: int) -> list[Quantity]:
-    """Its risk and accuracy as a model by itself."""
-    return [Quantity(OfView(method, view)) for method in (Rows.loss, Rows.credit)]
-
-
-def reported(rows: Rows) -> list[Quantity]:
-    """Those of every report, which a fit finds together."""
-    return [RISK, ACCURACY, PRIOR, *chain(*map(of_view, range(rows.n_views)))]
-
-
-class Tables(NamedTuple):
-    """(true class, column): each class's share times its mean of some columns."""
-
-    confusion: Array
-    class_scores: Array
-    """X of equation 18."""
-    views: list[Array]
-    """Of each view's scores, and last their squared length."""
-
-    @classmethod
-    def of(cls, parts: list[tuple[Rows, Lazy]]) -> "Tables":
-        found = [sweep(*cls.results(*part)) for part in parts]
-        confusion, class_scores, *views = (np.sum(each, axis=0) for each in zip(*found))
-        return cls(confusion, class_scores, views)
-
-    @staticmethod
-    def results(rows: Rows, soft_labels: Lazy) -> list[Lazy]:
-        views = (stack([x, x.squares()]) for x in rows.sources[: rows.n_views])
-        return [outer(soft_labels, x) for x in (rows.credit(), rows.total(), *views)]
+from .._summarise.population import Population
+from ..kernels._lazy import Lazy
+from .quantities import ACCURACY, BRIER, PRIOR, RISK, Columns, Quantity, reported, unstacked
+from .ranking import Ranking
+from .totals import Tables, Totals
 
 
 @dataclass(frozen=True)
@@ -112,7 +43,7 @@ class Mean(NamedTuple):
     """The standard error."""
     n_rows: int
     """The rows that it rests on."""
-    effective_rows: float
+    effective_rows: Any
     """As many independent rows would tell as much."""
     freedom: float = np.inf
     """The degrees of freedom of ``error``, where that is itself measured on a few replicates."""
@@ -131,19 +62,14 @@ class Mean(NamedTuple):
         return Estimate(float(value), float(low), float(high))
 
 
-def stacked_terms(quantities: list[Quantity], rows: Rows, soft_labels: Lazy) -> Lazy:
-    return stack([each.terms(rows, soft_labels) for each in quantities])
-
-
-def unstacked(
+def as_means(
     quantities: list[Quantity], values: Array, errors: Array, n_rows: int, effective_rows: float
 ) -> list[Mean]:
     """From the values and errors of `stacked_terms`."""
-    by_class = np.array([each.by_class for each in quantities])
-    k = (len(values) - (~by_class).sum()) // max(1, by_class.sum())
-    pairs = np.split(np.array([values, errors]), np.where(by_class, k, 1).cumsum(), axis=1)
-    counts = n_rows, effective_rows
-    return [Mean(x.shaped(v), x.shaped(e), *counts) for x, (v, e) in zip(quantities, pairs)]
+    parts = zip(quantities, unstacked(quantities, values), unstacked(quantities, errors))
+    return [
+        Mean(x.shaped(value), x.shaped(error), n_rows, effective_rows) for x, value, error in parts
+    ]
 
 
 @dataclass(frozen=True)
@@ -156,20 +82,41 @@ class Sensitivity:
 
 
 class Fit(ABC):
-    """What is known of the unseen classes of ``rows``."""
+    """What is known of the unseen classes of a population."""
 
     name: str
-    rows: Rows
+    population: Population
     predict: Columns
     """The class probabilities of any rows."""
     sensitivity: Sensitivity | None = None
 
     @abstractmethod
-    def means(self, quantities: list[Quantity]) -> list[Mean]: ...
+    def means(self, quantities: list[Quantity]) -> list[Mean]:
+        """The errors are those of a mean over the population, and so are the values of the
+        quantities that are `swept`. Other values are the sample's."""
 
     @abstractmethod
-    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
-        """Each class's weight on ``rows``; then any signed weights that remove their bias."""
+    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
+        """A factor on the posterior, and signed weights on rows' classes that remove its bias."""
+
+    @property
+    def rows(self) -> Rows:
+        return self.population.sample
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking.of(self.rows, self.predict(self.rows))
+
+    def swept(self) -> list[Quantity]:
+        """All that a report or its metrics will need of rows that cannot be kept."""
+        if self.population.is_sample:
+            return reported(self.rows)
+        ranks = [Quantity(self.ranking)] if self.rows.n_classes == 2 else []
+        return [*reported(self.rows), BRIER, *ranks]
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals.of(self.population, self.swept(), lambda rows: (self.predict(rows), []))
 
     @cached_property
     def reported(self) -> dict[Quantity, Mean]:
@@ -178,7 +125,12 @@ class Fit(ABC):
 
     @cached_property
     def tables(self) -> Tables:
-        return Tables.of(self.soft_labels())
+        return self.totals.tables.rectified(*self.rectifier())
+
+    @cached_property
+    def class_rows(self) -> Array:
+        """The effective rows for a mean within each class, over the class's share."""
+        return np.full(self.rows.n_classes, self.accuracy.effective_rows)
 
     @property
     def risk(self) -> Mean:

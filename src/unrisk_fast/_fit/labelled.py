@@ -5,7 +5,8 @@ import numpy as np
 from .._check.rows import Rows
 from .._core.arrays import Array
 from ..kernels._lazy import Lazy, kept, mean_and_variance, stored, sweep
-from .base import ACCURACY, Fit, Mean, Quantity
+from .base import Fit, Mean
+from .quantities import ACCURACY, Quantity
 
 # A small sample may hold none of the few large residuals. As in Agresti and Coull's interval,
 # pseudo-rows stand in for them.
@@ -23,14 +24,15 @@ class PredictionPowered(Fit):
     name = "prediction-powered"
 
     def __init__(self, guide: Fit, labelled: Rows, sharper: dict[Quantity, float]) -> None:
-        self.rows, self.predict, self.labelled = guide.rows, guide.predict, labelled
-        self.sharper = sharper
+        self.population, self.predict, self.labelled = guide.population, guide.predict, labelled
+        self.totals, self.sharper = guide.totals, sharper
+        if "ranking" in vars(guide):  # its means were swept
+            self.ranking = guide.ranking
 
-    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
+    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
         posterior, guess = self._posteriors()
-        weight = self._tuned(ACCURACY, posterior, guess)[1]
-        rectifier = self.labelled.one_hot() - weight * guess
-        return [(self.rows, weight * posterior), (self.labelled, rectifier)]
+        weight = float(self._tuned(ACCURACY, posterior, guess)[1][0])
+        return weight, [(self.labelled, self.labelled.one_hot() - weight * guess)]
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
         posteriors = self._posteriors()
@@ -40,23 +42,26 @@ class PredictionPowered(Fit):
         return [kept(self.predict(rows))[0].widened() for rows in (self.rows, self.labelled)]
 
     def _tuned(self, quantity: Quantity, posterior: Lazy, guess: Lazy) -> tuple[Mean, Array]:
-        labelled, n, g = self.labelled, len(self.labelled), quantity.g(self.labelled)
-        imputed, spread = mean_and_variance(quantity.terms(self.rows, posterior))
+        labelled, g = self.labelled, quantity.g(self.labelled)
+        imputed = quantity.terms(self.rows, posterior)
+        centre, spread = mean_and_variance(imputed)
+        noise = sweep(self.population.subsample().variances(imputed - centre)[0])[0]
         terms = (quantity.terms(labelled, x, g) for x in (labelled.one_hot(), guess))
         true, guessed, gains, chances = sweep(*map(stored, (*terms, g, guess)))
-        centred = guessed - guessed.mean(1, keepdims=True)
-        covariance = (centred * true).sum(1) + PSEUDO_ROWS * spread
-        variance = (centred**2).sum(1) + PSEUDO_ROWS * spread
-        weight = np.clip(covariance / (variance + 1e-300), 0, 1) / (1 + n / len(self.rows))
+        shares = labelled.mass / labelled.mass.sum()
+        n, centred = 1 / (shares @ shares), guessed - (guessed @ shares)[:, None]
+        covariance = n * (centred * true) @ shares + PSEUDO_ROWS * spread
+        variance = n * centred**2 @ shares + PSEUDO_ROWS * spread
+        weight = np.clip(covariance / (variance + 1e-300), 0, 1) / (1 + n / self.population.n_rows)
         residual = true - weight[:, None] * guessed
-        value = residual.mean(1) + weight * imputed
+        value = residual @ shares + weight * self.totals.in_place_of([quantity], centre)
         miss = (
             (gains**2).max(1) / 2 if quantity.by_class else _squared_miss(gains - guessed, chances)
         )
-        squares = n * residual.var(1) + PSEUDO_MISSES * miss
-        error = np.sqrt(squares / max(1, n - 1) / n + weight**2 * spread / len(self.rows))
+        squares = (residual - (residual @ shares)[:, None]) ** 2 @ (n * shares) ** 2
+        error = np.sqrt((squares + PSEUDO_MISSES * miss) / max(1, n - 1) / n + weight**2 * noise)
         # The pseudo-rows replace Wilson's margin, so the effective rows are infinite.
-        found = Mean(quantity.shaped(value), quantity.shaped(error), n, np.inf)
+        found = Mean(quantity.shaped(value), quantity.shaped(error), len(labelled), np.inf)
         return found._replace(sharper=self.sharper.get(quantity)), weight
 
 

@@ -63,5 +63,5 @@ def gap(class_scores: Array, present: Array) -> float:
 
 
 def gap_of(fit: Fit) -> float:
-    present = present_classes(fit.prior.value * len(fit.rows))
+    present = present_classes(fit.prior.value * fit.population.n_rows)
     return fit.rows.schema.slope * gap(fit.tables.class_scores, present)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import baselines
+from .._check.rows import Rows
 from .._check.scores import Scores, read_scores
 from .._core.arrays import Array
 from .._core.errors import InputError
@@ -76,11 +77,14 @@ def backtest(
     model: Any = None,
     kind: str = "auto",
     classes: Any = None,
+    weights: Any = None,
+    allow_missing: bool = False,
 ) -> Backtest:
     """Hides each window's labels, and compares our estimate of its accuracy and the `baselines`'
     with the truth. Windows are `monitor`'s. Without a ``reference``, the first window is that."""
     classes = classes_of(reference) if classes is None else classes
-    scores = read_scores(views, kind=kind, classes=classes, model=model)
+    by_row = {"model": model, "weights": weights, "allow_missing": allow_missing}
+    scores = read_scores(views, kind=kind, classes=classes, **by_row)
     codes = read_labels(y, scores.schema.classes, len(scores), "y")
     split, by = read_split(len(scores), times, every, rows, segments)
     return run_backtest(scores, codes, split, by, reference)
@@ -97,7 +101,7 @@ def run_backtest(
     windows = [(key, np.concatenate(groups[key])) for key in keys]
     if len(windows) < (1 if reference is not None else 2):
         raise InputError("a backtest needs a window to test, after the reference or first window")
-    known = fit_reference(reference, scores.schema)
+    known = fit_reference(reference, scores.schema, scores.allow_missing)
     if known is None:
         known = ReferenceFit(every_row.take(windows.pop(0)[1]))
 
@@ -106,10 +110,19 @@ def run_backtest(
         summary = summarise(scores.subset(index), SAMPLE_SIZE, generator(0))
         report = report_on(summary, Request(reference=known))._without_rows()
         estimates = {OURS: report.accuracy.value, "no change": known.accuracy.value}
-        given = *(x.total().values().T for x in (summary.sample, known.rows)), known.rows.labels
+        (now, _), before = map(_as_peers_take, (summary.sample, known.rows))
+        given = now, *before
         estimates |= {name: peer(*given) for name, peer in PEERS.items()}
         true = every_row.take(index).accuracy()
         errors = {name: value - true for name, value in estimates.items()}
         trials.append(Trial(split.title(key, len(index)), true, errors, report))
     means = {x: float(np.mean([abs(t.errors[x]) for t in trials])) for x in trials[0].errors}
     return Backtest(tuple(trials), means)
+
+
+def _as_peers_take(rows: Rows) -> tuple[Array, Any]:
+    """The model's scores and any labels. The peers take no weights, so rows are drawn by them."""
+    if rows.lazy_weights:
+        places = (np.arange(len(rows)) + 0.5) / len(rows) * rows.mass.sum()
+        rows = rows.take(np.searchsorted(rows.mass.cumsum(), places))
+    return rows.total().values().T, rows.y

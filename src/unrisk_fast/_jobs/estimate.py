@@ -26,6 +26,8 @@ def estimate_risk(
     reference: Reference | tuple[Any, ...] | None = None,
     labels: tuple[Any, Any] | None = None,
     random_labels: bool = True,
+    weights: Any = None,
+    allow_missing: bool = False,
     level: float = 0.95,
     sample_size: int = SAMPLE_SIZE,
     rng: Seed = 0,
@@ -54,8 +56,12 @@ def estimate_risk(
     labels, random_labels
         ``(rows, y)``: the true classes of a few rows. They settle which class is which and, if
         they are a random sample, give intervals that hold whatever the dependence.
+    weights
+        For a log that was sampled unevenly: how many rows each one stands for.
+    allow_missing
+        Accepts a view that is absent from a row: all NaN, or no vote. The others are summed.
     sample_size
-        The rows on which the mixture is fitted and tested. The risk uses every row.
+        The rows on which the mixture is fitted and tested. Every figure then uses every row.
 
     Examples
     --------
@@ -69,11 +75,12 @@ def estimate_risk(
     request = Request(method, level, random_labels=random_labels, remedies=("reference", "labels"))
     check_count("sample_size", sample_size)
     classes = classes_of(reference) if classes is None else classes
-    scores = read_scores(views, kind=kind, classes=classes, loss=loss, model=model, offset=offset)
+    by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
+    scores = read_scores(views, kind=kind, classes=classes, loss=loss, **by_row)
     with using_threads(threads):
-        summary = summarise(scores, sample_size, draws := generator(rng))
+        summary = summarise(scores, sample_size, draws := generator(rng), moments=method != "auto")
         labelled = None if labels is None else labelled_among(scores, labels)
-        known = fit_reference(reference, scores.schema)
+        known = fit_reference(reference, scores.schema, allow_missing)
         report = report_on(summary, replace(request, reference=known, labelled=labelled), draws)
     warn_unless_reliable(report.verdict, report.reasons)
     return report

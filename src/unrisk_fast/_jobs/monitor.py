@@ -1,6 +1,6 @@
 """A model's estimates over windows, with alerts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +8,13 @@ import numpy as np
 
 from .._check.scores import read_scores
 from .._core.errors import InputError, check_between
+from .._core.numerics import generator
 from .._fit.base import Estimate
 from .._judge.choose import Request
 from .._report.render import Table, bullets, html_list, html_table, jsonable, text_table
 from .._report.report import Report
-from .._summarise.windows import Windows, read_split
+from .._summarise.summary import Summary, summarise
+from .._summarise.windows import Split, read_split
 from .estimate import report_on
 from .reference import Reference, classes_of, fit_reference
 
@@ -64,7 +66,7 @@ class Window:
     label: str
     n_rows: int
     report: Report | None
-    """None for an empty window."""
+    """None for a window that is empty, or whose weights are all 0."""
     alerts: tuple[Alert, ...] = ()
 
 
@@ -116,6 +118,8 @@ def monitor(
     classes: Any = None,
     loss: str = "log",
     offset: Any = None,
+    weights: Any = None,
+    allow_missing: bool = False,
     min_accuracy: float | None = None,
     max_risk: float | None = None,
     tolerance: float = 0.02,
@@ -129,33 +133,48 @@ def monitor(
     """
     rules = Rules(min_accuracy, max_risk, tolerance)
     classes = classes_of(reference) if classes is None else classes
-    scores = read_scores(views, kind=kind, classes=classes, loss=loss, model=model, offset=offset)
+    by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
+    scores = read_scores(views, kind=kind, classes=classes, loss=loss, **by_row)
     split, by = read_split(len(scores), times, every, rows, segments)
     scores.check()
-    windows = Windows(split, WINDOW_SAMPLE)
-    windows.add(scores, by)
-    return timeline(windows, reference, rules, level)
+    windows = dict(split.groups(len(scores), 0, by)) if len(scores) else {}
+
+    def summary(key: Hashable) -> Summary:
+        return summarise(scores.subset(windows[key]), WINDOW_SAMPLE, generator(0))
+
+    request = Request(level=level, reference=fit_reference(reference, scores.schema, allow_missing))
+    return timeline(split, windows, summary, request, rules)
 
 
-def timeline(windows: Windows, reference: Any, rules: Rules, level: float) -> Timeline:
-    if not windows.summaries:
+def timeline(
+    split: Split,
+    keys: Collection[Hashable],
+    summary_of: Callable[[Hashable], Summary],
+    request: Request,
+    rules: Rules,
+) -> Timeline:
+    if not keys:
         raise InputError("there are no rows")
-    fitted, found = fit_reference(reference, next(iter(windows.summaries.values())).schema), []
-    request = Request(level=level, reference=fitted, remedies=("reference",))
-    for key in windows.split.in_order(list(windows.summaries)):
-        summary = windows.summaries.get(key)
-        report = report_on(summary, request)._without_rows() if summary else None
-        n_rows = report.n_rows if report else 0
-        found.append(Window(windows.split.title(key, n_rows), n_rows, report))
+    request, fitted, found = replace(request, remedies=("reference",)), request.reference, []
+    for key in split.in_order(list(keys)):
+        summary = summary_of(key) if key in keys else None
+        n_rows, usable_rows = (
+            summary.n_rows if summary else 0,
+            summary and summary.sample.mass.any(),
+        )
+        report = report_on(summary, request)._without_rows() if summary and usable_rows else None
+        found.append(Window(split.title(key, n_rows), n_rows, report))
+    if not any(window.report for window in found):
+        summary_of(next(iter(keys))).population()  # says that every weight is 0
 
     def usable(window: Window) -> Report | None:
         return window.report if window.report and window.report.verdict != "unreliable" else None
 
-    candidates = found if windows.split.ordered else sorted(found, key=lambda w: -w.n_rows)
+    candidates = found if split.ordered else sorted(found, key=lambda w: -w.n_rows)
     baseline = next((report.accuracy for report in map(usable, candidates) if report), None)
-    baseline = fitted.accuracy.interval(level) if fitted else baseline
+    baseline = fitted.accuracy.interval(request.level) if fitted else baseline
     for i, window in enumerate(found):
         if baseline and (report := usable(window)):
             alerts = (*rules.changed(report.accuracy, baseline), *rules.crossed(report))
             found[i] = replace(window, alerts=alerts)
-    return Timeline(tuple(found), baseline, windows.split.ordered)
+    return Timeline(tuple(found), baseline, split.ordered)

@@ -13,12 +13,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._check.batches import Batch, Reader, Spec
-from .._check.rows import Rows, merge_samples
+from .._check.rows import Rows
+from .._check.scores import Scores
 from .._core import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.schema import Schema
 from .._read.inputs import Input
+from .._summarise import sampling
 from .._summarise.stored import SketchOptions, from_parts, to_parts
 from .._summarise.windows import Split, Windows
 
@@ -90,31 +92,49 @@ class Scan:
         if checkpoint:
             self._save(checkpoint)
 
+    def again(self, inputs: list[Input], progress: Callable[[int], object]) -> Iterator[Scores]:
+        """The rows of a finished run, read once more."""
+        reader, n = Reader(self.reader.spec, self.reader.schema), 0
+        for file in inputs:
+            for batch in ahead(reader.batches(file)):
+                n += len(batch.scores)
+                progress(len(batch.scores))
+                yield batch.scores
+        if n != self.windows.n_rows:
+            raise InputError(
+                f"the files changed while they were read: they had {self.windows.n_rows:,} rows, "
+                f"and now have {n:,}. For files that grow, use --no-second-pass"
+            )
+
     def _add(self, batch: Batch) -> None:
         self.skipped += batch.skipped
         if len(batch.scores):
             self.windows.add(batch.scores, batch.by)
         if (y := batch.y) is not None and (n := len(known := np.flatnonzero(y >= 0))):
 
-            def fetch(index: Array) -> Rows:
+            def fetch(index: Array | slice) -> Rows:
                 return replace(batch.scores.take(known[index]), y=y[known[index]])
 
             held, size = self.labelled or fetch(np.arange(0)), self.windows.sample_size
-            self.labelled = merge_samples(held, self.n_labelled, fetch, n, n, size)
+            self.labelled = sampling.uniform(held, self.n_labelled, fetch, n, n, size)
             self.n_labelled += n
 
     def _save(self, path: str) -> None:
         meta: dict[str, Any] = {"settings": json.dumps(self._settings), "files": self._files}
         meta |= {"skipped": self.skipped, "windows": [], "labelled": self.n_labelled}
         arrays: dict[str, Array] = {}
+        gaps = self.reader.spec.allow_missing
         for i, (key, summary) in enumerate(self.windows.summaries.items()):
-            own_meta, own_arrays = to_parts(SketchOptions.of(summary), summary.squashing, summary)
+            own_meta, own_arrays = to_parts(
+                SketchOptions.of(summary, gaps), summary.squashing, summary
+            )
             meta["windows"].append([key, own_meta])
             arrays |= {f"{i}/{name}": array for name, array in own_arrays.items()}
         if held := self.labelled:
             arrays["labelled/scores"] = held.scores
             arrays["labelled/levels"] = np.c_[held.constants, held.labels]
-        storage.write_atomically(path, storage.pack("checkpoint", meta, arrays))
+            arrays |= {} if held.weights is None else {"labelled/weights": held.weights}
+        storage.write_atomically(path, storage.pack("checkpoint", meta, arrays, gaps))
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, Array]) -> list[Any]:
         for i, (key, own_meta) in enumerate(meta["windows"]):
@@ -125,7 +145,8 @@ class Scan:
         self._files = meta["files"]
         if self.n_labelled and (schema := self.reader.schema):
             scores, levels = arrays["labelled/scores"], arrays["labelled/levels"]
-            self.labelled = Rows(schema, scores, levels[:, :-1], levels[:, -1].astype(np.intp))
+            y, weights = levels[:, -1].astype(np.intp), arrays.get("labelled/weights")
+            self.labelled = Rows(schema, scores, levels[:, :-1], y, weights)
         return _with_defaults(meta["settings"])
 
     def _resume(self, path: str, stamps: dict[str, list[int]]) -> None:
@@ -138,7 +159,7 @@ class Scan:
 
 
 def _stamp(file: Input) -> tuple[str, list[int]]:
-    if not file.paths or not all(path.is_file() for path in file.paths):
+    if not file.can_be_read_again:
         raise InputError(f"{file} cannot be read again, so it cannot have a checkpoint")
     stats = [path.stat() for path in file.paths]
     name = ", ".join(map(os.path.realpath, file.paths))

@@ -2,12 +2,14 @@
 
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._check.few_rows import SMALL, QuickGate, as_block, as_scores
+from .._check.few_rows import QuickGate, as_block, as_scores
 from .._check.labelled import read_labelled
 from .._check.scores import Scores, check_kind, read_scores
 from .._core import storage
@@ -25,8 +27,8 @@ from ..kernels._backend import using_threads
 from .estimate import report_on
 from .reference import Reference, fit_reference
 
-BUFFERED_UPDATES = 4096
-BUFFERED_BYTES = 1 << 22
+BUFFERED_CELLS = 1 << 17  # 1 MB of scores: each addition to the sample costs milliseconds
+FIXED_OPTIONS = ("kind", "classes", "loss", "n_classes", "allow_missing")
 
 
 class _State(NamedTuple):
@@ -34,7 +36,7 @@ class _State(NamedTuple):
 
     summary: Summary
     gate: QuickGate
-    buffer: list[bytes]
+    buffer: bytearray
 
     def flushed(self) -> Summary:
         with using_threads(1):
@@ -44,9 +46,10 @@ class _State(NamedTuple):
 class RiskSketch:
     """`estimate_risk` from one pass over any number of rows, in fixed memory.
 
-    It holds the moments of all rows, from which the risk comes, and a uniform sample of
+    It holds the moments of all rows, from which the risk comes, and a sample of about
     ``sample_size`` of the rows themselves, from which the other figures and the verdict come.
-    Many threads may use one sketch.
+    The sample favours the rows of rare classes, and keeps their weights. Many threads may use one
+    sketch.
 
     ``pilot`` is a few typical rows, which centre and scale the scores; pass it if one class's
     score has a large bias, and give every shard the same. ``moments=False`` keeps only the sample,
@@ -68,20 +71,23 @@ class RiskSketch:
         sample_size: int = SAMPLE_SIZE,
         pilot: Any = None,
         moments: bool = True,
+        allow_missing: bool = False,
     ) -> None:
         names = None if classes is None else as_names(classes, "classes")
-        options = SketchOptions(n_classes, kind, names, loss, sample_size, bool(moments))
+        options = SketchOptions(
+            n_classes, kind, names, loss, sample_size, bool(moments), bool(allow_missing)
+        )
         options = replace(options, n_classes=int(n_classes), sample_size=int(sample_size))
         self._begin(options, Squashing.standard(n_classes), None)
         if pilot is not None:
-            rows = self._read(pilot, None, 0.0 if loss == "additive" else None).checked_rows()
+            rows = self._read(pilot, offset=0.0 if loss == "additive" else None).checked_rows()
             if not len(rows):
                 raise InputError("pilot has no rows")
             self._squashing = Squashing.fitted(rows)
 
     def _begin(self, options: SketchOptions, squashing: Squashing, summary: Summary | None) -> None:
         self._options, self._squashing = options, squashing
-        self._state = _State(summary, QuickGate(summary.schema), []) if summary else None
+        self._state = _State(summary, QuickGate(summary.schema), bytearray()) if summary else None
         self._locks: dict[int, threading.Lock] = {}
 
     @classmethod
@@ -115,37 +121,46 @@ class RiskSketch:
             )
 
     def update(
-        self, views: Any, *, model: Any = None, offset: Any = None, threads: int | None = None
+        self,
+        views: Any,
+        *,
+        model: Any = None,
+        offset: Any = None,
+        weights: Any = None,
+        threads: int | None = None,
     ) -> None:
         """Adds (rows, classes) scores: all of them or, on an error or Ctrl-C, none.
 
         The first rows fix the kind and the names. PyTorch and CuPy arrays on a GPU are summed
         there.
         """
-        if self._state and offset is None and (block := self._state.gate(views, model)) is not None:
+        plain = offset is None and weights is None
+        if plain and self._state and (block := self._state.gate(views, model)) is not None:
             return self._hold(block)
         with using_threads(threads):
-            self._update(views, model, offset)
+            if plain and model is None and (batch := self._on_device(views)):
+                return self._add(batch, batch.moments)
+            by_row = map(device.to_host, (model, offset, weights))
+            scores = self._read(device.each_view(views, device.to_host), *by_row)
+            if plain and self._state and 0 < scores.n_cells <= BUFFERED_CELLS:
+                scores.check()
+                return self._hold(as_block(scores))
+            self._add(scores, partial(checked_moments, scores))
 
-    def _update(self, views: Any, model: Any, offset: Any) -> None:
-        plain = model is None and offset is None and self._options.moments
-        if plain and device.all_on_device(views):
-            head = self._read(device.each_view(views, lambda x: device.to_host(x[:1000])))
-            if head.schema.kind != "votes" and len(head) and head.arrays[0].ndim == 2:
-                batch = device.DeviceScores(views, head.schema)
-                return self._add(batch, batch.moments(self._squashing))
-        views = device.each_view(views, device.to_host)
-        scores = self._read(views, device.to_host(model), device.to_host(offset))
-        if self._state and offset is None and 0 < len(scores) <= SMALL:
-            scores.check()
-            return self._hold(as_block(scores))
-        squashing = self._squashing if self._options.moments else None
-        self._add(scores, checked_moments(scores, squashing))
+    def _on_device(self, views: Any) -> device.DeviceScores | None:
+        options = self._options
+        if not options.moments or options.allow_missing or not device.all_on_device(views):
+            return None
+        head = self._read(device.each_view(views, lambda x: device.to_host(x[:1000])))
+        usable = head.schema.kind != "votes" and len(head) and head.arrays[0].ndim == 2
+        return device.DeviceScores(views, head.schema) if usable else None
 
-    def _read(self, views: Any, model: Any = None, offset: Any = None) -> Scores:
+    def _read(
+        self, views: Any, model: Any = None, offset: Any = None, weights: Any = None
+    ) -> Scores:
         options, like = self._options, self._schema
-        fixed = {name: getattr(options, name) for name in ("kind", "classes", "loss", "n_classes")}
-        scores = read_scores(views, model=model, offset=offset, like=like, **fixed)
+        fixed = {name: getattr(options, name) for name in FIXED_OPTIONS}
+        scores = read_scores(views, model=model, offset=offset, weights=weights, like=like, **fixed)
         if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,):
             given = list(views.values()) if isinstance(views, dict) else views
             if isinstance(given, list | tuple) and np.ndim(given[0]) == 1:
@@ -158,21 +173,28 @@ class RiskSketch:
         options = self._options
         return Summary.empty(schema, self._squashing, options.sample_size, options.moments)
 
-    def _add(self, batch: Scores | device.DeviceScores, moments: Moments | None) -> None:
+    def _add(
+        self, batch: Scores | device.DeviceScores, sums: Callable[[Any], Moments | None]
+    ) -> None:
         if not (n := len(batch)):
             return
+        (self._state.summary if self._state else self._empty(batch.schema)).check_room(n)
+        moments = sums(self._squashing if self._options.moments else None)
         with self._lock:
-            state = self._state or _State(self._empty(batch.schema), QuickGate(batch.schema), [])
+            state = self._state or _State(
+                self._empty(batch.schema), QuickGate(batch.schema), bytearray()
+            )
             state.summary.schema.check_same(batch.schema, "the sketch and these rows")
-            self._state = state._replace(summary=state.summary.extended(n, moments, batch.take, n))
+            self._state = state._replace(summary=state.summary.extended(n, moments, batch.take))
 
     def _hold(self, block: bytes) -> None:
         with self._lock:
             assert self._state
-            held = len(self._state.buffer)
-            if held >= BUFFERED_UPDATES or held * len(block) >= BUFFERED_BYTES:
-                self._state = self._state._replace(summary=self._state.flushed(), buffer=[])
-            self._state.buffer.append(block)
+            if len(self._state.buffer) >= 8 * BUFFERED_CELLS:
+                self._state = self._state._replace(
+                    summary=self._state.flushed(), buffer=bytearray()
+                )
+            self._state.buffer.extend(block)
 
     def _snapshot(self) -> Summary | None:
         with self._lock:
@@ -194,7 +216,9 @@ class RiskSketch:
         if left and right:
             left.schema.check_same(right.schema, "the sketches")
             left = left.merged(right)
-        return self._of((self if left else other)._options, self._squashing, left or right)
+        gaps = self._options.allow_missing or other._options.allow_missing
+        options = replace((self if left else other)._options, allow_missing=gaps)
+        return self._of(options, self._squashing, left or right)
 
     def __add__(self, other: "RiskSketch") -> "RiskSketch":
         return self.merge(other) if isinstance(other, RiskSketch) else NotImplemented
@@ -219,10 +243,11 @@ class RiskSketch:
 
         ``labelled`` is `estimate_risk`'s ``labels``, as the rows' own ``(views, y)``.
         """
-        request = Request(method, level, remedies=("reference", "labels", "pilot"))
+        request = Request(method, level, remedies=("reference", "labels", "pilot", "sample_size"))
         summary = self._summary()
-        few = None if labelled is None else read_labelled(labelled, summary.schema, "labelled")
-        fitted = fit_reference(reference, summary.schema)
+        like = summary.schema, self._options.allow_missing
+        few = None if labelled is None else read_labelled(labelled, *like, "labelled")
+        fitted = fit_reference(reference, *like)
         request = replace(request, reference=fitted, labelled=few, random_labels=random_labels)
         with spelling({"labels": "labelled="}):
             report = report_on(summary, request, rng)
@@ -246,7 +271,7 @@ class RiskSketch:
         """The format of docs/formats.md. It holds the sampled rows' scores."""
         schema = self._schema
         check_storable(schema.views + schema.classes if schema else self._options.classes or ())
-        return storage.pack("sketch", *self._parts())
+        return storage.pack("sketch", *self._parts(), self._options.allow_missing)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RiskSketch":

@@ -1,6 +1,7 @@
 """Which fit an estimate rests on: the three views', unless it is refuted and there is a reference;
 and either one corrected by random labels, if there are any."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,13 +11,15 @@ from .._check.rows import Rows
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
 from .._fit import naming
-from .._fit.base import ACCURACY, RISK, Fit
+from .._fit.base import Fit
 from .._fit.labelled import PredictionPowered
+from .._fit.quantities import ACCURACY, RISK
 from .._fit.shift.reference import ReferenceFit
 from .._fit.three_view.dependence import Dependence
 from .._fit.three_view.influence import ThreeView
 from .._fit.three_view.moments import MomentRisk, WithRisk, why_no_moments
-from .._fit.three_view.unlabelled import Diagnostics, fit_unlabelled
+from .._fit.three_view.unlabelled import Unlabelled, fit_unlabelled
+from .._summarise.population import Population
 from .._summarise.summary import Summary
 from . import rules
 from .findings import SEVERITIES, Finding, Severity, verdict_of
@@ -56,44 +59,52 @@ class Judgement:
     caveats: tuple[Finding, ...] = ()
     """Those of a fit that only the three-view assumption supports; other fits have none."""
 
-    def shown(self, request: Request) -> list[Finding]:
+    def shown(self, request: Request, n_rows: int) -> list[Finding]:
         """The gravest first, each with only the remedies that are open."""
         findings = [*self.findings, *self.caveats, *rules.about_input(self.fit.rows.schema)]
+        findings += rules.about_sample(self.fit, n_rows)
         findings.sort(key=lambda each: -SEVERITIES.index(each.severity))
         return list(map(request.with_open_remedies, findings))
 
 
 def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
-    reference, automatic, rows = request.reference, request.method == "auto", summary.sample
+    reference, automatic = request.reference, request.method == "auto"
     if not automatic and (fault := why_no_moments(summary)):
         raise InputError(f'the method "{request.method}" {fault}; use "auto"')
-    objections = rules.against_three_views(reference) if reference else []
-    if reference and objections and automatic:
-        found = _from_reference(rows, reference, objections, request.labelled)
-    else:
-        found = three_views(summary, fit_unlabelled(rows, rng, request.labelled), request, rng)
-        refutations = [each for each in found.findings if each.severity == "unreliable"]
-        if reference and refutations and automatic:
-            found = _from_reference(rows, reference, refutations, request.labelled)
-        elif reference:
-            moved, findings = reference.gauge(rows).moved, found.findings + objections
-            found = replace(found, findings=findings, dependence=reference.dependence, moved=moved)
+    population, found = summary.population(), None
+    refutations = objections = rules.against_three_views(reference) if reference else []
+    if not (objections and automatic):
+        fitted = fit_unlabelled(population.sample, rng, request.labelled)
+        refutations = _grave(rules.about_three_views(population.sample, fitted.diagnostics))
+        if not (reference and refutations and automatic):
+            found = three_views(summary, population, fitted, request, rng)
+            refutations = _grave(found.findings)
+    if reference and refutations and automatic:
+        found = _from_reference(population, reference, refutations, request.labelled)
+    elif reference and found:
+        moved, findings = reference.gauge(population.sample).moved, found.findings + objections
+        found = replace(found, findings=findings, dependence=reference.dependence, moved=moved)
+    assert found
     if request.labelled is not None and request.random_labels:
         found = _with_labels(found, request.labelled)
     return found
 
 
+def _grave(findings: Iterable[Finding]) -> list[Finding]:
+    return [each for each in findings if each.severity == "unreliable"]
+
+
 def three_views(
-    summary: Summary, fitted: tuple[ThreeView, Diagnostics], request: Request, rng: Generator
+    summary: Summary, population: Population, fitted: Unlabelled, request: Request, rng: Generator
 ) -> Judgement:
-    mixture, diagnostics = fitted
-    findings = list(rules.about_three_views(mixture.rows, mixture.effective_rows, diagnostics))
+    mixture, diagnostics = ThreeView(population, *fitted[:2]), fitted.diagnostics
+    findings = list(rules.about_three_views(mixture.rows, diagnostics))
     independent, risk = not diagnostics.dependence.pairs, float(mixture.risk.value)
     sound = independent and verdict_of(findings) != "unreliable" and mixture.has_every_class
     if independent:
         findings += rules.about_disagreement(risk, risk + mixture.disagreement)
     fit: Fit = mixture
-    more_rows = summary.n_rows > len(summary.sample) and not why_no_moments(summary)
+    more_rows = summary.n_rows > population.n_rows and not why_no_moments(summary)
     if request.method != "auto" or (sound and more_rows):
         fit = _with_moments(mixture, MomentRisk(summary), request.method, findings, rng)
     caveats = tuple(rules.without_labels(fit, request.level))
@@ -130,9 +141,12 @@ def _overruled(findings: list[Finding]) -> list[Finding]:
 
 
 def _from_reference(
-    rows: Rows, reference: ReferenceFit, refutations: list[Finding], labelled: Rows | None
+    population: Population,
+    reference: ReferenceFit,
+    refutations: list[Finding],
+    labelled: Rows | None,
 ) -> Judgement:
-    fit = reference.calibration.applied(rows, reference.gauge(rows))
+    fit = reference.calibration.applied(population, reference.gauge(population.sample))
     findings = [*_overruled(refutations), rules.about_shift(fit)]
     if labelled is not None:
         order = naming.by_labels(fit.predict(labelled).values(), labelled.labels)

@@ -44,10 +44,10 @@ def _classes(schema: Schema, positions: Iterable[int]) -> Names:
     return tuple(schema.classes[c] for c in positions)
 
 
-def about_three_views(rows: Rows, effective_rows: float, found: Diagnostics) -> Iterator[Finding]:
-    schema, k = rows.schema, rows.n_classes
+def about_three_views(rows: Rows, found: Diagnostics) -> Iterator[Finding]:
+    schema, k, effective_rows = rows.schema, rows.n_classes, rows.effective_rows
     counts = {"rows": len(rows), "effective": effective_rows}
-    if effective_rows < DISTINCT_SHARE * len(rows):
+    if effective_rows < DISTINCT_SHARE * rows.mass.sum() ** 2 / (rows.mass @ rows.mass):
         yield Finding("repeated_rows", "approximate", details=counts)
     if effective_rows < (needed := ROWS_PER_CLASS * max(k, LEAST_CLASSES)):
         severity: Severity = "unreliable" if effective_rows < needed / 2 else "approximate"
@@ -140,6 +140,13 @@ def about_input(schema: Schema) -> Iterator[Finding]:
         yield Finding("probability_floor", "note", details={"floor": PROBABILITY_FLOOR})
 
 
+def about_sample(fit: Fit, n_rows: int) -> Iterator[Finding]:
+    if (used := fit.population.n_rows) < n_rows:
+        code = "risk_alone_from_all_rows" if fit.risk.n_rows == n_rows else "sampled_rows"
+        remedies = ("second_pass", "sample_size")
+        yield Finding(code, "note", details={"sample": used, "rows": n_rows}, remedies=remedies)
+
+
 def against_three_views(reference: ReferenceFit) -> list[Finding]:
     """Why the reference shows that the three-view estimate is not to be used, if it does."""
     rows, true = reference.rows, reference.accuracy.value
@@ -148,7 +155,7 @@ def against_three_views(reference: ReferenceFit) -> list[Finding]:
     if rows.n_classes > MAX_DENSE_CLASSES:
         return []
     blind, diagnostics = reference.blind_trial
-    usable = verdict_of(about_three_views(rows, blind.effective_rows, diagnostics)) != "unreliable"
+    usable = verdict_of(about_three_views(rows, diagnostics)) != "unreliable"
     if usable and abs(blind.value - true) > CONTRADICTION_Z * blind.error + NEGLIGIBLE_SHARE:
         details = {"estimated": float(blind.value), "true": true}
         return [Finding("reference_contradicts", "unreliable", details=details)]

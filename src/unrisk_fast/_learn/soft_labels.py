@@ -26,13 +26,14 @@ def soft_labels(scores: Scores, rng: Seed) -> SoftLabels:
     """With u the other views' posterior and N its class means, E[N^-1 u | x_v, y] = onehot(y)."""
     draws, n, k = generator(rng), len(scores), len(scores.schema.classes)
     summary = summarise(scores, SAMPLE_SIZE, draws)
-    fit, _ = fitted = fit_unlabelled(summary.sample, draws)
-    predict, mixture = fit.predict, fit.predict.mixture
-    report = assemble(three_views(summary, fitted, Request(), draws), Request(), n)
+    population = summary.population()
+    fitted = fit_unlabelled(population.sample, draws)
+    predict, mixture = fitted.predict, fitted.predict.mixture
+    report = assemble(three_views(summary, population, fitted, Request(), draws), Request(), n)
     others = np.empty((len(scores.arrays), n, k))
     sums = np.zeros((len(others), k, k))
     for rows in row_chunks(n, k, 1 << 20):
-        statistics = predict.statistics(scores.take(np.arange(rows.start, rows.stop)))
+        statistics = predict.statistics(scores.take(rows))
         logits = mixture.logits(statistics)
         views = range(len(logits))
         posterior = mixture.given(logits, views).widened()

@@ -23,6 +23,7 @@ from .numpy_files import NumpySource, StoredArray, holds_one_view, npz_source
 SUFFIXES = {"parquet", "pq", "arrow", "arrows", "feather", "ipc", "npy", "npz"}
 SUFFIXES |= {"csv", "tsv", "jsonl", "ndjson"}
 BINARY = {b"PAR1": "parquet", b"ARROW1": "file", b"\x93NUMPY": "npy", b"PK": "npz"}
+ARROW_STREAM = b"\xff\xff\xff\xff"
 DAMAGE = (ValueError, EOFError, OSError, NotImplementedError)
 DAMAGE_IN_FORMATS = (zipfile.BadZipFile, zlib.error, csv.Error)
 
@@ -34,6 +35,16 @@ class Input:
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.paths)) or "standard input"
+
+    @property
+    def can_be_read_again(self) -> bool:
+        return bool(self.paths) and all(path.is_file() for path in self.paths)
+
+    @property
+    def is_binary(self) -> bool:
+        """For one that can be read again."""
+        with open(self.paths[0], "rb") as stream:
+            return stream.read(8).startswith((*BINARY, ARROW_STREAM))
 
     @property
     def is_stored(self) -> bool:
@@ -74,7 +85,7 @@ def _source(stream: Any, encoding: str | None, stack: contextlib.ExitStack) -> S
         return NumpySource({"view": StoredArray(stream, "the array")})
     if layout == "npz":
         return npz_source(stream)
-    if layout or start.startswith(b"\xff\xff\xff\xff"):
+    if layout or start.startswith(ARROW_STREAM):
         from .arrow_files import ArrowSource
 
         return ArrowSource(stream, layout or "stream")

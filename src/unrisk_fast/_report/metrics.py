@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._check.rows import Rows
 from .._core.arrays import Array
-from .._fit.base import Columns, Estimate, Fit, Mean, Quantity
-from ..kernels._lazy import Lazy, lazy, mean, sweep
+from .._fit.base import Estimate, Fit, Mean
+from .._fit.naming import RARE_ROWS
+from .._fit.quantities import BRIER, Quantity
 
-ABSENT_SHARE = 0.01  # of an equal share: a rarer class is left out of the balanced accuracy
+ABSENT_SHARE = 0.01  # of an equal share: a rarer class with few rows is left out of the averages
 
 
 @dataclass(frozen=True)
@@ -26,62 +26,47 @@ class Metrics:
     """The squared distance from the model's probabilities to the one-hot label, from 0 to 2."""
     roc_auc: Estimate | None
     """For two classes that are both present."""
+    n_rows: int | None = None
+    """The rows that each of these rests on."""
 
 
 def more_metrics(fit: Fit, level: float) -> Metrics:
     """Ratios get their errors from their linearisation."""
-    rows, shares, size = fit.rows, np.maximum(fit.prior.value, 0), fit.prior.effective_rows
-    predicted, n = sweep(mean(rows.credit()))[0], len(rows)
-    hits = np.maximum(fit.means([Quantity(Rows.credit, by_class=True)])[0].value, 0)
+    rows, shares, n = fit.rows, np.maximum(fit.prior.value, 0), fit.population.n_rows
+    predicted, hits = fit.totals.tables.confusion.sum(0), np.diag(fit.tables.confusion).clip(0)
     # Precision, recall and F1 are hits / (a shares + b predicted).
     mixes = [(0, 1), (1, 0), (0.5, 0.5)]
     belows = [a * shares + b * predicted for a, b in mixes]
     values = [np.minimum(hits / np.maximum(below, 1e-300), 1) for below in belows]
-    present = shares >= min(shares.max(), max(1 / n, ABSENT_SHARE / len(shares)))
+    least = np.clip(ABSENT_SHARE / len(shares), 1 / n, RARE_ROWS / n)
+    present = shares >= min(shares.max(), least)
     weights, recall = present / np.maximum(shares, 1e-300) / present.sum(), values[1]
-    scalars: list[tuple[Columns, float, float]] = [
-        (lambda r: (r.credit() - recall) * weights, recall[present].mean(), 1),
-        (_brier, 0, 2),
-    ]
-    if len(shares) == 2 and present.all():
-        scalars.append((*_auc(rows, fit.predict(rows).values().astype(np.float64)), 1))
-    linear = [_ratio_terms(a * value, b * value) for (a, b), value in zip(mixes, values)]
-    found = fit.means(linear + [Quantity(g) for g, _, _ in scalars])
+    asked = [_ratio_terms(a * value, b * value) for (a, b), value in zip(mixes, values)]
+    asked += [Quantity(lambda r: (r.credit() - recall) * weights), BRIER]
+    asked += [Quantity(fit.ranking)] if len(shares) == 2 and present.all() else []
+    found = fit.means(asked)
 
     def ratios(value: Array, below: Array, linear: Mean) -> dict[Hashable, Estimate | None]:
-        parts = zip(rows.schema.classes, value, linear.error, below)
-        means = ((x, Mean(v, e / b, n, size * b)) for x, v, e, b in parts if b * n >= 1)
+        parts = zip(rows.schema.classes, value, linear.error, below, fit.class_rows)
+        means = (
+            (x, Mean(v, e / b, linear.n_rows, size * b)) for x, v, e, b, size in parts if b * n >= 1
+        )
         return dict.fromkeys(rows.schema.classes) | {x: mean.interval(level) for x, mean in means}
 
     precision, recalls, f1 = map(ratios, values, belows, found)
-    balanced, brier, *auc = (
-        each._replace(value=base + each.value).interval(level, 0, most)
-        for each, (_, base, most) in zip(found[len(mixes) :], scalars)
+    balanced, brier, *ranks = found[len(mixes) :]
+    overall = balanced._replace(value=recall[present].mean()).interval(level)
+    auc = [x._replace(value=fit.ranking.area + x.value).interval(level) for x in ranks]
+    return Metrics(
+        precision,
+        recalls,
+        f1,
+        overall,
+        brier.interval(level, 0, 2),
+        next(iter(auc), None),
+        brier.n_rows,
     )
-    return Metrics(precision, recalls, f1, balanced, brier, auc[0] if auc else None)
 
 
 def _ratio_terms(of_share: Array, of_predicted: Array) -> Quantity:
     return Quantity(lambda r: r.credit() - of_share, True, lambda r: r.credit() * -of_predicted)
-
-
-def _brier(rows: Rows) -> Lazy:
-    p = rows.credit() if rows.schema.judges_votes else rows.total().softmax()[0]
-    return p.squares() + p.affine(-2.0, 1.0)
-
-
-def _auc(rows: Rows, posterior: Array) -> tuple[Columns, float]:
-    """The influence function of the area under the posterior's ROC curve, and that area."""
-    margins = rows.total().values()[1]
-    order = np.argsort(margins)
-    shares = posterior.mean(1).clip(1e-12)
-    below = np.c_[[0, 0], posterior[:, order].cumsum(1)] / (len(rows) * shares[:, None])
-
-    def wins(some: Rows) -> Array:
-        own = some.total().values()[1]
-        sides = [np.searchsorted(margins[order], own, side) for side in ("left", "right")]
-        ranks = (below[:, sides[0]] + below[:, sides[1]]) / 2
-        return np.array([1 - ranks[1], ranks[0]])
-
-    area = float(np.mean(posterior[1] * wins(rows)[1]) / shares[1])
-    return lambda some: lazy((wins(some) - area) / shares[:, None]), area

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -13,13 +13,16 @@ from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
 from .._fit import naming
-from .._fit.base import Estimate, Fit, Mean, Quantity, Sensitivity, of_view
+from .._fit.base import Estimate, Fit, Mean, Sensitivity
+from .._fit.quantities import Quantity, of_view
 from .._judge.choose import Judgement, Request
 from .._judge.findings import Finding, verdict_of
 from ..kernels._lazy import inner, stored, sweep
 from .metrics import Metrics, more_metrics
 from .render import jsonable, report_html, report_text
 from .sentences import reasons_of, sentence
+
+SAME_ROWS = ("accuracy", "class_prior", "confusion", "views", "gap", "separation")
 
 
 @dataclass(frozen=True)
@@ -78,30 +81,34 @@ class Report:
     level: float
     findings: tuple[Finding, ...] = ()
     """The reasons and then the notes, as data."""
+    rows_used: Mapping[str, int] | None = None
+    """For each figure, by its name here: the rows that it rests on."""
     _fit: Fit | None = None
 
     def metrics(self) -> Metrics:
         """Precision, recall, F1, balanced accuracy, Brier score and ROC AUC, with intervals."""
         return more_metrics(self._held(), self.level)
 
-    def predict_proba(self, views: Any, *, model: Any = None) -> Array:
+    def predict_proba(self, views: Any, *, model: Any = None, allow_missing: bool = False) -> Array:
         """(rows, classes) probabilities that use what the unlabelled rows taught."""
         schema = self._held().rows.schema
         offset = 0.0 if schema.loss == "additive" else None
-        scores = read_scores(views, model=model, offset=offset, like=schema)
+        scores = read_scores(
+            views, model=model, offset=offset, allow_missing=allow_missing, like=schema
+        )
         scores.check()
         check_kind(scores)
         found = np.empty((len(scores), len(self.classes)))
         for rows in row_chunks(len(scores), len(self.classes), 1 << 20):
-            some = scores.take(np.arange(rows.start, rows.stop))
+            some = scores.take(rows)
             sweep(stored(self._held().predict(some), found[rows].T))
         return found / found.sum(1, keepdims=True)
 
     def rows_needed(self, width: float, quantity: str = "risk") -> int:
         """The rows for an interval of this full width, at the rate of 1 / sqrt(rows).
 
-        Accuracy is estimated on a sample, so raise ``sample_size`` to match. With ``labels=``
-        the count is of labelled rows.
+        A sketch's accuracy rests on its sample, so raise ``sample_size`` to match. With
+        ``labels=`` the count is of labelled rows.
         """
         check_between("width", width)
         check_choice("quantity", quantity, ("risk", "accuracy"))
@@ -134,7 +141,7 @@ class Report:
 
 
 def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
-    fit, findings, level = judgement.fit, judgement.shown(request), request.level
+    fit, findings, level = judgement.fit, judgement.shown(request, n_rows), request.level
     schema, n_views = fit.rows.schema, fit.rows.n_views
 
     def loss(mean: Mean, votes: bool) -> Estimate:
@@ -147,8 +154,10 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
 
     accuracy, prior = fit.accuracy.interval(level), np.maximum(fit.prior.value, 0)
     prior /= prior.sum()
-    shares = [fit.prior._replace(value=p, error=e) for p, e in zip(prior, fit.prior.error)]
-    present = naming.present_classes(prior * len(fit.rows))
+    parts = zip(prior, fit.prior.error, fit.class_rows)
+    shares = [Mean(share, error, fit.prior.n_rows, size) for share, error, size in parts]
+    present = naming.present_classes(prior * fit.population.n_rows)
+    fit.population.release()
     return Report(
         risk=loss(fit.risk, schema.judges_votes),
         accuracy=accuracy,
@@ -172,6 +181,7 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         loss="error rate" if schema.judges_votes else schema.loss,
         level=level,
         findings=tuple(findings),
+        rows_used={"risk": fit.risk.n_rows} | dict.fromkeys(SAME_ROWS, fit.accuracy.n_rows),
         _fit=fit,
     )
 

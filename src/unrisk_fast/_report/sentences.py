@@ -8,6 +8,10 @@ from .._core.schema import view_title
 from .._judge.findings import Finding, TheModel
 
 _WOULD_TELL = {"labels": "A few {labels} would tell."}
+_MORE_ROWS = {
+    "second_pass sample_size": "{second_pass} uses them all.",
+    "sample_size": "A larger {sample_size} narrows the intervals.",
+}
 _FOR_THREE = ", the median of three methods, and the interval on their disagreement."
 STATEMENTS = {
     "repeated_rows": "Rows repeat: {rows:,} rows carry the information of {effective:,.0f}, and "
@@ -57,6 +61,9 @@ STATEMENTS = {
     "or a constant bias in the scores. That more optimistic naming is not used.",
     "sensitivity": "A within-class correlation of {correlation} between the views, which may go "
     "undetected, would bias the risk by {risk:+.2g} and the accuracy by {accuracy:+.2g}.",
+    "sampled_rows": "The figures rest on a sample of {sample:,} of the {rows:,} rows.",
+    "risk_alone_from_all_rows": "The risk rests on all {rows:,} rows, and the other figures on a "
+    "sample of {sample:,}.",
     "probability_floor": "Probabilities under {floor:g} count as {floor:g}.",
     "reference_dependent": "On the reference, {0} and {1} depend on each other within a class "
     "(correlation {correlation:.2f}).",
@@ -92,6 +99,8 @@ STATEMENTS = {
 ADVICE = {
     "unanimous_views": _WOULD_TELL,
     "one_class": _WOULD_TELL,
+    "sampled_rows": _MORE_ROWS,
+    "risk_alone_from_all_rows": _MORE_ROWS,
     "many_classes": {"labels": "Pass {labels} for an interval that holds."},
     "ambiguous_naming": {"labels": "Pass a few {labels} of each class."},
     "negative_risk": {"reference": "A labelled {reference} is needed."},

@@ -62,8 +62,9 @@ class DeviceScores:
             return self.xp.asarray(array, dtype=np.float64)
         return self.xp.as_tensor(array).detach().to(self.arrays[0].device, self.xp.float64)
 
-    def take(self, index: Array) -> Rows:
-        return self._on_host(index).take(np.arange(len(index)))
+    def take(self, index: Array | slice) -> Rows:
+        scores = self._on_host(index)
+        return scores.take(np.arange(len(scores)))
 
     def moments(self, squashing: Squashing) -> Moments:
         recipe = squashing.recipe(self.schema)

@@ -1,6 +1,6 @@
 """A sketch's options, and its stored form. Every key is spelt out: docs/formats.md fixes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ class SketchOptions:
     loss: str
     sample_size: int
     moments: bool
+    allow_missing: bool = False
 
     def __post_init__(self) -> None:
         check_count("n_classes", self.n_classes, 2)
@@ -39,13 +40,16 @@ class SketchOptions:
             raise InputError(f"classes has {len(self.classes)} names for {self.n_classes} classes")
 
     @classmethod
-    def of(cls, summary: Summary) -> "SketchOptions":
+    def of(cls, summary: Summary, allow_missing: bool) -> "SketchOptions":
         k, loss = summary.sample.n_classes, summary.schema.loss
-        return cls(k, "auto", None, loss, summary.sample_size, summary.moments is not None)
+        return cls(
+            k, "auto", None, loss, summary.sample_size, summary.moments is not None, allow_missing
+        )
 
 
 def to_parts(options: SketchOptions, squashing: Squashing, summary: Summary | None) -> Parts:
     meta: dict[str, Any] = {"options": {key: getattr(options, key) for key in OPTIONS}}
+    meta |= {"allow_missing": True} if options.allow_missing else {}
     arrays = {"centre": squashing.centre, "scale": squashing.scale}
     if summary:
         meta |= {"schema": summary.schema.to_stored(), "n_rows": summary.n_rows}
@@ -60,12 +64,14 @@ def from_parts(
     meta: dict[str, Any], arrays: dict[str, Array]
 ) -> tuple[SketchOptions, Squashing, Summary | None]:
     options = SketchOptions(**{key: as_tuples(meta["options"][key]) for key in OPTIONS})
+    options = replace(options, allow_missing=bool(meta.get("allow_missing")))
     k, squashing = options.n_classes, Squashing(arrays["centre"], arrays["scale"])
     shapes: dict[str, tuple[int, ...]] = {"centre": (3, k), "scale": (3,)}
     summary, moments = None, None
     if "schema" in meta:
         sample, n = Rows.from_stored(Schema.from_stored(meta["schema"]), arrays), meta["n_rows"]
-        shapes["scores"] = (min(n, options.sample_size), sample.scores.shape[1], k)
+        held = min(n, options.sample_size) if sample.stands_for is None else len(sample)
+        shapes["scores"] = (held, sample.scores.shape[1], k)
         if options.moments:
             shapes |= {"tensor": (k, k, k), "cross": (3, k, k)}
             moments = Moments(arrays["tensor"], arrays["cross"], float(arrays["partition"]))

@@ -1,19 +1,23 @@
-"""All that is kept of any number of rows: their moments, and a uniform sample."""
+"""All that is kept of any number of rows: their moments, and a sample."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
-from .._check.rows import Rows, merge_samples
+from .._check.rows import Rows
 from .._check.scores import Scores
+from .._check.weights import check_some_weight
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
 from .._core.numerics import quantiles, thinned
 from .._core.schema import MAX_SCORE, PROBABILITY_FLOOR, Schema, probability_tolerance
-from ..kernels._api import is_native_float
+from ..kernels._api import is_native_float, third_moment
 from ..kernels._backend import active, thread_count
 from ..kernels._numpy import Recipe, squashed
+from . import sampling
+from .memory import check_memory
+from .population import Population, Replay
 
 MAX_TENSOR_CLASSES = 48  # a row costs k^3 products, and the moment equations k^4 a step
 SAMPLE_SIZE = 50_000  # gives accuracy to about 0.003, in a sketch of a few MB
@@ -29,6 +33,16 @@ class Moments:
     """For each group, the other two groups' scores (x) its z."""
     partition: float
     """A(x)"""
+
+    @classmethod
+    def of(
+        cls, scores: list[Array], squashed: list[Array], partition: Array, weights: Array
+    ) -> "Moments":
+        """From the groups' scores and squashed scores. The kernel takes no weights."""
+        weighted, total = [z * weights[:, None] for z in squashed], np.sum(scores, axis=0)
+        cross = np.array([(total - own).T @ z for own, z in zip(scores, weighted)])
+        tensor = third_moment(weighted[0], squashed[1], squashed[2]) * len(weights)
+        return cls(tensor, cross, float(weights @ partition))
 
     @property
     def count(self) -> float:
@@ -85,6 +99,8 @@ class Summary:
     moments: Moments | None
     squashing: Squashing
     sample_size: int
+    replay: Replay | None = None
+    """Gives all the rows again, if they can be read again."""
 
     @classmethod
     def empty(cls, schema: Schema, squashing: Squashing, size: int, moments: bool) -> "Summary":
@@ -96,20 +112,30 @@ class Summary:
     def schema(self) -> Schema:
         return self.sample.schema
 
+    def population(self) -> Population:
+        check_some_weight(self.sample, self.n_rows)
+        return Population(self.sample, self.n_rows, self.replay)
+
+    def check_room(self, more_rows: int) -> None:
+        check_memory(self.schema, [min(self.n_rows + more_rows, self.sample_size)])
+
     def merged(self, other: "Summary") -> "Summary":
-        return self.extended(other.n_rows, other.moments, other.sample.take, len(other.sample))
+        self.check_room(other.n_rows)
+        both = self.sample, self.n_rows, other.sample, other.n_rows
+        return self._with(other.n_rows, other.moments, sampling.merged(*both, self.sample_size))
 
     def added(self, scores: Scores) -> "Summary":
+        self.check_room(len(scores))
         moments = checked_moments(scores, self.squashing if self.moments else None)
-        return self.extended(len(scores), moments, scores.take, len(scores))
+        return self.extended(len(scores), moments, scores.take)
 
-    def extended(
-        self, n_rows: int, moments: Moments | None, fetch: Callable[[Array], Rows], n_held: int
-    ) -> "Summary":
-        """With ``n_rows`` more, of which ``fetch`` holds a uniform sample of ``n_held``."""
+    def extended(self, n_rows: int, moments: Moments | None, fetch: sampling.Fetch) -> "Summary":
         if n_rows == 0:
             return self
-        sample = merge_samples(self.sample, self.n_rows, fetch, n_held, n_rows, self.sample_size)
+        sample = sampling.extended(self.sample, self.n_rows, fetch, n_rows, self.sample_size)
+        return self._with(n_rows, moments, sample)
+
+    def _with(self, n_rows: int, moments: Moments | None, sample: Rows) -> "Summary":
         total = self.moments + moments if self.moments and moments else None
         return replace(self, n_rows=self.n_rows + n_rows, sample=sample, moments=total)
 
@@ -121,8 +147,15 @@ def checked_moments(scores: Scores, squashing: Squashing | None) -> Moments | No
     if squashing is None or k > MAX_TENSOR_CLASSES or not len(scores):
         scores.check()
         return None
+    if scores.weights is not None:
+        scores.check()
+        parts = (
+            _weighted_moments(scores.take(x), squashing) for x in row_chunks(len(scores), 8 * k)
+        )
+        return reduce(Moments.__add__, parts)
     scores.check(first=0 if schema.kind == "votes" else n_views)
-    in_place = all(x.ndim == 2 and is_native_float(x) for x in scores.arrays[:n_views])
+    plain = all(x.ndim == 2 and is_native_float(x) for x in scores.arrays[:n_views])
+    in_place = plain and not scores.allow_missing
     total = None
     for rows in [slice(None)] if in_place else row_chunks(len(scores), k * n_views):
         views = [scores.matrix(v, rows) for v in range(n_views)]
@@ -136,12 +169,24 @@ def checked_moments(scores: Scores, squashing: Squashing | None) -> Moments | No
     return total
 
 
-def summarise(scores: Scores, size: int, rng: np.random.Generator) -> Summary:
-    """With every row at hand, the sample is drawn first and the squashing is fitted to it."""
-    n = len(scores)
+def _weighted_moments(rows: Rows, squashing: Squashing) -> Moments:
+    partition = replace(rows, weights=None).partition().values()[0]
+    return Moments.of(group_scores(rows), squashing.apply(rows), partition, rows.mass)
+
+
+def summarise(
+    scores: Scores, size: int, rng: np.random.Generator, moments: bool = False
+) -> Summary:
+    """With every row at hand, only the paper's own methods need ``moments``, and their squashing
+    is fitted to the sample."""
+    n, k = len(scores), len(scores.schema.classes)
     if n == 0:
         raise InputError(f"{scores.schema.sources[0][0]} has no rows")
-    with np.errstate(all="ignore"):  # an invalid row is reported by the pass below
-        sample = scores.take(np.sort(rng.choice(n, min(n, size), replace=False)))
-        squashing = Squashing.fitted(sample)
-    return Summary(n, sample, checked_moments(scores, squashing), squashing, size)
+    check_memory(scores.schema, [min(n, size)])
+    scores.check()
+    sample = scores.take(np.sort(rng.choice(n, min(n, size), replace=False)))
+    squashing = Squashing.fitted(sample) if moments else Squashing.standard(k)
+    sums = checked_moments(scores, squashing) if moments else None
+    if not sampling.is_enough(sample, n):
+        sample = sampling.favouring(Rows.blank(scores.schema, 0), 0, scores.take, n, size, rng)
+    return Summary(n, sample, sums, squashing, size, lambda: [scores])

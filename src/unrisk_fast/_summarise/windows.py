@@ -1,6 +1,7 @@
 """Cutting rows into windows, by time, by count or by segment, with a summary of each."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from .._core.arrays import Array
 from .._core.errors import InputError, check_count
 from .._core.names import as_labels, factorize, is_missing
 from .._read.times import as_times
+from .memory import check_memory
 from .summary import MAX_TENSOR_CLASSES, Squashing, Summary
 
 MAX_WINDOWS = 1000
@@ -127,6 +129,13 @@ class Windows:
         k = len(scores.schema.classes)
         squashing, moments = Squashing.standard(k), k <= MAX_TENSOR_CLASSES
         empty = Summary.empty(scores.schema, squashing, self.sample_size, moments)
-        for key, rows in self.split.groups(len(scores), self.n_rows, by):
-            check_window_count(len(self.summaries) + (key not in self.summaries))
-            self.summaries[key] = self.summaries.get(key, empty).added(scores.subset(rows))
+        parts = {
+            key: scores.subset(rows)
+            for key, rows in self.split.groups(len(scores), self.n_rows, by)
+        }
+        counts = Counter({key: each.n_rows for key, each in self.summaries.items()})
+        counts.update({key: len(part) for key, part in parts.items()})
+        check_window_count(len(counts))
+        check_memory(scores.schema, [min(count, self.sample_size) for count in counts.values()])
+        for key, part in parts.items():
+            self.summaries[key] = self.summaries.get(key, empty).added(part)

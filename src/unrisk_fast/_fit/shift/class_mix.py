@@ -37,11 +37,11 @@ class DriftGauge:
     in the within-class Mahalanobis distance of the views' statistics."""
 
     def __init__(self, rows: Rows) -> None:
-        self.k, labels = rows.n_classes, rows.one_hot()
+        self.k, labels, n = rows.n_classes, rows.one_hot(), rows.effective_rows
         self.expansions = [Expansion.fitted(scores) for scores in rows.scores.swapaxes(0, 1)]
         blocks = kept(*self._blocks(rows))
-        self.parts = [_Part(x, labels) for x in blocks[: rows.n_views]]
-        self.whole = _Part(stack(blocks), labels)
+        self.parts = [_Part(x, labels, n) for x in blocks[: rows.n_views]]
+        self.whole = _Part(stack(blocks), labels, n)
 
     def statistics(self, rows: Rows) -> list[Lazy]:
         return [expand(scores) for expand, scores in zip(self.expansions, rows.sources)]
@@ -58,7 +58,7 @@ class DriftGauge:
     def __call__(self, rows: Rows) -> Drift:
         means = sweep(*map(mean, self._blocks(rows)))
         seen = np.concatenate(means)
-        shares, n = self.whole.best_shares(seen), len(rows)
+        shares, n = self.whole.best_shares(seen), rows.effective_rows
         misfit = self.whole.misfit(seen, shares, n)
         # A view that moved would pass its shift off as a class mix, so let each view propose one.
         proposals = [shares, *map(_Part.best_shares, self.parts, means if misfit > 1 else ())]
@@ -70,16 +70,16 @@ class DriftGauge:
 class _Part:
     """Some statistics' class means, in coordinates that are white within the classes."""
 
-    def __init__(self, statistics: Lazy, labels: Lazy) -> None:
+    def __init__(self, statistics: Lazy, labels: Lazy, n: float) -> None:
         shares, sums = sweep(mean(labels), outer(statistics, labels))
-        n, means = labels.n_rows, sums / shares
+        means = sums / shares
         residual, self.counts = statistics - means @ labels, n * shares
         # Shrinks the covariance, the more as its size nears the number of rows.
         ridge = (0.01 + (len(statistics) / n) ** 2) * mean_and_variance(statistics)[1] + 1e-4
         self.whitener = inverse_root(sweep(outer(residual, residual))[0] + np.diag(ridge))
         self.means = self.whitener @ means
         squares = sweep(inner(labels, (self.whitener @ residual).squares()))[0]
-        self.spread = n * squares / (self.counts - 1)
+        self.spread = n * squares / np.maximum(self.counts - 1, 1)
 
     def best_shares(self, seen: Array) -> Array:
         k = len(self.counts)
@@ -87,7 +87,7 @@ class _Part:
         shares = scipy.optimize.nnls(system, wanted, maxiter=100 * k)[0] + 1e-9
         return shares / shares.sum()
 
-    def misfit(self, seen: Array, shares: Array, n: int) -> float:
+    def misfit(self, seen: Array, shares: Array, n: float) -> float:
         noise = self.spread @ (shares**2 / self.counts + shares / n)
         distance = ((self.whitener @ seen - self.means @ shares) ** 2).sum()
         return float(max(0, distance - noise) / (CALM * (len(shares) - 1) + 2 * noise))

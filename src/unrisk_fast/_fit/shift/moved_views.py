@@ -22,24 +22,24 @@ RIDGE = 0.1  # on the stacked weights, summed over rows: it only keeps separable
 MAX_DIMENSIONS = 400  # past this a full covariance is too costly and too noisy
 
 
-def fit_temperature(logits: Array, y: Array) -> float:
+def fit_temperature(logits: Array, y: Array, weights: Array | None = None) -> float:
     """The factor on (classes, rows) logits that gives the least log loss."""
     unit = 1 / (logits.std() or 1.0)
 
     def objective(exponent: Array) -> tuple[float, Array]:
         scaled = logits * (unit * np.exp(exponent.clip(-9, 5)))
         log_p, true = log_softmax(scaled), (y, np.arange(len(y)))
-        slope = np.mean((np.exp(log_p) * scaled).sum(0) - scaled[true])
-        return -log_p[true].mean(), np.array([slope])
+        slope = np.average((np.exp(log_p) * scaled).sum(0) - scaled[true], None, weights)
+        return -np.average(log_p[true], None, weights), np.array([slope])
 
     return float(unit * np.exp(minimise(objective, np.zeros(1), 1e-9, 50)[0][0].clip(-9, 5)))
 
 
-def balancing_shift(logits: Array, shares: Array, steps: int = 100) -> Array:
+def balancing_shift(logits: Array, shares: Array, weights: Array, steps: int = 100) -> Array:
     """Sinkhorn's scaling: what to add to each class's logit so that its share is as given."""
     gain, scale = softmax(logits), np.ones(len(logits))
     for _ in range(steps):
-        scale = shares / (gain @ (1 / (scale @ gain)) / gain.shape[1])
+        scale = shares / (gain @ (weights / (scale @ gain)))
         scale = np.maximum(scale / scale.max(), 1e-100)
     return np.log(scale)
 
@@ -102,7 +102,9 @@ class StudentMixture:
         residual = x - (sums / shares) @ labels
         whitener = _whitener(sweep(outer(residual, residual))[0], len(y))
         found = cls(units, sums / shares, whitener, shares)
-        return replace(found, temperature=fit_temperature(found._expect(x)[0].values(), y))
+        return replace(
+            found, temperature=fit_temperature(found._expect(x)[0].values(), y, rows.mass)
+        )
 
     def _expect(self, x: Lazy) -> tuple[Lazy, Lazy]:
         """Each class's log density, and the weight of each row in that class's moments."""

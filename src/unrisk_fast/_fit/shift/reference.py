@@ -12,10 +12,13 @@ from ..._core.errors import InputError
 from ..._core.names import Names, brief, is_positional
 from ..._core.numerics import generator
 from ..._core.schema import Schema
+from ..._summarise.population import Population
 from ..._summarise.summary import SAMPLE_SIZE
-from ...kernels._lazy import Lazy, inner, lazy, mean_and_variance, sweep
-from ..base import ACCURACY, Columns, Fit, Mean, Quantity, stacked_terms, unstacked
+from ...kernels._lazy import Lazy, inner, lazy, mean, mean_and_variance, sweep
+from ..base import Fit, Mean, as_means
+from ..quantities import ACCURACY, Columns, Quantity, stacked_terms
 from ..three_view.dependence import Dependence, within_classes
+from ..three_view.influence import ThreeView
 from ..three_view.unlabelled import Diagnostics, fit_unlabelled
 from .class_mix import Drift, DriftGauge
 from .moved_views import FITTING_ROWS, MAX_DIMENSIONS, Stacked, StudentMixture, balancing_shift
@@ -45,44 +48,51 @@ class Shifted(Fit):
 
     name = "reference"
 
-    def __init__(self, rows: Rows, reference: Rows, drift: Drift, members: list[Member]) -> None:
-        self.rows, self.reference, self.drift, self.members = rows, reference, drift, members
-        self.predict = members[0].predict
-        ratios = drift.shares / np.bincount(reference.labels) * len(reference)
+    def __init__(
+        self, population: Population, reference: Rows, drift: Drift, members: list[Member]
+    ) -> None:
+        self.population, self.reference, self.drift = population, reference, drift
+        self.members, self.predict = members, members[0].predict
+        ratios = drift.shares / _shares(reference)
         self._mix = lazy(ratios[reference.labels] if drift.calm else np.ones(len(reference)))
 
-    def _rectifier(self, member: Member) -> Lazy:
+    def _errors(self, member: Member) -> Lazy:
         return (self.reference.one_hot() - lazy(member.on_reference)) * self._mix
 
-    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
-        rectifier = self.reference, self._rectifier(self.members[0])
-        return [(self.rows, self.predict(self.rows)), rectifier]
+    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
+        return 1, [(self.reference, self._errors(self.members[0]))]
 
-    def by_member(self, quantities: list[Quantity]) -> tuple[Array, Array]:
-        """Each member's values of the stacked quantities, and their sampling variances."""
-        values, variances, plain = [], [], [each._replace(plus=None) for each in quantities]
-        for member in self.members:
-            posterior, rectifier = member.predict(self.rows).widened(), self._rectifier(member)
-            value, spread = mean_and_variance(stacked_terms(quantities, self.rows, posterior))
-            error, noise = mean_and_variance(stacked_terms(plain, self.reference, rectifier))
-            values.append(value + error)
-            variances.append(spread / len(self.rows) + noise / len(self.reference))
-        return np.array(values), np.array(variances)
+    def by_member(self, quantities: list[Quantity]) -> list[tuple[Lazy, Lazy]]:
+        """Each member's stacked terms on the rows, and their errors on the reference."""
+        plain = [each._replace(plus=None) for each in quantities]
+        return [
+            (
+                stacked_terms(quantities, self.rows, member.predict(self.rows).widened()),
+                stacked_terms(plain, self.reference, self._errors(member)),
+            )
+            for member in self.members
+        ]
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
-        values, sampling = self.by_member(quantities)
+        members, known = self.by_member(quantities), Population(self.reference)
+        means = np.array([[sweep(mean(x))[0] for x in member] for member in members])
+        value = self.totals.in_place_of(quantities, means[0, 0]) + means[0, 1]
+        parts = zip((self.population, known), members[0], means[0])
+        sampling = sum(sweep(x.subsample().variances(terms - m)[0])[0] for x, terms, m in parts)
         true = stacked_terms(quantities, self.reference, self.reference.one_hot()).widened()
-        change = (DOUBT_OF_CHANGE * (values[0] - sweep(inner(true, self._mix))[0])) ** 2
+        change = (DOUBT_OF_CHANGE * (value - sweep(inner(true, self._mix))[0])) ** 2
         doubt = DOUBT_OF_LEVEL**2 * min(1, self.drift.misfit**2 + LEAST_DOUBT)
-        errors = np.sqrt(
-            sampling[0] + values.var(0) / 4 + change + doubt * mean_and_variance(true)[1]
-        )
-        counts = len(self.rows), min(len(self.rows), len(self.reference))
-        return unstacked(quantities, values[0], errors, *counts)
+        variance = sampling + means.sum(1).var(0) / 4 + change + doubt * mean_and_variance(true)[1]
+        size = min(self.population.effective_rows, self.reference.effective_rows)
+        return as_means(quantities, value, np.sqrt(variance), self.population.n_rows, size)
 
     def reordered(self, order: Array) -> "Shifted":
         members = [m._replace(predict=partial(_reordered, m.predict, order)) for m in self.members]
-        return Shifted(self.rows, self.reference, self.drift, members)
+        return Shifted(self.population, self.reference, self.drift, members)
+
+
+def _shares(labelled: Rows) -> Array:
+    return np.bincount(labelled.labels, labelled.mass, labelled.n_classes) / labelled.mass.sum()
 
 
 def _reordered(predict: Columns, order: Array, rows: Rows) -> Lazy:
@@ -100,7 +110,7 @@ class Calibration:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.stacked = rows, Stacked.fitted(rows)
-        self.shares = np.bincount(rows.labels) / len(rows)
+        self.shares = _shares(rows)
 
     @cached_property
     def _mixture(self) -> tuple[StudentMixture, Array] | None:
@@ -109,18 +119,18 @@ class Calibration:
             return None
         mixture = StudentMixture.fitted(self.rows)
         posterior = mixture.moved(_subsample(self.rows))(self.rows).values()
-        stray = np.abs(posterior.mean(1) - self.shares).sum() / 2
+        stray = np.abs(np.average(posterior, 1, self.rows.mass) - self.shares).sum() / 2
         return (mixture, posterior) if stray <= STRAY else None
 
-    def applied(self, rows: Rows, drift: Drift) -> Shifted:
+    def applied(self, population: Population, drift: Drift) -> Shifted:
         """Of three members, the one whose accuracy is the median gives every figure."""
         remixed = self.stacked.shifted(np.log(drift.shares / self.shares))
         if drift.calm:
             only = Member("remix", remixed, remixed(self.rows).values())
-            return Shifted(rows, self.rows, drift, [only])
-        some, calibrated = _subsample(rows), self.stacked(self.rows).values()
+            return Shifted(population, self.rows, drift, [only])
+        some, calibrated = _subsample(population.sample), self.stacked(self.rows).values()
         logits = self.stacked.logits(some).values()
-        balanced = self.stacked.shifted(balancing_shift(logits, self.shares))
+        balanced = self.stacked.shifted(balancing_shift(logits, self.shares, some.mass))
         members = [Member("balanced_confidence", balanced, calibrated)]
         if self._mixture is None:
             members.append(Member("confidence", self.stacked, calibrated))
@@ -129,9 +139,10 @@ class Calibration:
             mixture, posterior = self._mixture
             members.append(Member("em", mixture.moved(some), posterior))
             members.append(Member("matched_em", mixture.moved(some, self.rows), posterior))
-        accuracies = Shifted(rows, self.rows, drift, members).by_member([ACCURACY])[0][:, 0]
+        terms = Shifted(population, self.rows, drift, members).by_member([ACCURACY])
+        accuracies = [sum(sweep(mean(x))[0][0] for x in member) for member in terms]
         low, median, high = (members[i] for i in np.argsort(accuracies))
-        return Shifted(rows, self.rows, drift, [median, low, high])
+        return Shifted(population, self.rows, drift, [median, low, high])
 
 
 class ReferenceFit:
@@ -140,7 +151,7 @@ class ReferenceFit:
     def __init__(self, rows: Rows) -> None:
         if len(rows) > SAMPLE_SIZE:
             rows = rows.take(np.sort(generator(0).choice(len(rows), SAMPLE_SIZE, replace=False)))
-        counts = np.bincount(rows.labels, minlength=rows.n_classes)
+        counts = np.bincount(rows.labels, rows.mass > 0, rows.n_classes)
         if missing := [name for name, count in zip(rows.schema.classes, counts) if count < 2]:
             raise InputError(
                 f"the reference needs at least two rows of every class, but lacks {brief(missing)}"
@@ -161,14 +172,15 @@ class ReferenceFit:
 
     @cached_property
     def accuracy(self) -> Mean:
-        value, n = self.rows.accuracy(), len(self.rows)
-        return Mean(value, np.sqrt(value * (1 - value) / n), n, n)
+        value, n = self.rows.accuracy(), self.rows.effective_rows
+        return Mean(value, np.sqrt(max(0, value * (1 - value)) / n), len(self.rows), n)
 
     @cached_property
     def blind_trial(self) -> tuple[Mean, Diagnostics]:
         """The accuracy that three views give here with the labels hidden."""
-        fit, diagnostics = fit_unlabelled(self.rows, generator(0))
-        return fit.accuracy, diagnostics
+        found = fit_unlabelled(self.rows, generator(0))
+        fit = ThreeView(Population(self.rows), found.predict, found.statistics)
+        return fit.accuracy, found.diagnostics
 
     def conformed(self, schema: Schema) -> "ReferenceFit":
         """The same rows with their views and classes in the order of ``schema``."""
@@ -185,7 +197,7 @@ class ReferenceFit:
             sources = views + list(range(len(views), len(own.sources)))
             constants = rows.constants[:, [*sources, -1]] if own.loss != "log" else rows.constants
             scores, y = rows.scores[:, sources][:, :, classes], np.argsort(classes)[rows.labels]
-            self._conformed[schema] = ReferenceFit(Rows(schema, scores, constants, y))
+            self._conformed[schema] = ReferenceFit(Rows(schema, scores, constants, y, rows.weights))
         return self._conformed[schema]
 
 

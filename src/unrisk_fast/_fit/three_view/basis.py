@@ -78,7 +78,8 @@ class Information(NamedTuple):
     """Louis's (1982) matrices for one row: complete = observed + missing."""
 
     observed: Array
-    missing: Array
+    complete: Array
+    n_rows: int
 
     @classmethod
     def of(cls, posterior: Lazy, basis: Lazy) -> "Information":
@@ -86,15 +87,22 @@ class Information(NamedTuple):
         places = np.arange(len(basis)).reshape(-1, k)
         left = places.repeat(len(places), 0).ravel()
         observed, blocks = sweep(outer(scores, scores), inner(scores[left], basis))
-        complete, one_row = np.zeros_like(observed), np.eye(len(observed)) / basis.n_rows
+        complete = np.zeros_like(observed)
         complete[left, np.tile(places.ravel(), len(places))] = blocks
-        missing = complete - observed + MISSING_RIDGE * complete + one_row
-        return cls(observed + OBSERVED_RIDGE * complete + 0.01 * one_row, missing)
+        return cls(observed, complete, basis.n_rows)
+
+    @property
+    def missing(self) -> Array:
+        return self.complete - self.observed
+
+    def _solve(self, matrix: Array, ridge: float, rows: float, right: Array) -> Array:
+        padding = ridge * self.complete + rows / self.n_rows * np.eye(len(matrix))
+        return np.linalg.solve(matrix + padding, right).T
 
     def through_fit(self, pull: Array) -> Array:
         """pull' O^-1: the weights of a row's scores in its effect on an estimate."""
-        return np.linalg.solve(self.observed, pull).T
+        return self._solve(self.observed, OBSERVED_RIDGE, 0.01, pull)
 
     def by_tilt(self, change: Array) -> Array:
         """change' M^-1: the tilt that changes the basis's means by so much."""
-        return np.linalg.solve(self.missing, change).T
+        return self._solve(self.missing, MISSING_RIDGE, 1, change)

@@ -6,19 +6,26 @@ noisier, and far more upset by slight dependence. The posterior is moved towards
 their precision warrants, and a plain disagreement widens the intervals.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._check.rows import Rows
 from ..._core.arrays import Array
-from ...kernels._lazy import Lazy, inner, mean, mean_and_variance, outer, stack, sweep
-from ..base import Fit, Mean, Quantity, Sensitivity, Tables, reported, unstacked
+from ..._core.numerics import generator
+from ..._summarise.population import Population, Sample
+from ..._summarise.sampling import by_priority
+from ...kernels._lazy import Lazy, inner, kept, mean, outer, stack, sweep
+from ..base import Fit, Mean, Sensitivity, as_means
 from ..expansion import MAX_DENSE_CLASSES
 from ..naming import RARE_ROWS
+from ..quantities import Quantity, reported
+from ..totals import Totals
 from .basis import Basis, Grouped, Information
 from .dependence import shared_noise
 from .mixture import Posterior
+from .newton import NewtonStep
 from .unbiased import Unbiased
 
 CORRELATION = 0.02  # the undetected dependence for which a fit states its sensitivity
@@ -29,119 +36,164 @@ bench/intervals.py set its size."""
 
 
 PLAIN_GAP = 3.3  # standard errors between the two estimates: one false alarm in a thousand
+REMAINDER = 0.1  # of the error of the sample's fit, which one Newton step leaves
+INFORMATION_WORK = 2 * 10**9  # products for the information, which needs far fewer rows than a mean
 
 
 class Linearised(NamedTuple):
-    """Of some quantities' terms, stacked."""
+    """Of some quantities' terms, stacked. The variances are of their means."""
 
     plug_in: Array
     """Their means under the posterior."""
     pull: Array
     """(basis, terms): how tilting the posterior along the basis would move those means."""
     variance: Array
-    """Of the efficient influence function: a row's term plus its effect through the fit."""
+    """From the efficient influence function: a row's term plus its effect through the fit."""
     gap_variance: Array
-    """Of a row's part in the gap to the unbiased labels' estimate."""
+    """Of the gap to the unbiased labels' estimate."""
 
 
 class ThreeView(Fit):
     """With s the observed scores of the basis, and O and M the observed and missing information:
 
-    value = mean terms + trust pull' M^-1 (the basis's unbiased means - mean s)
-    variance = var(terms + pull' O^-1 s) + trust var(gap)
-    trust = doubt / (doubt + var(gap) / rows), for the risk
+    value = mean terms + pull' (newton + trust gap)
+    gap = M^-1 (the basis's unbiased means - mean s) - newton
+    variance = var mean(terms + pull' O^-1 s) + trust var(pull' gap)
+    trust = doubt / (doubt + var(pull' gap)), for the risk
+
+    Means are over the population, and all else is measured on a sample of it.
     """
 
     predict: Posterior
 
-    def __init__(self, rows: Rows, predict: Posterior, statistics: list[Lazy]) -> None:
-        self.rows, self.predict, k = rows, predict, rows.n_classes
+    def __init__(self, population: Population, predict: Posterior, statistics: list[Lazy]) -> None:
+        self.population, self.predict, k = population, predict, population.sample.n_classes
         self.name = "three-view" if k <= MAX_DENSE_CLASSES else "structured"
-        self.effective_rows = size = len(rows) ** 2 / float(
-            (np.bincount(rows.originals) ** 2).sum()
-        )
-        grouped = Grouped.of(rows, predict.mixture, statistics).kept()
-        q, self._basis = grouped.posterior, Basis(grouped, rows.largest_score)
+        self._some = some = _informative(population, predict.mixture.posterior(statistics))
+        statistics = statistics if some.rows is self.rows else kept(*predict.statistics(some.rows))
+        grouped = Grouped.of(some.rows, predict.mixture, statistics).kept()
+        q, self._basis = grouped.posterior, Basis(grouped, some.rows.largest_score)
         self._information = Information.of(q, self._basis(grouped))
-        shares = sweep(mean(q))[0]
-        self.has_every_class = bool(shares.min() * len(rows) >= RARE_ROWS)
-        self._unbiased = Unbiased.fitted(grouped, self._basis, shares * size)
-        self._trust, self._step = 0.0, np.zeros(self._basis.size)
+        shares, noise, fit_noise = sweep(mean(q), mean(q * some.noise), mean(q * some.fit_noise))
+        self.class_rows, counts = shares / noise, shares**2 / fit_noise
+        self.has_every_class = bool(counts.min() >= RARE_ROWS)
+        self._unbiased = Unbiased.fitted(grouped, self._basis, counts)
+        self._tilt, self._gap, self._trust = *np.zeros((2, self._basis.size)), 0.0
+        self._remainder = 0.0 if population.is_sample else 1.0
         self.disagreement = 0.0
         """The risk from the unbiased labels less the posterior's, if that is beyond noise."""
-        quantities = reported(rows)
+        self._sweep(grouped)
+        quantities = reported(self.rows)
         found = self._linearised(grouped, quantities)
         if self._unbiased:
-            self._correct(grouped, self._unbiased, found)
+            self._correct(grouped, found)
         self.reported = dict(zip(quantities, self._means(quantities, found)))
-        self.tables = Tables.of(self._soft_labels(grouped))
+        self.tables = self.totals.tables.rectified(*self._rectifier(grouped))
         if grouped.own:
             change = q * shared_noise(statistics, q) * CORRELATION
             self.sensitivity = Sensitivity(CORRELATION, *self._biases(grouped, change, found))
 
-    def _grouped(self) -> Grouped:
-        return Grouped.of(
-            self.rows, self.predict.mixture, self.predict.statistics(self.rows)
-        ).kept()
+    def _grouped(self, rows: Rows) -> Grouped:
+        return Grouped.of(rows, self.predict.mixture, self.predict.statistics(rows))
 
-    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
-        return self._soft_labels(self._grouped())
+    def _sweep(self, of_sample: Grouped) -> None:
+        """The pass over the population."""
+        newton, unbiased = None, self._unbiased
+        if of_sample.own and not self.population.is_sample:
+            shares = np.exp(self.predict.mixture.log_shares)
+            newton = NewtonStep(of_sample, self._basis, self._information, shares)
 
-    def _soft_labels(self, grouped: Grouped) -> list[tuple[Rows, Lazy]]:
-        q = grouped.posterior
+        def results(rows: Rows) -> tuple[Lazy, list[Lazy]]:
+            grouped = of_sample if rows is self._some.rows else self._grouped(rows)
+            equations = newton.equations(grouped) if newton else []
+            return grouped.posterior, equations + (unbiased.moments(grouped) if unbiased else [])
+
+        self.totals = Totals.of(self.population, self.swept(), results)
+        sums = self.totals.more
+        if newton:
+            self._tilt, self._remainder, sums = newton.tilt(sums[:4]), REMAINDER, sums[4:]
+        if unbiased:
+            self._gap = self._information.by_tilt(unbiased.mean_gaps(sums)) - self._tilt
+
+    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
+        return self._rectifier(self._grouped(self._some.rows))
+
+    def _rectifier(self, grouped: Grouped) -> tuple[float, list[tuple[Rows, Lazy]]]:
+        q, step = grouped.posterior, self._tilt + self._trust * self._gap
         by_class = np.arange(self._basis.size).reshape(-1, len(q)).T
-        tilt = self._basis(grouped)[by_class.ravel()].combined(
-            self._trust * self._step[by_class], 0.0
-        )
-        return [(self.rows, q + q * (tilt - (q * tilt).sum()))]
+        tilt = self._basis(grouped)[by_class.ravel()].combined(step[by_class], 0.0)
+        return 1, [(self._some.rows, q * (tilt - (q * tilt).sum()))] if step.any() else []
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
-        return self._means(quantities, self._linearised(self._grouped(), quantities))
+        grouped = self._grouped(self._some.rows).kept()
+        return self._means(quantities, self._linearised(grouped, quantities))
 
     def _linearised(self, grouped: Grouped, quantities: list[Quantity]) -> Linearised:
-        q, scores = grouped.posterior, self._basis(grouped) * grouped.posterior
-        gains = [each.g(self.rows) for each in quantities]
-        terms = [each.terms(self.rows, q, g) for each, g in zip(quantities, gains)]
-        results = [mean(stack(terms))]
+        q, some = grouped.posterior, self._some
+        scores, gains = self._basis(grouped) * q, [each.g(some.rows) for each in quantities]
+        terms = [each.terms(some.rows, q, g) for each, g in zip(quantities, gains)]
+        results = [mean(stack(terms)), mean(scores)]
         for each, g, term in zip(quantities, gains, terms):
             results += [inner(scores, g), outer(scores, q * g)] if each.by_class else []
             results += [] if each.by_class else [inner(scores, g - term)]
         sums, own = iter(sweep(*results)), np.tile(np.eye(len(q)), (len(scores) // len(q), 1))
-        plug_in, pulls = next(sums), []
+        centre, mean_scores, pulls = next(sums), next(sums), []
         for each in quantities:
             first = next(sums)[:, None]
             pulls.append(own * first - next(sums) if each.by_class else first)
-        pull = np.hstack(pulls)
-        spreads = [stack(terms) - plug_in + self._information.through_fit(pull) @ scores]
+        slopes = self._information.through_fit(pull := np.hstack(pulls))
+        through_fit = slopes @ scores - slopes @ mean_scores
+        spreads = [stack(terms) - centre + through_fit, through_fit]
         if self._unbiased:
             spreads.append(self._information.by_tilt(pull) @ self._unbiased.gaps(grouped))
-        variances = mean_and_variance(stack(spreads))[1].reshape(len(spreads), -1)
-        return Linearised(plug_in, pull, variances[0], variances[1:].sum(0))
+        found = sweep(*some.variances(stack(spreads)))
+        (variance, fit, *gap), (_, sample_fit, *_) = np.reshape(found, (2, len(spreads), -1))
+        variance += self._remainder**2 * np.maximum(sample_fit - fit, 0)
+        return Linearised(
+            self.totals.in_place_of(quantities, centre), pull, variance, sum(gap, 0 * fit)
+        )
 
-    def _correct(self, grouped: Grouped, unbiased: Unbiased, found: Linearised) -> None:
+    def _correct(self, grouped: Grouped, found: Linearised) -> None:
         """The risk, which is the first of ``found``, settles the trust for every quantity."""
-        q, loss, size = grouped.posterior, self.rows.loss(), self.effective_rows
-        residual = loss - (q * loss).sum()
-        spread, *sums = sweep(inner(q, residual * residual), *unbiased.moments(grouped))
-        self._step = self._information.by_tilt(unbiased.mean_gaps(sums))
-        gap, noise = self._step @ found.pull[:, 0], found.gap_variance[0] / size
-        doubt = MISFIT[self.predict.mixture.irregular] ** 2 * spread.sum()
-        self._trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
-        plain = PLAIN_GAP + 2 * len(q) ** 1.5 / np.sqrt(size)  # the labels have a bias of their own
-        if gap**2 > plain**2 * noise + 4 * doubt:
+        q, rows, irregular = grouped.posterior, self._some.rows, self.predict.mixture.irregular
+        residual = (loss := rows.loss()) - (q * loss).sum()
+        doubt = MISFIT[irregular] ** 2 * sweep(inner(q, residual * residual))[0].sum()
+        gap, noise = self._gap @ found.pull[:, 0], found.gap_variance[0]
+        # The labels' own bias comes from the rows that unmixed them, however many are averaged.
+        more = max(1, self.population.effective_rows / rows.effective_rows)
+        bias = 2 * len(q) ** 1.5 * np.sqrt(noise * more / rows.effective_rows)
+        if abs(gap) > math.hypot(PLAIN_GAP * np.sqrt(noise) + bias, 2 * np.sqrt(doubt)):
             self.disagreement = float(gap)
+        elif not irregular:  # the misfit that so many more rows would not show is smaller
+            doubt *= min(1, self.rows.effective_rows / self.population.effective_rows)
+        noise += bias**2 * (1 - 1 / more)
+        self._trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
 
     def _means(self, quantities: list[Quantity], found: Linearised) -> list[Mean]:
-        gaps = self._step @ found.pull
-        variance = (found.variance + self._trust * found.gap_variance) / self.effective_rows
+        gaps = self._gap @ found.pull
+        variance = found.variance + self._trust * found.gap_variance
         if self.disagreement:  # either may be the one that is wrong, so reach to both
             variance += (gaps / 2) ** 2
-        values, counts = found.plug_in + self._trust * gaps, (len(self.rows), self.effective_rows)
-        return unstacked(quantities, values, np.sqrt(variance), *counts)
+        values = found.plug_in + self._tilt @ found.pull + self._trust * gaps
+        counts = self.population.n_rows, self.population.effective_rows
+        return as_means(quantities, values, np.sqrt(variance), *counts)
 
     def _biases(self, grouped: Grouped, change: Lazy, found: Linearised) -> list[float]:
         """How the risk and accuracy would stray if each class's density changed by so much."""
-        q, gains = grouped.posterior, [self.rows.loss(), self.rows.credit()]
-        direct = (inner(change, (q * g).sum() - g) for g in gains)
+        q, rows = grouped.posterior, self._some.rows
+        direct = (inner(change, (q * g).sum() - g) for g in (rows.loss(), rows.credit()))
         moved, *sums = sweep(inner(self._basis(grouped) * q, change.sum()), *direct)
         return (self._information.through_fit(found.pull[:, :2]) @ moved + np.sum(sums, 1)).tolist()
+
+
+def _informative(population: Population, posterior: Lazy) -> Sample:
+    """With many classes, fewer rows: above all of rare classes, and the unsure and costly ones."""
+    rows, k = population.sample, len(posterior)
+    size = max(INFORMATION_WORK // (10 * k) ** 2, 100 * k)
+    if len(rows) < 1.5 * size:
+        return population.subsample()
+    loss = (posterior * rows.loss()).sum()
+    (worth,) = kept(stack([posterior, 1 - posterior.squares(), (loss * loss).sqrt()]))
+    budgets = np.append(np.full(k, 1 / k), [1, 0.5]) / (sweep(mean(worth))[0].clip(0) + 1e-9)
+    priorities = rows.mass * worth.sum(budgets, 0.5).values()[0]
+    return population.subsample(*by_priority(priorities.clip(0), size, generator(0)))

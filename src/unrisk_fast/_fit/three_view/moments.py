@@ -8,10 +8,12 @@ from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.errors import InputError, option
 from ..._core.numerics import Seed, inverse_root
+from ..._summarise.population import Population
 from ..._summarise.summary import MAX_TENSOR_CLASSES, Moments, Summary, group_scores
-from ...kernels._api import match, third_moment
+from ...kernels._api import match
 from ...kernels._lazy import Lazy, inner, kept, stored, sweep
-from ..base import RISK, Fit, Mean, Quantity, Sensitivity
+from ..base import Fit, Mean, Sensitivity
+from ..quantities import RISK, Quantity
 from .decomposition import Components, by_power_method, refined
 from .dependence import shared_noise
 from .influence import CORRELATION, ThreeView
@@ -33,15 +35,18 @@ class WithRisk(Fit):
 
     def __init__(self, base: Fit, risk: Mean, name: str, sensitivity: Sensitivity | None) -> None:
         self.base, self.name, self.sensitivity = base, name, sensitivity
-        self.rows, self.predict, self.tables = base.rows, base.predict, base.tables
+        self.population, self.predict, self.totals = base.population, base.predict, base.totals
+        self.tables, self.class_rows = base.tables, base.class_rows
         self.reported = base.reported | {RISK: risk}
+        if "ranking" in vars(base):
+            self.ranking = base.ranking
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
         found = zip(quantities, self.base.means(quantities))
         return [self.risk if quantity == RISK else mean for quantity, mean in found]
 
-    def soft_labels(self) -> list[tuple[Rows, Lazy]]:
-        return self.base.soft_labels()
+    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
+        return self.base.rectifier()
 
 
 def class_scores(moments: Moments, found: Components) -> Array:
@@ -60,17 +65,21 @@ class MomentRisk:
         self.scores, self.squashed = group_scores(self.rows), summary.squashing.apply(self.rows)
         self.partition = self.rows.partition().values()[0]
         self.piloted = bool(summary.squashing.centre.any())
-        self.whiteners, self.saturated = [], False
+        self.shares, self.whiteners, self.saturated = (
+            self.rows.mass / self.rows.mass.sum(),
+            [],
+            False,
+        )
         for z in self.squashed:
-            gram = z.T @ z / len(z)
+            gram = z.T * self.shares @ z
             sizes = np.sqrt(np.diag(gram)) + 1e-300
             gram = gram / sizes / sizes[:, None]
             self.saturated |= bool(np.linalg.eigvalsh(gram)[0] < SATURATED)
             self.whiteners.append(inverse_root(gram, 1e-14) / sizes)
 
     def start_from(self, labels: Array) -> Components:
-        means = [z.T @ labels.T / labels.sum(1) for z in self.squashed]
-        return Components(labels.mean(1), means)
+        labels = labels * self.shares
+        return Components(labels.sum(1), [z.T @ labels.T / labels.sum(1) for z in self.squashed])
 
     def solve(
         self, moments: Moments, start: Components | None, refine: bool, rng: Seed
@@ -86,10 +95,7 @@ class MomentRisk:
 
     def sample_moments(self, rows: Array | slice, weights: Array) -> Moments:
         z, h = ([x[rows] for x in each] for each in (self.squashed, self.scores))
-        weighted, total = [x * weights[:, None] for x in z], np.sum(h, axis=0)
-        cross = np.array([(total - own).T @ x for own, x in zip(h, weighted)])
-        tensor = third_moment(weighted[0], z[1], z[2]) * len(weights)
-        return Moments(tensor, cross, float(weights @ self.partition[rows]))
+        return Moments.of(h, z, self.partition[rows], weights)
 
     def fit(
         self, mixture: ThreeView, method: str, rng: np.random.Generator
@@ -131,15 +137,18 @@ class MomentRisk:
             return self.risk(moved, again, optimistic) - value
 
         # How random groups of the sample differ, scaled down, mimics the noise of all the rows.
-        # A row and its repeats share a group, and the sample sees only a share of the repeats.
+        # A row and its repeats share a group.
         n, originals = len(self.rows), self.rows.originals
+        own = Population(self.rows, self.n_rows, list).noise / self.shares.clip(1e-300)
         copies = (np.bincount(originals) ** 2).sum() / n
-        scale = np.sqrt((n / self.n_rows + copies - 1) / copies * REPLICATES**2 / (REPLICATES - 1))
+        sizes = self.shares * np.sqrt(own / copies * REPLICATES**2 / (REPLICATES - 1))
         group = (rng.permutation(n) % REPLICATES)[originals]
         members = [np.flatnonzero(group == g) for g in range(REPLICATES) if (group == g).any()]
-        parts = [self.sample_moments(rows, np.full(len(rows), 1 / n)) for rows in members]
+        parts = [self.sample_moments(rows, sizes[rows]) for rows in members]
         whole = sum(parts[1:], parts[0])
-        noise = [shift((part + whole * -part.count) * scale) for part in parts]
-        tilted = self.sample_moments(slice(None), (density - density.mean()) / n)
+        whole *= 1 / whole.count
+        mean = whole if self.rows.stands_for is None and self.rows.weights is None else self.moments
+        noise = [shift(part + mean * -part.count) for part in parts]
+        tilted = self.sample_moments(slice(None), (density - density @ self.shares) * self.shares)
         error = np.sqrt(np.mean(np.square(noise)))
         return value, float(error), shift(tilted), found.converged

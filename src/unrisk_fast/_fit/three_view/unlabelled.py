@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from . import dependence as tests
 from .canonical import Agreement, Signal
 from .dependence import Dependence
 from .fitting import fit_mixture
-from .influence import ThreeView
 from .mixture import Posterior, one_class
 
 HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
@@ -41,9 +41,16 @@ class Diagnostics:
     """For each class, the class that the model takes it for, as the labels show."""
 
 
+class Unlabelled(NamedTuple):
+    predict: Posterior
+    statistics: list[Lazy]
+    """Of the fitted rows."""
+    diagnostics: Diagnostics
+
+
 def fit_unlabelled(
     rows: Rows, rng: np.random.Generator, labelled: Rows | None = None
-) -> tuple[ThreeView, Diagnostics]:
+) -> Unlabelled:
     """``labelled`` rows only settle which class is which."""
     k, n_views, width = rows.n_classes, rows.n_views, len(rows.schema.sources)
     expansions = [Expansion.fitted(rows.scores[:, v]) for v in range(width)]
@@ -81,7 +88,7 @@ def fit_unlabelled(
     predict = predict.reordered(order[renaming])
     signal = agreement.signal(predict.mixture.posterior(tested)) if agreement else None
     found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged
-    return ThreeView(rows, predict, statistics[:used]), Diagnostics(*found, unsure, renaming)
+    return Unlabelled(predict, statistics[:used], Diagnostics(*found, unsure, renaming))
 
 
 def _test(

@@ -1,0 +1,70 @@
+"""The final sweep: means over the whole population, with a posterior in place of the labels."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._check.rows import Rows
+from .._core.arrays import Array
+from .._summarise.population import Population
+from ..kernels._lazy import Lazy, mean, outer, stack, sweep
+from .quantities import ACCURACY, Quantity, unstacked
+
+
+class Tables(NamedTuple):
+    """(true class, column): each class's share times its mean of some columns."""
+
+    confusion: Array
+    class_scores: Array
+    """X of equation 18."""
+    views: Array
+    """For each view: of its scores, and last their squared length."""
+
+    @staticmethod
+    def results(rows: Rows, soft_labels: Lazy, credit: Lazy) -> list[Lazy]:
+        views = [stack([x, x.squares()]) for x in rows.sources[: rows.n_views]]
+        model = rows.sources[rows.n_views :]
+        return [outer(soft_labels, x) for x in (credit, *views, *model)]
+
+    @classmethod
+    def of(cls, rows: Rows, sums: list[Array]) -> "Tables":
+        views = np.array(sums[1 : 1 + rows.n_views])
+        return cls(sums[0], sums[-1] if rows.schema.model_kind else views[..., :-1].sum(0), views)
+
+    def rectified(self, factor: float, corrections: list[tuple[Rows, Lazy]]) -> "Tables":
+        found = [self.of(x, sweep(*self.results(x, w, x.credit()))) for x, w in corrections]
+        return Tables(*(sum(more, factor * own) for own, *more in zip(self, *found)))
+
+
+class Totals(NamedTuple):
+    means: dict[Quantity, Array]
+    tables: Tables
+    more: list[Array]
+    """The results that the fit asked for."""
+
+    @classmethod
+    def of(
+        cls,
+        population: Population,
+        quantities: list[Quantity],
+        posterior_and_more: Callable[[Rows], tuple[Lazy, list[Lazy]]],
+    ) -> "Totals":
+        sums: list[Any] = []
+        weight = 0.0
+        for rows in population.chunks():
+            if not (mass := len(rows) if rows.weights is None else rows.mass.sum()):
+                continue
+            (q, more), credit = posterior_and_more(rows), rows.credit()
+            terms = [x.terms(rows, q, credit if x == ACCURACY else None) for x in quantities]
+            found = sweep(mean(stack(terms)), *more, *Tables.results(rows, q, credit))
+            sums = [total + mass * x for total, x in zip(sums or [0.0] * len(found), found)]
+            weight += mass
+        means, *sums = (total / weight for total in sums)
+        tables = Tables.of(population.sample, sums[len(more) :])
+        return cls(dict(zip(quantities, unstacked(quantities, means))), tables, sums[: len(more)])
+
+    def in_place_of(self, quantities: list[Quantity], of_sample: Array) -> Array:
+        """The stacked means, with the population's where they were swept."""
+        parts = zip(quantities, unstacked(quantities, of_sample))
+        return np.concatenate([self.means.get(quantity, own) for quantity, own in parts])

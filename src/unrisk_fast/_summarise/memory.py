@@ -1,0 +1,50 @@
+"""The memory that samples and their fit will take, checked before they take it."""
+
+import contextlib
+import functools
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._core.errors import InputError, option
+from .._core.schema import Schema
+
+WORKING_COPIES = 3  # of one sample: while it is merged, or beside the fit's statistics
+CLASS_MATRICES = 12  # of classes x classes doubles for each view, in the tables and the solver
+
+
+@functools.cache
+def _machine_bytes() -> float:
+    found = [math.inf]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        found.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(ValueError, OSError):  # "max" means that there is no limit
+            found.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(found)
+
+
+def memory_limit() -> float:
+    """In bytes: ``UNRISK_MEMORY_GB``, or else what the machine or its container has."""
+    if not (text := os.environ.get("UNRISK_MEMORY_GB")):
+        return _machine_bytes()
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text) * 1e9
+    raise InputError(f"UNRISK_MEMORY_GB must be a number above 0; got {text!r}")
+
+
+def check_memory(schema: Schema, sample_sizes: Sequence[int]) -> None:
+    width, k, most = len(schema.sources), len(schema.classes), max(sample_sizes, default=0)
+    rows = sum(sample_sizes) + (WORKING_COPIES - 1) * most
+    needed = rows * (4 * width * k + 8 * (width + 3)) + 8 * CLASS_MATRICES * width * k * k
+    if needed > (limit := memory_limit()):
+        windows = f" in each of {len(sample_sizes):,} windows" * (len(sample_sizes) > 1)
+        raise InputError(
+            f"a sample of {most:,} rows of {width * k:,} scores{windows} needs about "
+            f"{needed / 1e9:.3g} GB, and the limit is {limit / 1e9:.3g} GB (UNRISK_MEMORY_GB, or "
+            f"this machine's memory); lower {option('sample_size')}"
+            + ", or use longer windows"
+            * bool(windows)
+        )
