@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .._core.arrays import Array
+from .._core.numerics import thinned
 from .._core.schema import Schema
 from ..kernels._lazy import Lazy, added, as_weights, lazy, mean, stack, sweep
 
@@ -88,6 +89,13 @@ class Rows:
     def lazy_weights(self) -> Lazy | None:
         uniform = self.weights is None and self.stands_for is None
         return None if uniform else as_weights(self.mass)
+
+    def typical(self, at_most: int) -> Array | slice:
+        """Evenly spaced rows that need no weights: a heavy one may come several times."""
+        if not self.lazy_weights:
+            return thinned(len(self), at_most)
+        count, ends = min(len(self), at_most), self.mass.cumsum()
+        return np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
 
     @cached_property
     def effective_rows(self) -> float:
@@ -179,6 +187,9 @@ class Rows:
         keys = np.einsum("nvk,vk->vn", np.ascontiguousarray(self.scores).view(np.uint32), mixer)
         if np.diff(np.sort(keys.sum(0))).all():
             return np.arange(n)
+        blank = ~self.scores.any((1, 2))  # such rows are no copies of one another
+        keys[0, blank] = np.flatnonzero(blank)
+        keys[1:, blank] = 0
         _, first, inverse = np.unique(keys.sum(0), return_index=True, return_inverse=True)
         values = max(len(np.unique(key)) for key in keys)
         repeats = values > 2 * k + FEW_VALUES and len(first) < HARDLY_MORE * values

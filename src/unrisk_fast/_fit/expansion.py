@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._check.rows import Rows
 from .._core.arrays import Array
-from .._core.numerics import inverse_root, quantiles, thinned
+from .._core.numerics import inverse_root, log_softmax, quantiles, thinned
 from ..kernels._lazy import Lazy, as_weights, lazy, mean, mean_and_variance, outer, stack, sweep
 
 MAX_DENSE_CLASSES = 128
@@ -14,6 +15,8 @@ FULL_COVARIANCE_CLASSES = 32
 """Past this, a reference has too few rows for the covariance of every block of statistics."""
 WHITENING_ROWS = 5000  # or 40 for each class: any rough whitening serves
 WHITENING_STEPS = 4
+FEW_BLANKS = 0.005  # of the rows: fewer are left among the others
+ZERO_GAP = 10  # nats, and twice the range above it, part the stand-ins for 0 from real values
 MOST_GAIN = 1e20  # of a whitener, so that the largest valid score stays finite in float32
 
 
@@ -27,19 +30,39 @@ class Expansion:
         4 / (1 + d)                     one value: how outlying the row is
 
     less their means. The factors give each a spread of about 1. Offsets, scales and heavy tails
-    of the scores therefore do not matter.
+    of the scores therefore do not matter. Where some probabilities are 0, the third block marks
+    the others instead. Where some rows score every class alike, as an absent view does, their
+    statistics are 0, and the last one marks them instead.
     """
 
     centre: Array
     whitener: Array
     """A symmetric matrix, which keeps each score in its class's place; or one scale a class."""
     means: Array | float = 0.0
+    floor: float | None = None
+    """Where some log-probabilities stand for 0: the value that takes their place."""
+    has_blanks: bool = False
+
+    @classmethod
+    def of_sources(cls, rows: Rows) -> "list[Expansion]":
+        some = rows.scores[rows.typical(max(WHITENING_ROWS, 40 * rows.n_classes))]
+        return [cls.fitted(scores) for scores in some.swapaxes(0, 1)]
 
     @classmethod
     def fitted(cls, scores: Array) -> "Expansion":
-        """A few steps of EM towards a multivariate t fit; ``scores`` is (rows, classes)."""
-        k = scores.shape[1]
-        some = np.ascontiguousarray(scores[thinned(len(scores), max(WHITENING_ROWS, 40 * k))].T)
+        """``scores`` is (rows, classes)."""
+        blank = ~(some := np.ascontiguousarray(scores.T)).any(0)
+        has_blanks = bool(FEW_BLANKS < blank.mean() < 1)
+        some = np.compress(~blank, some, 1) if has_blanks else some
+        floor, h = _floor_of(some), lazy(some)
+        plain = some if floor is None else _floored(h.widened(), floor)[0].values()
+        found = replace(cls._whitening(plain), floor=floor)
+        return replace(found, means=sweep(mean(found(h)))[0], has_blanks=has_blanks)
+
+    @classmethod
+    def _whitening(cls, some: Array) -> "Expansion":
+        """A few steps of EM towards a multivariate t fit."""
+        k = len(some)
         h, found = lazy(some).widened(), cls(quantiles(some, 0.5)[0].astype(float), np.ones(k))
         for _ in range(WHITENING_STEPS):
             distance = found.whiten(h).squares().values()[0]
@@ -48,21 +71,43 @@ class Expansion:
             found = cls(found.centre + move, whitener)
         gain = np.sqrt((k - 1) / _typical(found.whiten(h).squares().values()[0]))
         gain = min(gain, MOST_GAIN / (np.abs(found.whitener).max() or 1))
-        found = cls(found.centre, gain * found.whitener)
-        return replace(found, means=sweep(mean(found(lazy(some))))[0])
+        return cls(found.centre, gain * found.whitener)
 
     def whiten(self, scores: Lazy) -> Lazy:
         spread = scores - self.centre
         return spread * self.whitener if self.whitener.ndim == 1 else self.whitener @ spread
 
     def __call__(self, scores: Lazy) -> Lazy:
-        k, z = len(scores), self.whiten(scores)
+        k = len(scores)
+        floored, real = (scores, None) if self.floor is None else _floored(scores, self.floor)
+        z = self.whiten(floored)
         spread = (z * z).sum(1 / _radius(k), 1.0)  # 1 + d
         linear, nearness = z * (1 / spread.affine(0.25, 0.75).sqrt()), 1 / spread
         blocks = [linear, (2 * linear).softmax()[0]]
-        blocks += [z * nearness] if k <= MAX_DENSE_CLASSES else []
+        blocks += [real or z * nearness] if k <= MAX_DENSE_CLASSES else []
         factors = np.append(np.repeat([1.0, 3, 2][: len(blocks)], k), 4)
-        return stack([*blocks, nearness]).affine(factors, -self.means)
+        statistics = stack([*blocks, nearness]).affine(factors, -self.means)
+        if not self.has_blanks:
+            return statistics
+        blank = scores[:1].affine(0.0, 0.0).at_least(scores.max())  # as the scores sum to 0
+        return stack([statistics[:-1] * (1 - blank), 2 * blank])
+
+
+def _floor_of(scores: Array) -> float | None:
+    """Half the least real probability, if a wide gap lies under it."""
+    if np.ptp(some := scores[:, thinned(scores.shape[1], 500)]) < ZERO_GAP:
+        return None
+    values = np.sort(log_softmax(some.astype(np.float64)), axis=None)
+    least = values[(widest := np.diff(values).argmax()) + 1]
+    return least - np.log(2) if least - values[widest] > max(ZERO_GAP, -2 * least) else None
+
+
+def _floored(scores: Lazy, floor: float) -> tuple[Lazy, Lazy]:
+    """The centred log-probabilities with that floor, and 1 for those above it."""
+    logs = scores - scores.softmax()[1]
+    real = logs.at_least(logs[:1].affine(0.0, floor))
+    logs = logs * real + real.affine(-floor, floor)
+    return logs - logs.sum(1 / len(logs)), real
 
 
 def _mean_and_whitener(x: Lazy) -> tuple[Array, Array]:

@@ -45,7 +45,7 @@ class PredictionPowered(Fit):
         labelled, g = self.labelled, quantity.g(self.labelled)
         imputed = quantity.terms(self.rows, posterior)
         centre, spread = mean_and_variance(imputed)
-        noise = sweep(self.population.subsample().variances(imputed - centre)[0])[0]
+        noise = sweep(self.population.subsample().variance(imputed - centre))[0]
         terms = (quantity.terms(labelled, x, g) for x in (labelled.one_hot(), guess))
         true, guessed, gains, chances = sweep(*map(stored, (*terms, g, guess)))
         shares = labelled.mass / labelled.mass.sum()
@@ -60,6 +60,7 @@ class PredictionPowered(Fit):
         )
         squares = (residual - (residual @ shares)[:, None]) ** 2 @ (n * shares) ** 2
         error = np.sqrt((squares + PSEUDO_MISSES * miss) / max(1, n - 1) / n + weight**2 * noise)
+        error = np.sqrt(error**2 + self.totals.outlying_variance([quantity], error))
         # The pseudo-rows replace Wilson's margin, so the effective rows are infinite.
         found = Mean(quantity.shaped(value), quantity.shaped(error), len(labelled), np.inf)
         return found._replace(sharper=self.sharper.get(quantity)), weight

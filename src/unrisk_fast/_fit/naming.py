@@ -5,6 +5,7 @@ import numpy as np
 from .._check.rows import Rows
 from .._core.arrays import Array
 from ..kernels._api import match, match_with_regrets, second_best_match
+from ..kernels._lazy import mean, mean_and_variance, stack, sweep
 from .base import Fit
 
 RARE_ROWS = 30  # a class with fewer expected rows has no usable third moments
@@ -20,17 +21,21 @@ def present_classes(counts: Array) -> Array:
 
 def only_class(rows: Rows) -> int | None:
     """The class that every view scores plainly highest on average, if there is one."""
-    views = rows.scores[:, : rows.n_views].astype(np.float64)
-    top = int(views.sum((0, 1)).argmax())
-    leads = np.delete(views[:, :, [top]] - views, top, axis=2)
-    return top if (leads.mean(0) > CLEAR_LEAD * leads.std(0) / np.sqrt(len(rows))).all() else None
+    views, k = stack(rows.sources[: rows.n_views]).widened(), rows.n_classes
+    top = int(sweep(mean(views))[0].reshape(-1, k).sum(0).argmax())
+    leads, variances = mean_and_variance(views[np.arange(len(views)) // k * k + top] - views)
+    clear = leads > CLEAR_LEAD * np.sqrt(variances / rows.effective_rows)
+    return top if np.delete(clear.reshape(-1, k), top, axis=1).all() else None
 
 
-def by_scores(covariance: Array, counts: Array, spread: float) -> tuple[Array, Array]:
+def by_scores(
+    covariance: Array, shares: Array, counts: Array, spread: float
+) -> tuple[Array, Array]:
     """The order, and the classes that it leaves unsure. This is equation 17's matching on scores
     less their means, which a constant bias on one class's score cannot sway.
 
     ``covariance`` is (components, classes), of the posterior and scores of that ``spread``.
+    ``counts`` are the components' effective rows.
     """
     k, present = len(counts), present_classes(counts)
     if len(present) < 2:
@@ -39,7 +44,7 @@ def by_scores(covariance: Array, counts: Array, spread: float) -> tuple[Array, A
     order = np.full(k, -1)
     order[names] = present
     order[order < 0] = np.setdiff1d(np.arange(k), present)
-    noise = spread * np.sqrt(2 * counts[present]) / counts.sum()
+    noise = spread * shares[present] * np.sqrt(2 / counts[present])
     return order, np.sort(names[regrets < CLEAR_LEAD * noise])
 
 

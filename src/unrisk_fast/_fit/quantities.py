@@ -30,6 +30,13 @@ class Quantity(NamedTuple):
             return weighted.sum()
         return weighted + self.plus(rows) if self.plus else weighted
 
+    def posterior_variance(self, posterior: Lazy, g: Lazy) -> Lazy:
+        """Of each term, over the row's possible classes."""
+        if self.by_class:
+            return g * g * (posterior - posterior * posterior)
+        residual = g - (posterior * g).sum()
+        return (posterior * residual * residual).sum()
+
     def shaped(self, values: Array) -> Any:
         return values if self.by_class else values[0]
 

@@ -9,6 +9,7 @@ from .._check.rows import Rows
 from .._core.arrays import Array
 from .._summarise.population import Population
 from ..kernels._lazy import Lazy, mean, outer, stack, sweep
+from .outliers import Outliers, limits_of
 from .quantities import ACCURACY, Quantity, unstacked
 
 
@@ -40,6 +41,9 @@ class Tables(NamedTuple):
 class Totals(NamedTuple):
     means: dict[Quantity, Array]
     tables: Tables
+    outliers: Outliers
+    reaches: dict[Quantity, Array]
+    """How far the outlying rows' classes could move each mean."""
     more: list[Array]
     """The results that the fit asked for."""
 
@@ -51,20 +55,29 @@ class Totals(NamedTuple):
         posterior_and_more: Callable[[Rows], tuple[Lazy, list[Lazy]]],
     ) -> "Totals":
         sums: list[Any] = []
-        weight = 0.0
+        weight, done, outliers, limits = 0.0, 0, Outliers(), limits_of(population.sample)
         for rows in population.chunks():
-            if not (mass := len(rows) if rows.weights is None else rows.mass.sum()):
+            done += len(rows)
+            if not (mass := rows.mass.sum() if rows.lazy_weights else len(rows)):
                 continue
             (q, more), credit = posterior_and_more(rows), rows.credit()
             terms = [x.terms(rows, q, credit if x == ACCURACY else None) for x in quantities]
             found = sweep(mean(stack(terms)), *more, *Tables.results(rows, q, credit))
             sums = [total + mass * x for total, x in zip(sums or [0.0] * len(found), found)]
+            outliers = outliers.with_those_of(rows, done - len(rows), limits, quantities, q)
             weight += mass
-        means, *sums = (total / weight for total in sums)
+        stacked, *sums = (total / weight for total in sums)
+        both = stacked, 0 * stacked + outliers.reach / weight
+        means, reaches = (dict(zip(quantities, unstacked(quantities, x))) for x in both)
         tables = Tables.of(population.sample, sums[len(more) :])
-        return cls(dict(zip(quantities, unstacked(quantities, means))), tables, sums[: len(more)])
+        return cls(means, tables, outliers, reaches, sums[: len(more)])
 
     def in_place_of(self, quantities: list[Quantity], of_sample: Array) -> Array:
         """The stacked means, with the population's where they were swept."""
         parts = zip(quantities, unstacked(quantities, of_sample))
         return np.concatenate([self.means.get(quantity, own) for quantity, own in parts])
+
+    def outlying_variance(self, quantities: list[Quantity], like: Array) -> Array:
+        """Stacked: so much that two standard errors span the reach."""
+        parts = zip(quantities, unstacked(quantities, 0 * like))
+        return np.concatenate([self.reaches.get(x, zero) for x, zero in parts]) ** 2 / 4

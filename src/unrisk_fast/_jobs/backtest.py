@@ -122,7 +122,5 @@ def run_backtest(
 
 def _as_peers_take(rows: Rows) -> tuple[Array, Any]:
     """The model's scores and any labels. The peers take no weights, so rows are drawn by them."""
-    if rows.lazy_weights:
-        places = (np.arange(len(rows)) + 0.5) / len(rows) * rows.mass.sum()
-        rows = rows.take(np.searchsorted(rows.mass.cumsum(), places))
+    rows = rows.take(rows.typical(len(rows) + 1))
     return rows.total().values().T, rows.y

@@ -19,6 +19,7 @@ from .._fit.three_view.dependence import Dependence
 from .._fit.three_view.influence import ThreeView
 from .._fit.three_view.moments import MomentRisk, WithRisk, why_no_moments
 from .._fit.three_view.unlabelled import Unlabelled, fit_unlabelled
+from .._fit.three_view.unreadable import Unreadable
 from .._summarise.population import Population
 from .._summarise.summary import Summary
 from . import rules
@@ -62,7 +63,7 @@ class Judgement:
     def shown(self, request: Request, n_rows: int) -> list[Finding]:
         """The gravest first, each with only the remedies that are open."""
         findings = [*self.findings, *self.caveats, *rules.about_input(self.fit.rows.schema)]
-        findings += rules.about_sample(self.fit, n_rows)
+        findings += [*rules.about_outliers(self.fit), *rules.about_sample(self.fit, n_rows)]
         findings.sort(key=lambda each: -SEVERITIES.index(each.severity))
         return list(map(request.with_open_remedies, findings))
 
@@ -97,17 +98,25 @@ def _grave(findings: Iterable[Finding]) -> list[Finding]:
 def three_views(
     summary: Summary, population: Population, fitted: Unlabelled, request: Request, rng: Generator
 ) -> Judgement:
-    mixture, diagnostics = ThreeView(population, *fitted[:2]), fitted.diagnostics
+    diagnostics = fitted.diagnostics
+    mixture = ThreeView(population, fitted.predict, fitted.statistics, diagnostics.dependence)
     findings = list(rules.about_three_views(mixture.rows, diagnostics))
     independent, risk = not diagnostics.dependence.pairs, float(mixture.risk.value)
     sound = independent and verdict_of(findings) != "unreliable" and mixture.has_every_class
-    if independent:
+    sound &= not any(rules.about_outliers(mixture))
+    if independent and not fitted.unreadable:
         findings += rules.about_disagreement(risk, risk + mixture.disagreement)
     fit: Fit = mixture
     more_rows = summary.n_rows > population.n_rows and not why_no_moments(summary)
+    if fitted.unreadable:
+        fit, sound = (
+            Unreadable(mixture, fitted.unreadable, diagnostics.dependence.difficulty),
+            False,
+        )
+        findings.append(rules.about_unreadable(fitted.unreadable.share))
     if request.method != "auto" or (sound and more_rows):
         fit = _with_moments(mixture, MomentRisk(summary), request.method, findings, rng)
-    caveats = tuple(rules.without_labels(fit, request.level))
+    caveats = tuple(rules.without_labels(fit, request.level, independent))
     return Judgement(fit, [*findings, *rules.about_risk(fit)], diagnostics.dependence, (), caveats)
 
 

@@ -24,6 +24,8 @@ class Finding:
     details: Mapping[str, float | str] = field(default_factory=dict)
     remedies: tuple[str, ...] = ()
     """The arguments that would help, of those that this call has and was not given."""
+    rows: tuple[int, ...] = ()
+    """The first few rows that it is about, by position, where that is known."""
 
 
 class TheModel(str):

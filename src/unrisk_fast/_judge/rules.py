@@ -14,6 +14,7 @@ from .._fit import naming
 from .._fit.base import Fit, Mean
 from .._fit.expansion import MAX_DENSE_CLASSES
 from .._fit.naming import RARE_ROWS
+from .._fit.quantities import RISK
 from .._fit.shift.reference import ReferenceFit, Shifted
 from .._fit.three_view.canonical import Signal
 from .._fit.three_view.dependence import Dependence
@@ -30,6 +31,7 @@ NEGLIGIBLE_SHARE = 0.01  # the same, for an accuracy or a rate of agreement
 DISAGREEMENT_Z = 4  # standard errors between two estimates of the risk; neither error is exact
 CONTRADICTION_Z = 3  # standard errors between an accuracy and the labels: 0.3% false alarms
 WIDEST_ACCURACY = 0.2  # past this an interval's normal approximation is not to be trusted
+OUTLYING_SHARE = 0.5  # of the risk's standard error: outlying rows that weigh less do not matter
 OVERLAP = 0.1  # of the rows must have three votes
 PAIR_ROWS = 100  # on which both voted, for a pair's agreement to be near normal
 VOTER_ALARMS = 0.005  # the chance of a false alarm, over all pairs of voters
@@ -119,15 +121,19 @@ def about_disagreement(mixture: float, moments: float) -> Iterator[Finding]:
         yield Finding("risks_disagree", "approximate", details=details, remedies=HELP)
 
 
+def about_unreadable(share: float) -> Finding:
+    return Finding("unreadable_rows", "approximate", details={"share": share}, remedies=("labels",))
+
+
 def about_risk(fit: Fit) -> Iterator[Finding]:
     if fit.risk.value < -2 * fit.risk.error and fit.rows.schema.loss != "additive":
         yield Finding("negative_risk", "unreliable", remedies=("reference",))
 
 
-def without_labels(fit: Fit, level: float) -> Iterator[Finding]:
+def without_labels(fit: Fit, level: float, independent: bool) -> Iterator[Finding]:
     """What holds for as long as nothing but the three-view assumption supports the fit."""
     accuracy, gap = fit.accuracy.interval(level), naming.gap_of(fit)
-    if accuracy.high - accuracy.low > WIDEST_ACCURACY:
+    if independent and accuracy.high - accuracy.low > WIDEST_ACCURACY:
         yield Finding("weak_views", "approximate")
     code = "optimistic_naming" if gap >= 0 else "better_naming"
     yield Finding(code, "note", details={"lower_by": max(0, -gap)})
@@ -138,6 +144,19 @@ def without_labels(fit: Fit, level: float) -> Iterator[Finding]:
 def about_input(schema: Schema) -> Iterator[Finding]:
     if "probabilities" in (schema.kind, schema.model_kind):
         yield Finding("probability_floor", "note", details={"floor": PROBABILITY_FLOOR})
+
+
+def about_outliers(fit: Fit) -> Iterator[Finding]:
+    found, reach, population = (
+        fit.totals.outliers,
+        float(fit.totals.reaches[RISK][0]),
+        fit.population,
+    )
+    if found.count and reach > OUTLYING_SHARE * fit.risk.error:
+        views = _sources(fit.rows.schema, *sorted(found.sources))
+        rows = found.rows if population.n_rows == population.n_seen else ()
+        details = {"count": found.count, "reach": reach, "rows": population.n_rows}
+        yield Finding("outlying_rows", "approximate", views, details=details, rows=rows)
 
 
 def about_sample(fit: Fit, n_rows: int) -> Iterator[Finding]:

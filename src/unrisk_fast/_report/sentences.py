@@ -27,6 +27,8 @@ STATEMENTS = {
     "If they are not, the views carry no information.",
     "dependent_views": "Dependent views: {0} and {1} move together within a class (leftover "
     "correlation {correlation:.2f}){among}, which makes the estimate optimistic.",
+    "unreadable_rows": "Unreadable rows: the views are unsure on the same rows, as if about "
+    "{share:.0%} held nothing to read. The figures count those as guesses, of any class.",
     "independence_untested": "The views' independence is assumed: these votes are too few to test "
     "it.",
     "constant_view": "Uninformative view: {0} is constant. Repair or replace it.",
@@ -61,6 +63,9 @@ STATEMENTS = {
     "or a constant bias in the scores. That more optimistic naming is not used.",
     "sensitivity": "A within-class correlation of {correlation} between the views, which may go "
     "undetected, would bias the risk by {risk:+.2g} and the accuracy by {accuracy:+.2g}.",
+    "outlying_rows": "Outlying rows: {count:,} of {rows:,} have scores far beyond all others in "
+    "{views}{at}. Their classes cannot be told, and could move the risk by {reach:.2g}, which its "
+    "interval spans. Remove or clip them if they are totals or stand-ins for a missing value.",
     "sampled_rows": "The figures rest on a sample of {sample:,} of the {rows:,} rows.",
     "risk_alone_from_all_rows": "The risk rests on all {rows:,} rows, and the other figures on a "
     "sample of {sample:,}.",
@@ -99,6 +104,7 @@ STATEMENTS = {
 ADVICE = {
     "unanimous_views": _WOULD_TELL,
     "one_class": _WOULD_TELL,
+    "unreadable_rows": {"labels": "Check with {labels}."},
     "sampled_rows": _MORE_ROWS,
     "risk_alone_from_all_rows": _MORE_ROWS,
     "many_classes": {"labels": "Pass {labels} for an interval that holds."},
@@ -143,11 +149,21 @@ def sentence(finding: Finding) -> str:
         classes=brief(names),
         names=names,
         swaps="; ".join(f"{a!r} is scored as {b!r}" for a, b in zip(names[:24:2], names[1::2])),
+        at=_places(finding),
         among="" if pairs == 1 else f", one of {pairs} such pairs",
         basis=ESTIMATORS.get(str(details.get("estimator"))),
     )
     advice = ADVICE.get(finding.code, {}).get(" ".join(finding.remedies), "")
     return f"{statement} {advice.format(**{x: option(x) for x in finding.remedies})}".rstrip()
+
+
+def _places(finding: Finding) -> str:
+    if not (rows := finding.rows):
+        return ""
+    if rows == (int(finding.details["rows"]) - 1,):
+        return ", and it is the last row"
+    more = " and others" * (int(finding.details["count"]) > len(rows))
+    return f" (counting from 0: {', '.join(map(str, rows))}{more})"
 
 
 def reasons_of(findings: Iterable[Finding]) -> tuple[str, ...]:

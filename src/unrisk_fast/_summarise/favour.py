@@ -14,13 +14,16 @@ RARE_VOTES = 0.2  # of an equal share: a class that the scores pick less often m
 # So may one whose scores hardly move together between the views, whatever their bias. Over the
 # number of classes, this is the correlation that a class with a hundredth of two classes gives.
 RARE_CORRELATION = 0.15
-TAILS = 1 / np.array([16, 128, 1024, 8192])  # shares of the rows that score highest for a class
+TAILS = 4.0 ** -np.arange(1.5, 7)  # shares of the rows that score highest, from 1/8 to 1/8192
+TAILS_BUDGET = 3  # times the rows that are drawn uniformly; less if few of many classes are rare
 RARE_DISPUTES = 1 / 16  # of the rows: where the views differ less often, those rows hold the errors
 DISPUTES_BUDGET = 0.25  # of the rows that are drawn uniformly
 
 
-def _summed(rows: Rows) -> Lazy:
-    return added(rows.sources[: rows.n_views])
+def _scores(rows: Rows) -> Lazy:
+    """The views' sum, then each view's."""
+    views = rows.sources[: rows.n_views]
+    return stack([added(views), *views])
 
 
 def _disputed(rows: Rows) -> Lazy:
@@ -28,20 +31,28 @@ def _disputed(rows: Rows) -> Lazy:
     return 1 - votes.max().at_least(votes[:1].affine(0.0, rows.n_views))
 
 
+def _tails(scores: Array, mass: Array) -> tuple[Array, Array]:
+    """Where each of the upper tails starts, and its share. A mass of ties stays out of a tail."""
+    order = np.argsort(-scores)
+    above, falling = mass[order].cumsum() / mass.sum(), scores[order]
+    first = np.searchsorted(-falling, -falling[np.searchsorted(above, TAILS)])
+    return np.nextafter(falling[first], np.inf), np.maximum(np.append(0, above)[first], TAILS)
+
+
 @dataclass(frozen=True)
 class Favour:
     """A row's priority is its weight times 1 + the boosts of the strata that it is in: the upper
-    tails of a rare class's summed scores, and the disputed rows if those are rare. A boost is a
+    tails of a rare class's scores, and the disputed rows if those are rare. A boost is a
     stratum's budget over its share. It is false if there is no stratum."""
 
-    classes: Array
+    columns: Array
     knots: Array
-    """A stratum is the rows on which the class's score is at least this."""
+    """A stratum is the rows on which that column of the scores is at least this."""
     boosts: Array
     disputed: float
 
     def __bool__(self) -> bool:
-        return bool(len(self.classes) or self.disputed)
+        return bool(len(self.columns) or self.disputed)
 
     @classmethod
     def fitted(cls, rows: Rows) -> "Favour":
@@ -50,30 +61,30 @@ class Favour:
         k, n_views = rows.n_classes, rows.n_views
         even = not rows.lazy_weights
         some = rows.take(thinned(len(rows), max(JUDGING_ROWS, 100 * k))) if even else rows
-        total, views = _summed(some), some.sources[:n_views]
+        scores = _scores(some)
+        total = scores[:k]
         votes, disputes = sweep(mean(total.at_least(total.max())), mean(_disputed(some)))
-        whole, *own = mean_and_variance(stack([total, *views]).widened())[1].reshape(-1, k)
+        whole, *own = mean_and_variance(scores.widened())[1].reshape(-1, k)
         correlations = (whole - sum(own)) / (n_views - 1) / (sum(own) + 1e-300)
-        rare = np.flatnonzero((k * votes < RARE_VOTES) | (k * correlations < RARE_CORRELATION))
+        seldom, apart = k * votes < RARE_VOTES, k * correlations < RARE_CORRELATION
+        rare = np.flatnonzero(seldom if k == 2 and seldom.any() else seldom | apart)
         disputed = (
             DISPUTES_BUDGET / max(disputes[0], TAILS[-1]) if disputes < RARE_DISPUTES else 0.0
         )
-        knots, shares = np.zeros((2, len(rare), len(TAILS)))
-        for i, scores in enumerate(_summed(rows)[rare].values() if len(rare) else ()):
-            order = np.argsort(-scores)
-            above, falling = rows.mass[order].cumsum() / rows.mass.sum(), -scores[order]
-            # The first value above the tail's lowest, so that a mass of ties stays out of it.
-            first = np.searchsorted(falling, falling[np.searchsorted(above, TAILS)])
-            knots[i] = np.nextafter(-falling[first], np.float32(np.inf))
-            shares[i] = np.maximum(np.append(0, above)[first], TAILS)
-        budget = 1 / max(len(rare), 2) / len(TAILS) * min(1, 3 * len(rare) / k + 0.25)
-        return cls(rare.repeat(len(TAILS)), knots.ravel(), budget / shares.ravel(), disputed)
+        columns = (k * np.arange(n_views + 1)[:, None] + rare).ravel()
+        knots, shares = np.zeros((2, len(columns), len(TAILS)))
+        for i, column in enumerate(_scores(rows)[columns].values() if len(rare) else ()):
+            knots[i], shares[i] = _tails(column, rows.mass)
+        # Half goes to the sum's tails, and half to the views'.
+        budgets = np.repeat([n_views] + [1] * n_views, len(rare) * len(TAILS))
+        budgets = TAILS_BUDGET * min(1, 2 * len(rare) / k) * budgets / max(1, budgets.sum())
+        return cls(columns.repeat(len(TAILS)), knots.ravel(), budgets / shares.ravel(), disputed)
 
     def priorities(self, rows: Rows) -> Array:
         if not self or not rows.mass.any():
             return rows.mass
         boosts = [_disputed(rows) * self.disputed] if self.disputed else []
-        if len(self.classes):
-            scores = _summed(rows)[self.classes]
+        if len(self.columns):
+            scores = _scores(rows)[self.columns]
             boosts.append(scores.at_least(scores.affine(0.0, self.knots)).sum(self.boosts))
         return rows.mass * (added(boosts) + 1).values()[0]

@@ -1,8 +1,6 @@
 """The rows that an estimate's means rest on, and the sample from which their errors come."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,10 +21,12 @@ class Sample(NamedTuple):
     """For a mean over the population."""
     fit_noise: Lazy | float
     """For a mean over the population's own sample, on which the fit is made."""
+    label_noise: Lazy | float
+    """For a mean over all the rows that were seen, of what only their labels would tell."""
 
-    def variances(self, centred: Lazy) -> list[Lazy]:
-        """Two results: with `noise`, and with `fit_noise`."""
-        return [inner(centred, centred * x) for x in (self.noise, self.fit_noise)]
+    def variance(self, centred: Lazy) -> Lazy:
+        """A result."""
+        return inner(centred, centred * self.noise)
 
 
 class Population:
@@ -34,10 +34,17 @@ class Population:
 
     def __init__(self, sample: Rows, n_rows: int = 0, replay: Replay | None = None) -> None:
         self.is_sample = replay is None or n_rows == len(sample)
-        if self.is_sample and sample.stands_for is not None:
-            sample = replace(sample, weights=sample.mass, stands_for=None)
-        self.sample, self._replay = sample, None if self.is_sample else replay
+        self.n_seen = max(n_rows, len(sample))
         self.n_rows = len(sample) if self.is_sample else n_rows
+        own, mass = np.ones(len(sample)) if sample.weights is None else sample.weights, sample.mass
+        count = len(sample) if sample.stands_for is None else sample.stands_for.sum()
+        # A row and its repeats move together, and the sample sees only a share of the repeats.
+        repeats = max(0, 1 / sample.effective_rows - mass @ mass / mass.sum() ** 2)
+        self.label_noise = own * (count / self.n_seen / mass.sum()) + repeats
+        self.fit_noise = mass / mass.sum() + repeats
+        self.noise = self.fit_noise if self.is_sample else self.label_noise
+        self.effective_rows = float(1 / np.average(self.noise, weights=mass))
+        self.sample, self._replay = sample, None if self.is_sample else replay
 
     def chunks(self) -> Iterator[Rows]:
         if self.is_sample:
@@ -52,29 +59,10 @@ class Population:
         """A report must not hold the caller's arrays, which may change or be freed."""
         self._replay = None
 
-    @cached_property
-    def _repeats(self) -> float:
-        """A row and its repeats move together, and the sample sees only a share of the repeats."""
-        mass = self.sample.mass
-        return max(0, 1 / self.sample.effective_rows - mass @ mass / mass.sum() ** 2)
-
-    @cached_property
-    def noise(self) -> Array:
-        """For each row of the sample: its own share of the population's weight."""
-        rows = self.sample
-        own = np.ones(len(rows)) if rows.weights is None else rows.weights
-        count = len(rows) if rows.stands_for is None else rows.stands_for.sum()
-        return own * (count / self.n_rows / rows.mass.sum()) + self._repeats
-
-    @cached_property
-    def effective_rows(self) -> float:
-        return float(1 / np.average(self.noise, weights=self.sample.mass))
-
     def subsample(self, chosen: Array | slice = slice(None), counts: Array | None = None) -> Sample:
         """The sample, or the chosen rows of it, each standing for a count of them."""
-        rows = self.sample
-        both = self.noise, rows.mass / rows.mass.sum() + self._repeats
-        noise, fit_noise = (lazy(x[chosen].astype(np.float32)) if np.ptp(x) else x[0] for x in both)
+        noises = self.noise, self.fit_noise, self.label_noise
+        rows = self.sample if counts is None else self.sample.take(chosen).standing_for(counts)
         return Sample(
-            rows if counts is None else rows.take(chosen).standing_for(counts), noise, fit_noise
+            rows, *(lazy(x[chosen].astype(np.float32)) if np.ptp(x) else x[0] for x in noises)
         )

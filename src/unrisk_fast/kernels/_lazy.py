@@ -117,6 +117,10 @@ class Lazy:
         wide.double = True
         return wide
 
+    def by_weight(self) -> "Lazy":
+        """Times the rows' weights, whose mean is 1. A weighted mean's variance has them twice."""
+        return self * self.weights if self.weights else self
+
     def values(self) -> Array:
         """The (height, rows) array itself."""
         return sweep(stored(self))[0]
@@ -210,3 +214,12 @@ def sweep(*results: Lazy) -> list[Array]:
 def mean_and_variance(x: Lazy) -> tuple[Array, Array]:
     first, second = sweep(mean(x), inner(x, x))
     return first, np.maximum(second - first**2, 0)
+
+
+def effective_rows(sizes: Lazy) -> Array:
+    """For means of terms whose squares are in proportion to ``sizes``: the number of unweighted
+    rows that would give the same variance (Rao and Scott, 1981)."""
+    if not sizes.weights:
+        return np.full(len(sizes), float(sizes.n_rows))
+    plain, weighted = sweep(mean(sizes), mean(sizes.by_weight()))
+    return sizes.n_rows * (plain + 1e-30) / (weighted + 1e-30)

@@ -38,7 +38,7 @@ class DriftGauge:
 
     def __init__(self, rows: Rows) -> None:
         self.k, labels, n = rows.n_classes, rows.one_hot(), rows.effective_rows
-        self.expansions = [Expansion.fitted(scores) for scores in rows.scores.swapaxes(0, 1)]
+        self.expansions = Expansion.of_sources(rows)
         blocks = kept(*self._blocks(rows))
         self.parts = [_Part(x, labels, n) for x in blocks[: rows.n_views]]
         self.whole = _Part(stack(blocks), labels, n)

@@ -78,11 +78,12 @@ class Shifted(Fit):
         means = np.array([[sweep(mean(x))[0] for x in member] for member in members])
         value = self.totals.in_place_of(quantities, means[0, 0]) + means[0, 1]
         parts = zip((self.population, known), members[0], means[0])
-        sampling = sum(sweep(x.subsample().variances(terms - m)[0])[0] for x, terms, m in parts)
+        sampling = sum(sweep(x.subsample().variance(terms - m))[0] for x, terms, m in parts)
         true = stacked_terms(quantities, self.reference, self.reference.one_hot()).widened()
         change = (DOUBT_OF_CHANGE * (value - sweep(inner(true, self._mix))[0])) ** 2
         doubt = DOUBT_OF_LEVEL**2 * min(1, self.drift.misfit**2 + LEAST_DOUBT)
         variance = sampling + means.sum(1).var(0) / 4 + change + doubt * mean_and_variance(true)[1]
+        variance += self.totals.outlying_variance(quantities, value)
         size = min(self.population.effective_rows, self.reference.effective_rows)
         return as_means(quantities, value, np.sqrt(variance), self.population.n_rows, size)
 
@@ -179,7 +180,9 @@ class ReferenceFit:
     def blind_trial(self) -> tuple[Mean, Diagnostics]:
         """The accuracy that three views give here with the labels hidden."""
         found = fit_unlabelled(self.rows, generator(0))
-        fit = ThreeView(Population(self.rows), found.predict, found.statistics)
+        fit = ThreeView(
+            Population(self.rows), found.predict, found.statistics, found.diagnostics.dependence
+        )
         return fit.accuracy, found.diagnostics
 
     def conformed(self, schema: Schema) -> "ReferenceFit":

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import inverse_root
-from ...kernels._lazy import Lazy, mean, outer, sweep
+from ...kernels._lazy import Lazy, effective_rows, mean, outer, stack, sweep
 
 COLLINEAR = 1e-4  # of the largest variance: a direction with less is float32's rounding, enlarged
 CONSTANT = 1e-9  # statistics of about unit size, whose variances sum to less, do not vary
@@ -50,35 +50,40 @@ class Signal(NamedTuple):
     """For each weak view, two classes that it confuses; none if it shows no class at all."""
     constant: list[int]
     counts: Array
+    """Each class's effective rows."""
 
 
 class Agreement:
     """Every pair of views' canonical correlations, on one statistic for each class."""
 
-    def __init__(self, statistics: list[Lazy], k: int) -> None:
-        self.views = whitened([x[:k] + x[k : 2 * k] for x in statistics])
-        pairs = combinations(range(len(statistics)), 2)
+    def __init__(self, statistics: list[Lazy]) -> None:
+        self.views, k = whitened(statistics), len(statistics[0])
+        pairs = list(combinations(range(len(statistics)), 2))
         self.pairs = {(u, v): canonical(self.views[u], self.views[v]) for u, v in pairs}
-        self.n_rows = statistics[0].n_rows
+        sizes = [(x.whitener @ x.centred).squares() + 1e-6 for x in self.views]
+        n = effective_rows(stack([sizes[u] * sizes[v] for u, v in pairs]))
         # The largest singular value of a d x d matrix of noise is 2 sqrt(d / rows).
-        self.noise = (2 * np.sqrt(np.arange(k - 1, 0, -1)) + 2) / np.sqrt(self.n_rows)
+        self.noise = dict(
+            zip(pairs, (2 * np.sqrt(np.arange(k - 1, 0, -1)) + 2) / np.sqrt(n)[:, None])
+        )
 
     def rank(self, view: int | None = None, margin: float = 1.0) -> int:
         """The most correlations that stand clear of the noise, in any pair or in one view's."""
-        values = [found[1][:-1] for pair, found in self.pairs.items() if view in (None, *pair)]
-        return int(np.cumprod(values > margin * self.noise, axis=1).sum(1).max())
+        pairs = (pair for pair in self.pairs if view in (None, *pair))
+        clear = [self.pairs[pair][1][:-1] > margin * self.noise[pair] for pair in pairs]
+        return int(np.cumprod(clear, axis=1).sum(1).max())
 
     def signal(self, posterior: Lazy) -> Signal:
-        counts = self.n_rows * sweep(mean(posterior))[0]
+        shares = sweep(mean(posterior))[0]
         ranks = [self.rank(v) for v in range(len(self.views))]
         best, plain = self.views[int(np.argmax(ranks))], max(1, self.rank(margin=2))
 
         def confused(v: int) -> tuple[int, ...]:
             blind = canonical(self.views[v], best)[2][ranks[v] : max(ranks)] @ best.whitener
             means = blind @ sweep(outer(best.centred, posterior))[0]
-            contrast = np.linalg.svd(means / np.sqrt(counts))[2][0]
+            contrast = np.linalg.svd(means / np.sqrt(shares))[2][0]
             return tuple(sorted([int(contrast.argmin()), int(contrast.argmax())]))
 
         weak = {v: confused(v) if rank else () for v, rank in enumerate(ranks) if rank < plain}
         constant = [v for v, x in enumerate(self.views) if not x.rank]
-        return Signal(max(ranks), weak, constant, counts)
+        return Signal(max(ranks), weak, constant, shares * effective_rows(posterior))

@@ -13,11 +13,11 @@ from ..._core.numerics import critical, inverse_root, thinned
 from ...kernels._lazy import (
     Lazy,
     added,
+    effective_rows,
     inner,
     kept,
     lazy,
     mean,
-    mean_and_variance,
     on_rows,
     outer,
     stack,
@@ -31,6 +31,12 @@ from .canonical import COLLINEAR, White, correlations, whitened
 FALSE_ALARMS = 0.004  # for each of the two tests, over all pairs of views
 PLAIN = 5  # the z from which dependence is no longer marginal
 NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
+LEAST_HIDDEN = 0.02  # is quoted however many rows there are: not all dependence is shared noise
+MOST_HIDDEN = 0.4  # where the tests have next to no power
+FOUND_Z = 4.5  # a dependence that moves the test of like statistics so far is found 9 times in 10
+AMPLE_ROWS = 10**6  # times the classes: even weak views then show the least hidden correlation
+POWER_ROWS = 2000  # measure that power to about a tenth
+ABSORBED = 1.8  # shared noise is about this many times the leftover, as the classes absorb the rest
 KERNEL_ROWS = 600  # their pairs give a test's degrees of freedom to a few per cent
 SPREAD_WORK = 10**9  # products spent on the spread of one pair's like statistics
 LEAST_EXPECTED = 3  # votes in a cell of a table, for Pearson's chi-square to hold
@@ -45,14 +51,58 @@ class Dependence:
     tested: bool = True
     marginal: bool = False
     """Whether the evidence only just counts, as a false alarm's does."""
+    hidden: float = LEAST_HIDDEN
+    """The correlation between all the views that these tests could well have missed."""
+    shared_noise: float = 0.0
+    """The z of the test of like statistics."""
+    difficulty: float = 0.0
+    """The z of the test that the views are unsure on the same rows, if it found that they are."""
+
+    @property
+    def reach(self) -> float:
+        """The bias from the dependence that was found, in units of its first-order slope. With
+        Gaussian noise of correlation r it grows as r / (1 - r)^2."""
+        r = min(0.6, ABSORBED * self.strength.max() + self.hidden / 2) if self.pairs else 0.0
+        return float(r / (1 - r) ** 2)
 
 
-def among_scores(statistics: list[Lazy], posterior: Lazy) -> Dependence:
-    views, k = whitened(statistics), len(posterior)
+def among_scores(statistics: list[Lazy], posterior: Lazy, k: int) -> Dependence:
+    """``posterior`` is over the k classes, and any other components."""
+    views, explained = whitened(statistics), len(posterior) - 1
     shares, *sums = sweep(mean(posterior), *(outer(x.centred, posterior) for x in views))
     means = [x.whitener @ total / np.sqrt(shares) for x, total in zip(views, sums)]
-    spans = [np.linalg.svd(each, full_matrices=False)[0][:, : k - 1] for each in means]
-    return _test_pairs(views, [np.eye(len(span)) - span @ span.T for span in spans], k - 1)
+    spans = [np.linalg.svd(each, full_matrices=False)[0][:, :explained] for each in means]
+    unexplained = [np.eye(len(span)) - span @ span.T for span in spans]
+    found = _test_pairs(views, unexplained, explained)
+    if not found.tested or len(posterior) > k or k * effective_rows(posterior.sum()) > AMPLE_ROWS:
+        return found
+    return replace(found, hidden=_hidden(views, unexplained, posterior))
+
+
+def _hidden(views: list[White], unexplained: list[Array], posterior: Lazy) -> float:
+    """With t the terms of the test of like statistics, and s the change in density from a unit of
+    correlation, that correlation moves the test's z by mean(t s) / the standard error of t."""
+    centred, n = [x.centred for x in views], posterior.n_rows
+    q, *few = on_rows(thinned(n, POWER_ROWS), posterior, *centred)
+    change, terms = (q * shared_noise(few, q)).sum(), []
+    for u, v in combinations(range(len(views)), 2):
+        form = views[u].whitener @ unexplained[u] @ unexplained[v] @ views[v].whitener
+        terms.append((few[u] * (form @ few[v])).sum())
+    t = added(terms)
+    drift, variance = np.ravel(sweep(inner(t, change), inner(t, t.by_weight())))
+    hidden = FOUND_Z * np.sqrt(variance / n) / max(drift, 1e-300)
+    return float(np.clip(hidden, LEAST_HIDDEN, MOST_HIDDEN))
+
+
+def with_difficulty(found: Dependence, z: float, correlation: float, n_views: int) -> Dependence:
+    """Adds the test that the views are unsure on the same rows, which implicates every pair."""
+    if z < critical(FALSE_ALARMS / 2) or correlation < NEGLIGIBLE / 2:
+        return found
+    pairs = list(dict.fromkeys([*found.pairs, *combinations(range(n_views), 2)]))
+    strength = found.strength.copy()
+    strength[:n_views, :n_views] = np.maximum(strength[:n_views, :n_views], correlation)
+    np.fill_diagonal(strength, 0)
+    return replace(found, strength=strength, pairs=pairs, marginal=False, difficulty=z)
 
 
 def has_spare_statistics(statistics: Lazy, k: int) -> bool:
@@ -107,7 +157,8 @@ def _test_pairs(views: list[White], unexplained: list[Array], explained: int) ->
         or (together > critical(FALSE_ALARMS / 2) and like[pair] > 1)
     ]
     plainest = max([together, *general.values(), *map(abs, like.values())])
-    return replace(_result(strength, found, bool(pairs)), marginal=plainest < PLAIN)
+    found_so = _result(strength, found, bool(pairs))
+    return replace(found_so, marginal=plainest < PLAIN, shared_noise=float(together))
 
 
 def _result(strength: Array, found: list[tuple[int, int]], tested: bool) -> Dependence:
@@ -119,8 +170,9 @@ def _standard_error(a: White, form: Array, b: White) -> float:
     """Of the mean of a' form b."""
     n = a.centred.n_rows
     x, y = on_rows(thinned(n, SPREAD_WORK // form.size), a.centred, b.centred)
-    variance = mean_and_variance((x * (a.whitener @ form @ b.whitener @ y)).sum())[1]
-    return float(np.sqrt(variance[0] / n) + 1e-12)
+    terms = (x * (a.whitener @ form @ b.whitener @ y)).sum()
+    first, second = sweep(mean(terms), inner(terms, terms.by_weight()))
+    return float(np.sqrt(max(0, second[0] - first[0] ** 2) / n) + 1e-12)
 
 
 def _any_leftover(a: White, b: White, cross: Array, explained: int) -> tuple[float, float]:
@@ -136,8 +188,9 @@ def _any_leftover(a: White, b: White, cross: Array, explained: int) -> tuple[flo
     x = left[:, explained:].T @ a.whitener @ a.centred
     y = right[explained:] @ b.whitener @ b.centred
     n, total = x.n_rows, float((values[explained:] ** 2).sum())
-    noise = float(sweep(inner(x.squares(), y.squares()))[0][0]) + 1e-12
-    x_few, y_few = sweep(*map(stored, on_rows(thinned(n, KERNEL_ROWS), x.widened(), y.widened())))
+    noise = float(sweep(inner(x.squares().by_weight(), y.squares()))[0][0]) + 1e-12
+    few = on_rows(thinned(n, KERNEL_ROWS), x.widened(), y.widened())
+    x_few, y_few = sweep(stored(few[0].by_weight()), stored(few[1]))
     kernel = (x_few.T @ lazy(x_few)) * (y_few.T @ lazy(y_few))
     itself = ((x_few**2).sum(0) * (y_few**2).sum(0)) ** 2 / len(kernel)
     pairs = max(0, np.mean(sweep(inner(kernel, kernel))[0] - itself))
@@ -152,14 +205,15 @@ def _as_normal(ratio: float, freedom: float) -> float:
     return float((np.cbrt(ratio) - 1 + variance) / np.sqrt(variance))
 
 
-def among_votes(votes: Array, k: int) -> Dependence:
+def among_votes(votes: Array, k: int, weights: Array) -> Dependence:
     """Votes have no spare statistics, so compare their tables with the fitted model's: each
     pair's or, with three voters, the full table, which two classes always fit exactly."""
-    n, n_views = votes.shape
+    n, n_views = weights.sum() ** 2 / (weights @ weights), votes.shape[1]
     strength = np.zeros((n_views, n_views))
     if n_views == 3 and k == 2:
         return Dependence(strength, [], tested=False)
-    patterns, counts = np.unique(votes, axis=0, return_counts=True)
+    patterns, codes = np.unique(votes, axis=0, return_inverse=True)
+    counts = np.bincount(codes.ravel(), weights * n / weights.sum())
     model = fit_votes(patterns, k, counts)
     groups = list(combinations(range(n_views), 3 if n_views == 3 else 2))
     free_share = (k - 1) * (k - 2) / k**2 if n_views == 3 else ((k - 1) / k) ** 2

@@ -6,8 +6,9 @@ from ..._core.arrays import Array
 from ..._core.lbfgs import Preconditioner
 from ..._core.numerics import softmax, thinned
 from ...kernels._lazy import Lazy, added, inner, mean, on_rows, outer, stack, sweep
-from .mixture import Mixture
+from .mixture import Likelihood, Mixture
 
+RARE_BIAS = 1.3  # times a log share, as the slope spreads the logits and so raises a small share
 START_SLOPE = 1.5  # on the whitened scores: about the slope of a view that is right 3 times in 4
 CURVATURE_RIDGE = 0.01  # the statistics' variances are about 1
 CURVATURE_ROWS = 2000  # or 40 for each class; only the solver's speed depends on them
@@ -62,9 +63,17 @@ class Shared:
         self.size, self.ridge = self.n_views * blocks, 1 / 2
         self._few = _few(statistics, k)
 
-    def start(self) -> Array:
+    def start(self, shares: Array | None = None) -> Array:
+        """With equal shares, or about these."""
         slopes = np.tile(START_SLOPE * np.eye(self.columns.shape[1])[0], self.n_views)
-        return np.r_[slopes, np.zeros((self.n_views + 1) * self.n_classes)]
+        if shares is None:
+            return np.r_[slopes, np.zeros((self.n_views + 1) * self.n_classes)]
+        logs = np.log(shares)
+        found = np.r_[slopes, np.tile(RARE_BIAS * logs, self.n_views), logs]
+        found[-len(logs) :] -= Likelihood(
+            self.unpack(found), self._few
+        ).mixture.log_normalisers.sum(0)
+        return found
 
     def unpack(self, parameters: Array) -> Mixture:
         slopes = parameters[: self.size].reshape(self.n_views, 1, -1)

@@ -23,12 +23,11 @@ from ..naming import RARE_ROWS
 from ..quantities import Quantity, reported
 from ..totals import Totals
 from .basis import Basis, Grouped, Information
-from .dependence import shared_noise
+from .dependence import Dependence, shared_noise
 from .mixture import Posterior
 from .newton import NewtonStep
 from .unbiased import Unbiased
 
-CORRELATION = 0.02  # the undetected dependence for which a fit states its sensitivity
 MISFIT = {False: 0.008, True: 0.025}
 """The bias allowed for where the unbiased labels are too noisy to show it, in posterior standard
 deviations of the loss, for regular and irregular mixtures. The skewed and heavy-tailed views in
@@ -51,6 +50,8 @@ class Linearised(NamedTuple):
     """From the efficient influence function: a row's term plus its effect through the fit."""
     gap_variance: Array
     """Of the gap to the unbiased labels' estimate."""
+    bias: Array
+    """From a unit of correlation between all the views, to first order."""
 
 
 class ThreeView(Fit):
@@ -66,7 +67,14 @@ class ThreeView(Fit):
 
     predict: Posterior
 
-    def __init__(self, population: Population, predict: Posterior, statistics: list[Lazy]) -> None:
+    def __init__(
+        self,
+        population: Population,
+        predict: Posterior,
+        statistics: list[Lazy],
+        dependence: Dependence,
+    ) -> None:
+        self.dependence = dependence
         self.population, self.predict, k = population, predict, population.sample.n_classes
         self.name = "three-view" if k <= MAX_DENSE_CLASSES else "structured"
         self._some = some = _informative(population, predict.mixture.posterior(statistics))
@@ -77,21 +85,21 @@ class ThreeView(Fit):
         shares, noise, fit_noise = sweep(mean(q), mean(q * some.noise), mean(q * some.fit_noise))
         self.class_rows, counts = shares / noise, shares**2 / fit_noise
         self.has_every_class = bool(counts.min() >= RARE_ROWS)
-        self._unbiased = Unbiased.fitted(grouped, self._basis, counts)
+        self._unbiased = Unbiased.fitted(grouped, self._basis, shares, counts)
         self._tilt, self._gap, self._trust = *np.zeros((2, self._basis.size)), 0.0
         self._remainder = 0.0 if population.is_sample else 1.0
         self.disagreement = 0.0
         """The risk from the unbiased labels less the posterior's, if that is beyond noise."""
         self._sweep(grouped)
         quantities = reported(self.rows)
-        found = self._linearised(grouped, quantities)
+        found = self._linearised(grouped, statistics, quantities)
         if self._unbiased:
             self._correct(grouped, found)
         self.reported = dict(zip(quantities, self._means(quantities, found)))
         self.tables = self.totals.tables.rectified(*self._rectifier(grouped))
         if grouped.own:
-            change = q * shared_noise(statistics, q) * CORRELATION
-            self.sensitivity = Sensitivity(CORRELATION, *self._biases(grouped, change, found))
+            hidden = dependence.hidden
+            self.sensitivity = Sensitivity(hidden, *(hidden * found.bias[:2]).tolist())
 
     def _grouped(self, rows: Rows) -> Grouped:
         return Grouped.of(rows, self.predict.mixture, self.predict.statistics(rows))
@@ -99,7 +107,8 @@ class ThreeView(Fit):
     def _sweep(self, of_sample: Grouped) -> None:
         """The pass over the population."""
         newton, unbiased = None, self._unbiased
-        if of_sample.own and not self.population.is_sample:
+        weighted = self.rows.stands_for is not None  # it then tells as much as many more rows
+        if of_sample.own and (weighted or not self.population.is_sample):
             shares = np.exp(self.predict.mixture.log_shares)
             newton = NewtonStep(of_sample, self._basis, self._information, shares)
 
@@ -125,39 +134,61 @@ class ThreeView(Fit):
         return 1, [(self._some.rows, q * (tilt - (q * tilt).sum()))] if step.any() else []
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
-        grouped = self._grouped(self._some.rows).kept()
-        return self._means(quantities, self._linearised(grouped, quantities))
+        statistics = kept(*self.predict.statistics(self._some.rows))
+        grouped = Grouped.of(self._some.rows, self.predict.mixture, statistics).kept()
+        return self._means(quantities, self._linearised(grouped, statistics, quantities))
 
-    def _linearised(self, grouped: Grouped, quantities: list[Quantity]) -> Linearised:
+    def _linearised(
+        self, grouped: Grouped, statistics: list[Lazy], quantities: list[Quantity]
+    ) -> Linearised:
         q, some = grouped.posterior, self._some
         scores, gains = self._basis(grouped) * q, [each.g(some.rows) for each in quantities]
-        terms = [each.terms(some.rows, q, g) for each, g in zip(quantities, gains)]
-        results = [mean(stack(terms)), mean(scores)]
-        for each, g, term in zip(quantities, gains, terms):
-            results += [inner(scores, g), outer(scores, q * g)] if each.by_class else []
-            results += [] if each.by_class else [inner(scores, g - term)]
-        sums, own = iter(sweep(*results)), np.tile(np.eye(len(q)), (len(scores) // len(q), 1))
-        centre, mean_scores, pulls = next(sums), next(sums), []
-        for each in quantities:
+        each = [x.terms(some.rows, q, g) for x, g in zip(quantities, gains)]
+        terms, results = stack(each), []
+        for quantity, g, term in zip(quantities, gains, each):
+            results += [inner(scores, g), outer(scores, q * g)] if quantity.by_class else []
+            results += [] if quantity.by_class else [inner(scores, g - term)]
+        centre, mean_scores, *found = sweep(mean(terms), mean(scores), *results)
+        sums, own, pulls = iter(found), np.tile(np.eye(len(q)), (len(scores) // len(q), 1)), []
+        for quantity in quantities:
             first = next(sums)[:, None]
-            pulls.append(own * first - next(sums) if each.by_class else first)
+            pulls.append(own * first - next(sums) if quantity.by_class else first)
         slopes = self._information.through_fit(pull := np.hstack(pulls))
-        through_fit = slopes @ scores - slopes @ mean_scores
-        spreads = [stack(terms) - centre + through_fit, through_fit]
-        if self._unbiased:
-            spreads.append(self._information.by_tilt(pull) @ self._unbiased.gaps(grouped))
-        found = sweep(*some.variances(stack(spreads)))
-        (variance, fit, *gap), (_, sample_fit, *_) = np.reshape(found, (2, len(spreads), -1))
-        variance += self._remainder**2 * np.maximum(sample_fit - fit, 0)
+        terms, fit = terms - centre, slopes @ scores - slopes @ mean_scores
+        gaps = (
+            self._information.by_tilt(pull) @ self._unbiased.gaps(grouped)
+            if self._unbiased
+            else 0 * fit
+        )
+        unsure = stack([x.posterior_variance(q, g) for x, g in zip(quantities, gains)])
+        change = q * shared_noise(statistics, q) if grouped.own else 0 * q
+        true = stack(
+            [x._replace(plus=None).terms(some.rows, change, g) for x, g in zip(quantities, gains)]
+        )
+        plus = stack(
+            [x.plus(some.rows) if x.plus else 0 * term for x, term in zip(quantities, each)]
+        )
+        whole, through_fit, gap, on_sample, labels, moved, truly = sweep(
+            *map(some.variance, (terms + fit, fit, gaps)),
+            inner(fit, fit * some.fit_noise),
+            mean(unsure * some.label_noise),
+            inner(terms + fit - plus, change.sum()),
+            mean(true),
+        )
+        # The interval holds the mean over these very rows, as well as over their distribution.
+        variance = np.maximum(whole, through_fit + labels)
+        variance += self._remainder**2 * np.maximum(on_sample - through_fit, 0)
         return Linearised(
-            self.totals.in_place_of(quantities, centre), pull, variance, sum(gap, 0 * fit)
+            self.totals.in_place_of(quantities, centre), pull, variance, gap, moved - truly
         )
 
     def _correct(self, grouped: Grouped, found: Linearised) -> None:
         """The risk, which is the first of ``found``, settles the trust for every quantity."""
         q, rows, irregular = grouped.posterior, self._some.rows, self.predict.mixture.irregular
         residual = (loss := rows.loss()) - (q * loss).sum()
-        doubt = MISFIT[irregular] ** 2 * sweep(inner(q, residual * residual))[0].sum()
+        spread = (q * residual * residual).sum()
+        variance, its_noise = np.ravel(sweep(mean(spread), mean(spread * self._some.noise)))
+        doubt = MISFIT[irregular] ** 2 * variance
         gap, noise = self._gap @ found.pull[:, 0], found.gap_variance[0]
         # The labels' own bias comes from the rows that unmixed them, however many are averaged.
         more = max(1, self.population.effective_rows / rows.effective_rows)
@@ -165,7 +196,7 @@ class ThreeView(Fit):
         if abs(gap) > math.hypot(PLAIN_GAP * np.sqrt(noise) + bias, 2 * np.sqrt(doubt)):
             self.disagreement = float(gap)
         elif not irregular:  # the misfit that so many more rows would not show is smaller
-            doubt *= min(1, self.rows.effective_rows / self.population.effective_rows)
+            doubt *= min(1, len(self.rows) * its_noise / (variance + 1e-300))
         noise += bias**2 * (1 - 1 / more)
         self._trust = float(doubt / (doubt + noise)) if noise > 0 else 0.0
 
@@ -174,16 +205,11 @@ class ThreeView(Fit):
         variance = found.variance + self._trust * found.gap_variance
         if self.disagreement:  # either may be the one that is wrong, so reach to both
             variance += (gaps / 2) ** 2
+        variance += (self.dependence.reach * found.bias / 2) ** 2
+        variance += self.totals.outlying_variance(quantities, variance)
         values = found.plug_in + self._tilt @ found.pull + self._trust * gaps
         counts = self.population.n_rows, self.population.effective_rows
         return as_means(quantities, values, np.sqrt(variance), *counts)
-
-    def _biases(self, grouped: Grouped, change: Lazy, found: Linearised) -> list[float]:
-        """How the risk and accuracy would stray if each class's density changed by so much."""
-        q, rows = grouped.posterior, self._some.rows
-        direct = (inner(change, (q * g).sum() - g) for g in (rows.loss(), rows.credit()))
-        moved, *sums = sweep(inner(self._basis(grouped) * q, change.sum()), *direct)
-        return (self._information.through_fit(found.pull[:, :2]) @ moved + np.sum(sums, 1)).tolist()
 
 
 def _informative(population: Population, posterior: Lazy) -> Sample:

@@ -12,13 +12,14 @@ stands in for the shares as a parameter, so that L takes one sweep and its gradi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import log_softmax
-from ...kernels._lazy import Lazy, added, inner, mean, outer, stack, sweep
+from ...kernels._lazy import Lazy, added, effective_rows, inner, mean, outer, stack, sweep
 from ..expansion import Expansion
 
 DENSE_SPEED = 4  # a product in a matrix takes this many times less than one with a chosen column
@@ -105,6 +106,17 @@ class Likelihood:
         unnormalised = mixture.intercept + self.mixture.log_normalisers.sum(0)
         total = np.logaddexp.reduce(unnormalised)
         self.value, self._log_shares = float(value[0] - total), unnormalised - total
+        self._terms = results[0] - total
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """For weighted rows, that is far more than Kish's if the rows that tell are light."""
+        return float(effective_rows(self._terms * self._terms)[0])
+
+    @property
+    def evidence(self) -> float:
+        """In nats, against views that have nothing in common."""
+        return self.value * self.effective_rows
 
     def gradient(self) -> tuple[Array, Array, Array]:
         """By the weights, the biases and the intercept."""

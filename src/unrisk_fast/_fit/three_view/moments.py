@@ -16,7 +16,7 @@ from ..base import Fit, Mean, Sensitivity
 from ..quantities import RISK, Quantity
 from .decomposition import Components, by_power_method, refined
 from .dependence import shared_noise
-from .influence import CORRELATION, ThreeView
+from .influence import ThreeView
 
 REPLICATES = 16  # groups of the sample that measure the noise; each costs one more solution
 SATURATED = 1e-5  # the least eigenvalue of the squashed scores' correlations that is not rounding
@@ -104,7 +104,7 @@ class MomentRisk:
         statistics = kept(*mixture.predict.statistics(self.rows))
         (posterior,) = kept(mixture.predict.mixture.posterior(statistics))
         start = self.start_from(posterior.values()) if method == "auto" else None
-        tilt = posterior * shared_noise(statistics, posterior) * CORRELATION
+        tilt = posterior * shared_noise(statistics, posterior) * mixture.dependence.hidden
         density, direct = sweep(stored(tilt.sum()), inner(tilt, self.rows.loss()))
         try:
             with np.errstate(all="ignore"):
@@ -139,7 +139,7 @@ class MomentRisk:
         # How random groups of the sample differ, scaled down, mimics the noise of all the rows.
         # A row and its repeats share a group.
         n, originals = len(self.rows), self.rows.originals
-        own = Population(self.rows, self.n_rows, list).noise / self.shares.clip(1e-300)
+        own = Population(self.rows, self.n_rows).label_noise / self.shares.clip(1e-300)
         copies = (np.bincount(originals) ** 2).sum() / n
         sizes = self.shares * np.sqrt(own / copies * REPLICATES**2 / (REPLICATES - 1))
         group = (rng.permutation(n) % REPLICATES)[originals]

@@ -6,17 +6,15 @@ p[v] by exp(step[v] . f) and the shares by exp(-t / 2) tilts q by the sum of the
 equations' Jacobian is then each group's own missing information, less the joint posterior's.
 """
 
-import os
-
 import numpy as np
 
 from ..._core.arrays import Array
 from ...kernels._lazy import Lazy, inner, mean, stack
 from .basis import Basis, Grouped, Information
 
-RIDGE = float(
-    os.environ.get("NR", 0.01)
-)  # of a group's own information: the sample measures the Jacobian no better
+# Shares of a group's own information that are added to it, as the sample measures it no better.
+RIDGE = 0.003
+CONSTANT_RIDGE = 1e-4  # a constant for all classes together changes nothing
 
 
 class NewtonStep:
@@ -29,7 +27,7 @@ class NewtonStep:
         self.jacobian[-k:, -k:] -= np.diag(shares / 2 + 1e-12)
         for g, (p, f) in enumerate(zip(grouped.own, self._functions(grouped))):
             found, block = Information.of(p, f), slice(4 * k * g, 4 * k * (g + 1))
-            ridge = np.diag(found.missing) * np.repeat([1e-4, RIDGE], [k, 3 * k])
+            ridge = np.diag(found.missing) * np.repeat([CONSTANT_RIDGE, RIDGE], [k, 3 * k])
             self.jacobian[block, block] += found.missing + np.diag(
                 ridge + 1e-5 * np.diag(found.complete) + 1e-12
             )

@@ -14,6 +14,7 @@ from ..naming import RARE_ROWS
 from .basis import Basis, Grouped
 
 OTHERS = ((1, 2), (0, 2), (0, 1))
+LEAST_SHARE = 0.01  # of an equal share: a rarer class's labels are 40 times its posterior's noise
 POWER_STEPS = 8  # they converge quadratically from a good start, so more means a singular view
 SETTLED = 0.05  # of 1 / sqrt(rows), the noise of a class mean
 WORST_CONDITION = 1e3  # of a view's class means; past it the labels are all noise
@@ -64,9 +65,11 @@ class Unbiased:
     """
 
     @classmethod
-    def fitted(cls, grouped: Grouped, basis: Basis, counts: Array) -> "Unbiased | None":
-        """``counts`` are the classes' expected rows. Rare classes are left out."""
-        common = counts >= RARE_ROWS
+    def fitted(
+        cls, grouped: Grouped, basis: Basis, shares: Array, counts: Array
+    ) -> "Unbiased | None":
+        """``counts`` are the classes' effective rows. Rare classes are left out."""
+        common = (counts >= RARE_ROWS) & (len(shares) * shares >= LEAST_SHARE)
         if not grouped.own or common.sum() < 2:
             return None
         inverses = unmixers(grouped.own, grouped.posterior, np.flatnonzero(common))

@@ -1,7 +1,7 @@
 """The three-view fit from rows alone, with the measurements that may speak against it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,14 +10,27 @@ import numpy as np
 from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import thinned
-from ...kernels._lazy import Lazy, added, inner, kept, mean, on_rows, outer, stored, sweep
+from ...kernels._lazy import (
+    Lazy,
+    added,
+    effective_rows,
+    inner,
+    kept,
+    mean,
+    mean_and_variance,
+    on_rows,
+    outer,
+    stored,
+    sweep,
+)
 from .. import naming
 from ..expansion import MAX_DENSE_CLASSES, Expansion
 from . import dependence as tests
 from .canonical import Agreement, Signal
 from .dependence import Dependence
-from .fitting import fit_mixture
-from .mixture import Posterior, one_class
+from .fitting import DEAD, fit_rare, fit_shared, with_freer_weights
+from .mixture import Mixture, Posterior, one_class
+from .unreadable import WithUnreadable, readable, shared_difficulty
 
 HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
 SAME_STATISTICS = 0.01  # two views whose statistics, of about unit size, never differ more
@@ -46,6 +59,8 @@ class Unlabelled(NamedTuple):
     statistics: list[Lazy]
     """Of the fitted rows."""
     diagnostics: Diagnostics
+    unreadable: WithUnreadable | None
+    """If such rows explain all the dependence that was found."""
 
 
 def fit_unlabelled(
@@ -53,24 +68,30 @@ def fit_unlabelled(
 ) -> Unlabelled:
     """``labelled`` rows only settle which class is which."""
     k, n_views, width = rows.n_classes, rows.n_views, len(rows.schema.sources)
-    expansions = [Expansion.fitted(rows.scores[:, v]) for v in range(width)]
+    expansions = Expansion.of_sources(rows)
     statistics = kept(*(expand(scores) for expand, scores in zip(expansions, rows.sources)))
     held_out = (rng.random(len(rows)) < HELD_OUT)[rows.originals]
     distinct = rows.originals == np.arange(len(rows))  # a repeated row would look like dependence
     tested = statistics if distinct.all() else on_rows(distinct, *statistics)
     dependence, only, agreement = Dependence(np.zeros((width, width)), []), None, None
+    mixture, views = None, readable(statistics[:n_views], expansions[:n_views])
     if k <= MAX_DENSE_CLASSES:
-        agreement = Agreement(tested[:n_views], k)
-        only = None if agreement.rank() else naming.only_class(rows)
+        agreement = Agreement([x[:k] + x[k : 2 * k] for x in tested[:n_views]])
+    if agreement and not agreement.rank():
+        only = naming.only_class(rows)
+        mixture = fit_rare(
+            tested[:n_views], k, range(2) if k == 2 else [] if only is None else [only]
+        )
+        only = None if mixture else only
     if only is not None:
         mixture, agreement = one_class(n_views, k, only), None
     else:
-        mixture = fit_mixture(statistics[:n_views], k, held_out)
+        mixture = with_freer_weights(mixture or fit_shared(views, k), views, held_out)
     if agreement:
-        (posterior,) = kept(mixture.posterior(tested))
-        dependence, independent_model = _test(rows, distinct, tested, posterior)
+        dependence, independent_model = _test(rows, distinct, tested, mixture)
         if independent_model:  # it is one more witness
-            mixture = fit_mixture(statistics, k, held_out)
+            start = None if agreement.rank() else np.exp(mixture.log_shares)
+            mixture = with_freer_weights(fit_shared(statistics, k, start), statistics, held_out)
 
     used = len(mixture.weights)
     predict, posterior = Posterior(expansions[:used], mixture), mixture.posterior(statistics)
@@ -80,32 +101,64 @@ def fit_unlabelled(
     )
     spread = np.sqrt(max(0, np.mean(squares - centre**2)))
     order, unsure = naming.by_scores(
-        products - np.outer(shares, centre), shares * len(rows), spread
+        products - np.outer(shares, centre), shares, shares * effective_rows(posterior), spread
     )
     renaming = np.arange(k)
     if labelled is not None:
         renaming = naming.by_labels(predict(labelled).values()[order], labelled.labels)
+    unreadable = _unreadable(predict, tested[:used], dependence) if used == width else None
+    if unreadable:
+        unreadable = replace(unreadable, order=order[renaming])
+        dependence = replace(dependence, pairs=[], difficulty=dependence.difficulty or np.inf)
     predict = predict.reordered(order[renaming])
-    signal = agreement.signal(predict.mixture.posterior(tested)) if agreement else None
+    signal = _signal(agreement, predict.mixture, tested) if agreement else None
     found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged
-    return Unlabelled(predict, statistics[:used], Diagnostics(*found, unsure, renaming))
+    return Unlabelled(predict, statistics[:used], Diagnostics(*found, unsure, renaming), unreadable)
+
+
+def _signal(agreement: Agreement, mixture: Mixture, statistics: list[Lazy]) -> Signal:
+    """A rare class shows in the views' own posteriors, which stretch the tails that it lies in."""
+    k, logits = len(mixture.columns), mixture.logits(statistics)
+    if agreement.rank() < k - 1 and np.exp(mixture.log_shares.min()) < DEAD / k:
+        own = [mixture.given(logits, [v]) for v in range(len(agreement.views))]
+        spreads = np.sqrt(mean_and_variance(added(own))[1]) + 1e-9
+        agreement = max(agreement, Agreement([x / spreads for x in own]), key=Agreement.rank)
+    return agreement.signal(mixture.posterior(statistics))
 
 
 def _test(
-    rows: Rows, distinct: Array, statistics: list[Lazy], posterior: Lazy
+    rows: Rows, distinct: Array, statistics: list[Lazy], mixture: Mixture
 ) -> tuple[Dependence, bool]:
     """The dependence among the sources, and whether a model among them passed."""
-    k, n_views = rows.n_classes, rows.n_views
+    k, n_views, (posterior,) = rows.n_classes, rows.n_views, kept(mixture.posterior(statistics))
     if rows.schema.model_kind and _model_follows_views(rows):
         statistics = statistics[:n_views]
     model_votes = len(statistics) > n_views and not tests.has_spare_statistics(statistics[-1], k)
     scored = statistics[: len(statistics) - model_votes]
-    dependence = tests.among_scores(scored, posterior)
-    if not dependence.tested:
-        dependence = tests.among_votes(rows.scores[distinct, : len(scored)].argmax(2), k)
+    dependence = tests.among_scores(scored, posterior, k)
+    if dependence.tested:
+        dependence = tests.with_difficulty(
+            dependence, *shared_difficulty(mixture, statistics), n_views
+        )
+    else:
+        dependence = tests.among_votes(
+            rows.scores[distinct, : len(scored)].argmax(2), k, rows.mass[distinct]
+        )
     if model_votes:
         dependence = tests.with_votes(dependence, statistics, posterior)
     return dependence, len(statistics) > n_views and not dependence.pairs
+
+
+def _unreadable(
+    predict: Posterior, statistics: list[Lazy], dependence: Dependence
+) -> WithUnreadable | None:
+    """With two classes, shared noise looks just the same, and it would be taken too lightly."""
+    k, blanks = len(predict.mixture.columns), all(x.has_blanks for x in predict.expansions)
+    likely = blanks or (k > 2 and dependence.difficulty > max(0, dependence.shared_noise))
+    if not (dependence.pairs and likely and (found := WithUnreadable.fitted(predict, statistics))):
+        return None
+    left = tests.among_scores(statistics, kept(found[1])[0], k)
+    return found[0] if left.tested and not left.pairs else None
 
 
 def _copies(statistics: list[Lazy], k: int) -> tuple[list[tuple[int, int]], bool]:
