@@ -12,13 +12,16 @@ from unrisk_fast._fit.three_view.mixture import Likelihood
 from unrisk_fast.kernels._lazy import lazy
 
 
-def plain_likelihood(mixture, statistics):
+def plain_likelihood(mixture, statistics, evenness=0):
     """mean_i log sum_c share[c] prod_v p[v, c, i] / mean_i p[v, c, i]"""
     x = np.array([each.values() for each in statistics], float)
     logits = np.einsum("vcj,vcjn->vcn", mixture.weights, x[:, mixture.columns])
     p = softmax(logits + mixture.biases[:, :, None], axis=1)
     shares = softmax(mixture.intercept + np.log(p.mean(2)).sum(0))
-    return np.log(shares @ (p / p.mean(2, keepdims=True)).prod(0)).mean()
+    return (
+        np.log(shares @ (p / p.mean(2, keepdims=True)).prod(0)).mean()
+        + evenness * np.log(shares).mean()
+    )
 
 
 @pytest.fixture(params=["shared", "chosen columns", "all columns"])
@@ -47,9 +50,9 @@ def test_the_gradient_is_the_formulas(setting):
 
     def loss(x):
         ridge = 0.1 / 2 * (x[: family.size] ** 2).sum()
-        return ridge - plain_likelihood(family.unpack(x), statistics)
+        return ridge - plain_likelihood(family.unpack(x), statistics, 0.5)
 
     steps = 1e-3 * np.eye(len(parameters))
     expected = [(loss(parameters + h) - loss(parameters - h)) / 2e-3 for h in steps]
-    found = penalised_loss(family, statistics, 0.1, parameters)[1]
+    found = penalised_loss(family, statistics, 0.1, 0.5, parameters)[1]
     np.testing.assert_allclose(found, expected, atol=2e-5)

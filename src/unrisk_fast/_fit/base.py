@@ -74,7 +74,7 @@ def as_means(
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """The bias, to first order, from this within-class correlation between all the views."""
+    """The bias from a within-class correlation between all the views that could go undetected."""
 
     correlation: float
     risk: float

@@ -28,8 +28,9 @@ from ..expansion import FULL_COVARIANCE_CLASSES
 from ..votes import fit_votes
 from .canonical import COLLINEAR, White, correlations, whitened
 
-FALSE_ALARMS = 0.004  # for each of the two tests, over all pairs of views
+FALSE_ALARMS = 0.004  # for each of the three tests, over all pairs of views
 PLAIN = 5  # the z from which dependence is no longer marginal
+PLAIN_DIFFICULTY = 3.3  # is lower, as that is one test, and what it finds biases far more
 NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
 LEAST_HIDDEN = 0.02  # is quoted however many rows there are: not all dependence is shared noise
 MOST_HIDDEN = 0.4  # where the tests have next to no power
@@ -61,9 +62,10 @@ class Dependence:
     @property
     def reach(self) -> float:
         """The bias from the dependence that was found, in units of its first-order slope. With
-        Gaussian noise of correlation r it grows as r / (1 - r)^2."""
+        Gaussian noise of correlation r it grows as r / (1 - r)^2. A marginal finding is as
+        likely a false alarm, and counts half."""
         r = min(0.6, ABSORBED * self.strength.max() + self.hidden / 2) if self.pairs else 0.0
-        return float(r / (1 - r) ** 2)
+        return float(r / (1 - r) ** 2 / (1 + self.marginal))
 
 
 def among_scores(statistics: list[Lazy], posterior: Lazy, k: int) -> Dependence:
@@ -96,13 +98,14 @@ def _hidden(views: list[White], unexplained: list[Array], posterior: Lazy) -> fl
 
 def with_difficulty(found: Dependence, z: float, correlation: float, n_views: int) -> Dependence:
     """Adds the test that the views are unsure on the same rows, which implicates every pair."""
-    if z < critical(FALSE_ALARMS / 2) or correlation < NEGLIGIBLE / 2:
+    if z < critical(FALSE_ALARMS) or correlation < NEGLIGIBLE / 2:
         return found
     pairs = list(dict.fromkeys([*found.pairs, *combinations(range(n_views), 2)]))
     strength = found.strength.copy()
     strength[:n_views, :n_views] = np.maximum(strength[:n_views, :n_views], correlation)
     np.fill_diagonal(strength, 0)
-    return replace(found, strength=strength, pairs=pairs, marginal=False, difficulty=z)
+    marginal = z < PLAIN_DIFFICULTY and (found.marginal or not found.pairs)
+    return replace(found, strength=strength, pairs=pairs, marginal=marginal, difficulty=z)
 
 
 def has_spare_statistics(statistics: Lazy, k: int) -> bool:

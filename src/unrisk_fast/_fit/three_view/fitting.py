@@ -1,17 +1,14 @@
-"""Maximising the mixture's likelihood, without labels."""
+"""Maximising the mixture's likelihood, without labels, in families of more and more weights."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.lbfgs import Minimum, minimise
-from ...kernels._api import third_moment
-from ...kernels._lazy import Lazy, added, effective_rows, on_rows, outer, stack, sweep
-from .canonical import canonical, whitened
-from .decomposition import by_power_method
+from ...kernels._lazy import Lazy, added, effective_rows, on_rows, outer, sweep
 from .families import Family, PerClass, Shared
 from .mixture import Likelihood, Mixture
 
@@ -20,10 +17,8 @@ ROWS_PER_CONFUSION = 40  # with so many for each pair of classes, any class may 
 ROWS_PER_WEIGHT = 4  # of one view, for every weight to be freed
 MOST_FREE_CLASSES = 32  # past this, freeing every weight is slow, and has not been seen to gain
 FEW_CLASSES = 4  # with so few, a view can be irregular in ways that linear weights do not show
-DEAD = 0.1  # of an equal share: a class under this may have died in the fit
 CLEAR_GAIN = 3  # nats, on all the rows together: a likelihood ratio of 20
 CLEAR_CLASS = 12  # nats of evidence for a rare class; chance gives up to 8, and two for each class
-RARE_START = 0.003  # of the commonest class; from here the solver reaches 0.0001 and 0.03 alike
 STRAYED = 0.5  # of the most evidence so far
 MAX_ITERATIONS = 120
 PATIENCE = 8  # steps without a gain on the held-out rows
@@ -33,16 +28,51 @@ STILL_CLIMBING = 0.02  # the same, from which a fit that ran out of steps has no
 TOLERANCE = 0.04  # nats in all: under a third of a standard error in any direction
 FINEST_TOLERANCE = 2e-6  # nats a row, which float32 can still show
 RIDGE = 0.1  # nats in all, for whitened weights of 1: it only keeps separable classes finite
-START_SHARPNESS = 3  # turns the moments' unmixed indicators, 0 or 1, into logits
 
 
-def fit_shared(statistics: list[Lazy], k: int, shares: Array | None = None) -> Mixture:
+def penalised_loss(
+    family: Family, statistics: list[Lazy], ridge: float, evenness: float, parameters: Array
+) -> tuple[float, Array]:
+    """ridge |weights|^2 / 2 - L, and its gradient."""
+    weights = parameters[: family.size]
+    likelihood = Likelihood(family.unpack(parameters), statistics, evenness)
+    by_weights, by_biases, by_intercept = likelihood.gradient()
+    by_family = family.gradient(by_weights, by_biases) - ridge * weights
+    gradient = -np.concatenate([by_family, *by_biases, by_intercept])
+    return float(ridge / 2 * weights @ weights) - likelihood.value, gradient
+
+
+def _maximise(
+    family: Family,
+    start: Array,
+    statistics: list[Lazy],
+    n: float,
+    evenness: float,
+    enough: Callable[[Array, float], bool] | None = None,
+) -> Minimum:
+    objective = partial(penalised_loss, family, statistics, RIDGE / n * family.ridge, evenness)
+    tolerance = max(TOLERANCE, FINEST_TOLERANCE * min(n, statistics[0].n_rows)) / n
+    return minimise(objective, start, tolerance, MAX_ITERATIONS, enough, family.preconditioner)
+
+
+def _finish(family: Family, parameters: Array, converged: bool, statistics: list[Lazy]) -> Mixture:
+    mixture = Likelihood(family.unpack(parameters), statistics).mixture
+    return replace(mixture, converged=converged, irregular=isinstance(family, PerClass))
+
+
+def kish(statistics: list[Lazy]) -> float:
+    return float(effective_rows(statistics[0][:1].affine(0.0, 1.0))[0])
+
+
+def fit_shared(
+    statistics: list[Lazy], k: int, shares: Array | None = None, evenness: float = 0
+) -> Mixture:
     """One slope per view and block serves all classes, so that a rare or absent class borrows from
     the others. It starts from equal shares, or from these."""
     family = Shared(statistics, k)
     found = Minimum(family.start(shares), "converged")
     if not statistics[0].weights:
-        found = _maximise(family, found.x, statistics, statistics[0].n_rows)
+        found = _maximise(family, found.x, statistics, statistics[0].n_rows, evenness)
         return _finish(family, found.x, found.converged, statistics)
     # A few heavy rows that agree by chance look like a rare class, but give little evidence.
     best, n = (-np.inf, found.x), 0.0
@@ -55,148 +85,90 @@ def fit_shared(statistics: list[Lazy], k: int, shares: Array | None = None) -> M
         return lost
 
     while (now := Likelihood(family.unpack(best[1]), statistics).effective_rows) > 2 * n:
-        found, n = _maximise(family, best[1], statistics, now, strays), now
+        found, n = _maximise(family, best[1], statistics, now, evenness, strays), now
     return _finish(family, best[1], found.converged, statistics)
 
 
-def fit_rare(statistics: list[Lazy], k: int, common: Iterable[int]) -> Mixture | None:
-    """The best fit that starts with nearly all rows in one of the ``common`` classes; None if it
-    does not clearly show any other. Correlations between the views miss classes so rare."""
-    starts = (np.where(np.arange(k) == c, 1, RARE_START) for c in common)
-    fits = {
-        Likelihood(x, statistics).evidence: x
-        for x in (fit_shared(statistics, k, s) for s in starts)
-    }
-    return fits[max(fits)] if max(fits, default=0) > CLEAR_CLASS + 2 * k else None
-
-
-def with_freer_weights(fit: Mixture, statistics: list[Lazy], held_out: Array) -> Mixture:
+@dataclass(frozen=True)
+class Freer:
     """Two families, each freer than the last, and each kept only if it plainly gains. Linear
     weights for each class learn which classes resemble which. Then every weight is freed."""
-    k = len(fit.columns)
-    mass = (
-        np.ones(len(held_out))
-        if statistics[0].weights is None
-        else statistics[0].weights.values()[0]
-    )
-    if min(np.count_nonzero(mass[held_out]), np.count_nonzero(mass[~held_out])) < 2 * k:
-        return fit
-    train = on_rows(slice(None), *statistics, factors=~held_out)
-    n = _kish(train)
-    fit = _with_linear(fit, statistics, train, n)
-    if k > MOST_FREE_CLASSES or ROWS_PER_WEIGHT * k * len(statistics[0]) > len(held_out):
-        return fit
-    test = on_rows(held_out, *statistics)
-    if fit.irregular or k <= FEW_CLASSES:
-        fit = _with_dense(fit, statistics, train, test, n)
-    # A class can die whose own score does not single it out, as in the middle of an ordinal scale.
-    alive = int((np.exp(fit.log_shares) > DEAD / k).sum())
-    if alive < k and (start := _from_moments(on_rows(~held_out, *statistics), k, alive)):
-        rival = _with_dense(start, statistics, train, test, n)
-        gain = Likelihood(rival, test).value - Likelihood(fit, test).value
-        return rival if gain * _kish(test) > 3 * CLEAR_GAIN else fit
-    return fit
 
+    statistics: list[Lazy]
+    held_out: Array
+    k: int
 
-def _kish(statistics: list[Lazy]) -> float:
-    return float(effective_rows(statistics[0][:1].affine(0.0, 1.0))[0])
+    @cached_property
+    def train(self) -> list[Lazy]:
+        return on_rows(slice(None), *self.statistics, factors=~self.held_out)
 
+    @cached_property
+    def test(self) -> list[Lazy]:
+        return on_rows(self.held_out, *self.statistics)
 
-def _from_moments(statistics: list[Lazy], k: int, alive: int) -> Mixture | None:
-    """A start from the tensor power method, if the views agree on more classes than are alive."""
-    (width, n), white = (len(statistics[0]), _kish(statistics)), whitened(statistics[:3])
-    bases, strengths, _ = zip(*(canonical(white[v], white[v - 1]) for v in range(3)))
-    if min(each[alive - 1] for each in strengths) < 4 * np.sqrt(width / n):  # twice the noise's
-        return None
-    maps = [basis[:, : k - 1].T @ x.whitener for basis, x in zip(bases, white)]
-    a, b, c = (stack([m @ x, x[:1].affine(0.0, 1.0)]) for m, x in zip(maps, statistics))
-    found = by_power_method(
-        third_moment(a.by_weight().values().T, b.values().T, c.values().T), k, 0
-    )
-    weights, biases = np.zeros((len(statistics), k, width)), np.zeros((len(statistics), k))
-    for v, means in enumerate(found.means):
-        unmix = START_SHARPNESS * np.linalg.pinv(means, 1e-3)
-        weights[v], biases[v] = unmix[:, :-1] @ maps[v], unmix[:, -1]
-    start = Mixture(np.tile(np.arange(width), (k, 1)), weights, biases, np.zeros(k), 0 * biases)
-    start = Likelihood(start, statistics).mixture
-    return replace(start, intercept=-start.log_normalisers.sum(0), irregular=True)
+    @cached_property
+    def has_rows(self) -> bool:
+        weights = self.statistics[0].weights
+        counted = weights.values()[0] > 0 if weights else np.ones(len(self.held_out), bool)
+        return bool(np.bincount(self.held_out[counted], minlength=2).min() >= 2 * self.k)
 
+    @property
+    def allows_dense(self) -> bool:
+        needed = ROWS_PER_WEIGHT * self.k * len(self.statistics[0])
+        return self.has_rows and self.k <= MOST_FREE_CLASSES and len(self.held_out) >= needed
 
-def _with_linear(fit: Mixture, statistics: list[Lazy], train: list[Lazy], n: float) -> Mixture:
-    """Run to convergence: what the classes' overlap hides is fitted last, and matters most."""
-    k, width = len(fit.columns), len(train[0])
-    # Each class reads its own statistics, and the scores that rise most with it.
-    means = sweep(outer(fit.posterior(train), added([x[:k] for x in train])))[0]
-    np.fill_diagonal(means, np.inf)
-    read = k if n >= ROWS_PER_CONFUSION * k * k else 1 + CONFUSIONS
-    scores = np.argsort(-means, axis=1)[:, :read]
-    own = np.arange(k)[:, None] + np.arange(k, width - 1, k)
-    own = np.c_[own, np.full(k, width - 1)]
-    family = PerClass(train, fit, np.c_[scores, own])
-    freedom = len(train) * (min(scores.size, (k - 1) ** 2) + own.size)
-    needed, values = Likelihood(fit, train).value + (freedom + CLEAR_GAIN) / n, []  # Akaike's test
+    def __call__(self, fit: Mixture, evenness: float = 0) -> Mixture:
+        fit = self.linear(fit, evenness) if self.has_rows else fit
+        worthwhile = fit.irregular or self.k <= FEW_CLASSES
+        return self.dense(fit, evenness) if worthwhile and self.allows_dense else fit
 
-    def hopeless(_: Array, loss: float) -> bool:
-        values.append(-loss)
-        return len(values) >= TRIAL_STEPS and -loss <= needed
+    def gain(self, fit: Mixture, over: Mixture) -> float:
+        """In nats, on the held-out rows."""
+        test = self.test
+        return (Likelihood(fit, test).value - Likelihood(over, test).value) * kish(test)
 
-    found = _maximise(family, family.start(), train, n, hopeless)
-    gains = max(values, default=-np.inf) > needed
-    return _finish(family, found.x, found.converged, statistics) if gains else fit
+    def linear(self, fit: Mixture, evenness: float) -> Mixture:
+        """Run to convergence: what the classes' overlap hides is fitted last, and matters most."""
+        k, train, width, n = self.k, self.train, len(self.train[0]), kish(self.train)
+        # Each class reads its own statistics, the last one, and the scores that rise most with it.
+        means = sweep(outer(fit.posterior(train), added([x[:k] for x in train])))[0]
+        np.fill_diagonal(means, np.inf)
+        read = k if n >= ROWS_PER_CONFUSION * k * k else 1 + CONFUSIONS
+        scores = np.argsort(-means, axis=1)[:, :read]
+        own = np.minimum(np.arange(k)[:, None] + np.arange(k, width, k), width - 1)
+        family = PerClass(train, fit, np.c_[scores, own])
+        freedom = len(train) * (min(scores.size, (k - 1) ** 2) + own.size)
+        needed = (
+            Likelihood(fit, train, evenness).value + (freedom + CLEAR_GAIN) / n
+        )  # Akaike's test
+        values = [-np.inf]
 
+        def hopeless(_: Array, loss: float) -> bool:
+            values.append(-loss)
+            return len(values) > TRIAL_STEPS and -loss <= needed
 
-def _with_dense(
-    fit: Mixture, statistics: list[Lazy], train: list[Lazy], test: list[Lazy], n: float
-) -> Mixture:
-    """Stopped early: these weights are too many to converge without overfitting."""
-    family = PerClass(train, fit, np.tile(np.arange(len(test[0])), (len(fit.columns), 1)))
-    best, scores, n_test = family.start(), [Likelihood(fit, test).value], _kish(test)
+        found = _maximise(family, family.start(), train, n, evenness, hopeless)
+        gains = values[-1] > needed
+        return _finish(family, found.x, found.converged, self.statistics) if gains else fit
 
-    def recent_gain() -> float:
-        return max(scores) - max(scores[:-PATIENCE], default=-np.inf)
+    def dense(self, fit: Mixture, evenness: float = 0) -> Mixture:
+        """Stopped early: these weights are too many to converge without overfitting."""
+        train, test, n_test = self.train, self.test, kish(self.test)
+        family = PerClass(train, fit, np.tile(np.arange(len(test[0])), (self.k, 1)))
+        best, scores = family.start(), [Likelihood(fit, test, evenness).value]
 
-    def enough(parameters: Array, _: float) -> bool:
-        nonlocal best
-        score = Likelihood(family.unpack(parameters), test).value
-        best = parameters if score > max(scores) else best
-        scores.append(score)
-        return bool(recent_gain() < STALLED + 1 / n_test)
+        def recent_gain() -> float:
+            return max(scores) - max(scores[:-PATIENCE], default=-np.inf)
 
-    converged = (
-        _maximise(family, family.start(), train, n, enough).converged
-        or recent_gain() < STILL_CLIMBING
-    )
-    if (max(scores) - scores[0]) * n_test < CLEAR_GAIN:
-        return fit
-    return _finish(family, best, converged, statistics)
+        def enough(parameters: Array, _: float) -> bool:
+            nonlocal best
+            score = Likelihood(family.unpack(parameters), test, evenness).value
+            best = parameters if score > max(scores) else best
+            scores.append(score)
+            return bool(recent_gain() < STALLED + 1 / n_test)
 
-
-def penalised_loss(
-    family: Family, statistics: list[Lazy], ridge: float, parameters: Array
-) -> tuple[float, Array]:
-    """ridge |weights|^2 / 2 - L, and its gradient."""
-    likelihood, weights = (
-        Likelihood(family.unpack(parameters), statistics),
-        parameters[: family.size],
-    )
-    by_weights, by_biases, by_intercept = likelihood.gradient()
-    by_family = family.gradient(by_weights, by_biases) - ridge * weights
-    gradient = -np.concatenate([by_family, *by_biases, by_intercept])
-    return float(ridge / 2 * weights @ weights) - likelihood.value, gradient
-
-
-def _maximise(
-    family: Family,
-    start: Array,
-    statistics: list[Lazy],
-    n: float,
-    enough: Callable[[Array, float], bool] | None = None,
-) -> Minimum:
-    objective = partial(penalised_loss, family, statistics, RIDGE / n * family.ridge)
-    tolerance = max(TOLERANCE, FINEST_TOLERANCE * min(n, statistics[0].n_rows)) / n
-    return minimise(objective, start, tolerance, MAX_ITERATIONS, enough, family.preconditioner)
-
-
-def _finish(family: Family, parameters: Array, converged: bool, statistics: list[Lazy]) -> Mixture:
-    mixture = Likelihood(family.unpack(parameters), statistics).mixture
-    return replace(mixture, converged=converged, irregular=isinstance(family, PerClass))
+        found = _maximise(family, family.start(), train, kish(train), evenness, enough)
+        if (max(scores) - scores[0]) * n_test < CLEAR_GAIN:
+            return fit
+        converged = found.converged or recent_gain() < STILL_CLIMBING
+        return _finish(family, best, converged, self.statistics)

@@ -99,7 +99,9 @@ class ThreeView(Fit):
         self.tables = self.totals.tables.rectified(*self._rectifier(grouped))
         if grouped.own:
             hidden = dependence.hidden
-            self.sensitivity = Sensitivity(hidden, *(hidden * found.bias[:2]).tolist())
+            self.sensitivity = Sensitivity(
+                hidden, *(hidden / (1 - hidden) * found.bias[:2]).tolist()
+            )
 
     def _grouped(self, rows: Rows) -> Grouped:
         return Grouped.of(rows, self.predict.mixture, self.predict.statistics(rows))

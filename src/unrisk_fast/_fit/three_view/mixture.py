@@ -93,9 +93,11 @@ class Likelihood:
 
     dL / dl[v] = q - p[v] (1 + r[v] - r[v] . p[v])
     dL / da = q - share
+
+    ``evenness`` adds that many times the mean log share, which holds the shares nearly equal.
     """
 
-    def __init__(self, mixture: Mixture, statistics: list[Lazy]) -> None:
+    def __init__(self, mixture: Mixture, statistics: list[Lazy], evenness: float = 0) -> None:
         logits, self._statistics = mixture.logits(statistics), statistics
         self._own, partitions = zip(*(each.softmax() for each in logits))
         self._posterior, partition = (added(logits) + mixture.intercept).softmax()
@@ -105,7 +107,9 @@ class Likelihood:
         """With the normalisers of these rows."""
         unnormalised = mixture.intercept + self.mixture.log_normalisers.sum(0)
         total = np.logaddexp.reduce(unnormalised)
-        self.value, self._log_shares = float(value[0] - total), unnormalised - total
+        self.value = float(value[0] - total + evenness * np.mean(unnormalised - total))
+        shares = np.exp(unnormalised - total)
+        self._pull = shares + evenness * (shares - 1 / len(shares))
         self._terms = results[0] - total
 
     @cached_property
@@ -120,11 +124,11 @@ class Likelihood:
 
     def gradient(self) -> tuple[Array, Array, Array]:
         """By the weights, the biases and the intercept."""
-        ratios = np.exp(self._log_shares - self.mixture.log_normalisers)
+        ratios = self._pull / np.exp(self.mixture.log_normalisers)
         residuals = [
             self._posterior + p * p.sum(r) - p * (1 + r) for p, r in zip(self._own, ratios)
         ]
-        by_intercept = self._mass - np.exp(self._log_shares)
+        by_intercept = self._mass - self._pull
         return *self.mixture.by_weights(residuals, self._statistics), by_intercept
 
 

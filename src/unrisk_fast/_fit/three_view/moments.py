@@ -104,7 +104,8 @@ class MomentRisk:
         statistics = kept(*mixture.predict.statistics(self.rows))
         (posterior,) = kept(mixture.predict.mixture.posterior(statistics))
         start = self.start_from(posterior.values()) if method == "auto" else None
-        tilt = posterior * shared_noise(statistics, posterior) * mixture.dependence.hidden
+        hidden = mixture.dependence.hidden
+        tilt = posterior * shared_noise(statistics, posterior) * hidden / (1 - hidden)
         density, direct = sweep(stored(tilt.sum()), inner(tilt, self.rows.loss()))
         try:
             with np.errstate(all="ignore"):

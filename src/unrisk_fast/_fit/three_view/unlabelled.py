@@ -28,8 +28,9 @@ from ..expansion import MAX_DENSE_CLASSES, Expansion
 from . import dependence as tests
 from .canonical import Agreement, Signal
 from .dependence import Dependence
-from .fitting import DEAD, fit_rare, fit_shared, with_freer_weights
+from .fitting import Freer, fit_shared
 from .mixture import Mixture, Posterior, one_class
+from .restarts import DEAD, fit_rare, revived
 from .unreadable import WithUnreadable, readable, shared_difficulty
 
 HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
@@ -86,12 +87,12 @@ def fit_unlabelled(
     if only is not None:
         mixture, agreement = one_class(n_views, k, only), None
     else:
-        mixture = with_freer_weights(mixture or fit_shared(views, k), views, held_out)
+        mixture = _completed(mixture or fit_shared(views, k), views, held_out)
     if agreement:
         dependence, independent_model = _test(rows, distinct, tested, mixture)
         if independent_model:  # it is one more witness
             start = None if agreement.rank() else np.exp(mixture.log_shares)
-            mixture = with_freer_weights(fit_shared(statistics, k, start), statistics, held_out)
+            mixture = _completed(fit_shared(statistics, k, start), statistics, held_out)
 
     used = len(mixture.weights)
     predict, posterior = Posterior(expansions[:used], mixture), mixture.posterior(statistics)
@@ -114,6 +115,11 @@ def fit_unlabelled(
     signal = _signal(agreement, predict.mixture, tested) if agreement else None
     found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged
     return Unlabelled(predict, statistics[:used], Diagnostics(*found, unsure, renaming), unreadable)
+
+
+def _completed(shared: Mixture, statistics: list[Lazy], held_out: Array) -> Mixture:
+    freer = Freer(statistics, held_out, len(shared.columns))
+    return revived(freer(shared), freer)
 
 
 def _signal(agreement: Agreement, mixture: Mixture, statistics: list[Lazy]) -> Signal:

@@ -1,0 +1,69 @@
+"""Other starts for the mixture's fit, so that it does not lose a class."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from ...kernels._api import third_moment
+from ...kernels._lazy import Lazy, stack
+from .canonical import Agreement, canonical, whitened
+from .decomposition import by_power_method
+from .fitting import CLEAR_CLASS, CLEAR_GAIN, Freer, fit_shared, kish
+from .mixture import Likelihood, Mixture
+
+DEAD = 0.1  # of an equal share: a class under this may have died in the fit
+RARE_START = 0.003  # of the commonest class; from here the solver reaches 0.0001 and 0.03 alike
+START_SHARPNESS = 3  # turns the moments' unmixed indicators, 0 or 1, into logits
+AILING = 0.6  # of an equal share: in an irregular fit, such a class may have lost rows to another
+
+
+def fit_rare(statistics: list[Lazy], k: int, common: Iterable[int]) -> Mixture | None:
+    """The best fit that starts with nearly all rows in one of the ``common`` classes; None if it
+    does not clearly show any other. Correlations between the views miss classes so rare."""
+    starts = (np.where(np.arange(k) == c, 1, RARE_START) for c in common)
+    fits = {
+        Likelihood(x, statistics).evidence: x
+        for x in (fit_shared(statistics, k, s) for s in starts)
+    }
+    return fits[max(fits)] if max(fits, default=0) > CLEAR_CLASS + 2 * k else None
+
+
+def revived(fit: Mixture, freer: Freer) -> Mixture:
+    """A class whose own score does not single it out, after a strong shift or in the middle of an
+    ordinal scale, shrinks before its weights are free to find it. One rival holds the shares
+    nearly equal until they are, and another starts from the tensor power method."""
+    if not freer.allows_dense:
+        return fit
+    k = freer.k
+    if fit.irregular and np.exp(fit.log_shares.min()) < AILING / k:
+        rival = freer.dense(freer(fit_shared(freer.statistics, k, evenness=1), evenness=1))
+        # Splitting a class in two costs no likelihood, so a tie needs k classes to show.
+        gain, logits = freer.gain(rival, fit), rival.logits(freer.test)
+        distinct = Agreement([x.softmax()[0] for x in logits]).rank() == k - 1
+        fit = rival if gain > (-CLEAR_GAIN if distinct else 3 * CLEAR_GAIN) else fit
+    alive = int((np.exp(fit.log_shares) > DEAD / k).sum())
+    if alive < k and (start := _from_moments(freer.train, k, alive)):
+        rival = freer.dense(start)
+        return rival if freer.gain(rival, fit) > 3 * CLEAR_GAIN else fit
+    return fit
+
+
+def _from_moments(statistics: list[Lazy], k: int, alive: int) -> Mixture | None:
+    """A start from the tensor power method, if the views agree on more classes than are alive."""
+    (width, n), white = (len(statistics[0]), kish(statistics)), whitened(statistics[:3])
+    bases, strengths, _ = zip(*(canonical(white[v], white[v - 1]) for v in range(3)))
+    if min(each[alive - 1] for each in strengths) < 4 * np.sqrt(width / n):  # twice the noise's
+        return None
+    maps = [basis[:, : k - 1].T @ x.whitener for basis, x in zip(bases, white)]
+    a, b, c = (stack([m @ x, x[:1].affine(0.0, 1.0)]) for m, x in zip(maps, statistics))
+    found = by_power_method(
+        third_moment(a.by_weight().values().T, b.values().T, c.values().T), k, 0
+    )
+    weights, biases = np.zeros((len(statistics), k, width)), np.zeros((len(statistics), k))
+    for v, means in enumerate(found.means):
+        unmix = START_SHARPNESS * np.linalg.pinv(means, 1e-3)
+        weights[v], biases[v] = unmix[:, :-1] @ maps[v], unmix[:, -1]
+    start = Mixture(np.tile(np.arange(width), (k, 1)), weights, biases, np.zeros(k), 0 * biases)
+    start = Likelihood(start, statistics).mixture
+    return replace(start, intercept=-start.log_normalisers.sum(0), irregular=True)
