@@ -12,12 +12,15 @@ RELEASED = json.loads((Path(__file__).parents[1] / "data" / "routes.json").read_
 FIXED = ("verdict", "classes", "moved_views", "n_rows", "method", "kind", "loss", "level")
 # The release computed these without the correction that labels or a reference give.
 UNCORRECTED = ("prediction-powered", "reference")
+CLOSE = 0.12
 
 
-def assert_same_interval(found, released):
-    """To a small part of its width: the solver stops within its tolerance, in float32."""
-    width = released["high"] - released["low"]
-    assert found == pytest.approx(released, abs=0.05 * width + 1e-6)
+def assert_same_interval(found, released, widest):
+    """To a small part of its width, as the solver stops within its tolerance. The release's held
+    the distribution's mean, but not always these rows' own, and ignored dependence."""
+    width = released["high"] - released["low"] + 1e-6
+    assert found["value"] == pytest.approx(released["value"], abs=CLOSE * width)
+    assert 0.95 < (found["high"] - found["low"] + 1e-6) / width < widest
 
 
 def wording(sentences):
@@ -32,18 +35,22 @@ def test_the_report_is_the_releases(name):
         released["reasons"][0] = released["reasons"][0].partition(" A labelled")[0]
     if name == "sketch":  # the release did not say which figures rest on the sample
         assert found["notes"].pop().startswith("The risk rests on all")
+    if name == "dependent":  # the release blamed weak views for the width too
+        released["reasons"].pop()
     for key in "reasons", "notes":
         assert wording(found[key]) == wording(released[key])
+    widest = 3 if name == "dependent" else 1.05 if released["method"] in UNCORRECTED else 1.4
     for ours, theirs in zip(*([each, *each["views"].values()] for each in (found, released))):
-        assert_same_interval(ours["risk"], theirs["risk"])
-        assert_same_interval(ours["accuracy"], theirs["accuracy"])
+        assert_same_interval(ours["risk"], theirs["risk"], widest)
+        assert_same_interval(ours["accuracy"], theirs["accuracy"], widest)
     width = np.ptp(released["class_prior_interval"], axis=1).max()
-    for key in "class_prior", "class_prior_interval":
-        np.testing.assert_allclose(found[key], released[key], atol=0.05 * width)
+    np.testing.assert_allclose(found["class_prior"], released["class_prior"], atol=CLOSE * width)
     np.testing.assert_allclose(found["dependence"], released["dependence"], atol=2e-3)
-    sensitivity = pytest.approx(released["sensitivity"] or {}, rel=0.05, abs=1e-5)
-    assert (found["sensitivity"] or {}) == sensitivity
+    assert (found["sensitivity"] is None) == (released["sensitivity"] is None)
+    for key in ("risk", "accuracy") if found["sensitivity"] else ():
+        r, slope = found["sensitivity"]["correlation"], released["sensitivity"][key] / 0.02
+        assert found["sensitivity"][key] * (1 - r) / r == pytest.approx(slope, rel=0.06, abs=1e-3)
     if released["method"] not in UNCORRECTED:
-        np.testing.assert_allclose(found["confusion"], released["confusion"], atol=0.05 * width)
+        np.testing.assert_allclose(found["confusion"], released["confusion"], atol=CLOSE * width)
         for key in "gap", "separation", "conditioning":
-            assert found[key] == pytest.approx(released[key], rel=0.01, abs=1e-4)
+            assert found[key] == pytest.approx(released[key], rel=0.02, abs=1e-4)

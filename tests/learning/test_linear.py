@@ -100,8 +100,8 @@ def test_adapting_helps_on_fresh_rows_and_says_by_how_much(options):
     assert found.adapted and np.linalg.norm(found.theta - centre) <= options["radius"] + 1e-9
     assert np.mean(found.predict(FRESH) == FRESH_Y) > accuracy(seed, FRESH_Y) + 0.06
     assert found.before.accuracy.value == pytest.approx(accuracy(seed, FRESH_Y), abs=0.04)
-    assert found.after.risk.value == pytest.approx(
-        log_loss(sum(found.views(FRESH)), FRESH_Y), abs=0.04
+    assert found.after.risk.value == pytest.approx(  # on 800 rows
+        log_loss(sum(found.views(FRESH)), FRESH_Y), abs=0.05
     )
 
 

@@ -15,9 +15,8 @@ from unrisk_fast._summarise.population import Population
 
 def fitted(views):
     rows = read_scores(views).checked_rows()
-    return influence.ThreeView(
-        Population(rows), *fit_unlabelled(rows, np.random.default_rng(0))[:2]
-    )
+    found = fit_unlabelled(rows, np.random.default_rng(0))
+    return influence.ThreeView(Population(rows), *found[:2], found.diagnostics.dependence)
 
 
 def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
@@ -38,7 +37,8 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
         terms = (q * gain).sum(0)
         covariance = (basis * q * (gain - terms)).mean(2).ravel()
         slopes = np.linalg.lstsq(observed @ observed.T / q.shape[1], covariance, rcond=1e-6)[0]
-        return (terms + slopes @ observed).std() / np.sqrt(q.shape[1])
+        of_these_rows = (slopes @ observed).var() + (q * (gain - terms) ** 2).sum(0).mean()
+        return np.sqrt(max((terms + slopes @ observed).var(), of_these_rows) / q.shape[1])
 
     rows = fit.rows
     assert fit.risk.error == pytest.approx(error(rows.loss().values()), rel=0.03)
@@ -53,7 +53,7 @@ def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
     fit, risk = fitted(views), log_loss(sum(views), y)
     rows, mixture = fit.rows, fit.predict.mixture
     sharper = replace(fit.predict, mixture=replace(mixture, weights=1.15 * mixture.weights))
-    spoilt = influence.ThreeView(fit.population, sharper, sharper.statistics(rows))
+    spoilt = influence.ThreeView(fit.population, sharper, sharper.statistics(rows), fit.dependence)
     assert (sharper(rows) * rows.loss()).values().sum(0).mean() < risk - 0.02
     assert spoilt.risk.value == pytest.approx(risk, abs=0.01)
     assert spoilt.accuracy.value == pytest.approx(accuracy(sum(views), y), abs=0.004)

@@ -62,7 +62,7 @@ def test_batches_shards_and_order_give_the_same_moments(backend, cuts, seed, for
 
 @pytest.mark.parametrize("sizes", [[20_000], [1] * 3000 + [17_000], [19_000, 1000], [200] * 100])
 @pytest.mark.parametrize("merge", [False, True])
-def test_the_sample_is_uniform_on_sorted_and_repeated_rows(sizes, merge):
+def test_the_sample_is_fair_on_sorted_and_repeated_rows(sizes, merge):
     quarter = np.repeat(np.arange(4.0), 5000) + 0.5
     parts = [[x] * 3 for x in np.split(quarter, np.cumsum(sizes)[:-1])]
     sketch = ur.RiskSketch(2, kind="logits", sample_size=2000)
@@ -71,8 +71,9 @@ def test_the_sample_is_uniform_on_sorted_and_repeated_rows(sizes, merge):
             sketch += sketch_of(part, 2, kind="logits", sample_size=2000)
         else:
             sketch.update(part)
-    counts = np.unique(sketch._snapshot().sample.scores[:, 0, 1], return_counts=True)[1]
-    np.testing.assert_allclose(counts, 500, atol=70)
+    sample = sketch._snapshot().sample
+    shares = np.bincount(np.unique(sample.scores[:, 0, 1], return_inverse=True)[1], sample.mass)
+    np.testing.assert_allclose(shares / shares.sum(), 0.25, atol=0.035)
 
 
 def test_size_is_fixed_past_billions_of_rows():

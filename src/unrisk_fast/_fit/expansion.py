@@ -17,6 +17,7 @@ WHITENING_ROWS = 5000  # or 40 for each class: any rough whitening serves
 WHITENING_STEPS = 4
 FEW_BLANKS = 0.005  # of the rows: fewer are left among the others
 ZERO_GAP = 10  # nats, and twice the range above it, part the stand-ins for 0 from real values
+ZERO_SPREAD = 0.25  # nats among those stand-ins, as rounded probabilities do not sum to 1
 MOST_GAIN = 1e20  # of a whitener, so that the largest valid score stays finite in float32
 
 
@@ -97,9 +98,13 @@ def _floor_of(scores: Array) -> float | None:
     """Half the least real probability, if a wide gap lies under it."""
     if np.ptp(some := scores[:, thinned(scores.shape[1], 500)]) < ZERO_GAP:
         return None
-    values = np.sort(log_softmax(some.astype(np.float64)), axis=None)
-    least = values[(widest := np.diff(values).argmax()) + 1]
-    return least - np.log(2) if least - values[widest] > max(ZERO_GAP, -2 * least) else None
+    values = np.sort(logs := log_softmax(some.astype(np.float64)), axis=None)
+    zero, least = values[np.diff(values).argmax() :][:2]
+    # A large bias opens a gap too, but in whole classes, and with a spread below it.
+    is_atom = (
+        zero - values[0] < ZERO_SPREAD and ((logs > zero).any(1) & (logs <= zero).any(1)).any()
+    )
+    return least - np.log(2) if is_atom and least - zero > max(ZERO_GAP, -2 * least) else None
 
 
 def _floored(scores: Lazy, floor: float) -> tuple[Lazy, Lazy]:

@@ -9,16 +9,17 @@ from .._check.scores import read_scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_choice, warn_unless_reliable
 from .._core.names import Names, as_names, read_labels
-from .._core.numerics import Seed, generator, softmax
+from .._core.numerics import Seed, generator, softmax, thinned
 from .._jobs.estimate import report_on_scores
 from .._judge.findings import Finding, verdict_of
 from .._report.report import Report
 from .._report.sentences import sentence
 from .ball import Risk, minimise_in_ball
-from .linear import LinearModel, read_features
+from .linear import Features, LinearModel, read_features
 from .soft_labels import soft_labels
 
 HELD_OUT = 0.2
+CHECKED_CELLS, LEAST_CHECKED = 1 << 24, 2000  # the held-out features that are copied; and rows
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def adapt(
 
     ``features`` has one (rows, d_v) array a view, dense, sparse or memory-mapped, and ``theta``
     one (d_v, classes) array. Given an ``intercept``, it is fitted too, outside the ball.
-    ``labelled=(features, y)`` adds those rows' loss to the objective.
+    ``labelled=(features, y)`` adds those rows' loss to the objective. The solver stops early if
+    the risk on held-out rows plainly rises.
     """
     check_between("radius", radius)
     check_choice("center", center, ("origin", "seed"))
@@ -91,13 +93,16 @@ def adapt(
         return kept(Finding("seed_not_estimable", "unreliable"), *before.reasons)
     risks.insert(0, Risk.of(xs, labels.by_view, ~held / (~held).sum()))
     centre = seed if center == "seed" else replace(seed, theta=[0 * t for t in seed.theta])
-    model, converged = minimise_in_ball(risks, centre, radius)
+    most = max(LEAST_CHECKED, CHECKED_CELLS // sum(x.width for x in xs))
+    rows = np.flatnonzero(held)[thinned(int(held.sum()), most)]
+    own = [Features(x.matrix[rows]) for x in xs], [y[rows] for y in labels.by_view]
+    held_risk = Risk.of(*own, np.full(len(rows), 1 / len(rows)))  # paired, so its noise is small
+    model, converged = minimise_in_ball(risks, centre, radius, held_risk)
     after = report_on_scores(
         read_scores([h[held] for h in model.views(xs)], kind="logits", classes=names), draws
     )
     if after.verdict == "unreliable":
         return kept(Finding("adapted_not_estimable", "unreliable"), *after.reasons)
-    held_risk = Risk.of(xs, labels.by_view, held / held.sum())  # paired, so its noise is small
     if after.risk.value >= before.risk.value or held_risk(model)[0] >= held_risk(seed)[0]:
         figures = {"before": before.risk.value, "after": after.risk.value}
         return kept(Finding("no_gain", "note", details=figures))

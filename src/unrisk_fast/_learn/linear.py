@@ -61,6 +61,11 @@ class Features:
             out += (values[rows].T.astype(block.dtype, copy=False) @ block).T
         return out
 
+    def second_moments(self) -> Array:
+        """The mean of x x'."""
+        total: Any = sum(block.T @ block.astype(np.float64) for _, block in self._blocks())
+        return np.asarray(total.toarray() if scipy.sparse.issparse(total) else total) / len(self)
+
     def squares(self, axis: int) -> Array:
         """Each row's sum of squares (axis 1) or each column's (axis 0)."""
         parts = [(block.astype(np.float64) ** 2).sum(axis) for _, block in self._blocks()]

@@ -93,7 +93,7 @@ STATEMENTS = {
     "adapted_not_estimable": "The seed model is kept: the new one cannot be checked.",
     "no_gain": "The seed model is kept: the held-out risk did not clearly fall (from {before:.3g} "
     "to {after:.3g}). More rows, or another radius, may help.",
-    "adapt_not_converged": "The solver stopped before it converged; standardise the features.",
+    "adapt_not_converged": "The solver stopped before it converged; try a smaller radius.",
     "risk_unknown": "The risk estimate is unreliable.",
     "naming_open": "Another naming of the classes has a lower risk; settle it with labels.",
     "risk_above_r0": "The risk may be as high as {risk:.3g}, which is above r0 = {r0:.3g}.",

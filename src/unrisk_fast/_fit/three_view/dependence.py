@@ -33,7 +33,7 @@ PLAIN = 5  # the z from which dependence is no longer marginal
 PLAIN_DIFFICULTY = 3.3  # is lower, as that is one test, and what it finds biases far more
 NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
 LEAST_HIDDEN = 0.02  # is quoted however many rows there are: not all dependence is shared noise
-MOST_HIDDEN = 0.4  # where the tests have next to no power
+MOST_HIDDEN = 0.35  # where the tests have next to no power, as on votes, whose fit absorbs it
 FOUND_Z = 4.5  # a dependence that moves the test of like statistics so far is found 9 times in 10
 AMPLE_ROWS = 10**6  # times the classes: even weak views then show the least hidden correlation
 POWER_ROWS = 2000  # measure that power to about a tenth
@@ -93,7 +93,7 @@ def _hidden(views: list[White], unexplained: list[Array], posterior: Lazy) -> fl
     t = added(terms)
     drift, variance = np.ravel(sweep(inner(t, change), inner(t, t.by_weight())))
     hidden = FOUND_Z * np.sqrt(variance / n) / max(drift, 1e-300)
-    return float(np.clip(hidden, LEAST_HIDDEN, MOST_HIDDEN))
+    return round(float(np.clip(hidden, LEAST_HIDDEN, MOST_HIDDEN)), 3)
 
 
 def with_difficulty(found: Dependence, z: float, correlation: float, n_views: int) -> Dependence:

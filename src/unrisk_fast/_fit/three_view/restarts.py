@@ -38,15 +38,24 @@ def revived(fit: Mixture, freer: Freer) -> Mixture:
     k = freer.k
     if fit.irregular and np.exp(fit.log_shares.min()) < AILING / k:
         rival = freer.dense(freer(fit_shared(freer.statistics, k, evenness=1), evenness=1))
-        # Splitting a class in two costs no likelihood, so a tie needs k classes to show.
-        gain, logits = freer.gain(rival, fit), rival.logits(freer.test)
-        distinct = Agreement([x.softmax()[0] for x in logits]).rank() == k - 1
-        fit = rival if gain > (-CLEAR_GAIN if distinct else 3 * CLEAR_GAIN) else fit
+        # Splitting a class in two costs no likelihood, so the rival must tell k classes apart.
+        needed = max(_weakest_correlation(fit, freer.test), 2 / np.sqrt(kish(freer.test)))
+        if (
+            _weakest_correlation(rival, freer.test) > needed
+            and freer.gain(rival, fit) > -CLEAR_GAIN
+        ):
+            fit = rival
     alive = int((np.exp(fit.log_shares) > DEAD / k).sum())
     if alive < k and (start := _from_moments(freer.train, k, alive)):
         rival = freer.dense(start)
         return rival if freer.gain(rival, fit) > 3 * CLEAR_GAIN else fit
     return fit
+
+
+def _weakest_correlation(mixture: Mixture, statistics: list[Lazy]) -> float:
+    """The last canonical correlation between the views' own posteriors."""
+    agreement = Agreement([x.softmax()[0] for x in mixture.logits(statistics)])
+    return float(np.mean([values[-2] for _, values, _ in agreement.pairs.values()]))
 
 
 def _from_moments(statistics: list[Lazy], k: int, alive: int) -> Mixture | None:

@@ -150,6 +150,7 @@ def _test(
         dependence = tests.among_votes(
             rows.scores[distinct, : len(scored)].argmax(2), k, rows.mass[distinct]
         )
+        dependence = replace(dependence, hidden=tests.MOST_HIDDEN)
     if model_votes:
         dependence = tests.with_votes(dependence, statistics, posterior)
     return dependence, len(statistics) > n_views and not dependence.pairs
