@@ -3,9 +3,11 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstring>
+#include <deque>
 #include <unordered_map>
 
 #include "kernels.hpp"
@@ -96,45 +98,78 @@ py::object score_sums(const Isa& isa, const std::vector<py::array>& arrays,
   return valid ? py::object(py::make_tuple(tensor, cross, partition)) : py::none();
 }
 
-template <class T>
-std::vector<T> numbers(const py::object& values) {
-  if (values.is_none()) return {};
-  if (PyFloat_Check(values.ptr())) return {T(values.cast<double>())};
-  const py::array_t<T, py::array::c_style | py::array::forcecast> array(values);
-  return {array.data(), array.data() + array.size()};
-}
+// Interned once: making a string for each attribute would take longer than a small sweep does.
+struct Names {
+  static PyObject* of(const char* name) { return PyUnicode_InternFromString(name); }
+  PyObject *op = of("op"), *height = of("height"), *inputs = of("inputs"), *data = of("data"),
+           *shifts = of("shifts");
+  // In the order of `Op`.
+  std::vector<PyObject*> ops{
+      of("load"),     of("take"),  of("add"), of("subtract"), of("multiply"), of("divide"),
+      of("at_least"), of("sqrt"),  of("log"), of("max"),      of("softmax"),  of("combine"),
+      of("matmul"),   of("store"), of("sum"), of("inner"),    of("outer")};
+
+  Op op_of(const py::handle name) const {
+    auto found = std::find(ops.begin(), ops.end(), name.ptr());
+    for (auto at = ops.begin(); found == ops.end() && at != ops.end(); ++at) {
+      if (name.equal(py::handle(*at))) found = at;  // an unpickled string is not interned
+    }
+    require(found != ops.end(), "need a known operation");
+    return Op(found - ops.begin());
+  }
+};
 
 // The nodes behind some `Lazy` objects, each once, and after its inputs.
-struct Graph {
+class Graph {
+ public:
   std::vector<Node> nodes;
-  std::unordered_map<PyObject*, Index> seen;
 
   Index add(const py::handle& lazy) {
-    static const std::unordered_map<std::string, Op> kOps{
-        {"load", Op::load},         {"take", Op::take},         {"add", Op::add},
-        {"subtract", Op::subtract}, {"multiply", Op::multiply}, {"divide", Op::divide},
-        {"at_least", Op::at_least}, {"sqrt", Op::sqrt},         {"log", Op::log},
-        {"max", Op::max},           {"softmax", Op::softmax},   {"combine", Op::combine},
-        {"matmul", Op::matmul},     {"store", Op::store},       {"sum", Op::sum},
-        {"inner", Op::inner},       {"outer", Op::outer}};
-    if (const auto found = seen.find(lazy.ptr()); found != seen.end()) return found->second;
+    static const Names kNames;
+    if (const auto found = seen_.find(lazy.ptr()); found != seen_.end()) return found->second;
+    const auto field = [&](PyObject* name) { return py::getattr(lazy, py::handle(name)); };
     Node node{};
-    node.op = kOps.at(lazy.attr("op").cast<std::string>());
-    node.height = lazy.attr("height").cast<Index>();
-    for (const py::handle input : lazy.attr("inputs")) node.inputs.push_back(add(input));
-    const py::object data = lazy.attr("data");
+    node.op = kNames.op_of(field(kNames.op));
+    node.height = field(kNames.height).cast<Index>();
+    const py::tuple inputs = field(kNames.inputs);
+    node.inputs.reserve(inputs.size());
+    for (const py::handle input : inputs) node.inputs.push_back(add(input));
+    const py::object data = field(kNames.data);
     if (node.op == Op::load || node.op == Op::store) {
       require(py::isinstance<py::array>(data), "need an array");
       require(node.op == Op::load || py::array(data).writeable(), "need a writeable array");
       node.array = matrix(data, 1);
+    } else if (node.op == Op::take && PyLong_Check(data.ptr())) {
+      node.first = data.cast<Index>();
     } else if (node.op == Op::take) {
-      node.positions = numbers<Index>(data);
-    } else {
-      node.weights = numbers<double>(data), node.shifts = numbers<double>(lazy.attr("shifts"));
+      node.positions = of_array<Index>(data);
+    } else if (!data.is_none()) {
+      node.weights = numbers(data), node.shifts = numbers(field(kNames.shifts));
     }
     nodes.push_back(std::move(node));
-    return seen[lazy.ptr()] = nodes.size() - 1;
+    return seen_[lazy.ptr()] = nodes.size() - 1;
   }
+
+ private:
+  template <class T>
+  Span<T> of_array(const py::object& values) {
+    using Exact = py::array_t<T, py::array::c_style | py::array::forcecast>;
+    const auto array =
+        Exact::check_(values) ? py::reinterpret_borrow<Exact>(values) : Exact(values);
+    held_.push_back(array);
+    return {array.data(), array.size()};
+  }
+
+  Span<double> numbers(const py::object& values) {
+    if (values.is_none()) return {};
+    if (!PyFloat_Check(values.ptr()) && !PyLong_Check(values.ptr()))
+      return of_array<double>(values);
+    return {&scalars_.emplace_back(values.cast<double>()), 1};
+  }
+
+  std::unordered_map<PyObject*, Index> seen_;
+  std::vector<py::object> held_;
+  std::deque<double> scalars_;
 };
 
 std::vector<Doubles> sweep_rows(const Isa& isa, const py::tuple& results, Index rows, bool wide,

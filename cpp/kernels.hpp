@@ -21,14 +21,24 @@ void third_moment(const Isa& isa, const Matrix* abc, int threads, const Poll& po
 bool score_moments(const Isa& isa, const ScorePass& pass, int threads, const Poll& poll,
                    double* tensor, double* cross, double* partition);
 
+template <class T>
+struct Span {
+  const T* data;
+  Index count;
+  const T* begin() const { return data; }
+  const T* end() const { return data + count; }
+};
+
 // One operation of a sweep. Its inputs are earlier nodes.
 struct Node {
   Op op;
   Index height;
-  std::vector<Index> inputs, positions;
-  std::vector<double> weights, shifts;
+  std::vector<Index> inputs;
+  Span<Index> positions;  // for `take`; without any, it takes a run from `first`
+  Index first;
+  Span<double> weights, shifts;
   Matrix array;  // rows x height
-  double* sums;  // where a sum over the rows goes
+  double* sums;  // where a mean over the rows goes
 };
 
 // One fused pass over the rows, in float32 if `single`; blocks are always summed in double.

@@ -183,6 +183,9 @@ class Rows:
         with repeats, some view has many values, and whole rows have hardly more.
         """
         n, width, k = self.scores.shape
+        ends = np.stack([self.scores[:, 0, 0], self.scores[:, -1, -1]], axis=1)
+        if np.diff(np.sort(np.ascontiguousarray(ends).view(np.uint64), axis=None)).all():
+            return np.arange(n)
         mixer = np.random.default_rng(0).integers(1 << 62, size=(width, k), dtype=np.uint64)
         keys = np.einsum("nvk,vk->vn", np.ascontiguousarray(self.scores).view(np.uint32), mixer)
         if np.diff(np.sort(keys.sum(0))).all():

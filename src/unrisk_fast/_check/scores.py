@@ -106,15 +106,17 @@ class Scores:
                         f"{title}, {place}: {problem}{missing_remedy() * bool(absent)}"
                     )
 
-    def take(self, index: Array | slice) -> Rows:
-        """The rows must have been checked."""
+    def take(self, index: Array | slice, by_column: bool = False) -> Rows:
+        """The rows must have been checked. A run of them always comes ``by_column``."""
         places = range(len(self))[index] if isinstance(index, slice) else index
-        rows = Rows.blank(self.schema, len(places), by_column=isinstance(index, slice))
+        rows = Rows.blank(self.schema, len(places), by_column or isinstance(index, slice))
         for block in row_chunks(len(places), rows.scores[:1].size):
             some, results = places[block], []
             part = self.subset(slice(some.start, some.stop) if isinstance(some, range) else some)
             for position, (_, kind) in enumerate(self.schema.sources):
-                scores = lazy(part.matrix(position, slice(None)).T).widened()
+                scores = lazy(part.matrix(position, slice(None)).T)
+                if kind == "probabilities" or rows.constants.size:
+                    scores = scores.widened()
                 if kind == "probabilities":
                     scores = scores.log(PROBABILITY_FLOOR)
                 leads = scores - scores[:1]  # so that equal scores become zeros

@@ -7,13 +7,13 @@ import numpy as np
 from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import inverse_root, log_softmax, quantiles, thinned
-from ..kernels._lazy import Lazy, as_weights, lazy, mean, mean_and_variance, outer, stack, sweep
+from ..kernels._lazy import Lazy, lazy, mean, stack, sweep
 
 MAX_DENSE_CLASSES = 128
 """Past this, a k x k matrix estimated from the rows is mostly noise."""
 FULL_COVARIANCE_CLASSES = 32
 """Past this, a reference has too few rows for the covariance of every block of statistics."""
-WHITENING_ROWS = 5000  # or 40 for each class: any rough whitening serves
+WHITENING_ROWS = 2500  # or 40 for each class: any rough whitening serves
 WHITENING_STEPS = 4
 FEW_BLANKS = 0.005  # of the rows: fewer are left among the others
 ZERO_GAP = 10  # nats, and twice the range above it, part the stand-ins for 0 from real values
@@ -46,7 +46,9 @@ class Expansion:
 
     @classmethod
     def of_sources(cls, rows: Rows) -> "list[Expansion]":
-        some = rows.scores[rows.typical(max(WHITENING_ROWS, 40 * rows.n_classes))]
+        some = rows.scores[
+            rows.typical(max(WHITENING_ROWS, 40 * min(rows.n_classes, MAX_DENSE_CLASSES)))
+        ]
         return [cls.fitted(scores) for scores in some.swapaxes(0, 1)]
 
     @classmethod
@@ -63,16 +65,16 @@ class Expansion:
     @classmethod
     def _whitening(cls, some: Array) -> "Expansion":
         """A few steps of EM towards a multivariate t fit."""
-        k = len(some)
-        h, found = lazy(some).widened(), cls(quantiles(some, 0.5)[0].astype(float), np.ones(k))
-        for _ in range(WHITENING_STEPS):
-            distance = found.whiten(h).squares().values()[0]
-            weights = as_weights(1 / (_radius(k) + distance * (k - 1) / _typical(distance)))
-            move, whitener = _mean_and_whitener(lazy(some, weights).widened() - found.centre)
-            found = cls(found.centre + move, whitener)
-        gain = np.sqrt((k - 1) / _typical(found.whiten(h).squares().values()[0]))
-        gain = min(gain, MOST_GAIN / (np.abs(found.whitener).max() or 1))
-        return cls(found.centre, gain * found.whitener)
+        k, x = len(some), some.astype(np.float64)
+        centre, whitener = quantiles(some, 0.5)[0].astype(float), np.ones(k)
+        for step in range(WHITENING_STEPS + 1):
+            spread = x - centre[:, None]
+            z = whitener @ spread if whitener.ndim == 2 else whitener[:, None] * spread
+            gain = (k - 1) / _typical(distance := np.einsum("kn,kn->n", z, z))
+            if step < WHITENING_STEPS:
+                move, whitener = _mean_and_whitener(spread, 1 / (_radius(k) + distance * gain))
+                centre = centre + move
+        return cls(centre, min(np.sqrt(gain), MOST_GAIN / (np.abs(whitener).max() or 1)) * whitener)
 
     def whiten(self, scores: Lazy) -> Lazy:
         spread = scores - self.centre
@@ -115,13 +117,14 @@ def _floored(scores: Lazy, floor: float) -> tuple[Lazy, Lazy]:
     return logs - logs.sum(1 / len(logs)), real
 
 
-def _mean_and_whitener(x: Lazy) -> tuple[Array, Array]:
+def _mean_and_whitener(x: Array, weights: Array) -> tuple[Array, Array]:
+    weights /= weights.sum()
     if len(x) > MAX_DENSE_CLASSES:
-        centre, variance = mean_and_variance(x)
-        return centre, np.divide(1, np.sqrt(variance), where=variance > 0, out=0 * variance)
-    centre, scatter = sweep(mean(x), outer(x, x))
-    centring = np.eye(len(x)) - 1 / len(x)  # a row's scores sum to zero, but for rounding
-    return centre, inverse_root(centring @ (scatter - np.outer(centre, centre)) @ centring, 1e-10)
+        variance = np.einsum("kn,kn,n->k", x, x, weights) - (centre := x @ weights) ** 2
+        return centre, np.divide(1, np.sqrt(abs(variance)), where=variance > 0, out=0 * variance)
+    centre, centring = x @ weights, np.eye(len(x)) - 1 / len(x)  # a row's scores sum to zero
+    covariance = x * weights @ x.T - centre[:, None] * centre
+    return centre, inverse_root(centring @ covariance @ centring, 1e-10)
 
 
 def _radius(n_classes: int) -> int:

@@ -184,7 +184,8 @@ def summarise(
         raise InputError(f"{scores.schema.sources[0][0]} has no rows")
     check_memory(scores.schema, [min(n, size)])
     scores.check()
-    sample = scores.take(np.sort(rng.choice(n, min(n, size), replace=False)))
+    chosen = np.sort(rng.choice(n, min(n, size), replace=False))
+    sample = scores.take(chosen if n > size else slice(None), by_column=True)
     squashing = Squashing.fitted(sample) if moments else Squashing.standard(k)
     sums = checked_moments(scores, squashing) if moments else None
     if not sampling.is_enough(sample, n):

@@ -16,7 +16,8 @@ from . import _numpy
 if TYPE_CHECKING:
     from . import _native
 
-_THREADS = contextvars.ContextVar("threads", default=0)
+_CHOSEN: "contextvars.ContextVar[tuple[_native.Backend | _numpy.Backend, int] | None]"
+_CHOSEN = contextvars.ContextVar("backend and threads", default=None)
 
 
 @functools.cache
@@ -58,12 +59,17 @@ def active() -> "_native.Backend | _numpy.Backend":
 
 @contextlib.contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
-    """Sets the number of threads for every kernel that is not given one."""
-    token = _THREADS.set(thread_count(threads))
+    """Sets the number of threads for every kernel that is not given one. It fixes the back end too,
+    as looking either up takes as long as a small sweep."""
+    token = _CHOSEN.set((active(), thread_count(threads)))
     try:
         yield
     finally:
-        _THREADS.reset(token)
+        _CHOSEN.reset(token)
+
+
+def chosen() -> "tuple[_native.Backend | _numpy.Backend, int]":
+    return _CHOSEN.get() or (active(), thread_count(None))
 
 
 def thread_count(threads: int | None) -> int:
@@ -71,8 +77,8 @@ def thread_count(threads: int | None) -> int:
     if threads is not None:
         check_count("threads", threads)
         return min(int(threads), 1024)
-    if chosen := _THREADS.get():
-        return chosen
+    if fixed := _CHOSEN.get():
+        return fixed[1]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limits = cores, cgroup_quota(), int(asked) if asked.isdecimal() else None

@@ -10,12 +10,13 @@ and without the GIL. Only the results leave it, with the same bits for any numbe
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._core.arrays import Array
-from ._backend import active, thread_count
+from ._backend import chosen
 
 Constant: TypeAlias = float | Array
 """A number, or one for each of the ``height`` values of a row."""
@@ -37,26 +38,37 @@ class Lazy:
     weights: "Lazy | None"
 
     def __init__(
-        self, op: str, height: int, inputs: "Sequence[Lazy]", data: Any = None, shifts: Any = None
+        self, op: str, height: int, source: "Lazy", data: Any = None, shifts: Any = None
     ) -> None:
-        self.op, self.height, self.inputs, self.data, self.shifts = op, height, inputs, data, shifts
-        self.double, self.weights = False, None
-        for each in inputs:
-            self.n_rows, self.double = each.n_rows, self.double or each.double
-            self.weights = self.weights or each.weights
+        self.op, self.height, self.data, self.shifts = op, height, data, shifts
+        self.inputs: tuple[Lazy, ...] = (source,)
+        self.n_rows, self.double, self.weights = source.n_rows, source.double, source.weights
 
     def __len__(self) -> int:
         return self.height
 
     def __getitem__(self, index: slice | Array) -> "Lazy":
+        if isinstance(index, slice) and index.step is None:
+            start, stop, _ = index.indices(self.height)
+            return Lazy("take", stop - start, self, start)
         positions = np.arange(self.height)[index]
-        return Lazy("take", len(positions), [self], positions)
+        return Lazy("take", len(positions), self, positions)
+
+    def _and(self, other: "Lazy") -> "Lazy":
+        """Takes one more input."""
+        self.inputs += (other,)
+        self.double |= other.double
+        if self.weights is None:
+            self.weights = other.weights
+        return self
 
     def _with(self, op: str, other: "Lazy") -> "Lazy":
-        return Lazy(op, max(self.height, other.height), [self, other])
+        return Lazy(op, self.height if self.height > other.height else other.height, self)._and(
+            other
+        )
 
     def affine(self, scale: Constant, shift: Constant) -> "Lazy":
-        return Lazy("combine", self.height, [self], scale, shift)
+        return Lazy("combine", self.height, self, scale, shift)
 
     def __add__(self, other: "Lazy | Constant") -> "Lazy":
         return self._with("add", other) if isinstance(other, Lazy) else self.affine(1.0, other)
@@ -80,40 +92,40 @@ class Lazy:
     __radd__, __rmul__ = __add__, __mul__
 
     def __rmatmul__(self, matrix: Array) -> "Lazy":
-        return Lazy("matmul", len(matrix), [self], matrix)
+        return Lazy("matmul", len(matrix), self, matrix)
 
     def at_least(self, other: "Lazy") -> "Lazy":
         """1 where ``self >= other``, and 0 elsewhere."""
         return self._with("at_least", other)
 
     def sqrt(self) -> "Lazy":
-        return Lazy("sqrt", self.height, [self])
+        return Lazy("sqrt", self.height, self)
 
     def log(self, floor: float) -> "Lazy":
-        return Lazy("log", self.height, [self], floor)
+        return Lazy("log", self.height, self, floor)
 
     def sum(self, weights: Constant = 1.0, shift: float = 0.0) -> "Lazy":
         """Of each row's values, as is `max`."""
-        return Lazy("combine", 1, [self], weights, shift)
+        return Lazy("combine", 1, self, weights, shift)
 
     def max(self) -> "Lazy":
-        return Lazy("max", 1, [self])
+        return Lazy("max", 1, self)
 
     def combined(self, weights: Array, shifts: Constant) -> "Lazy":
         """Value c is ``shifts[c] + weights[c] @ self[c * j : (c + 1) * j]``; weights are (c, j)."""
-        return Lazy("combine", len(weights), [self], weights, shifts)
+        return Lazy("combine", len(weights), self, weights, shifts)
 
     def softmax(self) -> "tuple[Lazy, Lazy]":
         """The probabilities, and the log of their normaliser."""
-        both = Lazy("softmax", self.height + 1, [self], SOFTMAX_FLOOR)
-        return both[:-1], both[-1:]
+        k, both = self.height, Lazy("softmax", self.height + 1, self, SOFTMAX_FLOOR)
+        return Lazy("take", k, both, 0), Lazy("take", 1, both, k)
 
     def squares(self) -> "Lazy":
         return (self * self).sum()
 
     def widened(self) -> "Lazy":
         """Makes any sweep that reads it compute in float64."""
-        wide = stack([self])
+        wide = self[:]
         wide.double = True
         return wide
 
@@ -130,7 +142,8 @@ def lazy(array: Array, weights: Lazy | None = None) -> Lazy:
     """A (height, rows) array of any strides, or a (rows,) one. It is read in place."""
     array = array if array.dtype in (np.float32, np.float64) else array.astype(np.float32)
     array = array[None] if array.ndim == 1 else array
-    x = Lazy("load", len(array), (), array)
+    x = Lazy.__new__(Lazy)
+    x.op, x.height, x.inputs, x.data, x.shifts = "load", len(array), (), array, None
     x.n_rows, x.double, x.weights = array.shape[1], array.itemsize == 8, weights
     return x
 
@@ -141,13 +154,14 @@ def as_weights(weights: Array) -> Lazy:
 
 def kept(*values: Lazy) -> list[Lazy]:
     """The same values, computed once now if memory allows."""
-    if any(len(x) * x.n_rows * 4 > KEPT_BYTES for x in values):
+    in_place = all(x.op == "load" and x.data.strides[1] == x.data.itemsize for x in values)
+    if in_place or any(len(x) * x.n_rows * 4 > KEPT_BYTES for x in values):
         return list(values)
     return [lazy(array, x.weights) for array, x in zip(sweep(*map(stored, values)), values)]
 
 
 def stack(parts: Sequence[Lazy]) -> Lazy:
-    return Lazy("take", sum(map(len, parts)), parts)
+    return reduce(Lazy._and, parts[1:], Lazy("take", sum([x.height for x in parts]), parts[0], 0))
 
 
 def added(parts: Sequence[Lazy]) -> Lazy:
@@ -159,7 +173,7 @@ def on_rows(index: Array | slice, *values: Lazy, factors: Array | None = None) -
     if before := values[0].weights:
         factors = before.data[0, index] * (1 if factors is None else factors)
     weights, done = None if factors is None else as_weights(factors), dict[int, Lazy]()
-    rows = index if isinstance(index, slice) else np.arange(values[0].n_rows)[index]
+    rows = np.flatnonzero(index) if isinstance(index, np.ndarray) and index.dtype == bool else index
     return [_rebuilt(x, rows, weights, done) for x in values]
 
 
@@ -169,19 +183,19 @@ def _rebuilt(x: Lazy, rows: Array | slice, weights: Lazy | None, done: dict[int,
             new = lazy(x.data[:, rows], weights)
         else:
             inputs = [_rebuilt(each, rows, weights, done) for each in x.inputs]
-            new = Lazy(x.op, x.height, inputs, x.data, x.shifts)
+            new = reduce(Lazy._and, inputs[1:], Lazy(x.op, x.height, inputs[0], x.data, x.shifts))
         new.double, done[id(x)] = x.double, new
     return done[id(x)]
 
 
 def mean(x: Lazy) -> Lazy:
     """A result: (height,), the mean over the rows."""
-    return x._with("inner", x.weights) if x.weights else Lazy("sum", x.height, [x])
+    return x._with("inner", x.weights) if x.weights else Lazy("sum", x.height, x)
 
 
 def inner(a: Lazy, b: Lazy) -> Lazy:
     """A result: (height,), the mean over the rows of ``a * b``."""
-    low, tall = (a, b) if len(a) < len(b) else (b, a)
+    low, tall = (a, b) if a.height < b.height else (b, a)
     weights = a.weights or b.weights
     return tall._with("inner", low * weights if weights else low)
 
@@ -191,23 +205,25 @@ def outer(a: Lazy, b: Lazy) -> Lazy:
     if (weights := a.weights or b.weights) and a is b:
         a = b = a * weights.sqrt()  # a symmetric product takes half the work
     elif weights:
-        a, b = (a * weights, b) if len(a) < len(b) else (a, b * weights)
-    return Lazy("outer", a.height * b.height, [a, b])
+        a, b = (a * weights, b) if a.height < b.height else (a, b * weights)
+    return Lazy("outer", a.height * b.height, a)._and(b)
 
 
 def stored(x: Lazy, out: Array | None = None) -> Lazy:
     """A result: the values themselves, in ``out`` if it is given."""
     dtype = np.float64 if x.double else np.float32
-    return Lazy("store", x.height, [x], np.empty((len(x), x.n_rows), dtype) if out is None else out)
+    return Lazy("store", x.height, x, np.empty((len(x), x.n_rows), dtype) if out is None else out)
 
 
 def sweep(*results: Lazy) -> list[Array]:
     """Each result's array, from one pass over the rows."""
-    n, double = results[0].n_rows, any(each.double for each in results)
-    found = active().sweep(results, n, double, thread_count(None))
+    backend, threads = chosen()
+    found = backend.sweep(results, results[0].n_rows, True in [x.double for x in results], threads)
     for i, each in enumerate(results):
-        shape = (len(each.inputs[0]), -1) if each.op == "outer" else -1
-        found[i] = each.data if each.op == "store" else found[i].reshape(shape) / n
+        if each.op == "store":
+            found[i] = each.data
+        elif each.op == "outer":
+            found[i] = found[i].reshape(each.inputs[0].height, -1)
     return found
 
 
@@ -220,6 +236,6 @@ def effective_rows(sizes: Lazy) -> Array:
     """For means of terms whose squares are in proportion to ``sizes``: the number of unweighted
     rows that would give the same variance (Rao and Scott, 1981)."""
     if not sizes.weights:
-        return np.full(len(sizes), float(sizes.n_rows))
+        return np.array([float(sizes.n_rows)] * sizes.height)
     plain, weighted = sweep(mean(sizes), mean(sizes.by_weight()))
     return sizes.n_rows * (plain + 1e-30) / (weighted + 1e-30)

@@ -95,7 +95,7 @@ class Backend:
             with np.errstate(all="ignore"):
                 for total, result in zip(sums, results):
                     total += np.ravel(block.result(result))
-        return sums
+        return [total / n_rows for total in sums]
 
     def few_rows(
         self, sources: Sequence[Any], k: int, most_rows: int, probabilities: bool, limit: float
@@ -147,7 +147,8 @@ class _Block:
         if x.op == "load":
             return np.array(x.data[:, self.rows], self.dtype, order="C")
         if x.op == "take":
-            return np.concatenate(inputs) if x.data is None else inputs[0][x.data]
+            run = slice(x.data, x.data + len(x)) if isinstance(x.data, int) else x.data
+            return (np.concatenate(inputs) if len(inputs) > 1 else inputs[0])[run]
         a = inputs[0]
         numbers: Array = np.asarray(0 if x.data is None else x.data, self.dtype)
         match x.op:

@@ -4,6 +4,7 @@ The posterior is tilted by exp(step . f), over functions f = (y == c) f_j(x_v): 
 class and each of three groups of views. Values come as (functions, classes), flattened.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,15 @@ MISSING_RIDGE = 1e-3  # more, as a step is taken by its inverse
 FLAT = 1e-3  # of a function's overall spread, under which it does not vary within a class
 
 
-class Grouped(NamedTuple):
+@dataclass
+class Grouped:
     """Of some rows: the posterior, and each group of views' own posterior and summed scores."""
 
     posterior: Lazy
     own: list[Lazy]
     scores: list[Lazy]
+    functions: Lazy | None = None
+    """The basis's values, once it has made them, so that a sweep computes them once."""
 
     @classmethod
     def of(cls, rows: Rows, mixture: Mixture, statistics: list[Lazy]) -> "Grouped":
@@ -62,12 +66,10 @@ class Basis:
         return stack([f for h, p in zip(grouped.scores, grouped.own) for f in (h, p, p.sqrt())])
 
     def __call__(self, grouped: Grouped) -> Lazy:
-        one = grouped.posterior.affine(0.0, 1.0)
-        return (
-            stack([one, self._raw(grouped).affine(self.scales, self.shifts)])
-            if grouped.own
-            else one
-        )
+        if grouped.functions is None:
+            own = [self._raw(grouped).affine(self.scales, self.shifts)] if grouped.own else []
+            grouped.functions = stack([grouped.posterior.affine(0.0, 1.0), *own])
+        return grouped.functions
 
     def by_group(self, grouped: Grouped) -> list[Lazy]:
         f, k = self(grouped), len(grouped.posterior)

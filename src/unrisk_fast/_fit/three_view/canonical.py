@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.numerics import inverse_root
-from ...kernels._lazy import Lazy, effective_rows, mean, outer, stack, sweep
+from ..._core.numerics import inverse_root, thinned
+from ...kernels._lazy import Lazy, effective_rows, kept, mean, on_rows, outer, stack, sweep
 
 COLLINEAR = 1e-4  # of the largest variance: a direction with less is float32's rounding, enlarged
 CONSTANT = 1e-9  # statistics of about unit size, whose variances sum to less, do not vary
@@ -18,27 +18,38 @@ Canonical: TypeAlias = tuple[Array, Array, Array]
 class White(NamedTuple):
     """``whitener @ centred`` has unit variance in ``rank`` directions, and none in the others."""
 
-    centred: Lazy
+    values: Lazy
+    centre: Array
     whitener: Array
     rank: int
+
+    @property
+    def centred(self) -> Lazy:
+        return self.values - self.centre
 
 
 def whitened(views: list[Lazy]) -> list[White]:
     sums, found = sweep(*map(mean, views), *(outer(x, x) for x in views)), []
     for x, centre, scatter in zip(views, sums, sums[len(views) :]):
-        covariance = scatter - np.outer(centre, centre)
+        covariance = scatter - centre[:, None] * centre
         varies = np.trace(covariance) > CONSTANT + 1e-6 * centre @ centre
         whitener = inverse_root(covariance, COLLINEAR) if varies else 0 * covariance
-        found.append(White(x - centre, whitener, round(np.vdot(whitener @ covariance, whitener))))
+        found.append(White(x, centre, whitener, round(np.vdot(whitener @ covariance, whitener))))
     return found
 
 
 def correlations(a: White, b: White) -> Array:
-    return a.whitener @ sweep(outer(a.centred, b.centred))[0] @ b.whitener
+    covariance = sweep(outer(a.values, b.values))[0] - a.centre[:, None] * b.centre
+    return a.whitener @ covariance @ b.whitener
 
 
 def canonical(a: White, b: White) -> Canonical:
     return np.linalg.svd(correlations(a, b))
+
+
+def on_fewer_rows(views: list[White], at_most: int) -> list[White]:
+    some = kept(*on_rows(thinned(views[0].values.n_rows, at_most), *(x.values for x in views)))
+    return [x._replace(values=values) for x, values in zip(views, some)]
 
 
 class Signal(NamedTuple):

@@ -26,7 +26,7 @@ from ...kernels._lazy import (
 )
 from ..expansion import FULL_COVARIANCE_CLASSES
 from ..votes import fit_votes
-from .canonical import COLLINEAR, White, correlations, whitened
+from .canonical import COLLINEAR, White, correlations, on_fewer_rows, whitened
 
 FALSE_ALARMS = 0.004  # for each of the three tests, over all pairs of views
 PLAIN = 5  # the z from which dependence is no longer marginal
@@ -35,11 +35,12 @@ NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows 
 LEAST_HIDDEN = 0.02  # is quoted however many rows there are: not all dependence is shared noise
 MOST_HIDDEN = 0.35  # where the tests have next to no power, as on votes, whose fit absorbs it
 FOUND_Z = 4.5  # a dependence that moves the test of like statistics so far is found 9 times in 10
-AMPLE_ROWS = 10**6  # times the classes: even weak views then show the least hidden correlation
+AMPLE_ROWS = 4 * 10**5  # times the classes: even weak views then show the least hidden correlation
 POWER_ROWS = 2000  # measure that power to about a tenth
 ABSORBED = 1.8  # shared noise is about this many times the leftover, as the classes absorb the rest
 KERNEL_ROWS = 600  # their pairs give a test's degrees of freedom to a few per cent
-SPREAD_WORK = 10**9  # products spent on the spread of one pair's like statistics
+SPREAD_WORK, SPREAD_ROWS = 10**8, 4000  # products spent on a test's spread; and the least rows
+ROUGH_Z = 1  # under this, a rough z is far enough from any alarm
 LEAST_EXPECTED = 3  # votes in a cell of a table, for Pearson's chi-square to hold
 
 
@@ -71,7 +72,8 @@ class Dependence:
 def among_scores(statistics: list[Lazy], posterior: Lazy, k: int) -> Dependence:
     """``posterior`` is over the k classes, and any other components."""
     views, explained = whitened(statistics), len(posterior) - 1
-    shares, *sums = sweep(mean(posterior), *(outer(x.centred, posterior) for x in views))
+    shares, *sums = sweep(mean(posterior), *(outer(x, posterior) for x in statistics))
+    sums = [total - x.centre[:, None] * shares for x, total in zip(views, sums)]
     means = [x.whitener @ total / np.sqrt(shares) for x, total in zip(views, sums)]
     spans = [np.linalg.svd(each, full_matrices=False)[0][:, :explained] for each in means]
     unexplained = [np.eye(len(span)) - span @ span.T for span in spans]
@@ -85,7 +87,7 @@ def _hidden(views: list[White], unexplained: list[Array], posterior: Lazy) -> fl
     """With t the terms of the test of like statistics, and s the change in density from a unit of
     correlation, that correlation moves the test's z by mean(t s) / the standard error of t."""
     centred, n = [x.centred for x in views], posterior.n_rows
-    q, *few = on_rows(thinned(n, POWER_ROWS), posterior, *centred)
+    q, *few = kept(*on_rows(thinned(n, POWER_ROWS), posterior, *centred))
     change, terms = (q * shared_noise(few, q)).sum(), []
     for u, v in combinations(range(len(views)), 2):
         form = views[u].whitener @ unexplained[u] @ unexplained[v] @ views[v].whitener
@@ -121,7 +123,9 @@ def with_votes(views: Dependence, statistics: list[Lazy], posterior: Lazy) -> De
     *white, residual = whitened([*others, votes - sums @ np.linalg.pinv(gram, 1e-12) @ posterior])
     strength, found, last = np.pad(views.strength, (0, 1)), list(views.pairs), len(others)
     for v, x in enumerate(white):
-        z, strength[v, last] = _any_leftover(x, residual, correlations(x, residual), 0)
+        z, strength[v, last] = _any_leftover(
+            (x, residual), (x, residual), correlations(x, residual), 0
+        )
         found += [(v, last)] if z > critical(FALSE_ALARMS / last) else []
     both = _result(np.maximum(strength, strength.T), found, views.tested)
     return replace(both, marginal=views.marginal and found == views.pairs)
@@ -143,12 +147,14 @@ def _test_pairs(views: list[White], unexplained: list[Array], explained: int) ->
     spare = [v for v, x in enumerate(views) if x.rank > explained]
     pairs = list(combinations(spare, 2))
     strength, general, like = np.zeros((len(views), len(views))), {}, {}
+    n, most = views[0].values.n_rows, max(SPREAD_WORK // len(unexplained[0]) ** 2, SPREAD_ROWS)
+    few = on_fewer_rows(views, most) if n >= most else views
     for u, v in pairs:
         a, b, form = views[u], views[v], unexplained[u] @ unexplained[v]
         cross = correlations(a, b)
-        general[u, v], largest = _any_leftover(a, b, cross, explained)
+        general[u, v], largest = _any_leftover((a, b), (few[u], few[v]), cross, explained)
         product = np.vdot(form, cross)
-        like[u, v] = product / _standard_error(a, form, b)
+        like[u, v] = product / (_spread(few[u], form, few[v]) / np.sqrt(n) + 1e-12)
         strength[u, v] = strength[v, u] = min(1, max(largest, abs(product) / len(form)))
     limit = critical(FALSE_ALARMS / 4 / max(1, len(pairs)))
     together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
@@ -169,16 +175,16 @@ def _result(strength: Array, found: list[tuple[int, int]], tested: bool) -> Depe
     return Dependence(strength, sorted(large, key=lambda pair: -strength[pair]), tested)
 
 
-def _standard_error(a: White, form: Array, b: White) -> float:
-    """Of the mean of a' form b."""
-    n = a.centred.n_rows
-    x, y = on_rows(thinned(n, SPREAD_WORK // form.size), a.centred, b.centred)
-    terms = (x * (a.whitener @ form @ b.whitener @ y)).sum()
+def _spread(a: White, form: Array, b: White) -> float:
+    """Of a' form b, for the standard error of its mean."""
+    terms = (a.centred * (a.whitener @ form @ b.whitener @ b.centred)).sum()
     first, second = sweep(mean(terms), inner(terms, terms.by_weight()))
-    return float(np.sqrt(max(0, second[0] - first[0] ** 2) / n) + 1e-12)
+    return float(np.sqrt(max(0, second[0] - first[0] ** 2)))
 
 
-def _any_leftover(a: White, b: White, cross: Array, explained: int) -> tuple[float, float]:
+def _any_leftover(
+    pair: tuple[White, White], few: tuple[White, White], cross: Array, explained: int
+) -> tuple[float, float]:
     """Bartlett's test, with its mean and variance measured because classes differ in spread.
 
     With x and y the two views' canonical variables past the first ``explained``, the statistic
@@ -186,20 +192,24 @@ def _any_leftover(a: White, b: White, cross: Array, explained: int) -> tuple[flo
     2 mean over pairs of rows of ((x . x') (y . y'))^2, as any degenerate V-statistic has.
 
     Returns its z and the largest leftover correlation, shrunk by the noise's share of them all.
+    The noise is first measured on ``few`` of the rows.
     """
     left, values, right = np.linalg.svd(cross)
-    x = left[:, explained:].T @ a.whitener @ a.centred
-    y = right[explained:] @ b.whitener @ b.centred
-    n, total = x.n_rows, float((values[explained:] ** 2).sum())
-    noise = float(sweep(inner(x.squares().by_weight(), y.squares()))[0][0]) + 1e-12
-    few = on_rows(thinned(n, KERNEL_ROWS), x.widened(), y.widened())
-    x_few, y_few = sweep(stored(few[0].by_weight()), stored(few[1]))
+    maps = left[:, explained:].T @ pair[0].whitener, right[explained:] @ pair[1].whitener
+    n, total = pair[0].values.n_rows, float((values[explained:] ** 2).sum())
+    for views in (few, pair) if few[0] is not pair[0] else (pair,):
+        x, y = (each @ view.centred for each, view in zip(maps, views))
+        noise = float(sweep(inner(x.squares().by_weight(), y.squares()))[0][0]) + 1e-12
+        largest = float(values[explained] * np.sqrt(max(0, 1 - noise / n / (total + 1e-300))))
+        if (z := _as_normal(n * total / noise, len(x) * len(y))) < ROUGH_Z:
+            return z, largest
+    some = on_rows(thinned(n, KERNEL_ROWS), x.widened(), y.widened())
+    x_few, y_few = sweep(stored(some[0].by_weight()), stored(some[1]))
     kernel = (x_few.T @ lazy(x_few)) * (y_few.T @ lazy(y_few))
     itself = ((x_few**2).sum(0) * (y_few**2).sum(0)) ** 2 / len(kernel)
     pairs = max(0, np.mean(sweep(inner(kernel, kernel))[0] - itself))
     freedom = min(len(x) * len(y), noise**2 / (pairs + 1e-24))
-    largest = values[explained] * np.sqrt(max(0, 1 - noise / n / (total + 1e-300)))
-    return _as_normal(n * total / noise, freedom), float(largest)
+    return _as_normal(n * total / noise, freedom), largest
 
 
 def _as_normal(ratio: float, freedom: float) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.lbfgs import Preconditioner
 from ..._core.numerics import softmax, thinned
-from ...kernels._lazy import Lazy, added, inner, mean, on_rows, outer, stack, sweep
+from ...kernels._lazy import Lazy, added, inner, kept, mean, on_rows, outer, stack, sweep
 from .mixture import Likelihood, Mixture
 
 RARE_BIAS = 1.3  # times a log share, as the slope spreads the logits and so raises a small share
@@ -16,7 +16,7 @@ DAMPING = 1.01  # of the curvature's diagonal, so that no step is long where it 
 
 
 def _few(statistics: list[Lazy], k: int) -> list[Lazy]:
-    return on_rows(thinned(statistics[0].n_rows, max(CURVATURE_ROWS, 40 * k)), *statistics)
+    return kept(*on_rows(thinned(statistics[0].n_rows, max(CURVATURE_ROWS, 40 * k)), *statistics))
 
 
 def _damped_inverse(blocks: Array) -> Array:

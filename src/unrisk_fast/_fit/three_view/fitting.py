@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +22,6 @@ CLEAR_CLASS = 12  # nats of evidence for a rare class; chance gives up to 8, and
 STRAYED = 0.5  # of the most evidence so far
 MAX_ITERATIONS = 120
 PATIENCE = 8  # steps without a gain on the held-out rows
-TRIAL_STEPS = 3  # bring a family nine tenths of its gain
 STALLED = 1e-4  # nats a row in that many steps, beside one nat in all
 STILL_CLIMBING = 0.02  # the same, from which a fit that ran out of steps has not converged
 TOLERANCE = 0.04  # nats in all: under a third of a standard error in any direction
@@ -30,34 +29,48 @@ FINEST_TOLERANCE = 2e-6  # nats a row, which float32 can still show
 RIDGE = 0.1  # nats in all, for whitened weights of 1: it only keeps separable classes finite
 
 
-def penalised_loss(
-    family: Family, statistics: list[Lazy], ridge: float, evenness: float, parameters: Array
-) -> tuple[float, Array]:
-    """ridge |weights|^2 / 2 - L, and its gradient."""
-    weights = parameters[: family.size]
-    likelihood = Likelihood(family.unpack(parameters), statistics, evenness)
-    by_weights, by_biases, by_intercept = likelihood.gradient()
-    by_family = family.gradient(by_weights, by_biases) - ridge * weights
-    gradient = -np.concatenate([by_family, *by_biases, by_intercept])
-    return float(ridge / 2 * weights @ weights) - likelihood.value, gradient
+class Objective:
+    """ridge |weights|^2 / 2 - L, and its gradient, for ``n`` effective rows."""
 
+    def __init__(self, family: Family, statistics: list[Lazy], n: float, evenness: float) -> None:
+        self.family, self.statistics, self.n, self.evenness = family, statistics, n, evenness
+        self.values: list[float] = []
+        """Of L, at each call."""
 
-def _maximise(
-    family: Family,
-    start: Array,
-    statistics: list[Lazy],
-    n: float,
-    evenness: float,
-    enough: Callable[[Array, float], bool] | None = None,
-) -> Minimum:
-    objective = partial(penalised_loss, family, statistics, RIDGE / n * family.ridge, evenness)
-    tolerance = max(TOLERANCE, FINEST_TOLERANCE * min(n, statistics[0].n_rows)) / n
-    return minimise(objective, start, tolerance, MAX_ITERATIONS, enough, family.preconditioner)
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        family, ridge = self.family, RIDGE / self.n * self.family.ridge
+        likelihood = Likelihood(family.unpack(parameters), self.statistics, self.evenness)
+        self.values.append(likelihood.value)
+        self._latest, weights = (parameters, likelihood.mixture), parameters[: family.size]
+        by_weights, by_biases, by_intercept = likelihood.gradient()
+        by_family = family.gradient(by_weights, by_biases) - ridge * weights
+        gradient = -np.concatenate([by_family, *by_biases, by_intercept])
+        return float(ridge / 2 * weights @ weights) - likelihood.value, gradient
 
+    def minimum(
+        self, start: Array, enough: Callable[[Array, float], bool] | None = None
+    ) -> Minimum:
+        nats = max(TOLERANCE, FINEST_TOLERANCE * min(self.n, self.statistics[0].n_rows))
+        return minimise(
+            self, start, nats / self.n, MAX_ITERATIONS, enough, self.family.preconditioner
+        )
 
-def _finish(family: Family, parameters: Array, converged: bool, statistics: list[Lazy]) -> Mixture:
-    mixture = Likelihood(family.unpack(parameters), statistics).mixture
-    return replace(mixture, converged=converged, irregular=isinstance(family, PerClass))
+    def falls_short(self, freedom: int) -> bool:
+        """Whether the gain so far fails Akaike's test for so many more weights."""
+        return (max(self.values) - self.values[0]) * self.n <= freedom + CLEAR_GAIN
+
+    def is_hopeless(self, freedom: int) -> bool:
+        """Whether it would fail even after two more steps like the last."""
+        first, *_, before, last = np.maximum.accumulate([self.values[0], *self.values])
+        hope = (last + 2 * (last - before) - first) * self.n
+        return len(self.values) > 2 and last > before and hope <= freedom + CLEAR_GAIN
+
+    def mixture(self, parameters: Array, converged: bool, statistics: list[Lazy]) -> Mixture:
+        """With the normalisers of these rows."""
+        at, found = self._latest
+        if statistics is not self.statistics or not np.array_equal(at, parameters):
+            found = Likelihood(self.family.unpack(parameters), statistics).mixture
+        return replace(found, converged=converged, irregular=isinstance(self.family, PerClass))
 
 
 def kish(statistics: list[Lazy]) -> float:
@@ -72,8 +85,9 @@ def fit_shared(
     family = Shared(statistics, k)
     found = Minimum(family.start(shares), "converged")
     if not statistics[0].weights:
-        found = _maximise(family, found.x, statistics, statistics[0].n_rows, evenness)
-        return _finish(family, found.x, found.converged, statistics)
+        objective = Objective(family, statistics, statistics[0].n_rows, evenness)
+        found = objective.minimum(found.x)
+        return objective.mixture(found.x, found.converged, statistics)
     # A few heavy rows that agree by chance look like a rare class, but give little evidence.
     best, n = (-np.inf, found.x), 0.0
 
@@ -85,8 +99,9 @@ def fit_shared(
         return lost
 
     while (now := Likelihood(family.unpack(best[1]), statistics).effective_rows) > 2 * n:
-        found, n = _maximise(family, best[1], statistics, now, evenness, strays), now
-    return _finish(family, best[1], found.converged, statistics)
+        objective, n = Objective(family, statistics, now, evenness), now
+        found = objective.minimum(best[1], strays)
+    return objective.mixture(best[1], found.converged, statistics)
 
 
 @dataclass(frozen=True)
@@ -138,37 +153,35 @@ class Freer:
         own = np.minimum(np.arange(k)[:, None] + np.arange(k, width, k), width - 1)
         family = PerClass(train, fit, np.c_[scores, own])
         freedom = len(train) * (min(scores.size, (k - 1) ** 2) + own.size)
-        needed = (
-            Likelihood(fit, train, evenness).value + (freedom + CLEAR_GAIN) / n
-        )  # Akaike's test
-        values = [-np.inf]
-
-        def hopeless(_: Array, loss: float) -> bool:
-            values.append(-loss)
-            return len(values) > TRIAL_STEPS and -loss <= needed
-
-        found = _maximise(family, family.start(), train, n, evenness, hopeless)
-        gains = values[-1] > needed
-        return _finish(family, found.x, found.converged, self.statistics) if gains else fit
+        objective = Objective(family, train, n, evenness)
+        found = objective.minimum(family.start(), lambda *_: objective.is_hopeless(freedom))
+        if objective.falls_short(freedom):
+            return fit
+        return objective.mixture(found.x, found.converged, self.statistics)
 
     def dense(self, fit: Mixture, evenness: float = 0) -> Mixture:
         """Stopped early: these weights are too many to converge without overfitting."""
-        train, test, n_test = self.train, self.test, kish(self.test)
-        family = PerClass(train, fit, np.tile(np.arange(len(test[0])), (self.k, 1)))
-        best, scores = family.start(), [Likelihood(fit, test, evenness).value]
+        family = PerClass(self.train, fit, np.tile(np.arange(len(self.train[0])), (self.k, 1)))
+        objective = Objective(family, self.train, kish(self.train), evenness)
+        freedom = 0 if fit.irregular else family.size * (self.k - 1) // self.k
+        steps, scores = [family.start()], list[float]()
 
         def recent_gain() -> float:
+            """In nats a row, on the held-out rows."""
+            for parameters in steps[len(scores) :]:
+                scores.append(Likelihood(family.unpack(parameters), self.test, evenness).value)
             return max(scores) - max(scores[:-PATIENCE], default=-np.inf)
 
         def enough(parameters: Array, _: float) -> bool:
-            nonlocal best
-            score = Likelihood(family.unpack(parameters), test, evenness).value
-            best = parameters if score > max(scores) else best
-            scores.append(score)
-            return bool(recent_gain() < STALLED + 1 / n_test)
+            steps.append(parameters)
+            if objective.falls_short(freedom):
+                return objective.is_hopeless(freedom)
+            return recent_gain() < STALLED + 1 / kish(self.test)
 
-        found = _maximise(family, family.start(), train, kish(train), evenness, enough)
-        if (max(scores) - scores[0]) * n_test < CLEAR_GAIN:
+        found = objective.minimum(steps[0], enough)
+        if objective.falls_short(freedom):
             return fit
-        converged = found.converged or recent_gain() < STILL_CLIMBING
-        return _finish(family, best, converged, self.statistics)
+        converged = recent_gain() < STILL_CLIMBING or found.converged
+        if (max(scores) - scores[0]) * kish(self.test) < CLEAR_GAIN:
+            return fit
+        return objective.mixture(steps[np.argmax(scores)], converged, self.statistics)

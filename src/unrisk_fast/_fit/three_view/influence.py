@@ -36,7 +36,8 @@ bench/intervals.py set its size."""
 
 PLAIN_GAP = 3.3  # standard errors between the two estimates: one false alarm in a thousand
 REMAINDER = 0.1  # of the error of the sample's fit, which one Newton step leaves
-INFORMATION_WORK = 2 * 10**9  # products for the information, which needs far fewer rows than a mean
+INFORMATION_ROWS = 10_000  # or 100 for each class, or as many as take so many
+INFORMATION_WORK = 2 * 10**8  # products for the information, which needs far fewer rows than a mean
 
 
 class Linearised(NamedTuple):
@@ -78,7 +79,9 @@ class ThreeView(Fit):
         self.population, self.predict, k = population, predict, population.sample.n_classes
         self.name = "three-view" if k <= MAX_DENSE_CLASSES else "structured"
         self._some = some = _informative(population, predict.mixture.posterior(statistics))
-        statistics = statistics if some.rows is self.rows else kept(*predict.statistics(some.rows))
+        statistics = kept(
+            *(statistics if some.rows is self.rows else predict.statistics(some.rows))
+        )
         grouped = Grouped.of(some.rows, predict.mixture, statistics).kept()
         q, self._basis = grouped.posterior, Basis(grouped, some.rows.largest_score)
         self._information = Information.of(q, self._basis(grouped))
@@ -217,7 +220,7 @@ class ThreeView(Fit):
 def _informative(population: Population, posterior: Lazy) -> Sample:
     """With many classes, fewer rows: above all of rare classes, and the unsure and costly ones."""
     rows, k = population.sample, len(posterior)
-    size = max(INFORMATION_WORK // (10 * k) ** 2, 100 * k)
+    size = max(INFORMATION_WORK // (10 * k) ** 2, INFORMATION_ROWS, 100 * k)
     if len(rows) < 1.5 * size:
         return population.subsample()
     loss = (posterior * rows.loss()).sum()

@@ -34,6 +34,9 @@ from .restarts import DEAD, fit_rare, revived
 from .unreadable import WithUnreadable, readable, shared_difficulty
 
 HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
+HELD_STATISTICS = (
+    1 << 24
+)  # values; more are freed, and made again for the fewer rows that need them
 SAME_STATISTICS = 0.01  # two views whose statistics, of about unit size, never differ more
 ROUNDED = 1e-3  # the share of a model's variance, or votes, that rounding in its log may change
 
@@ -114,6 +117,8 @@ def fit_unlabelled(
     predict = predict.reordered(order[renaming])
     signal = _signal(agreement, predict.mixture, tested) if agreement else None
     found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged
+    small = len(rows) * len(statistics[0]) * used < HELD_STATISTICS
+    statistics = statistics if small else predict.statistics(rows)
     return Unlabelled(predict, statistics[:used], Diagnostics(*found, unsure, renaming), unreadable)
 
 
