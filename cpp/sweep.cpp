@@ -10,8 +10,9 @@ namespace {
 
 constexpr Index kCacheBytes = 1 << 18;   // for a block's columns: a part of any recent CPU's L2
 constexpr Index kLongBlockBytes = 2048;  // a column's, where large tiles must pay for their sums
-constexpr Index kLargeOuter = 1024;      // entries
-constexpr Index kChunkWork = 1 << 20;    // operations on values, beside which a thread is cheap
+constexpr Index kShortBlockRows = 2 * kRowMultiple;  // over fewer, summing the lanes takes longest
+constexpr Index kLargeOuter = 1024;                  // entries
+constexpr Index kChunkWork = 1 << 20;  // operations on values, beside which a thread is cheap
 
 void require(bool condition) {
   if (!condition) throw std::invalid_argument("an operation's shapes do not fit");
@@ -48,7 +49,7 @@ class Plan {
     });
     const Index bytes = large_outer ? kLongBlockBytes : kCacheBytes / n_columns_;
     block_rows_ = round_up(std::clamp<Index>(bytes, 1, kLongBlockBytes) / sizeof(T), kRowMultiple);
-    block_rows_ = std::max(block_rows_, kRowMultiple);
+    block_rows_ = std::max(block_rows_, kShortBlockRows);
     pitch_ = block_rows_ + 64 / sizeof(T);  // so that columns spread over the cache's sets
     steps_.reserve(nodes.size());
     for (std::size_t i = 0; i < nodes.size(); ++i) add_step(nodes[i], columns_[i]);

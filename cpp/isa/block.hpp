@@ -82,6 +82,8 @@ UNRISK_INLINE void transpose_pair(const char* from, Index stride, T* first, T* s
   }
 }
 
+constexpr Index kColumnsAhead = 12;  // are prefetched, which covers the wait for memory
+
 template <class Source, class T, template <class> class To>
 void pack_from(const Matrix m, Index begin, Index rows, To<T> to) {
   const char* from = m.data + begin * m.row_stride;
@@ -89,7 +91,17 @@ void pack_from(const Matrix m, Index begin, Index rows, To<T> to) {
   if (sizeof(Source) == sizeof(T) && m.row_stride == sizeof(T)) {  // columnar files arrive so
     done_rows = rows, done_columns = m.columns;
     for (Index j = 0; j < m.columns; ++j) {
-      __builtin_memcpy(to[j], from + j * m.column_stride, rows * sizeof(T));
+      // Each column is a short run, too short for the CPU to foresee.
+      const char* column = from + j * m.column_stride;
+      const std::uintptr_t ahead = std::uintptr_t(column) + kColumnsAhead * m.column_stride;
+      Index r = 0;
+      for (; r + kLanes<T> <= rows; r += kLanes<T>) {
+        __builtin_prefetch(reinterpret_cast<void*>(ahead + r * sizeof(T)));
+        Vec<T> values;
+        __builtin_memcpy(&values, column + r * sizeof(T), sizeof values);
+        store(to[j] + r, values);
+      }
+      if (r < rows) __builtin_memcpy(to[j] + r, column + r * sizeof(T), (rows - r) * sizeof(T));
     }
   } else if (sizeof(Source) == sizeof(T) && m.column_stride == sizeof(T)) {
     done_rows = rows / kLanes<T> * kLanes<T>;

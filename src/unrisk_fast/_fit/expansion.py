@@ -6,7 +6,7 @@ import numpy as np
 
 from .._check.rows import Rows
 from .._core.arrays import Array
-from .._core.numerics import inverse_root, log_softmax, quantiles, thinned
+from .._core.numerics import log_softmax, quantiles, thinned
 from ..kernels._lazy import Lazy, lazy, mean, stack, sweep
 
 MAX_DENSE_CLASSES = 128
@@ -14,6 +14,7 @@ MAX_DENSE_CLASSES = 128
 FULL_COVARIANCE_CLASSES = 32
 """Past this, a reference has too few rows for the covariance of every block of statistics."""
 WHITENING_ROWS = 2500  # or 40 for each class: any rough whitening serves
+SHRINKAGE = 1.5  # times the noise's variance, so that equal spreads come out quite equal
 WHITENING_STEPS = 4
 FEW_BLANKS = 0.005  # of the rows: fewer are left among the others
 ZERO_GAP = 10  # nats, and twice the range above it, part the stand-ins for 0 from real values
@@ -121,10 +122,25 @@ def _mean_and_whitener(x: Array, weights: Array) -> tuple[Array, Array]:
     weights /= weights.sum()
     if len(x) > MAX_DENSE_CLASSES:
         variance = np.einsum("kn,kn,n->k", x, x, weights) - (centre := x @ weights) ** 2
-        return centre, np.divide(1, np.sqrt(abs(variance)), where=variance > 0, out=0 * variance)
+        scales, real = np.zeros(len(x)), variance > 0
+        scales[real] = np.exp(-_shrunk(np.log(variance[real]), 2 * weights @ weights) / 2)
+        return centre, scales
     centre, centring = x @ weights, np.eye(len(x)) - 1 / len(x)  # a row's scores sum to zero
     covariance = x * weights @ x.T - centre[:, None] * centre
-    return centre, inverse_root(centring @ covariance @ centring, 1e-10)
+    values, vectors = np.linalg.eigh(centring @ covariance @ centring)
+    logs = np.log(values[real := values > 1e-10 * max(values[-1], 0) + 1e-300])
+    roots = np.exp(-_shrunk(logs, len(logs) * (weights @ weights)) / 2)
+    return centre, vectors[:, real] * roots @ vectors[:, real].T
+
+
+def _shrunk(logs: Array, noise: float) -> Array:
+    """Towards their mean, by the share of their variance that may be noise. A whitener's noise
+    mixes each class's score with the others', which no shared slope can undo."""
+    if len(logs) < 2:
+        return logs
+    return np.asarray(
+        logs - min(1, SHRINKAGE * noise / (logs.var() + 1e-300)) * (logs - logs.mean())
+    )
 
 
 def _radius(n_classes: int) -> int:

@@ -23,6 +23,10 @@ class Quantity(NamedTuple):
     by_class: bool = False
     plus: Columns | None = None
 
+    @property
+    def is_loss(self) -> bool:
+        return getattr(self.g, "method", self.g) is Rows.loss
+
     def terms(self, rows: Rows, soft_labels: Lazy, g: Lazy | None = None) -> Lazy:
         """Each row's term, or one for each class. ``g`` saves computing it again."""
         weighted = soft_labels * (g or self.g(rows))

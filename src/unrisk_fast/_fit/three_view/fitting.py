@@ -20,6 +20,8 @@ FEW_CLASSES = 4  # with so few, a view can be irregular in ways that linear weig
 CLEAR_GAIN = 3  # nats, on all the rows together: a likelihood ratio of 20
 CLEAR_CLASS = 12  # nats of evidence for a rare class; chance gives up to 8, and two for each class
 STRAYED = 0.5  # of the most evidence so far
+WARM_START = 8  # times the rows that measure the curvature: a rough fit on those then saves time
+WARM_EVENNESS = 0.02  # so that a class with few of those rows does not die there
 MAX_ITERATIONS = 120
 PATIENCE = 8  # steps without a gain on the held-out rows
 STALLED = 1e-4  # nats a row in that many steps, beside one nat in all
@@ -51,6 +53,7 @@ class Objective:
         self, start: Array, enough: Callable[[Array, float], bool] | None = None
     ) -> Minimum:
         nats = max(TOLERANCE, FINEST_TOLERANCE * min(self.n, self.statistics[0].n_rows))
+        nats *= max(1, self.family.n_classes / 10)  # what is left is spread over every class
         return minimise(
             self, start, nats / self.n, MAX_ITERATIONS, enough, self.family.preconditioner
         )
@@ -85,6 +88,10 @@ def fit_shared(
     family = Shared(statistics, k)
     found = Minimum(family.start(shares), "converged")
     if not statistics[0].weights:
+        if shares is None and statistics[0].n_rows >= WARM_START * (n_few := family.few[0].n_rows):
+            found = Objective(family, family.few, n_few / 10, max(evenness, WARM_EVENNESS)).minimum(
+                found.x
+            )
         objective = Objective(family, statistics, statistics[0].n_rows, evenness)
         found = objective.minimum(found.x)
         return objective.mixture(found.x, found.converged, statistics)

@@ -40,7 +40,13 @@ class NewtonStep:
         q, parts = grouped.posterior, zip(self._functions(grouped), grouped.own)
         return [*(inner(f, q - p) for f, p in parts), mean(q)]
 
-    def tilt(self, sums: list[Array]) -> Array:
-        """From the population's results of `equations`."""
-        step = np.linalg.solve(self.jacobian, np.concatenate([*sums[:3], sums[3] - self.shares]))
-        return np.bincount(self.places, step)
+    def solve(self, sums: list[Array]) -> tuple[Array, float]:
+        """From the population's results of `equations`: the tilt; and Rao's score statistic, for
+        one row, of all but the constants, which measures how far the fit's shapes were off."""
+        right, plain = (
+            np.concatenate([*sums[:3], sums[3] - self.shares]),
+            self.places < len(self.shares),
+        )
+        step = np.linalg.solve(self.jacobian, right)
+        constants = np.linalg.solve(self.jacobian[np.ix_(plain, plain)], right[plain])
+        return np.bincount(self.places, step), float(right @ step - right[plain] @ constants)
