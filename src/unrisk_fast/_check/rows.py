@@ -1,9 +1,10 @@
 """Validated rows in one form, whatever their kind."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +18,18 @@ ORDINARY_SCORE = 1e5  # beyond it, or its inverse, sums of powers of scores need
 FEW_VALUES = 10  # beyond two for each class, a view with no more distinct rows is like votes
 OPTIONAL = ("y", "weights", "stands_for")
 HARDLY_MORE = 1.5  # times a view's distinct rows; independent views give their product
+
+
+def _once(method: Callable[..., Lazy]) -> Callable[..., Lazy]:
+    """Gives the same `Lazy` for the same view, which a sweep then computes only once."""
+
+    @wraps(method)
+    def remembered(rows: "Rows", view: int | None = None) -> Lazy:
+        if (key := (method.__name__, view)) not in (known := vars(rows).setdefault("_known", {})):
+            known[key] = method(rows, view)
+        return cast(Lazy, known[key])
+
+    return remembered
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +74,10 @@ class Rows:
         width = len(schema.sources)
         scores = np.empty((n, width, len(schema.classes)), np.float32, "F" if by_column else "C")
         return cls(schema, scores, np.zeros((n, 0 if schema.loss == "log" else width + 1)))
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without what was derived, which would be pickled as copies of the scores."""
+        return {"schema": self.schema} | self.arrays()
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -138,15 +155,31 @@ class Rows:
         n = self.n_views
         return slice(n, n + 1) if self.schema.model_kind else slice(n)
 
+    @_once
     def total(self, view: int | None = None) -> Lazy:
         """The judged model's centred scores, or one view's."""
         return added(self.sources[self._judged(view)])
 
+    @_once
     def credit(self, view: int | None = None) -> Lazy:
         """The 0/1 gain if each class were the true one. Tied classes share it."""
-        total, size = self.total(view), added([x.max() for x in self.sources[self._judged(view)]])
-        best = total.at_least(total.max() - TIE * size)
+        views = range(len(self.sources))[self._judged(view)]
+        size = added([self._top(v) for v in views])
+        best = self.total(view).at_least(self._top(view) - TIE * size)
         return best * (1 / best.sum())
+
+    @_once
+    def _top(self, view: int | None) -> Lazy:
+        return self.total(view).max()
+
+    @_once
+    def _softmax(self, view: int | None) -> Lazy:
+        """The probabilities; and last, their log normaliser over the top score."""
+        return stack(self._leads(view).softmax())
+
+    @_once
+    def _leads(self, view: int | None) -> Lazy:
+        return self.total(view) - self._top(view)  # keeps a small loss exact beside large scores
 
     def accuracy(self) -> float:
         return float(sweep(mean((self.credit() * self.one_hot()).sum()))[0][0])
@@ -155,14 +188,14 @@ class Rows:
         """One value a row: A(x), where the loss is ``A(x) - slope * total[y]``."""
         return self.loss()[:1] + self.schema.slope * self.total()[:1]
 
+    @_once
     def loss(self, view: int | None = None) -> Lazy:
         """The loss if each class were the true one."""
         schema, total = self.schema, self.total(view)
         if schema.judges_votes if view is None else schema.kind == "votes":
             return 1 - self.credit(view)
         if schema.loss == "log":
-            total = total - total.max()  # keeps a small loss exact beside large scores
-            return total.softmax()[1] - total
+            return self._softmax(view)[-1:] - self._leads(view)
         constants = lazy(self.constants.T)
         total = total + constants[self._judged(view)].sum()
         if schema.loss == "squared":
@@ -172,7 +205,7 @@ class Rows:
 
     def brier(self) -> Lazy:
         """The squared distance from the model's probabilities to each class."""
-        p = self.credit() if self.schema.judges_votes else self.total().softmax()[0]
+        p = self.credit() if self.schema.judges_votes else self._softmax(None)[:-1]
         return p.squares() + p.affine(-2.0, 1.0)
 
     @cached_property

@@ -86,10 +86,10 @@ class Expansion:
         floored, real = (scores, None) if self.floor is None else _floored(scores, self.floor)
         z = self.whiten(floored)
         spread = (z * z).sum(1 / _radius(k), 1.0)  # 1 + d
-        linear, nearness = z * (1 / spread.affine(0.25, 0.75).sqrt()), 1 / spread
-        blocks = [linear, (2 * linear).softmax()[0]]
+        twice, nearness = z * (1 / spread.affine(1 / 16, 3 / 16).sqrt()), 1 / spread
+        blocks = [twice, twice.softmax()[0]]
         blocks += [real or z * nearness] if k <= MAX_DENSE_CLASSES else []
-        factors = np.append(np.repeat([1.0, 3, 2][: len(blocks)], k), 4)
+        factors = np.append(np.repeat([0.5, 3, 2][: len(blocks)], k), 4)
         statistics = stack([*blocks, nearness]).affine(factors, -self.means)
         if not self.has_blanks:
             return statistics

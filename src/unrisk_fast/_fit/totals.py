@@ -8,9 +8,9 @@ import numpy as np
 from .._check.rows import Rows
 from .._core.arrays import Array
 from .._summarise.population import Population
-from ..kernels._lazy import Lazy, mean, outer, stack, sweep
+from ..kernels._lazy import Lazy, inner, outer, stack, sweep
 from .outliers import Outliers, limits_of
-from .quantities import ACCURACY, Quantity, unstacked
+from .quantities import Quantity, unstacked
 
 
 class Tables(NamedTuple):
@@ -23,10 +23,10 @@ class Tables(NamedTuple):
     """For each view: of its scores, and last their squared length."""
 
     @staticmethod
-    def results(rows: Rows, soft_labels: Lazy, credit: Lazy) -> list[Lazy]:
+    def results(rows: Rows, soft_labels: Lazy) -> list[Lazy]:
         views = [stack([x, x.squares()]) for x in rows.sources[: rows.n_views]]
         model = rows.sources[rows.n_views :]
-        return [outer(soft_labels, x) for x in (credit, *views, *model)]
+        return [outer(soft_labels, x) for x in (rows.credit(), *views, *model)]
 
     @classmethod
     def of(cls, rows: Rows, sums: list[Array]) -> "Tables":
@@ -34,7 +34,7 @@ class Tables(NamedTuple):
         return cls(sums[0], sums[-1] if rows.schema.model_kind else views[..., :-1].sum(0), views)
 
     def rectified(self, factor: float, corrections: list[tuple[Rows, Lazy]]) -> "Tables":
-        found = [self.of(x, sweep(*self.results(x, w, x.credit()))) for x, w in corrections]
+        found = [self.of(x, sweep(*self.results(x, w))) for x, w in corrections]
         return Tables(*(sum(more, factor * own) for own, *more in zip(self, *found)))
 
 
@@ -60,17 +60,21 @@ class Totals(NamedTuple):
             done += len(rows)
             if not (mass := rows.mass.sum() if rows.lazy_weights else len(rows)):
                 continue
-            (q, more), credit = posterior_and_more(rows), rows.credit()
-            terms = [x.terms(rows, q, credit if x == ACCURACY else None) for x in quantities]
-            found = sweep(mean(stack(terms)), *more, *Tables.results(rows, q, credit))
+            q, more = posterior_and_more(rows)
+            found = sweep(
+                *(inner(q, x.g(rows)) for x in quantities), *more, *Tables.results(rows, q)
+            )
             sums = [total + mass * x for total, x in zip(sums or [0.0] * len(found), found)]
             outliers = outliers.with_those_of(rows, done - len(rows), limits, quantities, q)
             weight += mass
-        stacked, *sums = (total / weight for total in sums)
-        both = stacked, 0 * stacked + outliers.reach / weight
-        means, reaches = (dict(zip(quantities, unstacked(quantities, x))) for x in both)
-        tables = Tables.of(population.sample, sums[len(more) :])
-        return cls(means, tables, outliers, reaches, sums[: len(more)])
+        totals = iter(total / weight for total in sums)
+        means = {x: m if x.by_class else m.sum(keepdims=True) for x, m in zip(quantities, totals)}
+        more_means = [next(totals) for _ in more]
+        reaches = np.zeros(sum(map(len, means.values()))) + outliers.reach / weight
+        by_quantity = dict(zip(quantities, unstacked(quantities, reaches)))
+        return cls(
+            means, Tables.of(population.sample, list(totals)), outliers, by_quantity, more_means
+        )
 
     def in_place_of(self, quantities: list[Quantity], of_sample: Array) -> Array:
         """The stacked means, with the population's where they were swept."""

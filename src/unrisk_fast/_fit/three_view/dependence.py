@@ -36,10 +36,10 @@ LEAST_HIDDEN = 0.02  # is quoted however many rows there are: not all dependence
 MOST_HIDDEN = 0.35  # where the tests have next to no power, as on votes, whose fit absorbs it
 FOUND_Z = 4.5  # a dependence that moves the test of like statistics so far is found 9 times in 10
 AMPLE_ROWS = 4 * 10**5  # times the classes: even weak views then show the least hidden correlation
-POWER_ROWS = 2000  # measure that power to about a tenth
+POWER_CELLS = 8000  # rows times classes measure that power to about a tenth
 ABSORBED = 1.8  # shared noise is about this many times the leftover, as the classes absorb the rest
 KERNEL_ROWS = 600  # their pairs give a test's degrees of freedom to a few per cent
-SPREAD_WORK, SPREAD_ROWS = 10**8, 4000  # products spent on a test's spread; and the least rows
+SPREAD_WORK, SPREAD_ROWS = 4 * 10**6, 4000  # products spent on a test's spread; and the least rows
 ROUGH_Z = 1  # under this, a rough z is far enough from any alarm
 LEAST_EXPECTED = 3  # votes in a cell of a table, for Pearson's chi-square to hold
 
@@ -87,7 +87,9 @@ def _hidden(views: list[White], unexplained: list[Array], posterior: Lazy) -> fl
     """With t the terms of the test of like statistics, and s the change in density from a unit of
     correlation, that correlation moves the test's z by mean(t s) / the standard error of t."""
     centred, n = [x.centred for x in views], posterior.n_rows
-    q, *few = kept(*on_rows(thinned(n, POWER_ROWS), posterior, *centred))
+    q, *few = kept(
+        *on_rows(thinned(n, max(1000, POWER_CELLS // len(posterior))), posterior, *centred)
+    )
     change, terms = (q * shared_noise(few, q)).sum(), []
     for u, v in combinations(range(len(views)), 2):
         form = views[u].whitener @ unexplained[u] @ unexplained[v] @ views[v].whitener
@@ -148,7 +150,7 @@ def _test_pairs(views: list[White], unexplained: list[Array], explained: int) ->
     pairs = list(combinations(spare, 2))
     strength, general, like = np.zeros((len(views), len(views))), {}, {}
     n, most = views[0].values.n_rows, max(SPREAD_WORK // len(unexplained[0]) ** 2, SPREAD_ROWS)
-    few = on_fewer_rows(views, most) if n >= most else views
+    few = on_fewer_rows(views, most) if n >= most and not views[0].values.weights else views
     for u, v in pairs:
         a, b, form = views[u], views[v], unexplained[u] @ unexplained[v]
         cross = correlations(a, b)

@@ -31,10 +31,12 @@ MISFIT = {False: 0.008, True: 0.025}
 deviations of the loss, for regular and irregular mixtures. The skewed and heavy-tailed views in
 bench/intervals.py set its size."""
 LASTING = {False: 0.15, True: 0.45}
-"""The same, for what a Newton step leaves however many rows it rests on, as a share of the misfit
-that it finds: for bounded quantities, and for losses, which weigh the tails. The nearly normal
+"""The same, for what no number of rows removes, as a share of the misfit that a Newton step finds
+or could miss: for bounded quantities, and for losses, which weigh the tails. The nearly normal
 views in bench/many_rows.py set these, and the next."""
-UNSEEN_MISFIT = 0.005  # the root of a score statistic for one row, that the sample's noise hides
+# A misfit is the root of a score statistic for one row. The noise of the sample's fit hides the
+# first; the second, for each class, is as much as Student's t with 8 degrees of freedom gives.
+LEAST_MISFIT, USUAL_MISFIT = 0.005, 0.004
 NEWTON_ROWS = 20_000  # and 50 for each function: on fewer, noise hides the misfit that it mends
 REMAINDER = 0.1  # of the error of the sample's fit, which one Newton step leaves
 LONGEST_TILT = 3  # nats: a linear tilt is not to be followed far into the tails
@@ -115,18 +117,22 @@ class ThreeView(Fit):
             return grouped.posterior, equations + (unbiased.moments(grouped) if unbiased else [])
 
         self.totals = Totals.of(self.population, self.swept(), results)
-        sums = self.totals.more
+        sums, k, n = self.totals.more, self.rows.n_classes, self.population.effective_rows
+        shapes, seen = local.basis.size - k, 0.0
         if newton:
             (self._newton, score), self._remainder, sums = (
                 newton.solve(sums[:4]),
                 REMAINDER,
                 sums[4:],
             )
-            shapes = local.basis.size - self.rows.n_classes
-            fitted = shapes if mixture.irregular else shapes / self.rows.n_classes
-            counts = (fitted, self.rows.effective_rows), (shapes, self.population.effective_rows)
-            chance = sum((freedom + 3 * math.sqrt(2 * freedom)) / n for freedom, n in counts)
-            self._misfit = math.sqrt(UNSEEN_MISFIT**2 + max(0, score - chance))
+            counts = (
+                (shapes if mixture.irregular else shapes / k, self.rows.effective_rows),
+                (shapes, n),
+            )
+            seen = max(0, score - sum((x + 3 * math.sqrt(2 * x)) / rows for x, rows in counts))
+        if newton or not mixture.irregular:
+            unseen = min((USUAL_MISFIT * min(k, 15)) ** 2, math.sqrt(2 * shapes) / n)
+            self._misfit = math.sqrt(seen + max(unseen, LEAST_MISFIT**2))
         if unbiased:
             self._gap = local.information.by_tilt(unbiased.mean_gaps(sums)) - self._newton
 
@@ -143,7 +149,7 @@ class ThreeView(Fit):
         if abs(gap) > math.hypot(PLAIN_GAP * np.sqrt(noise) + bias, 2 * np.sqrt(doubt + lasting)):
             self.disagreement = float(gap)
         elif (
-            self._misfit and not irregular
+            self._newton.any() and not irregular
         ):  # the Newton step measured it, the better for more rows
             doubt *= (len(self.rows) / self.population.n_seen) ** 2
         if noise > 0:

@@ -15,14 +15,15 @@ from .basis import Basis, Grouped, Information
 from .dependence import shared_noise
 from .unbiased import Unbiased
 
-INFORMATION_WORK = 2 * 10**8  # products for the information, which needs far fewer rows than a mean
-INFORMATION_ROWS = 10_000  # are used all the same, and 100 for each class
+INFORMATION_WORK = 4 * 10**7  # products for the information, which needs far fewer rows than a mean
+STEP_SHARE, STEP_ROWS = 0.1, 15_000  # of the population, up to so many: a Newton step needs more
 
 
 def informative(population: Population, posterior: Lazy) -> Sample:
     """With many classes, fewer rows: above all of rare classes, and the unsure and costly ones."""
     rows, k = population.sample, len(posterior)
-    size = max(INFORMATION_WORK // (10 * k) ** 2, INFORMATION_ROWS, 100 * k)
+    for_newton = min(int(STEP_SHARE * population.n_seen), STEP_ROWS)
+    size = max(INFORMATION_WORK // (10 * k) ** 2, 100 * k, for_newton)
     if len(rows) < 1.5 * size:
         return population.subsample()
     loss = (posterior * rows.loss()).sum()
