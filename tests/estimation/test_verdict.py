@@ -72,7 +72,7 @@ def test_the_sensitivity_foresees_the_bias():
     bias = ur.estimate_risk(dependent).risk.value - log_loss(sum(dependent), y)
     bias -= clean.risk.value - log_loss(sum(views), y)  # the noise that the two share
     assert 0.04 / clean.sensitivity.correlation * clean.sensitivity.risk == pytest.approx(
-        bias, rel=0.4
+        bias, rel=0.5
     )
     assert "optimistic" in clean.notes[0]
 

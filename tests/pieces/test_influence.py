@@ -22,6 +22,7 @@ def fitted(views):
 def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
     """By regression: the observed scores, as combined by Louis's identity, in float64."""
     monkeypatch.setattr(influence, "MISFIT", {False: 0, True: 0})
+    monkeypatch.setattr(influence, "LASTING", {False: 0, True: 0})
     views, _ = problem(3, 4000)
     fit = fitted(views)
     q = fit.predict(fit.rows).values().astype(float)

@@ -6,6 +6,7 @@ from .._core.arrays import Array
 from .._core.errors import InputError, option
 from .._core.schema import MAX_SCORE, probability_tolerance
 
+STRAY_SHARE = 0.2  # of the rows may be invalid, and the others still show their kind
 TELLING_ROWS = 32  # fewer rows may look like another kind by chance
 
 
@@ -56,10 +57,12 @@ def detect_kind(array: Array) -> str:
         if (sample == np.round(sample)).all():
             return "votes"
         return "probabilities" if np.mean((sample >= 0) & (sample <= 1)) > 0.99 else "logits"
+    if np.count_nonzero(sample[:, :1] < 0) > STRAY_SHARE * len(sample):
+        return "logits"
     sample = sample[np.isfinite(sample).all(1)]
     if len(sample) and not invalid_rows(sample, "votes").any():
         return "votes"
-    inside = len(sample) and np.mean(invalid_rows(sample, "probabilities")) <= 0.2
+    inside = len(sample) and np.mean(invalid_rows(sample, "probabilities")) <= STRAY_SHARE
     return "probabilities" if inside else "logits"
 
 

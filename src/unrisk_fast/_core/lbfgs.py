@@ -39,8 +39,9 @@ def minimise(
     preconditioner_at: Callable[[Array], Preconditioner] | None = None,
 ) -> Minimum:
     """``objective`` returns a value and its gradient. It has converged once three steps in a row
-    gain under ``tolerance`` each, no step could gain more than rounding hides, or ``enough``;
-    with a preconditioner, which is renewed ever more rarely, also once a step promises less."""
+    gain under ``tolerance`` each, no step could gain more than rounding hides, or ``enough`` says
+    so of a point and the gain that the next step promises; with a preconditioner, which is renewed
+    ever more rarely, also once a step promises less than that."""
     x, (value, gradient), small_steps = start, objective(start), 0
     history: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
     preconditioner = None
@@ -50,6 +51,8 @@ def minimise(
         step = -_inverse_hessian_times(gradient, history, preconditioner)
         if not np.isfinite(value + (slope := gradient @ step)):
             return Minimum(x, "not finite")
+        if iteration and enough and enough(x, -slope / 2):
+            return Minimum(x, "converged")
         if preconditioner and history and -slope < tolerance:
             return Minimum(x, "converged")
         if preconditioner:
@@ -75,7 +78,7 @@ def minimise(
             history.append((step, new_gradient - gradient, curvature))
         small_steps = small_steps + 1 if finite and value - new_value < tolerance else 0
         x, value, gradient = x + step, new_value, new_gradient
-        if (enough and enough(x, value)) or small_steps == 3:
+        if small_steps == 3:
             return Minimum(x, "converged")
     return Minimum(x, "out of iterations")
 

@@ -13,9 +13,9 @@ MAX_DENSE_CLASSES = 128
 """Past this, a k x k matrix estimated from the rows is mostly noise."""
 FULL_COVARIANCE_CLASSES = 32
 """Past this, a reference has too few rows for the covariance of every block of statistics."""
-WHITENING_ROWS = 2500  # or 40 for each class: any rough whitening serves
+WHITENING_ROWS = 2000  # or 40 for each class: any rough whitening serves
 SHRINKAGE = 1.5  # times the noise's variance, so that equal spreads come out quite equal
-WHITENING_STEPS = 4
+WHITENING_STEPS = 3
 FEW_BLANKS = 0.005  # of the rows: fewer are left among the others
 ZERO_GAP = 10  # nats, and twice the range above it, part the stand-ins for 0 from real values
 ZERO_SPREAD = 0.25  # nats among those stand-ins, as rounded probabilities do not sum to 1

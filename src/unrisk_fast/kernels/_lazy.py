@@ -48,10 +48,11 @@ class Lazy:
         return self.height
 
     def __getitem__(self, index: slice | Array) -> "Lazy":
+        """A slice, or positions from 0."""
         if isinstance(index, slice) and index.step is None:
             start, stop, _ = index.indices(self.height)
             return Lazy("take", stop - start, self, start)
-        positions = np.arange(self.height)[index]
+        positions = np.arange(self.height)[index] if isinstance(index, slice) else index
         return Lazy("take", len(positions), self, positions)
 
     def _and(self, other: "Lazy") -> "Lazy":

@@ -40,7 +40,7 @@ POWER_CELLS = 8000  # rows times classes measure that power to about a tenth
 ABSORBED = 1.8  # shared noise is about this many times the leftover, as the classes absorb the rest
 KERNEL_ROWS = 600  # their pairs give a test's degrees of freedom to a few per cent
 SPREAD_WORK, SPREAD_ROWS = 4 * 10**6, 4000  # products spent on a test's spread; and the least rows
-ROUGH_Z = 1  # under this, a rough z is far enough from any alarm
+ROUGH_Z = 2  # under this, a rough z is far enough from any alarm
 LEAST_EXPECTED = 3  # votes in a cell of a table, for Pearson's chi-square to hold
 
 

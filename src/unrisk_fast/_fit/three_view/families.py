@@ -61,7 +61,7 @@ class Shared:
         self.n_classes, self.n_views, blocks = k, len(statistics), len(statistics[0]) // k
         self.columns = np.arange(blocks) * k + np.arange(k)[:, None]
         self.size, self.ridge = self.n_views * blocks, 1 / 2
-        self.few = _few(statistics, k)
+        self._few = _few(statistics, k)
 
     def start(self, shares: Array | None = None) -> Array:
         """With equal shares, or about these."""
@@ -70,9 +70,9 @@ class Shared:
             return np.r_[slopes, np.zeros((self.n_views + 1) * self.n_classes)]
         logs = np.log(shares)
         found = np.r_[slopes, np.tile(RARE_BIAS * logs, self.n_views), logs]
-        found[-len(logs) :] -= Likelihood(self.unpack(found), self.few).mixture.log_normalisers.sum(
-            0
-        )
+        found[-len(logs) :] -= Likelihood(
+            self.unpack(found), self._few
+        ).mixture.log_normalisers.sum(0)
         return found
 
     def unpack(self, parameters: Array) -> Mixture:
@@ -86,8 +86,8 @@ class Shared:
     def preconditioner(self, parameters: Array) -> Preconditioner:
         """A view's slopes have the covariance of its blocks under its own posterior."""
         mixture, (k, blocks) = self.unpack(parameters), self.columns.shape
-        logits, results = mixture.logits(self.few), []
-        for x, each in zip(self.few, logits):
+        logits, results = mixture.logits(self._few), []
+        for x, each in zip(self._few, logits):
             weighted = x[: blocks * k] * each.softmax()[0]
             means = weighted.combined(np.ones((blocks, k)), 0.0)
             products = inner(weighted[self.columns.T.repeat(blocks, 0).ravel()], x[: blocks * k])
@@ -115,12 +115,14 @@ class PerClass:
         self.base, self.columns, k = base, columns, len(columns)
         self.n_classes, self.size, self.ridge = k, len(statistics) * columns.size, 1 / k
         self.weights = base.dense(len(statistics[0]))[:, np.arange(k)[:, None], columns]
-        self.few = some = _few(statistics, k)
+        self._few = some = _few(statistics, k)
         results = []
         for x, logits in zip(some, base.logits(some)):
             p, with_one = logits.softmax()[0], stack([x, x[:1].affine(0.0, 1.0)])
             roots = (p * (1 - p) + 1 / x.n_rows).sqrt()
-            parts = (with_one[np.append(j, -1)] * roots[c : c + 1] for c, j in enumerate(columns))
+            parts = (
+                with_one[np.append(j, len(x))] * roots[c : c + 1] for c, j in enumerate(columns)
+            )
             results += [outer(part, part) for part in parts]
         sums = np.reshape(sweep(*results), (len(some), k, columns.shape[1] + 1, -1))
         sums /= sums[..., -1:, -1:]
@@ -143,7 +145,7 @@ class PerClass:
 
     def preconditioner(self, parameters: Array) -> Preconditioner:
         mixture = self.unpack(parameters)
-        biases = _BiasCurvature(mixture, mixture.logits(self.few))
+        biases = _BiasCurvature(mixture, mixture.logits(self._few))
         # A rare class's weights move no faster than an average one's: they would only overfit.
         unsure = np.maximum(biases.unsure, biases.unsure.mean(1, keepdims=True)) + 1e-6
         scales = 1 / unsure.repeat(self.columns.shape[1])

@@ -20,8 +20,7 @@ FEW_CLASSES = 4  # with so few, a view can be irregular in ways that linear weig
 CLEAR_GAIN = 3  # nats, on all the rows together: a likelihood ratio of 20
 CLEAR_CLASS = 12  # nats of evidence for a rare class; chance gives up to 8, and two for each class
 STRAYED = 0.5  # of the most evidence so far
-WARM_START = 5  # times the rows that measure the curvature: a rough fit on those then saves time
-WARM_EVENNESS = 0.02  # so that a class with few of those rows does not die there
+HOPE = 5  # times the promise of the second step bounds all that the later ones gain
 MAX_ITERATIONS = 120
 PATIENCE = 8  # steps without a gain on the held-out rows
 STALLED = 1e-4  # nats a row in that many steps, beside one nat in all
@@ -62,11 +61,10 @@ class Objective:
         """Whether the gain so far fails Akaike's test for so many more weights."""
         return (max(self.values) - self.values[0]) * self.n <= freedom + CLEAR_GAIN
 
-    def is_hopeless(self, freedom: int) -> bool:
-        """Whether it would fail even after two more steps like the last."""
-        first, *_, before, last = np.maximum.accumulate([self.values[0], *self.values])
-        hope = (last + 2 * (last - before) - first) * self.n
-        return len(self.values) > 2 and last > before and hope <= freedom + CLEAR_GAIN
+    def is_hopeless(self, freedom: int, promised: float) -> bool:
+        """Whether it would fail even with several times what the next step promises."""
+        gain = max(self.values) - self.values[0] + HOPE * promised
+        return gain * self.n <= freedom + CLEAR_GAIN
 
     def mixture(self, parameters: Array, converged: bool, statistics: list[Lazy]) -> Mixture:
         """With the normalisers of these rows."""
@@ -88,10 +86,6 @@ def fit_shared(
     family = Shared(statistics, k)
     found = Minimum(family.start(shares), "converged")
     if not statistics[0].weights:
-        if shares is None and statistics[0].n_rows >= WARM_START * (n_few := family.few[0].n_rows):
-            found = Objective(family, family.few, n_few / 10, max(evenness, WARM_EVENNESS)).minimum(
-                found.x
-            )
         objective = Objective(family, statistics, statistics[0].n_rows, evenness)
         found = objective.minimum(found.x)
         return objective.mixture(found.x, found.converged, statistics)
@@ -141,7 +135,9 @@ class Freer:
 
     def __call__(self, fit: Mixture, evenness: float = 0) -> Mixture:
         fit = self.linear(fit, evenness) if self.has_rows else fit
-        worthwhile = fit.irregular or self.k <= FEW_CLASSES
+        worthwhile = (
+            fit.irregular or 2 < self.k <= FEW_CLASSES
+        )  # two classes read everything already
         return self.dense(fit, evenness) if worthwhile and self.allows_dense else fit
 
     def gain(self, fit: Mixture, over: Mixture) -> float:
@@ -161,7 +157,7 @@ class Freer:
         family = PerClass(train, fit, np.c_[scores, own])
         freedom = len(train) * (min(scores.size, (k - 1) ** 2) + own.size)
         objective = Objective(family, train, n, evenness)
-        found = objective.minimum(family.start(), lambda *_: objective.is_hopeless(freedom))
+        found = objective.minimum(family.start(), lambda _, x: objective.is_hopeless(freedom, x))
         if objective.falls_short(freedom):
             return fit
         return objective.mixture(found.x, found.converged, self.statistics)
@@ -179,10 +175,10 @@ class Freer:
                 scores.append(Likelihood(family.unpack(parameters), self.test, evenness).value)
             return max(scores) - max(scores[:-PATIENCE], default=-np.inf)
 
-        def enough(parameters: Array, _: float) -> bool:
+        def enough(parameters: Array, promised: float) -> bool:
             steps.append(parameters)
             if objective.falls_short(freedom):
-                return objective.is_hopeless(freedom)
+                return objective.is_hopeless(freedom, promised)
             return recent_gain() < STALLED + 1 / kish(self.test)
 
         found = objective.minimum(steps[0], enough)

@@ -36,9 +36,9 @@ or could miss: for bounded quantities, and for losses, which weigh the tails. Th
 views in bench/many_rows.py set these, and the next."""
 # A misfit is the root of a score statistic for one row. The noise of the sample's fit hides the
 # first; the second, for each class, is as much as Student's t with 8 degrees of freedom gives.
-LEAST_MISFIT, USUAL_MISFIT = 0.005, 0.004
+LEAST_MISFIT, USUAL_MISFIT = 0.005, 0.0035
 NEWTON_ROWS = 20_000  # and 50 for each function: on fewer, noise hides the misfit that it mends
-REMAINDER = 0.1  # of the error of the sample's fit, which one Newton step leaves
+REMAINDER = 0.2  # of the error of the sample's fit, which one Newton step leaves
 LONGEST_TILT = 3  # nats: a linear tilt is not to be followed far into the tails
 PLAIN_GAP = 3.3  # standard errors between the two estimates: one false alarm in a thousand
 
@@ -66,6 +66,7 @@ class ThreeView(Fit):
         self.population, self.predict, self.dependence = population, predict, dependence
         self.name = "three-view" if self.rows.n_classes <= MAX_DENSE_CLASSES else "structured"
         some = informative(population, predict.mixture.posterior(statistics))
+        whole = Grouped.of(self.rows, predict.mixture, statistics)
         statistics = kept(
             *(statistics if some.rows is self.rows else predict.statistics(some.rows))
         )
@@ -80,7 +81,7 @@ class ThreeView(Fit):
         self._misfit, self._remainder, self._trust, self._gap_weight = 0.0, 1.0, 0.0, 0.0
         self.disagreement = 0.0
         """The risk from the unbiased labels less the posterior's, if that is beyond noise."""
-        self._sweep(grouped)
+        self._sweep(grouped, grouped if some.rows is self.rows else whole)
         quantities = reported(self.rows)
         found = self._local(grouped, statistics, self._stepped(grouped), quantities)
         if unbiased:
@@ -96,7 +97,7 @@ class ThreeView(Fit):
     def _grouped(self, rows: Rows) -> Grouped:
         return Grouped.of(rows, self.predict.mixture, self.predict.statistics(rows))
 
-    def _sweep(self, of_sample: Grouped) -> None:
+    def _sweep(self, of_some: Grouped, of_sample: Grouped) -> None:
         """The pass over the population."""
         newton, local, unbiased, mixture = (
             None,
@@ -106,13 +107,11 @@ class ThreeView(Fit):
         )
         ample = len(self.rows) >= max(NEWTON_ROWS, 50 * local.basis.size) and not mixture.irregular
         weighted = self.rows.stands_for is not None  # it then tells as much as many more rows
-        if of_sample.own and (ample or weighted or not self.population.is_sample):
-            newton = NewtonStep(
-                of_sample, local.basis, local.information, np.exp(mixture.log_shares)
-            )
+        if of_some.own and (ample or weighted or not self.population.is_sample):
+            newton = NewtonStep(of_some, local.basis, local.information, np.exp(mixture.log_shares))
 
         def results(rows: Rows) -> tuple[Lazy, list[Lazy]]:
-            grouped = of_sample if rows is local.sample.rows else self._grouped(rows)
+            grouped = of_sample if rows is self.rows else self._grouped(rows)
             equations = newton.equations(grouped) if newton else []
             return grouped.posterior, equations + (unbiased.moments(grouped) if unbiased else [])
 
@@ -130,6 +129,8 @@ class ThreeView(Fit):
                 (shapes, n),
             )
             seen = max(0, score - sum((x + 3 * math.sqrt(2 * x)) / rows for x, rows in counts))
+        if not (seen or weighted) and self.population.is_sample:
+            self._newton *= 0  # the fit is of these very rows, so the step is only noise
         if newton or not mixture.irregular:
             unseen = min((USUAL_MISFIT * min(k, 15)) ** 2, math.sqrt(2 * shapes) / n)
             self._misfit = math.sqrt(seen + max(unseen, LEAST_MISFIT**2))

@@ -12,8 +12,9 @@ from ..._core.arrays import Array
 from ...kernels._lazy import Lazy, inner, mean, stack
 from .basis import Basis, Grouped, Information
 
-# Shares of a group's own information that are added to it, as the sample measures it no better.
-RIDGE = 0.003
+# Shares of a group's own information that are added to it, as the sample measures it no better:
+# with weak views the Jacobian is a small difference, and its noise would throw the step far.
+RIDGE, NOISE_RIDGE = 0.003, 3  # the second is times the parameters for each row
 CONSTANT_RIDGE = 1e-4  # a constant for all classes together changes nothing
 
 
@@ -25,9 +26,10 @@ class NewtonStep:
         """Of each parameter's function in the basis."""
         self.jacobian = -joint.missing[np.ix_(self.places, self.places)]
         self.jacobian[-k:, -k:] -= np.diag(shares / 2 + 1e-12)
+        shapes_ridge = RIDGE + NOISE_RIDGE * len(self.places) / joint.n_rows
         for g, (p, f) in enumerate(zip(grouped.own, self._functions(grouped))):
             found, block = Information.of(p, f), slice(4 * k * g, 4 * k * (g + 1))
-            ridge = np.diag(found.missing) * np.repeat([CONSTANT_RIDGE, RIDGE], [k, 3 * k])
+            ridge = np.diag(found.missing) * np.repeat([CONSTANT_RIDGE, shapes_ridge], [k, 3 * k])
             self.jacobian[block, block] += found.missing + np.diag(
                 ridge + 1e-5 * np.diag(found.complete) + 1e-12
             )
