@@ -71,6 +71,8 @@ class Dependence:
 
 def among_scores(statistics: list[Lazy], posterior: Lazy, k: int) -> Dependence:
     """``posterior`` is over the k classes, and any other components."""
+    if k > FULL_COVARIANCE_CLASSES:  # the third block then nearly repeats the first
+        statistics = [x[: 2 * k] for x in statistics]
     views, explained = whitened(statistics), len(posterior) - 1
     shares, *sums = sweep(mean(posterior), *(outer(x, posterior) for x in statistics))
     sums = [total - x.centre[:, None] * shares for x, total in zip(views, sums)]

@@ -24,7 +24,7 @@ from .dependence import Dependence
 from .linearised import Linearised, Lineariser, informative
 from .mixture import Posterior
 from .newton import NewtonStep
-from .unbiased import Unbiased
+from .unbiased import Unbiased, own_bias
 
 MISFIT = {False: 0.008, True: 0.025}
 """The bias allowed for where the unbiased labels are too noisy to show it, in posterior standard
@@ -144,9 +144,9 @@ class ThreeView(Fit):
             np.square([MISFIT[irregular], LASTING[True] * self._misfit]) * found.spread[0]
         )
         gap, noise = self._gap @ found.pull[:, 0], found.gap_variance[0]
-        # The labels have a bias of their own, from the rows that unmixed them. This bounds it.
+        # The labels have a bias of their own, from the rows that unmixed them.
         more = max(1, self.population.effective_rows / n)
-        bias = 2 * self.rows.n_classes**1.5 * np.sqrt(noise * more / n)
+        bias = own_bias(self.rows.n_classes, n) * np.sqrt(noise * more)
         if abs(gap) > math.hypot(PLAIN_GAP * np.sqrt(noise) + bias, 2 * np.sqrt(doubt + lasting)):
             self.disagreement = float(gap)
         elif (

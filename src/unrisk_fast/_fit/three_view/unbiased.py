@@ -15,9 +15,15 @@ from .basis import Basis, Grouped
 
 OTHERS = ((1, 2), (0, 2), (0, 1))
 LEAST_SHARE = 0.01  # of an equal share: a rarer class's labels are 40 times its posterior's noise
+MOST_BIAS = 10  # standard errors: labels with more could show nothing
 POWER_STEPS = 8  # they converge quadratically from a good start, so more means a singular view
 SETTLED = 0.05  # of 1 / sqrt(rows), the noise of a class mean
 WORST_CONDITION = 1e3  # of a view's class means; past it the labels are all noise
+
+
+def own_bias(n_classes: int, n_rows: float) -> float:
+    """A bound on the bias from unmixing on so many rows, in standard errors of a mean over them."""
+    return float(2 * n_classes**1.5 / np.sqrt(n_rows))
 
 
 def unmixers(views: list[Lazy], start: Lazy, common: Array) -> Array | None:
@@ -70,7 +76,11 @@ class Unbiased:
     ) -> "Unbiased | None":
         """``counts`` are the classes' effective rows. Rare classes are left out."""
         common = (counts >= RARE_ROWS) & (len(shares) * shares >= LEAST_SHARE)
-        if not grouped.own or common.sum() < 2:
+        if (
+            not grouped.own
+            or common.sum() < 2
+            or own_bias(len(shares), grouped.posterior.n_rows) > MOST_BIAS
+        ):
             return None
         inverses = unmixers(grouped.own, grouped.posterior, np.flatnonzero(common))
         controlled = len(counts) > 2 and counts[~common].sum() < 1
