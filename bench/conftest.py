@@ -11,12 +11,14 @@ TIMINGS = {}
 
 @pytest.fixture
 def timed(benchmark):
-    def run(group, name, call, flops=None):
+    def run(group, name, call, flops=None, compiled=None, rounds=7):
+        """``compiled`` gives the seconds that the calls spent in the compiled core."""
         benchmark.group = group
         with threadpool_limits(1):
-            result = benchmark.pedantic(call, rounds=7)
+            result = benchmark.pedantic(call, rounds=rounds)
         if benchmark.stats:
-            TIMINGS.setdefault(group, {})[name] = benchmark.stats["min"], flops
+            share = compiled and compiled() / benchmark.stats["total"]
+            TIMINGS.setdefault(group, {})[name] = benchmark.stats["min"], flops, share
         return result
 
     return run
@@ -30,9 +32,10 @@ def pytest_terminal_summary(terminalreporter):
         f"time over unrisk's; share of one thread's dgemm, {dgemm / 1e9:.0f} GFLOP/s"
     )
     for group, timings in TIMINGS.items():
-        for name, (seconds, flops) in timings.items():
+        for name, (seconds, flops, compiled) in timings.items():
             ratio = seconds / timings.get("unrisk", (np.nan,))[0]
             share = f"{flops / seconds / dgemm:5.0%}" if flops else ""
+            share += f"{compiled:5.0%} compiled" if compiled else ""
             terminalreporter.line(
                 f"{group:24}{name:22}{seconds * 1e3:9.2f} ms {ratio:7.2f} {share}"
             )

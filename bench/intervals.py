@@ -71,7 +71,8 @@ def detection(mnist, rng):
             for _ in range(40):
                 views, y = normal_views(k, 10_000, rng, correlation)
                 r = ur.estimate_risk(views)
-                foreseen = r.sensitivity.risk * correlation / r.sensitivity.correlation
+                quoted = r.sensitivity.correlation
+                foreseen = r.sensitivity.risk * (1 / quoted - 1) / (1 / correlation - 1)
                 results.append(
                     [r.verdict != "reliable", r.risk.value - true_figures(views, y)[0], foreseen]
                 )

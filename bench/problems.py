@@ -118,6 +118,13 @@ def normal_views(k, n, rng, correlation=0.0, signal=None, dtype=np.float64):
     return views, y
 
 
+def rare_views(share, n, rng):
+    """Three calibrated detectors of a rare class, as one column of log odds each."""
+    y = rng.random(n) < share
+    centres = np.where(y, 2.42, -2.42).astype(np.float32) + np.float32(np.log(share) / 3)
+    return [centres + np.float32(2.2) * rng.standard_normal(n, np.float32) for _ in range(3)], y
+
+
 def awkward_views(k, n, rng):
     """Skewed and heavy-tailed noise, with a spread, a signal and a confusion for each class."""
     y = rng.choice(k, n, p=shares(k))

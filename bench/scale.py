@@ -10,70 +10,58 @@ import timeit
 import warnings
 
 import numpy as np
-from problems import arguments, header, normal_views, show, true_figures
+from problems import arguments, header, normal_views, rare_views, show, true_figures
 from scipy.special import softmax
 
 import unrisk_fast as ur
 
 
 def peak():
-    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB"
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def billion():
-    """Every row is fresh; making them and their truth takes far longer than the sketch does."""
-    rng, sketch, spent, sums = np.random.default_rng(0), ur.RiskSketch(10), 0.0, np.zeros(2)
-    header(
-        "rows",
-        "risk error",
-        "half-width",
-        "accuracy error",
-        "M rows a CPU second",
-        "peak memory",
-        "verdict",
-    )
-    for goal in 10 ** np.arange(4, 10):
-        while n := min(goal - sketch.n_rows, 250_000):
+    """Every row is fresh; making them and their truth takes far longer than the sketches do."""
+    rng, sketch, rare = np.random.default_rng(0), ur.RiskSketch(10), ur.RiskSketch(2, kind="logits")
+    spent, sums, caught = np.zeros(2), np.zeros(2), np.zeros(2)
+    errors = "risk error", "half-width", "accuracy error", "rare recall error", "half-width"
+    header("rows", *errors, "M rows a CPU second", "with the rare class", "peak memory")
+    for goal in 10 ** np.arange(6, 10):
+        while n := min(goal - sketch.n_rows, 500_000):
             views, y = normal_views(10, n, rng, dtype=np.float32)
+            columns, fraud = rare_views(1e-3, n, rng)
             sums += n * np.array(true_figures(views, y))
-            start = time.thread_time()
-            sketch.update(views, threads=1)
-            spent += time.thread_time() - start
-        r, (risk, accuracy) = sketch.estimate(), sums / goal
-        errors = r.risk.value - risk, r.risk.high - r.risk.value, r.accuracy.value - accuracy
-        show(
-            f"{goal:.0e}",
-            *(f"{abs(x):.5f}" for x in errors),
-            f"{goal / spent / 1e6:.1f}",
-            peak(),
-            r.verdict,
+            caught += np.sum(sum(columns)[fraud] > 0), fraud.sum()
+            for i, (each, rows) in enumerate([(sketch, views), (rare, columns)]):
+                start = time.thread_time()
+                each.update(rows, threads=1)
+                spent[i] += time.thread_time() - start
+        r, (risk, accuracy), recall = (
+            sketch.estimate(),
+            sums / goal,
+            rare.estimate().metrics().recall[1],
         )
+        errors = r.risk.value - risk, r.risk.high - r.risk.value, r.accuracy.value - accuracy
+        errors += recall.value - caught[0] / caught[1], recall.high - recall.value
+        rates = (f"{goal / seconds / 1e6:.1f}" for seconds in spent)
+        show(f"{goal:.0e}", *(f"{abs(x):.5f}" for x in errors), *rates, f"{peak():,.0f} MB")
 
 
 def many(k, n, signal, confusion):
     views, y = normal_views(k, n, np.random.default_rng(0), signal=signal, dtype=np.float32)
     for view in views:
         view[np.arange(n), y ^ 1] += confusion
-    start = time.process_time()
+    start, before = time.process_time(), peak()
     with warnings.catch_warnings(action="ignore"):
-        report = ur.estimate_risk(views)
-    seconds, memory = time.process_time() - start, peak()
-    accuracy = float(np.mean(sum(views).argmax(1) == y))
-    show(
-        k,
-        f"{n:,}",
-        "in pairs" if confusion else "none",
-        accuracy,
-        report.accuracy.value,
-        f"{seconds:.0f}",
-        memory,
-        report.verdict,
-    )
+        report = ur.estimate_risk(views, threads=1)
+    cost = f"{time.process_time() - start:.0f}", f"{peak() - before:,.0f} MB"
+    accuracies = float(np.mean(sum(views).argmax(1) == y)), report.accuracy.value
+    show(k, f"{n:,}", "in pairs" if confusion else "none", *accuracies, *cost, report.verdict)
 
 
 def classes():
     header(
-        "classes", "rows", "confusions", "true", "estimate", "CPU seconds", "peak memory", "verdict"
+        "classes", "rows", "confusions", "true", "estimate", "CPU seconds", "more memory", "verdict"
     )
     for case in ((100, 200_000, 2.25, 0), (100, 200_000, 2.4, 1.2), (1000, 100_000, 2.8, 1.5)):
         apart(many, *case)
@@ -99,9 +87,6 @@ def service():
             code,
             min(timeit.repeat(lambda c=code: subprocess.run([sys.executable, "-c", c]), number=1)),
         )
-    small = [view[:10_000] for view in views]
-    seconds = min(timeit.repeat(lambda: ur.estimate_risk(small), number=1))
-    print(f"\n10,000 rows of 10 classes: {seconds:.2f} s")
 
 
 def apart(function, *args):

@@ -4,17 +4,20 @@ import importlib
 import shutil
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
 import lap
 import numpy as np
 import pytest
+from problems import normal_views, true_figures
 from scipy.optimize import linear_sum_assignment
 from tensorly.decomposition import symmetric_parafac_power_iteration
 
 import unrisk_fast as ur
 from unrisk_fast._cli.bench import blocked_moment
+from unrisk_fast.kernels._backend import available
 
 
 @pytest.fixture(scope="session")
@@ -96,3 +99,37 @@ def test_match(timed, peer):
 def test_align(timed):
     joint = np.random.default_rng(0).normal(size=(5000, 1000))
     assert timed("align, K = 1000", "unrisk", lambda: ur.align(joint, np.arange(5000) % 1000)).valid
+
+
+class Clocked:
+    """A back end that adds up the time spent inside it."""
+
+    def __init__(self, backend):
+        self.backend, self.seconds = backend, 0.0
+
+    def __getattr__(self, name):
+        def call(*args):
+            start = time.perf_counter()
+            result = getattr(self.backend, name)(*args)
+            self.seconds += time.perf_counter() - start
+            return result
+
+        return call
+
+
+@pytest.mark.filterwarnings("ignore::unrisk_fast.ReliabilityWarning")
+@pytest.mark.parametrize("peer", ["unrisk", "unrisk, 2 threads", "NumPy back end"])
+@pytest.mark.parametrize(
+    ("k", "n"), [(2, 10**4), (10, 10**4), (10, 10**6), (30, 10**5), (100, 10**5)]
+)
+def test_whole_estimate(timed, monkeypatch, peer, k, n):
+    views, y = normal_views(k, n, np.random.default_rng(0), dtype=np.float32)
+    name = "numpy" if peer.startswith("NumPy") else ur.backend()
+    monkeypatch.setenv("UNRISK_BACKEND", name)
+    monkeypatch.setitem(available(), name, clocked := Clocked(available()[name]))
+    call = partial(ur.estimate_risk, views, threads=2 if "2" in peer else 1)
+    compiled = None if name == "numpy" else lambda: clocked.seconds
+    report = timed(
+        f"estimate, {k} x {n:.0e}", peer, call, compiled=compiled, rounds=3 if n > 10**4 else 15
+    )
+    assert report.accuracy.value == pytest.approx(true_figures(views, y)[1], abs=0.02)
