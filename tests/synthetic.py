@@ -49,3 +49,16 @@ def skewed(k=3, n=5000, seed=0):
     confusions = (0.5 * (k > 3) * classes[(y + v) % k] for v in (1, 2, 3))
     signal = np.linspace(1, 2, k) * classes[y]
     return [signal + c + spread * noise for c, noise in zip(confusions, noises)], y
+
+
+def rare(share, n, seed=0, bias=None):
+    """Three detectors of a rare class, as columns of log odds; calibrated, or with this bias."""
+    rng = np.random.default_rng(seed)
+    y, bias = rng.random(n) < share, np.log(share) / 3 if bias is None else bias
+    return [(2.2 * (2.2 * (y - 0.5) + rng.normal(size=n)) + bias).astype("f4") for _ in "abc"], y
+
+
+def holds(estimate, truth, half=np.inf):
+    """The truth is inside the interval or very nearly, and that is at most 2 ``half`` wide."""
+    width = estimate.high - estimate.low
+    return estimate.low - width / 5 <= truth <= estimate.high + width / 5 and width <= 2 * half

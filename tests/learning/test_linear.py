@@ -155,3 +155,17 @@ def test_split_linear_adds_up_exactly():
     for last, message in ([3, 4], "two groups: 4"), ([9], "no column '9'"):
         with pytest.raises(ur.InputError, match=message):
             ur.split_linear((coef, intercept), x, groups | {"c": last})
+
+
+def test_features_of_very_unlike_sizes_neither_stall_nor_overfit_the_solver():
+    def draw(n, seed):
+        features, y, theta = shifted_features(n, seed=seed)
+        rng, sizes = np.random.default_rng(seed + 5), np.logspace(0, 3, 60)
+        noises = (sizes * (rng.normal(size=(n, 60)) + 3 * rng.normal(size=(n, 1))) for _ in theta)
+        padded = [np.vstack([block, np.zeros((60, 3))]) for block in theta]
+        return [np.hstack(pair) for pair in zip(features, noises)], y, padded
+
+    (features, _, theta), (fresh, y, _) = draw(5000, 0), draw(4000, 1)
+    found = ur.adapt(features, theta, radius=10)
+    assert found.adapted and not any("converged" in reason for reason in found.reasons)
+    assert np.mean(found.predict(fresh) == y) > accuracy(scores_of(fresh, theta), y) + 0.02

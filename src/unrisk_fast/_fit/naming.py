@@ -45,6 +45,8 @@ def by_scores(
     order[names] = present
     order[order < 0] = np.setdiff1d(np.arange(k), present)
     noise = spread * shares[present] * np.sqrt(2 / counts[present])
+    # The posteriors sum to 1, so a class with nearly all the rows is as sure as all the others.
+    noise = np.minimum(noise, np.sqrt(np.abs(noise @ noise - noise**2)))
     return order, np.sort(names[regrets < CLEAR_LEAD * noise])
 
 

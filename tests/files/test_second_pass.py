@@ -1,0 +1,89 @@
+"""The command line's second pass, weights and gaps."""
+
+import numpy as np
+import pytest
+from synthetic import problem
+
+import unrisk_fast as ur
+from unrisk_fast._jobs.scan import Scan
+
+pd = pytest.importorskip("pandas")
+pytest.importorskip("pyarrow")
+VIEWS, Y = problem(2, 6000)
+
+
+def table(views=VIEWS, **more):
+    columns = {f"{name}_{c}": view[:, c] for name, view in zip("abc", views) for c in range(2)}
+    return pd.DataFrame(columns | more)
+
+
+@pytest.mark.parametrize(
+    ("flags", "used"),
+    [
+        ("", 6000),
+        ("--no-second-pass", 1000),
+        ("--checkpoint c", 1000),
+        ("--checkpoint c --second-pass", 6000),
+    ],
+)
+def test_files_are_read_again_unless_told_not_to(unrisk, flags, used):
+    table()[:2500].to_csv("first.csv")
+    table()[2500:].to_parquet("second.parquet")
+    found = unrisk(f"estimate first.csv second.parquet --sample-size 1000 --json {flags}")
+    assert found["rows_used"]["accuracy"] == used
+    assert ("--second-pass uses them all" in found["notes"][-1]) == (used < 6000)
+    whole = ur.estimate_risk(VIEWS).accuracy.value
+    assert used < 6000 or found["accuracy"]["value"] == pytest.approx(whole, abs=0.005)
+
+
+def test_large_text_is_read_once_and_a_sketch_cannot_be_read_again(unrisk, monkeypatch):
+    monkeypatch.setattr("unrisk_fast._cli.reading.CHEAP_TEXT_CELLS", 1000)
+    table().to_csv("t.csv")
+    table().to_parquet("t.parquet")
+    for name, used in ("t.csv", 1000), ("t.parquet", 6000):
+        assert unrisk(f"estimate {name} --sample-size 1000 --json")["rows_used"]["views"] == used
+    unrisk("sketch t.csv -o t.sketch")
+    assert "leave out --second-pass" in unrisk("estimate t.sketch --second-pass", 2)
+
+
+def test_a_file_that_grows_between_the_passes_is_named_as_the_cause(unrisk, monkeypatch):
+    table()[:5000].to_csv("t.csv")
+    again = Scan.again
+    monkeypatch.setattr(Scan, "again", lambda *args: table().to_csv("t.csv") or again(*args))
+    assert "--no-second-pass" in unrisk("estimate t.csv --sample-size 1000", 2)
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
+def test_weights_and_gaps_give_the_librarys_result(unrisk, save):
+    views, weights = [view.copy() for view in VIEWS], 1.0 + 2 * Y
+    views[0][::3] = views[2][1::7] = np.nan
+    getattr(table(views, w=weights, y=Y), save)("t")
+    expected = ur.estimate_risk(views, weights=weights, allow_missing=True).to_dict()
+    flags = "--weight w --allow-missing"
+    unrisk(f"sketch t {flags} -o t.sketch --checkpoint c")
+    for line in f"estimate t {flags}", "estimate t.sketch", f"estimate t {flags} --checkpoint c":
+        assert unrisk(f"{line} --json")["accuracy"] == pytest.approx(expected["accuracy"], abs=3e-3)
+    unrisk(f"reference t {flags} --label y -o t.ref")
+    unrisk(f"monitor t {flags} --rows 3000 --reference t.ref")
+    unrisk(f"backtest t {flags} --rows 3000 --label y")
+    assert "--allow-missing accepts" in unrisk("estimate t --weight w", 2)
+
+
+def test_bad_weights_and_text_are_named_by_row(unrisk):
+    table(w=np.where(np.arange(6000) == 4, -2, 1)).to_csv("t.csv")
+    assert "row 5 (line 6), column 'w': -2" in unrisk("estimate t.csv --weight w", 2)
+    assert unrisk("estimate t.csv --weight w --skip-bad-rows --json")["n_rows"] == 5999
+    frame = table().astype(object)
+    frame.loc[2, ["a_0", "a_1"]], frame.loc[8, ["b_0", "b_1"]] = "NA", "oops"
+    frame.to_csv("t.csv")
+    assert "row 9 (line 10), column 'b_0': 'oops'" in unrisk("estimate t.csv --allow-missing", 2)
+
+
+def test_voters_abstain_in_a_file(unrisk):
+    views, _ = problem(3, 6000, n_views=4)
+    silent = np.random.default_rng(1).random((4, 6000)) < [[0.7], [0.1], [0.1], [0]]
+    votes = np.where(silent, None, np.array(["ant", "bee", "cat"])[np.argmax(views, 2)])
+    pd.DataFrame(dict(zip("pqrs", votes))).to_csv("t.csv")
+    expected = ur.estimate_risk(list(votes), allow_missing=True).accuracy.value
+    found = unrisk("estimate t.csv --views p,q,r,s --allow-missing --json")
+    assert found["accuracy"]["value"] == pytest.approx(expected, abs=1e-3)
