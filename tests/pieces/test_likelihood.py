@@ -7,7 +7,7 @@ from synthetic import skewed
 
 from unrisk_fast._fit.expansion import Expansion
 from unrisk_fast._fit.three_view.families import PerClass, Shared
-from unrisk_fast._fit.three_view.fitting import RIDGE, Objective
+from unrisk_fast._fit.three_view.fitting import Objective
 from unrisk_fast._fit.three_view.mixture import Likelihood
 from unrisk_fast.kernels._lazy import lazy
 
@@ -54,5 +54,5 @@ def test_the_gradient_is_the_formulas(setting):
 
     steps = 1e-3 * np.eye(len(parameters))
     expected = [(loss(parameters + h) - loss(parameters - h)) / 2e-3 for h in steps]
-    found = Objective(family, statistics, RIDGE * family.ridge / 0.1, 0.5)(parameters)[1]
+    found = Objective(family, statistics, family.ridge / 0.1, 0.5)(parameters)[1]
     np.testing.assert_allclose(found, expected, atol=2e-5)

@@ -6,12 +6,15 @@ from ..._core.arrays import Array
 from ..._core.lbfgs import Preconditioner
 from ..._core.numerics import softmax, thinned
 from ...kernels._lazy import Lazy, added, inner, kept, mean, on_rows, outer, stack, sweep
+from ..expansion import FULL_COVARIANCE_CLASSES
 from .mixture import Likelihood, Mixture
 
 RARE_BIAS = 1.3  # times a log share, as the slope spreads the logits and so raises a small share
 START_SLOPE = 1.5  # on the whitened scores: about the slope of a view that is right 3 times in 4
 CURVATURE_RIDGE = 0.01  # the statistics' variances are about 1
 CURVATURE_ROWS = 2000  # or 40 for each class; only the solver's speed depends on them
+RIDGE = 0.1  # nats in all, for weights of 1: it only keeps separable classes finite
+MANY_CLASSES_RIDGE = 5  # nats for each weight: on few rows a class, free ones overfit the sample
 DAMPING = 1.01  # of the curvature's diagonal, so that no step is long where it is nearly singular
 
 
@@ -60,7 +63,7 @@ class Shared:
     def __init__(self, statistics: list[Lazy], k: int) -> None:
         self.n_classes, self.n_views, blocks = k, len(statistics), len(statistics[0]) // k
         self.columns = np.arange(blocks) * k + np.arange(k)[:, None]
-        self.size, self.ridge = self.n_views * blocks, 1 / 2
+        self.size, self.ridge = self.n_views * blocks, RIDGE / 2
         self._few = _few(statistics, k)
 
     def start(self, shares: Array | None = None) -> Array:
@@ -113,7 +116,8 @@ class PerClass:
 
     def __init__(self, statistics: list[Lazy], base: Mixture, columns: Array) -> None:
         self.base, self.columns, k = base, columns, len(columns)
-        self.n_classes, self.size, self.ridge = k, len(statistics) * columns.size, 1 / k
+        self.n_classes, self.size = k, len(statistics) * columns.size
+        self.ridge = RIDGE / k if k <= FULL_COVARIANCE_CLASSES else MANY_CLASSES_RIDGE
         self.weights = base.dense(len(statistics[0]))[:, np.arange(k)[:, None], columns]
         self._few = some = _few(statistics, k)
         results = []

@@ -27,7 +27,6 @@ STALLED = 1e-4  # nats a row in that many steps, beside one nat in all
 STILL_CLIMBING = 0.02  # the same, from which a fit that ran out of steps has not converged
 TOLERANCE = 0.04  # nats in all: under a third of a standard error in any direction
 FINEST_TOLERANCE = 2e-6  # nats a row, which float32 can still show
-RIDGE = 0.1  # nats in all, for whitened weights of 1: it only keeps separable classes finite
 
 
 class Objective:
@@ -39,7 +38,7 @@ class Objective:
         """Of L, at each call."""
 
     def __call__(self, parameters: Array) -> tuple[float, Array]:
-        family, ridge = self.family, RIDGE / self.n * self.family.ridge
+        family, ridge = self.family, self.family.ridge / self.n
         likelihood = Likelihood(family.unpack(parameters), self.statistics, self.evenness)
         self.values.append(likelihood.value)
         self._latest, weights = (parameters, likelihood.mixture), parameters[: family.size]
@@ -102,6 +101,9 @@ def fit_shared(
     while (now := Likelihood(family.unpack(best[1]), statistics).effective_rows) > 2 * n:
         objective, n = Objective(family, statistics, now, evenness), now
         found = objective.minimum(best[1], strays)
+        if not found.converged:  # so many effective rows can ask for more than float32 shows
+            objective = Objective(family, [x.widened() for x in statistics], now, evenness)
+            found = objective.minimum(best[1], strays)
     return objective.mixture(best[1], found.converged, statistics)
 
 
