@@ -37,10 +37,16 @@ views in bench/many_rows.py set these, and the next."""
 # A misfit is the root of a score statistic for one row. The noise of the sample's fit hides the
 # first; the second, for each class, is as much as Student's t with 8 degrees of freedom gives.
 LEAST_MISFIT, USUAL_MISFIT = 0.005, 0.0035
+MOST_MISFIT = 0.15  # a larger score comes of a few extreme rows, on which the fit does not rest
 NEWTON_ROWS = 20_000  # and 50 for each function: on fewer, noise hides the misfit that it mends
 REMAINDER = 0.2  # of the error of the sample's fit, which one Newton step leaves
 LONGEST_TILT = 3  # nats: a linear tilt is not to be followed far into the tails
 PLAIN_GAP = 3.3  # standard errors between the two estimates: one false alarm in a thousand
+
+
+def _chance(freedom: float, n_rows: float) -> float:
+    """A score statistic for one row that chance seldom passes."""
+    return (freedom + 3 * math.sqrt(2 * freedom)) / n_rows
 
 
 class ThreeView(Fit):
@@ -119,16 +125,11 @@ class ThreeView(Fit):
         sums, k, n = self.totals.more, self.rows.n_classes, self.population.effective_rows
         shapes, seen = local.basis.size - k, 0.0
         if newton:
-            (self._newton, score), self._remainder, sums = (
-                newton.solve(sums[:4]),
-                REMAINDER,
-                sums[4:],
-            )
-            counts = (
-                (shapes if mixture.irregular else shapes / k, self.rows.effective_rows),
-                (shapes, n),
-            )
-            seen = max(0, score - sum((x + 3 * math.sqrt(2 * x)) / rows for x, rows in counts))
+            step, self._remainder, sums = newton.solve(sums[:4]), REMAINDER, sums[4:]
+            of_fit = _chance(shapes if mixture.irregular else shapes / k, self.rows.effective_rows)
+            inside = step.inside - of_fit - _chance(shapes, n)
+            outside = step.outside - REMAINDER * of_fit - _chance(3 * k, n)
+            self._newton, seen = step.tilt, min(max(0, inside, outside), MOST_MISFIT**2)
         if not (seen or weighted) and self.population.is_sample:
             self._newton *= 0  # the fit is of these very rows, so the step is only noise
         if newton or not mixture.irregular:
