@@ -36,11 +36,15 @@ def sketch(
     """
     blank = RiskSketch(n_classes, **options)
     data = [data] if isinstance(data, str | os.PathLike) else data
+    is_files = isinstance(data, Sequence) and all(isinstance(x, str | os.PathLike) for x in data)
+    for name, given in ("model", model), ("weights", weights):
+        if given is not None and isinstance(given, str) != is_files:
+            raise InputError(f"{name} must be a column's name for files, and an array for arrays")
     if hasattr(data, "npartitions") and hasattr(data, "columns"):
         if model is not None or weights is not None:
             raise InputError("for a dataframe, pass the views, model and weights as Dask arrays")
         parts = [dask.delayed(_of_rows)(blank, x, {}, i) for i, x in enumerate(data.to_delayed())]
-    elif isinstance(data, Sequence) and all(isinstance(x, str | os.PathLike) for x in data):
+    elif is_files:
         parts = _file_parts(find_inputs(list(map(os.fspath, data))), blank, model, weights)
     else:
         parts = _array_parts(data, blank, {"model": model, "weights": weights})

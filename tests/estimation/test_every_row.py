@@ -119,3 +119,20 @@ def test_a_job_past_the_memory_limit_is_refused_before_its_rows_are_read(job, mo
     with pytest.raises(ur.InputError, match=r"limit is 0.002 GB.*lower sample_size="):
         job(views)
     assert ur.estimate_risk(rows_of(views, slice(None)), sample_size=3000).n_rows == 40_000
+
+
+def test_a_rare_class_does_not_bias_the_common_ones():
+    views, y = problem(3, 300_000, prior=[0.6, 0.398, 0.002], signal=2.5)
+    assert holds(ur.estimate_risk(views).accuracy, accuracy(sum(views), y), 0.0004)
+
+
+def test_a_small_sample_leaves_a_wider_interval():
+    views, y = problem(3, 200_000, signal=1.2)
+    found = [ur.estimate_risk(views, sample_size=500, rng=seed).accuracy for seed in range(8)]
+    assert all(holds(each, accuracy(sum(views), y), 0.1) for each in found)
+
+
+def test_a_class_with_a_dozen_rows_in_a_uniform_sample_is_still_measured():
+    views, y = rare(0.0004, 2_000_000)
+    report = ur.estimate_risk(views, sample_size=30_000)
+    assert holds(report.metrics().recall[1], np.mean(sum(views)[y] > 0), 0.12)

@@ -99,18 +99,34 @@ def test_slightly_heavy_tails_are_allowed_for_on_many_rows():
 
 
 def test_weak_views_do_not_throw_the_newton_step():
-    views, y = problem(10, 70_000, signal=0.7)
-    found = ur.estimate_risk(views, sample_size=10_000).accuracy
-    assert holds(found, accuracy(sum(views), y), 0.03)
+    for seed in range(4):
+        views, y = problem(10, 40_000, seed, signal=0.75)
+        found = ur.estimate_risk(views, sample_size=20_000).accuracy
+        assert holds(found, accuracy(sum(views), y), 0.03)
 
 
 def test_a_class_that_its_own_score_does_not_single_out_is_revived():
     """The classes are plain in the scores, but one lies between two others."""
     rng, errors = np.random.default_rng(0), []
     means = 1.8 * np.eye(6)
-    means[2] = 0.6 * (means[0] + means[1]) - 0.1 * means[2]
+    means[2] = 0.75 * (means[0] + means[1]) - 0.2 * means[2]
     for _ in range(4):
         y = rng.integers(6, size=8000)
         report = ur.estimate_risk(means[y] + rng.normal(size=(3, len(y), 6)))
         errors.append(np.abs(report.class_prior - 1 / 6).max())
     assert max(errors) < 0.04
+
+
+@pytest.mark.parametrize("value", [-9999, 99999, -1e9])
+@pytest.mark.parametrize("route", ["whole", "sample", "sketch", "shards"])
+def test_one_sentinel_is_found_on_every_route_and_moves_no_accuracy(route, value):
+    views, y = problem(3, 30_000)
+    views[0][20_001, 1] = value
+    sketches = [ur.RiskSketch(3, sample_size=3000) for _ in range(3)]
+    for i in range(30):
+        sketches[i % 3 * (route == "shards")].update([x[1000 * i :][:1000] for x in views])
+    size = 3000 if route == "sample" else 30_000
+    in_memory = route in ("whole", "sample")
+    report = ur.estimate_risk(views, sample_size=size) if in_memory else sum(sketches).estimate()
+    assert codes(report) == ["outlying_rows"] and holds(report.risk, log_loss(sum(views), y))
+    assert holds(report.accuracy, accuracy(sum(views), y), 0.005 if in_memory else 0.015)

@@ -134,3 +134,36 @@ def test_a_nan_names_the_remedy_and_part_of_a_row_is_no_gap():
     views[2][9, 1] = np.nan
     with pytest.raises(ur.InputError, match="view 2, row 9, column 1"):
         ur.estimate_risk(views, allow_missing=True)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_rows_without_weight_narrow_no_interval(job):
+    alone = ur.estimate_risk(rows_of(VIEWS, slice(1000))).accuracy
+    found = JOBS[job](VIEWS, weights=np.arange(len(Y)) < 1000).accuracy
+    assert found.high - found.low == pytest.approx(alone.high - alone.low, rel=0.3)
+
+
+@pytest.mark.parametrize("period", [4, 5, 8])
+def test_rows_that_are_absent_everywhere_at_a_fixed_period(period):
+    (views, y), blank = problem(3, 8000), np.arange(8000) % period == 0
+    report = ur.estimate_risk(np.where(blank[:, None], np.nan, views), allow_missing=True)
+    assert [x.code for x in report.findings if x.severity != "note"] == ["unreadable_rows"]
+    assert holds(report.accuracy, np.where(blank, 1 / 3, sum(views).argmax(1) == y).mean(), 0.08)
+
+
+def test_every_way_to_write_a_gap_gives_one_result():
+    pd = pytest.importorskip("pandas")
+    absent = with_gaps(rows_of(VIEWS, slice(3000)), Y[:3000])
+    absent[0][0] = np.nan
+    lists = [[None if np.isnan(row[0]) else list(row) for row in view] for view in absent]
+    expected = ur.estimate_risk(absent, allow_missing=True).accuracy
+    for form in (
+        lists,
+        pd.DataFrame(dict(zip("abc", lists))),
+        list(map(np.ma.masked_invalid, absent)),
+    ):
+        assert ur.estimate_risk(form, allow_missing=True).accuracy == expected
+    (sketch := ur.RiskSketch(3, allow_missing=True)).update([absent[0], [None] * 3000, absent[2]])
+    sketch.update([lists[0][1:2], [None], [[0.0, 1, 2]]])
+    sketch.update([[None]] * 3)
+    assert sketch.n_rows == 3002

@@ -87,3 +87,19 @@ def test_voters_abstain_in_a_file(unrisk):
     expected = ur.estimate_risk(list(votes), allow_missing=True).accuracy.value
     found = unrisk("estimate t.csv --views p,q,r,s --allow-missing --json")
     assert found["accuracy"]["value"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_row_of_empty_cells_counts_where_views_may_be_absent(unrisk):
+    table(np.where(np.arange(6000)[:, None] % 5 == 1, np.nan, VIEWS)).to_csv("t.csv", index=False)
+    assert unrisk("estimate t.csv --allow-missing --json")["n_rows"] == 6000
+    assert unrisk("estimate t.csv --json")["n_rows"] == 4800
+
+
+@pytest.mark.parametrize("files", ["gone.csv whole.csv", "whole.csv gone.csv", "lists null"])
+def test_a_view_may_be_absent_from_a_whole_file(unrisk, files):
+    table().to_csv("whole.csv")
+    table([np.nan * VIEWS[0], *VIEWS[1:]]).to_csv("gone.csv")
+    lists = pd.DataFrame({name: list(view) for name, view in zip("abc", problem(3, 6000)[0])})
+    lists.to_parquet("lists")
+    lists.assign(a=None).to_parquet("null")
+    assert unrisk(f"estimate {files} --allow-missing --json")["n_rows"] == 12_000

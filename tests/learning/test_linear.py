@@ -169,3 +169,13 @@ def test_features_of_very_unlike_sizes_neither_stall_nor_overfit_the_solver():
     found = ur.adapt(features, theta, radius=10)
     assert found.adapted and not any("converged" in reason for reason in found.reasons)
     assert np.mean(found.predict(fresh) == y) > accuracy(scores_of(fresh, theta), y) + 0.02
+
+
+def test_whitening_makes_the_solver_indifferent_to_correlated_features(monkeypatch):
+    monkeypatch.setattr("unrisk_fast._learn.ball.MAX_ITERATIONS", 60)
+    rng = np.random.default_rng(0)
+    mixers = [np.linalg.qr(rng.normal(size=(6, 6)))[0] * np.logspace(0, 3, 6)[:, None] for _ in X]
+    features = [Features(x @ mixer) for x, mixer in zip(X, mixers)]
+    risk = Risk.of(features, [np.eye(3)[Y]] * 3, np.full(len(Y), 1 / len(Y)))
+    model, converged = minimise_in_ball([risk], LinearModel([0 * t for t in THETA], None), 10)
+    assert converged and accuracy(sum(model.views(features)), Y) > 0.9

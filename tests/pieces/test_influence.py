@@ -50,6 +50,7 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
 
 def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
     monkeypatch.setattr(influence, "MISFIT", {False: 1, True: 1})
+    monkeypatch.setattr(influence, "NEWTON_ROWS", np.inf)  # that step would repair it too
     views, y = problem(3, 50_000)
     fit, risk = fitted(views), log_loss(sum(views), y)
     rows, mixture = fit.rows, fit.predict.mixture

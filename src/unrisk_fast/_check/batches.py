@@ -15,7 +15,7 @@ from .._read.columns import Layout, class_columns, discover_views, find_column, 
 from .._read.inputs import Input
 from .._read.times import TimeReader
 from .faults import Faults, are_absent
-from .kinds import invalid_rows, missing_remedy
+from .kinds import invalid_rows, is_absent, missing_remedy
 from .scores import Scores, check_kind, read_scores
 from .weights import WEIGHT_FAULT, invalid_weights
 
@@ -84,7 +84,7 @@ class Reader:
         self._times = TimeReader(spec.date_order)
 
     def batches(self, file: Input, resume_at: int = 0) -> Iterator[Batch]:
-        with file.open(self.spec.encoding) as source:
+        with file.open(self.spec.encoding, self.spec.allow_missing) as source:
             if not source.names:
                 return
             plan, done = self._plan(source), 0
@@ -138,7 +138,8 @@ class Reader:
         found = sorted(discover_views(free, classes, whole), key=fold)
         if self.schema:
             known = list(map(str, self.schema.views))
-            if found and sorted(map(fold, found)) != sorted(map(fold, known)):
+            theirs, ours = set(map(fold, found)), set(map(fold, known))
+            if found and theirs != ours and not (self.spec.allow_missing and theirs < ours):
                 raise InputError(f"its views are {brief(found)}, not the others' {brief(known)}")
             return known
         if not found:
@@ -167,23 +168,26 @@ class Reader:
 
     def _settle(self, plan: _Plan, arrays: list[Array], faults: Faults) -> Schema:
         gaps: list[Any] = [are_missing(x) if x.ndim == 1 else np.isnan(x).any(1) for x in arrays]
-        if self.spec.allow_missing:  # each view is judged on rows of its own
-            full = [
-                np.resize(x[~gap], x.shape) if not gap.all() else x for x, gap in zip(arrays, gaps)
+        n_views, clean = len(plan.views), np.ones(len(arrays[0]), bool)
+        own = [
+            np.resize(x[~gap], x.shape) for x, gap in zip(arrays[:n_views], gaps) if not gap.all()
+        ]
+        if self.spec.allow_missing and own:  # each view shows its kind on rows of its own, or none
+            others = iter(own)
+            arrays = [own[0] if gap.all() else next(others) for gap in gaps[:n_views]] + arrays[
+                n_views:
             ]
-            arrays, gaps = full, [np.full(len(gap), gap.all()) for gap in gaps]
-        clean = np.ones(len(arrays[0]), bool)
+            gaps[:n_views] = [~clean] * n_views
         for columns, array, empty in zip(plan.sources, arrays, gaps):
             clean &= ~empty
-            if not clean.any() and not (self.spec.allow_missing and self.spec.kind != "auto"):
+            if not clean.any():
                 faults.in_scores(empty, array, columns, "logits")
                 faults.raise_first(skippable=False)
-        arrays = [_whole_numbers(array[clean] if clean.any() else array) for array in arrays]
+        arrays = [_whole_numbers(array[clean]) for array in arrays]
         views, model = dict(zip(plan.views, arrays)), arrays[-1] if plan.model else None
         given: dict[str, Any] = {"kind": self.spec.kind, "loss": self.spec.loss, "model": model}
         offset = 0.0 if plan.offset else None
-        given |= {"offset": offset, "allow_missing": self.spec.allow_missing}
-        return read_scores(views, classes=plan.classes, **given).schema
+        return read_scores(views, classes=plan.classes, offset=offset, **given).schema
 
     def _batch(self, chunk: Chunk, plan: _Plan, done: int, first: int) -> Batch:
         spec, faults = self.spec, Faults(chunk, done, first)
@@ -192,8 +196,10 @@ class Reader:
         arrays = [self._values(chunk, columns, kind) for columns, kind in zip(plan.sources, kinds)]
         schema = self.schema = self.schema or self._settle(plan, arrays, faults)
         for v, (columns, (title, kind)) in enumerate(zip(plan.sources, schema.sources)):
-            width = 2 if arrays[v].ndim == 1 else arrays[v].shape[1]
             is_view = v < len(plan.views)
+            if spec.allow_missing and is_view and is_absent(arrays[v]):
+                arrays[v] = np.full((len(chunk), len(schema.classes)), np.nan)
+            width = 2 if arrays[v].ndim == 1 else arrays[v].shape[1]
             if kind == "votes" and arrays[v].ndim == 1:
                 needed = not (spec.allow_missing and is_view)
                 remedy = missing_remedy() * is_view

@@ -4,6 +4,8 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError, option
+from .._core.names import is_missing
+from .._core.numerics import thinned
 from .._core.schema import MAX_SCORE, probability_tolerance
 
 STRAY_SHARE = 0.2  # of the rows may be invalid, and the others still show their kind
@@ -42,6 +44,13 @@ def describe_fault(row: Array, kind: str) -> tuple[int | None, str]:
 
 def missing_remedy() -> str:
     return f"; {option('allow_missing', 'True')} accepts a view that is wholly absent from a row"
+
+
+def is_absent(array: Array) -> bool:
+    """From every row, so that it shows neither its kind nor its classes."""
+    if array.ndim == 2:
+        return bool(array.dtype.kind == "f" and np.isnan(array[:1]).all() and np.isnan(array).all())
+    return bool(len(array)) and all(map(is_missing, array))
 
 
 def detect_kind(array: Array) -> str:
@@ -102,4 +111,4 @@ def _check_plausible(samples: list[Array], kinds: list[str], titles: list[str], 
 
 
 def _spaced(array: Array) -> Array:
-    return array[:: max(1, len(array) // 1000)]
+    return array[thinned(len(array), 1000)]

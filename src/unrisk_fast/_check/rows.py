@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.numerics import thinned
+from .._core.numerics import spread_places, thinned
 from .._core.schema import Schema
 from ..kernels._lazy import Lazy, added, as_weights, lazy, mean, stack, sweep
 
@@ -77,7 +77,7 @@ class Rows:
 
     def __getstate__(self) -> dict[str, object]:
         """Without what was derived, which would be pickled as copies of the scores."""
-        return {"schema": self.schema} | self.arrays()
+        return {"schema": self.schema, **self.arrays()}
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -112,7 +112,7 @@ class Rows:
         if not self.lazy_weights:
             return thinned(len(self), at_most)
         count, ends = min(len(self), at_most), self.mass.cumsum()
-        return np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+        return np.searchsorted(ends, spread_places(count) * ends[-1], "right")
 
     @cached_property
     def effective_rows(self) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, as_numbers, as_rectangle, check_finite, row_chunks
+from .._core.arrays import Array, as_matrix, as_numbers, check_finite, row_chunks
 from .._core.errors import InputError, check_choice, option
 from .._core.names import (
     MISSING,
@@ -35,6 +35,7 @@ from .kinds import (
     describe_fault,
     detect_kind,
     invalid_rows,
+    is_absent,
     missing_remedy,
     shared_kind,
 )
@@ -189,12 +190,19 @@ def read_scores(
     names, values, classes = _named_views(views, classes, like, fewest_views)
     titles = [view_title(name) for name in names] + ["model"] * (model is not None)
     values, classes = by_class_name(values + [model] * (model is not None), classes)
-    arrays = [_as_source(value, title, classes) for value, title in zip(values, titles)]
+    arrays = [
+        _as_source(value, title, classes, allow_missing) for value, title in zip(values, titles)
+    ]
     for array, title in zip(arrays, titles):
         if len(array) != len(arrays[0]):
             raise InputError(f"{title} has {len(array)} rows, but {titles[0]} has {len(arrays[0])}")
 
     n = len(names)
+    absent = [v for v in range(n) if allow_missing and is_absent(arrays[v])]
+    if present := [v for v in range(n) if v not in absent]:  # one of those shows the others' form
+        arrays = [arrays[present[0]] if v in absent else x for v, x in enumerate(arrays)]
+    elif like:
+        arrays[:n] = [np.zeros((len(arrays[0]), len(like.classes)))] * n
     if kind == "auto":
         kind = shared_kind(arrays[:n], titles) if loss == "log" else "logits"
     model_kind = like.model_kind if like else None
@@ -203,7 +211,9 @@ def read_scores(
     kinds = [kind] * n + [str(model_kind)] * (model is not None)
     classes = _settle_classes(arrays, kinds, titles, classes, n_classes)
     for i, (array, title) in enumerate(zip(arrays, titles)):
-        if kinds[i] == "votes" and array.ndim == 1:
+        if i in absent:
+            arrays[i] = np.broadcast_to(np.float32(np.nan), (len(array), len(classes)))
+        elif kinds[i] == "votes" and array.ndim == 1:
             arrays[i] = _read_votes(array, classes, title, allow_missing if i < n else None)
         else:
             arrays[i] = as_numbers(array, title)
@@ -253,18 +263,20 @@ def _named_views(
     raise InputError(f"the views are {brief(names)}, but must be {brief(like.views)}")
 
 
-def _as_source(value: Any, title: str, classes: Names | None) -> Array:
+def _as_source(value: Any, title: str, classes: Names | None, allow_missing: bool) -> Array:
     if hasattr(value, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
+    if np.ma.is_masked(value) and allow_missing and value.dtype.kind in "iuf":
+        value = value.astype(np.float64).filled(np.nan)
     if np.ma.is_masked(value):
         as_numbers(value, title)
     if hasattr(value, "to_numpy"):  # a column of some table, perhaps of lists
         value = column(value, title)
-    first = value[0] if isinstance(value, list) and value else None
+    first = next((x for x in value if x is not None), None) if isinstance(value, list) else None
     is_label = isinstance(first, str) or (type(first) is tuple and first in (classes or ()))
     flat = isinstance(value, list) and (is_label or not hasattr(first, "__len__"))
-    array = as_labels(value, title) if flat else as_rectangle(value, title)
+    array = as_labels(value, title) if flat else as_matrix(value, title)
     if array.ndim not in (1, 2):
         raise InputError(f"{title} must have the shape (rows, classes); it has {array.shape}")
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array

@@ -38,6 +38,14 @@ def as_rectangle(values: Any, what: str) -> Array:
         raise InputError(f"{what}, row {row}: its length differs from the first row's") from None
 
 
+def as_matrix(rows: Any, what: str) -> Array:
+    """`as_rectangle`, where a row that is None becomes a row of NaN."""
+    if isinstance(rows, list) and any(row is None for row in rows):
+        width = next((len(row) for row in rows if isinstance(row, list | tuple | np.ndarray)), 0)
+        rows = [[np.nan] * width if row is None and width else row for row in rows]
+    return as_rectangle(rows, what)
+
+
 def check_finite(array: Array, what: str) -> None:
     for rows in row_chunks(len(array), array[:1].size):
         if not (finite := np.isfinite(array[rows])).all():

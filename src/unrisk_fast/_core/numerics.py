@@ -10,6 +10,7 @@ from .arrays import Array
 from .errors import InputError
 
 Seed: TypeAlias = "int | np.random.Generator | None"
+GOLDEN = (5**0.5 - 1) / 2
 SALT = 0x756E7269
 
 
@@ -50,9 +51,18 @@ def critical(chance: float, freedom: float = np.inf) -> float:
     return -NormalDist().inv_cdf(chance)
 
 
-def thinned(n_rows: int, at_most: int) -> slice:
-    """Evenly spaced rows, for a figure that needs little precision."""
-    return slice(None, None, 1 + n_rows // at_most)
+def thinned(n_rows: int, at_most: int) -> Array | slice:
+    """Evenly spread rows, for a figure that needs little precision. No stride serves: logs often
+    repeat with some period, and it would see one phase alone."""
+    if n_rows <= at_most:
+        return slice(None)
+    return (spread_places(at_most) * n_rows).astype(np.intp)
+
+
+def spread_places(count: int) -> Array:
+    """One in each of so many equal parts of [0, 1), at offsets that have no period."""
+    steps = np.arange(count)
+    return (steps + steps * steps * GOLDEN % 1) / count
 
 
 def quantiles(values: Array, *levels: float) -> list[Array]:

@@ -1,15 +1,17 @@
 """The final sweep: means over the whole population, with a posterior in place of the labels."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._check.rows import Rows
 from .._core.arrays import Array
+from .._summarise.extremes import beyond
 from .._summarise.population import Population
 from ..kernels._lazy import Lazy, inner, outer, stack, sweep
-from .outliers import Outliers, limits_of
+from .outliers import Outliers
 from .quantities import Quantity, unstacked
 
 
@@ -55,26 +57,28 @@ class Totals(NamedTuple):
         posterior_and_more: Callable[[Rows], tuple[Lazy, list[Lazy]]],
     ) -> "Totals":
         sums: list[Any] = []
-        weight, done, outliers, limits = 0.0, 0, Outliers(), limits_of(population.sample)
+        weight, done, outliers = 0.0, 0, Outliers()
         for rows in population.chunks():
             done += len(rows)
             if not (mass := rows.mass.sum() if rows.lazy_weights else len(rows)):
                 continue
             q, more = posterior_and_more(rows)
-            found = sweep(
-                *(inner(q, x.g(rows)) for x in quantities), *more, *Tables.results(rows, q)
-            )
+            results = [*(inner(q, x.g(rows)) for x in quantities), *Tables.results(rows, q)]
+            if (outlying := beyond(rows, population.limits)) is None:
+                found = sweep(*results, *more)
+            else:  # the fit must not rest on such rows
+                outliers = outliers.with_those_of(rows, done - len(rows), outlying, quantities, q)
+                rest = rows.take(np.flatnonzero(~outlying.any(0)))
+                others = sweep(*posterior_and_more(rest)[1]) if more and rest.mass.any() else None
+                found = sweep(*results) + (others or [np.zeros(())] * len(more))
             sums = [total + mass * x for total, x in zip(sums or [0.0] * len(found), found)]
-            outliers = outliers.with_those_of(rows, done - len(rows), limits, quantities, q)
             weight += mass
         totals = iter(total / weight for total in sums)
         means = {x: m if x.by_class else m.sum(keepdims=True) for x, m in zip(quantities, totals)}
-        more_means = [next(totals) for _ in more]
+        tables = Tables.of(population.sample, list(islice(totals, len(results) - len(means))))
         reaches = np.zeros(sum(map(len, means.values()))) + outliers.reach / weight
         by_quantity = dict(zip(quantities, unstacked(quantities, reaches)))
-        return cls(
-            means, Tables.of(population.sample, list(totals)), outliers, by_quantity, more_means
-        )
+        return cls(means, tables, outliers, by_quantity, list(totals))
 
     def in_place_of(self, quantities: list[Quantity], of_sample: Array) -> Array:
         """The stacked means, with the population's where they were swept."""

@@ -99,6 +99,7 @@ def run_backtest(
         groups.setdefault(key, []).append(np.arange(len(y))[index])
     keys = [key for key in split.in_order(list(groups)) if key in groups] if groups else []
     windows = [(key, np.concatenate(groups[key])) for key in keys]
+    windows = [(key, index) for key, index in windows if every_row.mass[index].any()]
     if len(windows) < (1 if reference is not None else 2):
         raise InputError("a backtest needs a window to test, after the reference or first window")
     known = fit_reference(reference, scores.schema, scores.allow_missing)
@@ -122,5 +123,5 @@ def run_backtest(
 
 def _as_peers_take(rows: Rows) -> tuple[Array, Any]:
     """The model's scores and any labels. The peers take no weights, so rows are drawn by them."""
-    rows = rows.take(rows.typical(len(rows) + 1))
+    rows = rows.take(rows.typical(len(rows)))
     return rows.total().values().T, rows.y

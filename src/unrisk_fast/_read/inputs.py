@@ -52,7 +52,7 @@ class Input:
         return len(self.paths) == 1 and self.paths[0].is_file() and storage.is_stored(self.paths[0])
 
     @contextlib.contextmanager
-    def open(self, encoding: str | None) -> Iterator[Source]:
+    def open(self, encoding: str | None, gaps: bool = False) -> Iterator[Source]:
         """Whatever goes wrong while it is open is reported with the file's name."""
         try:
             with contextlib.ExitStack() as stack:
@@ -61,14 +61,16 @@ class Input:
                     pairs = zip(self.paths, streams)
                     yield NumpySource({path.stem: StoredArray(x, path.name) for path, x in pairs})
                 else:
-                    yield _source(streams[0] if streams else sys.stdin.buffer, encoding, stack)
+                    yield _source(
+                        streams[0] if streams else sys.stdin.buffer, encoding, gaps, stack
+                    )
         except InputError as error:
             raise InputError(f"{self}: {error}") from None
         except (*DAMAGE, *DAMAGE_IN_FORMATS) as error:
             raise InputError(f"{self}: cannot be read: {error}") from None
 
 
-def _source(stream: Any, encoding: str | None, stack: contextlib.ExitStack) -> Source:
+def _source(stream: Any, encoding: str | None, gaps: bool, stack: contextlib.ExitStack) -> Source:
     if zipped := stream.peek(8).startswith(b"\x1f\x8b"):
         stream = gzip.GzipFile(fileobj=stream)
     start = stream.peek(8)[:8]
@@ -91,7 +93,7 @@ def _source(stream: Any, encoding: str | None, stack: contextlib.ExitStack) -> S
         return ArrowSource(stream, layout or "stream")
     from .text_files import text_source
 
-    return text_source(stream, start, encoding)
+    return text_source(stream, start, encoding, gaps)
 
 
 def find_inputs(

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, as_numbers, as_rectangle
+from .._core.arrays import Array, as_matrix, as_numbers
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, is_positional
 from .columns import discover_views, fold, lay_out
+
+TELLING_ROWS = 1000  # show which columns hold lists, though some are null
 
 
 def is_table(value: Any) -> bool:
@@ -24,11 +26,11 @@ def column(series: Any, title: str) -> Array:
     """A list column becomes a matrix."""
     values = np.asarray(series)
     lists = values.ndim == 1 and _holds_lists(values)
-    return as_rectangle(values.tolist(), title) if lists else values
+    return as_matrix(values.tolist(), title) if lists else values
 
 
 def _holds_lists(values: Array) -> bool:
-    first = values[0] if values.dtype == object and len(values) else None
+    first = next((x for x in values if x is not None), None) if values.dtype == object else None
     return values.ndim == 2 or isinstance(first, list | np.ndarray)
 
 
@@ -46,7 +48,7 @@ def table_views(
     if views is not None and not is_positional(views):
         wanted = list(map(str, views))
     else:
-        lists = [name for name in names if _holds_lists(np.asarray(table[:1][name]))]
+        lists = [name for name in names if _holds_lists(np.asarray(table[:TELLING_ROWS][name]))]
         wanted = discover_views(names, classes, lists)
     if not wanted:
         raise InputError(

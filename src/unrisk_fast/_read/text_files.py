@@ -27,7 +27,7 @@ BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM
 MAX_ROW_BYTES = 1 << 26
 
 
-def text_source(stream: IO[bytes], start: bytes, encoding: str | None) -> Source:
+def text_source(stream: IO[bytes], start: bytes, encoding: str | None, gaps: bool) -> Source:
     encoding = next((name for bom, name in BOMS.items() if start.startswith(bom)), encoding)
     if encoding:
         stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
@@ -40,7 +40,7 @@ def text_source(stream: IO[bytes], start: bytes, encoding: str | None) -> Source
         return JsonSource(iter([b"\n".join(json.dumps(each).encode() for each in records)]), False)
     if re.match(rb'\s*\{|(.*\n){1,3}\{\s*"[^"]+"\s*:', first):  # perhaps after a comment
         return JsonSource(whole_rows(pieces, quoted=False), True)
-    return CsvSource(whole_rows(pieces, quoted=True))
+    return CsvSource(whole_rows(pieces, quoted=True), gaps)
 
 
 def whole_rows(pieces: Iterator[bytes], quoted: bool) -> Iterator[bytes]:
@@ -86,10 +86,11 @@ def as_objects(cells: list[Any]) -> Array:
     return np.fromiter((None if isinstance(x, str) and not x.strip() else x for x in cells), object)
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record that has a value, after the number of lines up to its end."""
+def _records(text: str, delimiter: str, width: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """Each record with a value or ``width`` empty cells, after the number of lines to its end."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+    real = (cells for cells in reader if any(map(str.strip, cells)) or 0 < width == len(cells))
+    return ((reader.line_num, cells) for cells in real)
 
 
 def _is_number(cell: str) -> bool:
@@ -99,8 +100,9 @@ def _is_number(cell: str) -> bool:
 class CsvSource:
     class_names: list[object] | None = None
 
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        first = next(blocks, b"")
+    def __init__(self, blocks: Iterator[bytes], gaps: bool) -> None:
+        """With ``gaps``, a row of empty cells is one on which every view is absent."""
+        first, self._gaps = next(blocks, b""), gaps
         head = first[: 1 << 20].decode(errors="replace")
         self.names: list[str] = []
         self.whole_views: list[str] = []
@@ -180,7 +182,7 @@ class CsvSource:
         width, text = len(self.names), block.decode(errors="replace")
         records = [
             (number, cells)
-            for number, cells in _records(text, self._delimiter)
+            for number, cells in _records(text, self._delimiter, width * self._gaps)
             if [cells[0].lstrip("\ufeff"), *cells[1:]] != self._header
             and not cells[0].startswith("# ")
         ]

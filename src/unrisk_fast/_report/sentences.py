@@ -64,7 +64,7 @@ STATEMENTS = {
     "sensitivity": "A within-class correlation of {correlation} between the views, which may go "
     "undetected, would bias the risk by {risk:+.2g} and the accuracy by {accuracy:+.2g}.",
     "outlying_rows": "Outlying rows: {count:,} of {rows:,} have scores far beyond all others in "
-    "{views}{at}. Their classes cannot be told, and could move the risk by {reach:.2g}, which its "
+    "{titles}{at}. Their classes cannot be told, and could move the risk by {reach:.2g}, which its "
     "interval spans. Remove or clip them if they are totals or stand-ins for a missing value.",
     "sampled_rows": "The figures rest on a sample of {sample:,} of the {rows:,} rows.",
     "risk_alone_from_all_rows": "The risk rests on all {rows:,} rows, and the other figures on a "
@@ -140,15 +140,17 @@ ESTIMATORS = {
 
 def sentence(finding: Finding) -> str:
     views, names, details = finding.views, finding.classes, finding.details
+    titles = [name if isinstance(name, TheModel) else view_title(name) for name in views]
     pairs = details.get("pairs", 1)
     statement = STATEMENTS[finding.code].format(
-        *(name if isinstance(name, TheModel) else view_title(name) for name in views),
+        *titles,
         **details,
         views=brief(views),
         views_and=" and ".join(map(repr, views)),
         classes=brief(names),
         names=names,
         swaps="; ".join(f"{a!r} is scored as {b!r}" for a, b in zip(names[:24:2], names[1::2])),
+        titles=", ".join(titles),
         at=_places(finding),
         among="" if pairs == 1 else f", one of {pairs} such pairs",
         basis=ESTIMATORS.get(str(details.get("estimator"))),
@@ -163,7 +165,7 @@ def _places(finding: Finding) -> str:
     if rows == (int(finding.details["rows"]) - 1,):
         return ", and it is the last row"
     more = " and others" * (int(finding.details["count"]) > len(rows))
-    return f" (counting from 0: {', '.join(map(str, rows))}{more})"
+    return f" (row {', '.join(map(str, rows))}{more}, counting from 0)"
 
 
 def reasons_of(findings: Iterable[Finding]) -> tuple[str, ...]:

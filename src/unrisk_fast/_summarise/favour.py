@@ -1,6 +1,7 @@
 """Which rows are worth more than others in a sample, judged before anything is fitted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import thinned
 from ..kernels._lazy import Lazy, added, mean, mean_and_variance, stack, sweep
+from .extremes import beyond, limits_of
 
 JUDGING_ROWS = 5000  # or 100 for each class, show a share or a correlation well enough
 RARE_VOTES = 0.2  # of an equal share: a class that the scores pick less often may be rare
@@ -17,6 +19,7 @@ RARE_CORRELATION = 0.15
 TAILS = 4.0 ** -np.arange(1.5, 7)  # shares of the rows that score highest, from 1/8 to 1/8192
 TAILS_BUDGET = 3  # times the rows that are drawn uniformly; less if few of many classes are rare
 RARE_DISPUTES = 1 / 16  # of the rows: where the views differ less often, those rows hold the errors
+CERTAIN = 1e12  # times the priority keeps a row in any sample
 DISPUTES_BUDGET = 0.25  # of the rows that are drawn uniformly
 
 
@@ -50,6 +53,8 @@ class Favour:
     """A stratum is the rows on which that column of the scores is at least this."""
     boosts: Array
     disputed: float
+    rows: Rows
+    """Those that it was fitted on. A row far beyond them is always kept."""
 
     def __bool__(self) -> bool:
         return bool(len(self.columns) or self.disputed)
@@ -57,7 +62,7 @@ class Favour:
     @classmethod
     def fitted(cls, rows: Rows) -> "Favour":
         if not rows.mass.any():
-            return cls(np.arange(0), np.zeros(0), np.zeros(0), 0.0)
+            return cls(np.arange(0), np.zeros(0), np.zeros(0), 0.0, rows)
         k, n_views = rows.n_classes, rows.n_views
         even = not rows.lazy_weights
         some = rows.take(thinned(len(rows), max(JUDGING_ROWS, 100 * k))) if even else rows
@@ -78,13 +83,22 @@ class Favour:
         # Half goes to the sum's tails, and half to the views'.
         budgets = np.repeat([n_views] + [1] * n_views, len(rare) * len(TAILS))
         budgets = TAILS_BUDGET * min(1, 2 * len(rare) / k) * budgets / max(1, budgets.sum())
-        return cls(columns.repeat(len(TAILS)), knots.ravel(), budgets / shares.ravel(), disputed)
+        return cls(
+            columns.repeat(len(TAILS)), knots.ravel(), budgets / shares.ravel(), disputed, rows
+        )
+
+    @cached_property
+    def _limits(self) -> Array:
+        return limits_of(self.rows)
 
     def priorities(self, rows: Rows) -> Array:
-        if not self or not rows.mass.any():
-            return rows.mass
+        found = rows.mass * self._boosts(rows) if self and rows.mass.any() else rows.mass
+        outlying = beyond(rows, self._limits)
+        return found if outlying is None else np.where(outlying.any(0), CERTAIN * found, found)
+
+    def _boosts(self, rows: Rows) -> Array:
         boosts = [_disputed(rows) * self.disputed] if self.disputed else []
         if len(self.columns):
             scores = _scores(rows)[self.columns]
             boosts.append(scores.at_least(scores.affine(0.0, self.knots)).sum(self.boosts))
-        return rows.mass * (added(boosts) + 1).values()[0]
+        return np.ravel((added(boosts) + 1).values())

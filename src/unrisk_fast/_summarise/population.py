@@ -1,6 +1,7 @@
 """The rows that an estimate's means rest on, and the sample from which their errors come."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._check.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from ..kernels._lazy import Lazy, inner, lazy
+from .extremes import limits_of
 
 Replay: TypeAlias = Callable[[], Iterable[Scores]]
 
@@ -37,14 +39,19 @@ class Population:
         self.n_seen = max(n_rows, len(sample))
         self.n_rows = len(sample) if self.is_sample else n_rows
         own, mass = np.ones(len(sample)) if sample.weights is None else sample.weights, sample.mass
-        count = len(sample) if sample.stands_for is None else sample.stands_for.sum()
+        total = mass.sum() * (self.n_seen / len(sample) if sample.stands_for is None else 1)
         # A row and its repeats move together, and the sample sees only a share of the repeats.
         repeats = max(0, 1 / sample.effective_rows - mass @ mass / mass.sum() ** 2)
-        self.label_noise = own * (count / self.n_seen / mass.sum()) + repeats
+        self.label_noise = own / total + repeats
         self.fit_noise = mass / mass.sum() + repeats
         self.noise = self.fit_noise if self.is_sample else self.label_noise
         self.effective_rows = float(1 / np.average(self.noise, weights=mass))
         self.sample, self._replay = sample, None if self.is_sample else replay
+
+    @cached_property
+    def limits(self) -> Array:
+        """For each source, the size of score from which a row is outlying."""
+        return limits_of(self.sample)
 
     def chunks(self) -> Iterator[Rows]:
         if self.is_sample:

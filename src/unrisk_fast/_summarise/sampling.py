@@ -1,7 +1,8 @@
 """A sample of bounded size from any number of rows: uniform, unless some kind of row is rare."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from itertools import chain
 from typing import TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from .._check.rows import Rows, joined
 from .._core.arrays import Array, row_chunks
+from .extremes import beyond, limits_of
 from .favour import Favour
 
 Fetch: TypeAlias = Callable[[Array | slice], Rows]
@@ -64,16 +66,21 @@ def _weighted(sample: Rows, n_rows: int) -> Rows:
     return sample.standing_for(n_rows / max(1, len(sample)) if sample.stands_for is None else 1)
 
 
-def is_enough(sample: Rows, n_rows: int) -> bool:
-    """Whether a uniform sample serves."""
-    return len(sample) == n_rows or (sample.weights is None and not Favour.fitted(sample))
+def is_enough(sample: Rows, n_rows: int, suspects: Iterable[Rows] = ()) -> bool:
+    """Whether a uniform sample serves. It does not if any of the ``suspects`` is outlying."""
+    if len(sample) == n_rows:
+        return True
+    if sample.weights is not None or Favour.fitted(sample):
+        return False
+    limits = cache(partial(limits_of, sample))
+    return all(beyond(rows, limits()) is None for rows in suspects)
 
 
 def merged(left: Rows, n_left: int, right: Rows, n_right: int, size: int) -> Rows:
     """A sample of all the rows that two samples stand for."""
     if left.stands_for is None and right.stands_for is None:
         found = uniform(left, n_left, right.take, len(right), n_right, size)
-        if is_enough(found, n_left + n_right):
+        if is_enough(found, n_left + n_right, [left, right]):
             return found
     both = joined(_weighted(left, n_left), _weighted(right, n_right))
     priorities = Favour.fitted(both).priorities(both)
@@ -81,11 +88,15 @@ def merged(left: Rows, n_left: int, right: Rows, n_right: int, size: int) -> Row
     return both.take(chosen).standing_for(counts)
 
 
-def extended(sample: Rows, n_before: int, fetch: Fetch, n: int, size: int) -> Rows:
-    """With ``n`` more rows, all of which ``fetch`` can give."""
+def extended(sample: Rows, n_before: int, fetch: Fetch, n: int, size: int, scan: bool) -> Rows:
+    """With ``n`` more rows, all of which ``fetch`` can give. ``scan`` looks for outlying rows
+    among them, which a uniform sample would miss."""
     if sample.stands_for is None:
         found = uniform(sample, n_before, fetch, n, n, size)
-        if is_enough(found, n_before + n):
+        # A uniform sample that has overflowed holds no outlying row, or it would not be uniform.
+        held = [sample] if 0 < len(sample) == n_before else []
+        batch = map(fetch, row_chunks(n, found.scores[:1].size)) if scan else ()
+        if is_enough(found, n_before + n, chain(held, batch)):
             return found
     return favouring(sample, n_before, fetch, n, size, _draws(fetch, n_before, n))
 

@@ -16,6 +16,7 @@ from ..kernels._api import is_native_float, third_moment
 from ..kernels._backend import active, thread_count
 from ..kernels._numpy import Recipe, squashed
 from . import sampling
+from .extremes import GAP
 from .memory import check_memory
 from .population import Population, Replay
 
@@ -33,6 +34,8 @@ class Moments:
     """For each group, the other two groups' scores (x) its z."""
     partition: float
     """A(x)"""
+    has_extremes: bool = False
+    """For one batch: whether some score is far beyond a few typical rows'. It is not kept."""
 
     @classmethod
     def of(
@@ -132,7 +135,8 @@ class Summary:
     def extended(self, n_rows: int, moments: Moments | None, fetch: sampling.Fetch) -> "Summary":
         if n_rows == 0:
             return self
-        sample = sampling.extended(self.sample, self.n_rows, fetch, n_rows, self.sample_size)
+        scan = bool(moments and moments.has_extremes)
+        sample = sampling.extended(self.sample, self.n_rows, fetch, n_rows, self.sample_size, scan)
         return self._with(n_rows, moments, sample)
 
     def _with(self, n_rows: int, moments: Moments | None, sample: Rows) -> "Summary":
@@ -156,17 +160,22 @@ def checked_moments(scores: Scores, squashing: Squashing | None) -> Moments | No
     scores.check(first=0 if schema.kind == "votes" else n_views)
     plain = all(x.ndim == 2 and is_native_float(x) for x in scores.arrays[:n_views])
     in_place = plain and not scores.allow_missing
-    total = None
+    total, has_extremes = None, False
     for rows in [slice(None)] if in_place else row_chunks(len(scores), k * n_views):
-        views = [scores.matrix(v, rows) for v in range(n_views)]
-        sums = active().score_sums(views, squashing.recipe(schema), count)
+        views, recipe = [scores.matrix(v, rows) for v in range(n_views)], squashing.recipe(schema)
+        # The kernel checks every score's size anyway, so a lower limit finds extremes for free.
+        few = thinned(len(views[0]), 256)
+        typical = np.max([quantiles(np.abs(x[few]).ravel(), 0.99) for x in views])
+        lower = recipe._replace(limit=float(np.fmin(GAP * typical, MAX_SCORE)))
+        if (sums := active().score_sums(views, lower, count)) is None:
+            sums, has_extremes = active().score_sums(views, recipe, count), True
         if sums is None:
             scores.check()
             raise InputError("a row lies on the very limit of what is valid; clip or rescale it")
         offset = 0.0 if scores.offset is None else scores.offset[rows].sum(dtype=np.float64)
         part = Moments(sums[0], sums[1], sums[2] + offset)
         total = total + part if total else part
-    return total
+    return total and replace(total, has_extremes=has_extremes)
 
 
 def _weighted_moments(rows: Rows, squashing: Squashing) -> Moments:

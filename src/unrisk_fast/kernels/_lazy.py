@@ -150,7 +150,7 @@ def lazy(array: Array, weights: Lazy | None = None) -> Lazy:
 
 
 def as_weights(weights: Array) -> Lazy:
-    return lazy((weights / weights.mean()).astype(np.float32))
+    return lazy((weights / (weights.mean() or 1)).astype(np.float32))
 
 
 def kept(*values: Lazy) -> list[Lazy]:
@@ -181,7 +181,8 @@ def on_rows(index: Array | slice, *values: Lazy, factors: Array | None = None) -
 def _rebuilt(x: Lazy, rows: Array | slice, weights: Lazy | None, done: dict[int, Lazy]) -> Lazy:
     if id(x) not in done:
         if x.op == "load":
-            new = lazy(x.data[:, rows], weights)
+            by_column = isinstance(rows, np.ndarray) and x.data.flags.c_contiguous
+            new = lazy(x.data.take(rows, 1) if by_column else x.data[:, rows], weights)
         else:
             inputs = [_rebuilt(each, rows, weights, done) for each in x.inputs]
             new = reduce(Lazy._and, inputs[1:], Lazy(x.op, x.height, inputs[0], x.data, x.shifts))

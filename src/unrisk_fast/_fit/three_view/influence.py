@@ -40,6 +40,7 @@ LEAST_MISFIT, USUAL_MISFIT = 0.005, 0.0035
 MOST_MISFIT = 0.15  # a larger score comes of a few extreme rows, on which the fit does not rest
 NEWTON_ROWS = 20_000  # and 50 for each function: on fewer, noise hides the misfit that it mends
 REMAINDER = 0.2  # of the error of the sample's fit, which one Newton step leaves
+SECOND_ORDER = 8  # times the functions for each sampled row is added to that
 LONGEST_TILT = 3  # nats: a linear tilt is not to be followed far into the tails
 PLAIN_GAP = 3.3  # standard errors between the two estimates: one false alarm in a thousand
 
@@ -81,7 +82,8 @@ class ThreeView(Fit):
         shares, noise, fit_noise = sweep(mean(q), mean(q * some.noise), mean(q * some.fit_noise))
         self.class_rows, counts = shares / noise, shares**2 / fit_noise
         self.has_every_class = bool(counts.min() >= RARE_ROWS)
-        unbiased = Unbiased.fitted(grouped, basis, shares, counts)
+        modelled = dependence.difficulty and not dependence.pairs  # it would only find that again
+        unbiased = None if modelled else Unbiased.fitted(grouped, basis, shares, counts)
         self._local = Lineariser(some, basis, Information.of(q, basis(grouped)), unbiased)
         self._newton, self._gap = np.zeros((2, basis.size))
         self._misfit, self._remainder, self._trust, self._gap_weight = 0.0, 1.0, 0.0, 0.0
@@ -125,7 +127,8 @@ class ThreeView(Fit):
         sums, k, n = self.totals.more, self.rows.n_classes, self.population.effective_rows
         shapes, seen = local.basis.size - k, 0.0
         if newton:
-            step, self._remainder, sums = newton.solve(sums[:4]), REMAINDER, sums[4:]
+            step, sums, size = newton.solve(sums[:4]), sums[4:], self.rows.effective_rows
+            self._remainder = min(1, REMAINDER + SECOND_ORDER * local.basis.size / size)
             of_fit = _chance(shapes if mixture.irregular else shapes / k, self.rows.effective_rows)
             inside = step.inside - of_fit - _chance(shapes, n)
             outside = step.outside - REMAINDER * of_fit - _chance(3 * k, n)

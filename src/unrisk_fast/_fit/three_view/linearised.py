@@ -1,15 +1,16 @@
 """How estimates respond to the fit: their influence functions, measured on a sample."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import generator
+from ..._summarise.extremes import beyond
 from ..._summarise.population import Population, Sample
 from ..._summarise.sampling import by_priority
-from ...kernels._lazy import Lazy, inner, kept, mean, outer, stack, sweep
+from ...kernels._lazy import Lazy, inner, kept, lazy, mean, outer, stack, sweep
 from ..quantities import Quantity
 from .basis import Basis, Grouped, Information
 from .dependence import shared_noise
@@ -20,16 +21,32 @@ STEP_SHARE, STEP_ROWS = 0.1, 15_000  # of the population, up to so many: a Newto
 
 
 def informative(population: Population, posterior: Lazy) -> Sample:
-    """With many classes, fewer rows: above all of rare classes, and the unsure and costly ones."""
+    """With many classes, fewer rows: above all of rare classes, and the unsure and costly ones.
+    Outlying rows are left out, as the intervals span whatever they may be."""
     rows, k = population.sample, len(posterior)
     for_newton = min(int(STEP_SHARE * population.n_seen), STEP_ROWS)
     size = max(INFORMATION_WORK // (10 * k) ** 2, 100 * k, for_newton)
+    outlying = beyond(rows, population.limits)
+    ordinary: Any = np.ones(len(rows)) if outlying is None else 1.0 - outlying.any(0)
     if len(rows) < 1.5 * size:
-        return population.subsample()
+        chosen = np.flatnonzero(ordinary)
+        return (
+            population.subsample()
+            if outlying is None
+            else population.subsample(chosen, ordinary[chosen])
+        )
     loss = (posterior * rows.loss()).sum()
-    (worth,) = kept(stack([posterior, 1 - posterior.squares(), (loss * loss).sqrt()]))
+    (worth,) = kept(
+        stack(
+            [
+                posterior,
+                1 - posterior.squares(),
+                (loss * loss).sqrt() * lazy(ordinary.astype(np.float32)),
+            ]
+        )
+    )
     budgets = np.append(np.full(k, 1 / k), [1, 0.5]) / (sweep(mean(worth))[0].clip(0) + 1e-9)
-    priorities = rows.mass * worth.sum(budgets, 0.5).values()[0]
+    priorities = ordinary * rows.mass * worth.sum(budgets, 0.5).values()[0]
     return population.subsample(*by_priority(priorities.clip(0), size, generator(0)))
 
 

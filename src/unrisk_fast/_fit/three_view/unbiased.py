@@ -75,7 +75,9 @@ class Unbiased:
         cls, grouped: Grouped, basis: Basis, shares: Array, counts: Array
     ) -> "Unbiased | None":
         """``counts`` are the classes' effective rows. Rare classes are left out."""
-        common = (counts >= RARE_ROWS) & (len(shares) * shares >= LEAST_SHARE)
+        common = counts >= RARE_ROWS
+        if (len(shares) * shares[common] < LEAST_SHARE).any():
+            return None  # left out, its many rows would bias the other classes' labels
         if (
             not grouped.own
             or common.sum() < 2

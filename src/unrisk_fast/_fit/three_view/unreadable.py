@@ -121,7 +121,9 @@ class Unreadable(Fit):
         self.plain, self.predict, self.doubt = (
             plain,
             predict,
-            np.hypot(1 / z, MODEL_DOUBT + predict.share),
+            0
+            if all(x.has_blanks for x in predict.expansions)
+            else np.hypot(1 / z, MODEL_DOUBT + predict.share),
         )
         self.name, self.population, self.sensitivity = (
             plain.name,
