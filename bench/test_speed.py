@@ -11,7 +11,6 @@ from pathlib import Path
 import lap
 import numpy as np
 import pytest
-from problems import normal_views, true_figures
 from scipy.optimize import linear_sum_assignment
 from tensorly.decomposition import symmetric_parafac_power_iteration
 
@@ -123,7 +122,9 @@ class Clocked:
     ("k", "n"), [(2, 10**4), (10, 10**4), (10, 10**6), (30, 10**5), (100, 10**5)]
 )
 def test_whole_estimate(timed, monkeypatch, peer, k, n):
-    views, y = normal_views(k, n, np.random.default_rng(0), dtype=np.float32)
+    rng = np.random.default_rng(0)
+    y, views = rng.integers(k, size=n), rng.standard_normal((3, n, k), np.float32)
+    views[:, np.arange(n), y] += 0.7 + 0.4 * np.log(k)
     name = "numpy" if peer.startswith("NumPy") else ur.backend()
     monkeypatch.setenv("UNRISK_BACKEND", name)
     monkeypatch.setitem(available(), name, clocked := Clocked(available()[name]))
@@ -132,4 +133,4 @@ def test_whole_estimate(timed, monkeypatch, peer, k, n):
     report = timed(
         f"estimate, {k} x {n:.0e}", peer, call, compiled=compiled, rounds=3 if n > 10**4 else 15
     )
-    assert report.accuracy.value == pytest.approx(true_figures(views, y)[1], abs=0.02)
+    assert report.accuracy.value == pytest.approx(np.mean(views.sum(0).argmax(1) == y), abs=0.02)

@@ -29,7 +29,7 @@ from .._core.schema import (
     view_title,
 )
 from .._read.tables import by_class_name, column, is_table, table_views
-from ..kernels._lazy import lazy, stored, sweep
+from ..kernels._lazy import lazy, stack, stored, sweep
 from .kinds import (
     TELLING_ROWS,
     describe_fault,
@@ -41,6 +41,8 @@ from .kinds import (
 )
 from .rows import Rows
 from .weights import read_weights
+
+CACHED_CELLS = 1 << 17  # stay in cache from one check to the next
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Scores:
         return part, gaps
 
     def chunks(self) -> Iterator[slice]:
-        return row_chunks(len(self), len(self.schema.classes))
+        return row_chunks(len(self), len(self.schema.classes), CACHED_CELLS)
 
     def check(self, first: int = 0, first_row: int = 0) -> None:
         """Raises for the first invalid value in the arrays from position ``first`` on."""
@@ -111,8 +113,9 @@ class Scores:
         """The rows must have been checked. A run of them always comes ``by_column``."""
         places = range(len(self))[index] if isinstance(index, slice) else index
         rows = Rows.blank(self.schema, len(places), by_column or isinstance(index, slice))
+        largest = np.float32(0)
         for block in row_chunks(len(places), rows.scores[:1].size):
-            some, results = places[block], []
+            some, results, sizes = places[block], [], []
             part = self.subset(slice(some.start, some.stop) if isinstance(some, range) else some)
             for position, (_, kind) in enumerate(self.schema.sources):
                 scores = lazy(part.matrix(position, slice(None)).T)
@@ -122,21 +125,21 @@ class Scores:
                     scores = scores.log(PROBABILITY_FLOOR)
                 leads = scores - scores[:1]  # so that equal scores become zeros
                 centre = leads.sum(1 / len(leads))
-                results += [stored(leads - centre, rows.scores[block, position].T)]
+                results += [stored(centred := leads - centre, rows.scores[block, position].T)]
+                sizes += [centred, -1.0 * centred]
                 if rows.constants.size:
                     results += [stored(scores[:1] + centre, rows.constants[None, block, position])]
-            sweep(*results)
+            largest = max(largest, np.float32(sweep(stored(stack(sizes).max()), *results)[0].max()))
         if self.offset is not None:
             rows.constants[:, -1] = self.offset[index]
-        return (
-            rows
-            if self.weights is None
-            else replace(rows, weights=self.weights[index].astype(float))
-        )
+        if self.weights is not None:
+            rows = replace(rows, weights=self.weights[index].astype(float))
+        vars(rows)["largest_score"] = float(largest)  # saves it two passes
+        return rows
 
     def subset(self, rows: Array | slice) -> "Scores":
         offset, weights = (None if x is None else x[rows] for x in (self.offset, self.weights))
-        arrays = [array[rows] for array in self.arrays]
+        arrays = [_rows_of(array, rows) for array in self.arrays]
         return Scores(self.schema, arrays, offset, weights, self.allow_missing)
 
     def checked_rows(self) -> Rows:
@@ -145,6 +148,12 @@ class Scores:
 
     def labelled(self, y: Any) -> Rows:
         return replace(self.checked_rows(), y=read_labels(y, self.schema.classes, len(self), "y"))
+
+
+def _rows_of(array: Array, rows: Array | slice) -> Array:
+    if isinstance(rows, np.ndarray) and rows.dtype != bool and array.flags.c_contiguous:
+        return array.take(rows, 0)  # which is three times as quick
+    return array[rows]
 
 
 def concatenated(parts: list[Scores]) -> Scores:

@@ -1,5 +1,6 @@
 """Seeds, softmaxes, whitening and quantiles."""
 
+from functools import lru_cache
 from statistics import NormalDist
 from typing import TypeAlias
 
@@ -10,6 +11,7 @@ from .arrays import Array
 from .errors import InputError
 
 Seed: TypeAlias = "int | np.random.Generator | None"
+RUN = 8  # adjacent rows are taken together, as they share a line of the cache
 GOLDEN = (5**0.5 - 1) / 2
 SALT = 0x756E7269
 
@@ -51,12 +53,14 @@ def critical(chance: float, freedom: float = np.inf) -> float:
     return -NormalDist().inv_cdf(chance)
 
 
+@lru_cache(16)
 def thinned(n_rows: int, at_most: int) -> Array | slice:
     """Evenly spread rows, for a figure that needs little precision. No stride serves: logs often
     repeat with some period, and it would see one phase alone."""
     if n_rows <= at_most:
         return slice(None)
-    return (spread_places(at_most) * n_rows).astype(np.intp)
+    starts = (spread_places(-(-at_most // RUN)) * (n_rows // RUN)).astype(np.intp) * RUN
+    return np.unique((starts[:, None] + np.arange(RUN)).clip(max=n_rows - 1))
 
 
 def spread_places(count: int) -> Array:
