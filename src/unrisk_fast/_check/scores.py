@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, as_matrix, as_numbers, check_finite, row_chunks
+from .._core.arrays import PASS_CELLS, Array, as_matrix, as_numbers, check_finite, row_chunks
 from .._core.errors import InputError, check_choice, option
 from .._core.names import (
     MISSING,
@@ -114,7 +114,9 @@ class Scores:
         places = range(len(self))[index] if isinstance(index, slice) else index
         rows = Rows.blank(self.schema, len(places), by_column or isinstance(index, slice))
         largest = np.float32(0)
-        for block in row_chunks(len(places), rows.scores[:1].size):
+        for block in row_chunks(
+            len(places), rows.scores[:1].size, PASS_CELLS // (1 if isinstance(index, slice) else 4)
+        ):
             some, results, sizes = places[block], [], []
             part = self.subset(slice(some.start, some.stop) if isinstance(some, range) else some)
             for position, (_, kind) in enumerate(self.schema.sources):

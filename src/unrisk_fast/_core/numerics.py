@@ -11,7 +11,7 @@ from .arrays import Array
 from .errors import InputError
 
 Seed: TypeAlias = "int | np.random.Generator | None"
-RUN = 8  # adjacent rows are taken together, as they share a line of the cache
+RUN = 16  # adjacent rows are taken together, as they share a line of the cache
 GOLDEN = (5**0.5 - 1) / 2
 SALT = 0x756E7269
 

@@ -174,10 +174,14 @@ def _unreadable(
 
 
 def _copies(statistics: list[Lazy], k: int) -> tuple[list[tuple[int, int]], bool]:
-    some = on_rows(thinned(statistics[0].n_rows, 5000), *statistics)
-    heads = sweep(*(stored(x[:k]) for x in some))
-    pairs = combinations([v for v, x in enumerate(heads) if np.ptp(x, axis=1).any()], 2)
-    copies = [(u, v) for u, v in pairs if np.abs(heads[u] - heads[v]).max() < SAME_STATISTICS]
+    copies = list(combinations(range(len(statistics)), 2))
+    for count in 200, 5000:  # a few rows tell most views apart
+        some = on_rows(thinned(statistics[0].n_rows, count), *statistics)
+        heads = sweep(*(stored(x[:k]) for x in some))
+        copies = [(u, v) for u, v in copies if np.abs(heads[u] - heads[v]).max() < SAME_STATISTICS]
+        if not copies:
+            return [], False
+    copies = [(u, v) for u, v in copies if np.ptp(heads[u], axis=1).any()]
     all_alike = len(copies) == math.comb(len(heads), 2)
     return copies, all_alike and len(np.unique(heads[0], axis=1).T) <= k
 
