@@ -49,7 +49,8 @@ def test_third_moment(timed, cython_loop, peer, k, n):
 
 @pytest.mark.parametrize("peer", ["unrisk", "NumPy float64 moment"])
 def test_float32_sketch(timed, peer):
-    views = np.random.default_rng(0).normal(size=(3, 4_000_000, 10))
+    rng = np.random.default_rng(0)
+    views = rng.normal(size=(3, 4_000_000, 10)) + 1.6 * np.eye(10)[rng.integers(10, size=4_000_000)]
     single = views.astype(np.float32)
 
     def update():

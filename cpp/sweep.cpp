@@ -12,7 +12,8 @@ constexpr Index kCacheBytes = 1 << 18;   // for a block's columns: a part of any
 constexpr Index kLongBlockBytes = 2048;  // a column's, where large tiles must pay for their sums
 constexpr Index kShortBlockRows = 2 * kRowMultiple;  // over fewer, summing the lanes takes longest
 constexpr Index kLargeOuter = 1024;                  // entries
-constexpr Index kChunkWork = 1 << 20;  // operations on values, beside which a thread is cheap
+constexpr Index kChunkWork = 1 << 20;   // operations on values, beside which a lock is cheap
+constexpr Index kThreadWork = 1 << 22;  // and so is starting a thread
 
 void require(bool condition) {
   if (!condition) throw std::invalid_argument("an operation's shapes do not fit");
@@ -60,6 +61,7 @@ class Plan {
     // Adding a chunk's sums must also be cheap beside making them.
     const Index chunk_rows = round_up(std::max(kChunkWork, 128 * n_sums_) / work_ + 1, block_rows_);
     OrderedSum sum(rows_, chunk_rows, n_sums_ + 1, n_columns_ * pitch_ * sizeof(T));
+    threads = int(std::clamp<double>(double(rows_) * work_ / kThreadWork, 1, threads));
     sum.run(threads, poll, [&](Index begin, Index end, char* scratch, double* sums) {
       isa.sweep(program, begin, end, scratch, sums);
       return true;

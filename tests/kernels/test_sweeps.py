@@ -87,7 +87,7 @@ def test_the_lanes_past_the_last_row_add_nothing(backend):
 
 
 def test_the_same_bits_for_any_number_of_threads(backend):
-    a = np.random.default_rng(0).standard_normal((12, 40_000), np.float32)
+    a = np.random.default_rng(0).standard_normal((12, 400_000), np.float32)
     p, found = lazy(a).softmax()[0], []
     for threads in 1, 2, 7:
         with using_threads(threads):
