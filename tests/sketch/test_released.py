@@ -20,6 +20,7 @@ DATA = Path(__file__).parents[1] / "data"
 
 
 def unpickled(name):
+    pytest.importorskip("numpy._core", reason="NumPy 1.26.0 cannot read the pickles of NumPy 2")
     return pickle.loads((DATA / f"version1.{name}.pickle").read_bytes())
 
 
