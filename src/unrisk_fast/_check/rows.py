@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.numerics import spread_places, thinned
+from .._core.numerics import effective_count, spread_places, thinned
 from .._core.schema import Schema
 from ..kernels._lazy import Lazy, added, as_weights, lazy, mean, stack, sweep
 
@@ -55,10 +55,8 @@ class Rows:
     @classmethod
     def from_stored(cls, schema: Schema, arrays: Mapping[str, Array]) -> "Rows":
         scores = arrays["scores"].astype(np.float32, copy=False)
-        rows, empty = (
-            cls(schema, scores, arrays["levels"], *map(arrays.get, OPTIONAL)),
-            cls.blank(schema, 0),
-        )
+        rows = cls(schema, scores, arrays["levels"], *map(arrays.get, OPTIONAL))
+        empty = cls.blank(schema, 0)
         shapes = [(len(rows), *x.shape[1:]) for x in (empty.scores, empty.constants)]
         if [rows.scores.shape, rows.constants.shape] != shapes:
             raise ValueError("the rows do not fit the schema")
@@ -116,8 +114,8 @@ class Rows:
 
     @cached_property
     def effective_rows(self) -> float:
-        """As many independent rows of equal weight would tell as much (Kish, 1965)."""
-        return float(self.mass.sum() ** 2 / (np.bincount(self.originals, self.mass) ** 2).sum())
+        """As many independent rows of equal weight would tell as much."""
+        return effective_count(np.bincount(self.originals, self.mass))
 
     @property
     def n_classes(self) -> int:

@@ -28,22 +28,13 @@ from .._read.inputs import Input, find_inputs
 from .._summarise.summary import SAMPLE_SIZE, Summary
 from .._summarise.windows import Split
 
-AS_GIVEN: tuple[str, ...] = (
-    "views",
-    "kind",
-    "loss",
-    "model",
-    "offset",
-    "encoding",
-    "skip_bad_rows",
-)
-AS_GIVEN += ("weight", "allow_missing")
+AS_GIVEN = "views kind loss model offset encoding skip_bad_rows weight allow_missing"
 CHEAP_TEXT_CELLS = 50_000_000  # a few seconds of parsing
 NOT_COMPONENTS = ("", "index", "id", "unnamed: 0", "__index_level_0__")
 
 
 def spec_of(flags: Namespace, **more: Any) -> Spec:
-    more |= {name: getattr(flags, name) for name in AS_GIVEN}
+    more |= {name: getattr(flags, name) for name in AS_GIVEN.split()}
     classes = flags.classes and as_names(as_classes(flags.classes), "--classes")
     return Spec(view_columns=dict(flags.view or ()), classes=classes, **more)
 

@@ -74,3 +74,8 @@ def quantiles(values: Array, *levels: float) -> list[Array]:
     ordered, last = np.sort(values), values.shape[-1] - 1
     places = [(int(level * last), level * last % 1) for level in levels]
     return [(1 - t) * ordered[..., i] + t * ordered[..., min(i + 1, last)] for i, t in places]
+
+
+def effective_count(weights: Array) -> float:
+    """As many rows of equal weight would give a mean the same variance (Kish, 1965)."""
+    return float(weights.sum() ** 2 / (weights @ weights))

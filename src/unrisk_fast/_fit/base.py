@@ -99,6 +99,12 @@ class Fit(ABC):
     def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
         """A factor on the posterior, and signed weights on rows' classes that remove its bias."""
 
+    def take_sweep_of(self, other: "Fit") -> None:
+        """For a fit that corrects another: the rows need not be read again."""
+        self.population, self.predict, self.totals = other.population, other.predict, other.totals
+        if "ranking" in vars(other):  # the totals hold this very one's means
+            self.ranking = other.ranking
+
     @property
     def rows(self) -> Rows:
         return self.population.sample

@@ -4,6 +4,8 @@ import numpy as np
 
 from .._check.rows import Rows
 from .._core.arrays import Array
+from .._core.numerics import effective_count
+from .._summarise.population import Sample
 from ..kernels._lazy import Lazy, kept, mean_and_variance, stored, sweep
 from .base import Fit, Mean
 from .quantities import ACCURACY, Quantity
@@ -24,32 +26,32 @@ class PredictionPowered(Fit):
     name = "prediction-powered"
 
     def __init__(self, guide: Fit, labelled: Rows, sharper: dict[Quantity, float]) -> None:
-        self.population, self.predict, self.labelled = guide.population, guide.predict, labelled
-        self.totals, self.sharper = guide.totals, sharper
-        if "ranking" in vars(guide):  # its means were swept
-            self.ranking = guide.ranking
+        self.take_sweep_of(guide)
+        self.labelled, self.sharper = labelled, sharper
 
     def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
         posterior, guess = self._posteriors()
-        weight = float(self._tuned(ACCURACY, posterior, guess)[1][0])
+        weight = float(self._tuned(ACCURACY, self.population.subsample(), posterior, guess)[1][0])
         return weight, [(self.labelled, self.labelled.one_hot() - weight * guess)]
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
-        posteriors = self._posteriors()
-        return [self._tuned(each, *posteriors)[0] for each in quantities]
+        sample, posteriors = self.population.subsample(), self._posteriors()
+        return [self._tuned(each, sample, *posteriors)[0] for each in quantities]
 
     def _posteriors(self) -> list[Lazy]:
         return [kept(self.predict(rows))[0].widened() for rows in (self.rows, self.labelled)]
 
-    def _tuned(self, quantity: Quantity, posterior: Lazy, guess: Lazy) -> tuple[Mean, Array]:
+    def _tuned(
+        self, quantity: Quantity, sample: Sample, posterior: Lazy, guess: Lazy
+    ) -> tuple[Mean, Array]:
         labelled, g = self.labelled, quantity.g(self.labelled)
         imputed = quantity.terms(self.rows, posterior)
         centre, spread = mean_and_variance(imputed)
-        noise = sweep(self.population.subsample().variance(imputed - centre))[0]
+        noise = sweep(sample.variance(imputed - centre))[0]
         terms = (quantity.terms(labelled, x, g) for x in (labelled.one_hot(), guess))
         true, guessed, gains, chances = sweep(*map(stored, (*terms, g, guess)))
         shares = labelled.mass / labelled.mass.sum()
-        n, centred = 1 / (shares @ shares), guessed - (guessed @ shares)[:, None]
+        n, centred = effective_count(shares), guessed - (guessed @ shares)[:, None]
         covariance = n * (centred * true) @ shares + PSEUDO_ROWS * spread
         variance = n * centred**2 @ shares + PSEUDO_ROWS * spread
         weight = np.clip(covariance / (variance + 1e-300), 0, 1) / (1 + n / self.population.n_rows)

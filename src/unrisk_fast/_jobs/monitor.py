@@ -158,10 +158,8 @@ def timeline(
     request, fitted, found = replace(request, remedies=("reference",)), request.reference, []
     for key in split.in_order(list(keys)):
         summary = summary_of(key) if key in keys else None
-        n_rows, usable_rows = (
-            summary.n_rows if summary else 0,
-            summary and summary.sample.mass.any(),
-        )
+        n_rows = summary.n_rows if summary else 0
+        usable_rows = summary and summary.sample.mass.any()
         report = report_on(summary, request)._without_rows() if summary and usable_rows else None
         found.append(Window(split.title(key, n_rows), n_rows, report))
     if not any(window.report for window in found):

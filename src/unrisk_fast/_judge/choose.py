@@ -69,26 +69,32 @@ class Judgement:
 
 
 def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
-    reference, automatic = request.reference, request.method == "auto"
-    if not automatic and (fault := why_no_moments(summary)):
+    if request.method != "auto" and (fault := why_no_moments(summary)):
         raise InputError(f'the method "{request.method}" {fault}; use "auto"')
-    population, found = summary.population(), None
-    refutations = objections = rules.against_three_views(reference) if reference else []
-    if not (objections and automatic):
-        fitted = fit_unlabelled(population.sample, rng, request.labelled)
-        refutations = _grave(rules.about_three_views(population.sample, fitted.diagnostics))
-        if not (reference and refutations and automatic):
-            found = three_views(summary, population, fitted, request, rng)
-            refutations = _grave(found.findings)
-    if reference and refutations and automatic:
-        found = _from_reference(population, reference, refutations, request.labelled)
-    elif reference and found:
-        moved, findings = reference.gauge(population.sample).moved, found.findings + objections
-        found = replace(found, findings=findings, dependence=reference.dependence, moved=moved)
-    assert found
+    found = _from_views(summary, request, rng)
     if request.labelled is not None and request.random_labels:
-        found = _with_labels(found, request.labelled)
+        return _with_labels(found, request.labelled)
     return found
+
+
+def _from_views(summary: Summary, request: Request, rng: Generator) -> Judgement:
+    """Each stage may refute the three views, and so spare the work of the next."""
+    population, reference = summary.population(), request.reference
+    fallback = reference if request.method == "auto" else None
+    objections = rules.against_three_views(reference) if reference else []
+    if fallback and objections:
+        return _from_reference(population, fallback, objections, request.labelled)
+    fitted = fit_unlabelled(population.sample, rng, request.labelled)
+    findings = rules.about_three_views(population.sample, fitted.diagnostics)
+    if fallback and (refutations := _grave(findings)):
+        return _from_reference(population, fallback, refutations, request.labelled)
+    found = three_views(summary, population, fitted, request, rng)
+    if fallback and (refutations := _grave(found.findings)):
+        return _from_reference(population, fallback, refutations, request.labelled)
+    if not reference:
+        return found
+    moved, findings = reference.gauge(population.sample).moved, found.findings + objections
+    return replace(found, findings=findings, dependence=reference.dependence, moved=moved)
 
 
 def _grave(findings: Iterable[Finding]) -> list[Finding]:
@@ -103,19 +109,16 @@ def three_views(
     findings = list(rules.about_three_views(mixture.rows, diagnostics))
     independent, risk = not diagnostics.dependence.pairs, float(mixture.risk.value)
     sound = independent and verdict_of(findings) != "unreliable" and mixture.has_every_class
-    sound &= not any(rules.about_outliers(mixture))
+    sound &= not (fitted.unreadable or any(rules.about_outliers(mixture)))
     if independent and not fitted.unreadable:
         findings += rules.about_disagreement(risk, risk + mixture.disagreement)
     fit: Fit = mixture
     more_rows = summary.n_rows > population.n_rows and not why_no_moments(summary)
     if fitted.unreadable:
-        fit, sound = (
-            Unreadable(mixture, fitted.unreadable, diagnostics.dependence.difficulty),
-            False,
-        )
+        fit = Unreadable(mixture, fitted.unreadable, diagnostics.dependence.difficulty)
         findings.append(rules.about_unreadable(fitted.unreadable.share))
     if request.method != "auto" or (sound and more_rows):
-        fit = _with_moments(mixture, MomentRisk(summary), request.method, findings, rng)
+        fit = _with_moments(mixture, MomentRisk(summary, population), request.method, findings, rng)
     caveats = tuple(rules.without_labels(fit, request.level, independent))
     return Judgement(fit, [*findings, *rules.about_risk(fit)], diagnostics.dependence, (), caveats)
 

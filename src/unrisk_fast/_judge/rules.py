@@ -8,7 +8,7 @@ import numpy as np
 from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.names import Names
-from .._core.numerics import critical
+from .._core.numerics import critical, effective_count
 from .._core.schema import PROBABILITY_FLOOR, Schema
 from .._fit import naming
 from .._fit.base import Fit, Mean
@@ -49,7 +49,7 @@ def _classes(schema: Schema, positions: Iterable[int]) -> Names:
 def about_three_views(rows: Rows, found: Diagnostics) -> Iterator[Finding]:
     schema, k, effective_rows = rows.schema, rows.n_classes, rows.effective_rows
     counts = {"rows": len(rows), "effective": effective_rows}
-    if effective_rows < DISTINCT_SHARE * rows.mass.sum() ** 2 / (rows.mass @ rows.mass):
+    if effective_rows < DISTINCT_SHARE * effective_count(rows.mass):
         yield Finding("repeated_rows", "approximate", details=counts)
     if effective_rows < (needed := ROWS_PER_CLASS * max(k, LEAST_CLASSES)):
         severity: Severity = "unreliable" if effective_rows < needed / 2 else "approximate"
@@ -147,11 +147,8 @@ def about_input(schema: Schema) -> Iterator[Finding]:
 
 
 def about_outliers(fit: Fit) -> Iterator[Finding]:
-    found, reach, population = (
-        fit.totals.outliers,
-        float(fit.totals.reaches[RISK][0]),
-        fit.population,
-    )
+    found, reach = fit.totals.outliers, float(fit.totals.reaches[RISK][0])
+    population = fit.population
     if found.count and reach > OUTLYING_SHARE * fit.risk.error:
         views = _sources(fit.rows.schema, *sorted(found.sources))
         rows = found.rows if population.n_rows == population.n_seen else ()

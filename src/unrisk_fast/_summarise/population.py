@@ -9,6 +9,7 @@ import numpy as np
 from .._check.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
+from .._core.numerics import effective_count
 from ..kernels._lazy import Lazy, inner, lazy
 from .extremes import limits_of
 
@@ -41,7 +42,7 @@ class Population:
         own, mass = np.ones(len(sample)) if sample.weights is None else sample.weights, sample.mass
         total = mass.sum() * (self.n_seen / len(sample) if sample.stands_for is None else 1)
         # A row and its repeats move together, and the sample sees only a share of the repeats.
-        repeats = max(0, 1 / sample.effective_rows - mass @ mass / mass.sum() ** 2)
+        repeats = max(0, 1 / sample.effective_rows - 1 / effective_count(mass))
         self.label_noise = own / total + repeats
         self.fit_noise = mass / mass.sum() + repeats
         self.noise = self.fit_noise if self.is_sample else self.label_noise

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.numerics import critical, inverse_root, thinned
+from ..._core.numerics import critical, effective_count, inverse_root, thinned
 from ...kernels._lazy import (
     Lazy,
     added,
@@ -59,6 +59,13 @@ class Dependence:
     """The z of the test of like statistics."""
     difficulty: float = 0.0
     """The z of the test that the views are unsure on the same rows, if it found that they are."""
+    modelled: bool = False
+    """Whether a component of unreadable rows explains all that was found."""
+
+    @property
+    def hidden_reach(self) -> float:
+        """The bias from the hidden correlation, in units of its first-order slope."""
+        return self.hidden / (1 - self.hidden)
 
     @property
     def reach(self) -> float:
@@ -225,7 +232,7 @@ def _as_normal(ratio: float, freedom: float) -> float:
 def among_votes(votes: Array, k: int, weights: Array) -> Dependence:
     """Votes have no spare statistics, so compare their tables with the fitted model's: each
     pair's or, with three voters, the full table, which two classes always fit exactly."""
-    n, n_views = weights.sum() ** 2 / (weights @ weights), votes.shape[1]
+    n, n_views = effective_count(weights), votes.shape[1]
     strength = np.zeros((n_views, n_views))
     if n_views == 3 and k == 2:
         return Dependence(strength, [], tested=False)

@@ -137,9 +137,8 @@ class Freer:
 
     def __call__(self, fit: Mixture, evenness: float = 0) -> Mixture:
         fit = self.linear(fit, evenness) if self.has_rows else fit
-        worthwhile = (
-            fit.irregular or 2 < self.k <= FEW_CLASSES
-        )  # two classes read everything already
+        # Two classes read everything already.
+        worthwhile = fit.irregular or 2 < self.k <= FEW_CLASSES
         return self.dense(fit, evenness) if worthwhile and self.allows_dense else fit
 
     def gain(self, fit: Mixture, over: Mixture) -> float:

@@ -82,8 +82,8 @@ class ThreeView(Fit):
         shares, noise, fit_noise = sweep(mean(q), mean(q * some.noise), mean(q * some.fit_noise))
         self.class_rows, counts = shares / noise, shares**2 / fit_noise
         self.has_every_class = bool(counts.min() >= RARE_ROWS)
-        modelled = dependence.difficulty and not dependence.pairs  # it would only find that again
-        unbiased = None if modelled else Unbiased.fitted(grouped, basis, shares, counts)
+        # The unbiased labels would only find unreadable rows again.
+        unbiased = None if dependence.modelled else Unbiased.fitted(grouped, basis, shares, counts)
         self._local = Lineariser(some, basis, Information.of(q, basis(grouped)), unbiased)
         self._newton, self._gap = np.zeros((2, basis.size))
         self._misfit, self._remainder, self._trust, self._gap_weight = 0.0, 1.0, 0.0, 0.0
@@ -97,22 +97,16 @@ class ThreeView(Fit):
         self.reported = dict(zip(quantities, self._means(quantities, found)))
         self.tables = self.totals.tables.rectified(*self._rectifier(grouped))
         if grouped.own:
-            hidden = dependence.hidden
-            self.sensitivity = Sensitivity(
-                hidden, *(hidden / (1 - hidden) * found.bias[:2]).tolist()
-            )
+            biases = dependence.hidden_reach * found.bias[:2]
+            self.sensitivity = Sensitivity(dependence.hidden, *biases.tolist())
 
     def _grouped(self, rows: Rows) -> Grouped:
         return Grouped.of(rows, self.predict.mixture, self.predict.statistics(rows))
 
     def _sweep(self, of_some: Grouped, of_sample: Grouped) -> None:
         """The pass over the population."""
-        newton, local, unbiased, mixture = (
-            None,
-            self._local,
-            self._local.unbiased,
-            self.predict.mixture,
-        )
+        local, unbiased, mixture = self._local, self._local.unbiased, self.predict.mixture
+        newton = None
         ample = len(self.rows) >= max(NEWTON_ROWS, 50 * local.basis.size) and not mixture.irregular
         weighted = self.rows.stands_for is not None  # it then tells as much as many more rows
         if of_some.own and (ample or weighted or not self.population.is_sample):
@@ -144,18 +138,15 @@ class ThreeView(Fit):
     def _correct(self, found: Linearised) -> None:
         """The risk, which is the first of ``found``, settles the trust for every quantity."""
         irregular, n = self.predict.mixture.irregular, self._local.sample.rows.effective_rows
-        doubt, lasting = (
-            np.square([MISFIT[irregular], LASTING[True] * self._misfit]) * found.spread[0]
-        )
+        doubt = MISFIT[irregular] ** 2 * found.spread[0]
+        lasting = (LASTING[True] * self._misfit) ** 2 * found.spread[0]
         gap, noise = self._gap @ found.pull[:, 0], found.gap_variance[0]
         # The labels have a bias of their own, from the rows that unmixed them.
         more = max(1, self.population.effective_rows / n)
         bias = own_bias(self.rows.n_classes, n) * np.sqrt(noise * more)
         if abs(gap) > math.hypot(PLAIN_GAP * np.sqrt(noise) + bias, 2 * np.sqrt(doubt + lasting)):
             self.disagreement = float(gap)
-        elif (
-            self._newton.any() and not irregular
-        ):  # the Newton step measured it, the better for more rows
+        elif self._newton.any() and not irregular:  # the step measured it, the better for more rows
             doubt *= (len(self.rows) / self.population.n_seen) ** 2
         if noise > 0:
             error = noise + (bias / 2) ** 2 * (1 - 1 / more)
@@ -195,16 +186,13 @@ class ThreeView(Fit):
         gaps, spreads = self._gap @ found.pull, zip(quantities, unstacked(quantities, found.spread))
         lasting = np.concatenate([LASTING[each.is_loss] ** 2 * spread for each, spread in spreads])
         variance = found.variance + self._remainder**2 * found.sample_variance
-        variance += (
-            self._gap_weight * found.gap_variance
-            + ((1 - self._trust) * self._misfit) ** 2 * lasting
-        )
+        variance += self._gap_weight * found.gap_variance
+        variance += ((1 - self._trust) * self._misfit) ** 2 * lasting
         if self.disagreement:  # either may be the one that is wrong, so reach to both
             variance += (gaps / 2) ** 2
         variance += (self.dependence.reach * found.bias / 2) ** 2
         variance += self.totals.outlying_variance(quantities, variance)
-        values = (
-            self.totals.in_place_of(quantities, found.plug_in) + found.stepped + self._trust * gaps
-        )
+        values = self.totals.in_place_of(quantities, found.plug_in)
+        values += found.stepped + self._trust * gaps
         counts = self.population.n_rows, self.population.effective_rows
         return as_means(quantities, values, np.sqrt(variance), *counts)

@@ -35,11 +35,9 @@ class WithRisk(Fit):
 
     def __init__(self, base: Fit, risk: Mean, name: str, sensitivity: Sensitivity | None) -> None:
         self.base, self.name, self.sensitivity = base, name, sensitivity
-        self.population, self.predict, self.totals = base.population, base.predict, base.totals
+        self.take_sweep_of(base)
         self.tables, self.class_rows = base.tables, base.class_rows
         self.reported = base.reported | {RISK: risk}
-        if "ranking" in vars(base):
-            self.ranking = base.ranking
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
         found = zip(quantities, self.base.means(quantities))
@@ -58,18 +56,15 @@ def class_scores(moments: Moments, found: Components) -> Array:
 class MomentRisk:
     """risk = mean A(x) - slope trace(X), with its noise measured on the sample."""
 
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, summary: Summary, population: Population) -> None:
         assert summary.moments
-        self.rows, self.n_rows = summary.sample, summary.n_rows
+        self.rows, self.n_rows, self.noise = summary.sample, summary.n_rows, population.label_noise
         self.moments = summary.moments * (1 / summary.moments.count)
         self.scores, self.squashed = group_scores(self.rows), summary.squashing.apply(self.rows)
         self.partition = self.rows.partition().values()[0]
         self.piloted = bool(summary.squashing.centre.any())
-        self.shares, self.whiteners, self.saturated = (
-            self.rows.mass / self.rows.mass.sum(),
-            [],
-            False,
-        )
+        self.shares = self.rows.mass / self.rows.mass.sum()
+        self.whiteners, self.saturated = [], False
         for z in self.squashed:
             gram = z.T * self.shares @ z
             sizes = np.sqrt(np.diag(gram)) + 1e-300
@@ -104,14 +99,12 @@ class MomentRisk:
         statistics = kept(*mixture.predict.statistics(self.rows))
         (posterior,) = kept(mixture.predict.mixture.posterior(statistics))
         start = self.start_from(posterior.values()) if method == "auto" else None
-        hidden = mixture.dependence.hidden
-        tilt = posterior * shared_noise(statistics, posterior) * hidden / (1 - hidden)
+        refine = method != "power"
+        tilt = posterior * shared_noise(statistics, posterior) * mixture.dependence.hidden_reach
         density, direct = sweep(stored(tilt.sum()), inner(tilt, self.rows.loss()))
         try:
             with np.errstate(all="ignore"):
-                value, error, shift, converged = self.estimate(
-                    start, method != "power", density[0], rng
-                )
+                value, error, shift, converged = self.estimate(start, refine, density[0], rng)
         except (np.linalg.LinAlgError, InputError):
             return None
         if not np.isfinite(value + error + shift):
@@ -140,7 +133,7 @@ class MomentRisk:
         # How random groups of the sample differ, scaled down, mimics the noise of all the rows.
         # A row and its repeats share a group.
         n, originals = len(self.rows), self.rows.originals
-        own = Population(self.rows, self.n_rows).label_noise / self.shares.clip(1e-300)
+        own = self.noise / self.shares.clip(1e-300)
         copies = (np.bincount(originals) ** 2).sum() / n
         sizes = self.shares * np.sqrt(own / copies * REPLICATES**2 / (REPLICATES - 1))
         group = (rng.permutation(n) % REPLICATES)[originals]

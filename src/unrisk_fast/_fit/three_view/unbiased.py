@@ -91,11 +91,8 @@ class Unbiased:
     def __init__(self, inverses: Array, grouped: Grouped, basis: Basis, controlled: bool) -> None:
         self.inverses, self.basis, k = inverses, basis, len(grouped.posterior)
         self.common = np.resize(inverses[0].any(1), basis.size).astype(float)
-        q, unmixed, functions = (
-            grouped.posterior,
-            _Unmixed(inverses, grouped.own),
-            basis.by_group(grouped),
-        )
+        q, functions = grouped.posterior, basis.by_group(grouped)
+        unmixed = _Unmixed(inverses, grouped.own)
         crossed = [outer(f * w, q) for f, w in zip(functions, unmixed.w)]
         shares, *sums = sweep(mean(q), *crossed, *(inner(f, q) for f in functions))
         self.effects = np.reshape(sums[:3], (3, -1, k, k)) / shares

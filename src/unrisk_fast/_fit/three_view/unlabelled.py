@@ -34,9 +34,7 @@ from .restarts import DEAD, fit_rare, revived
 from .unreadable import WithUnreadable, readable, shared_difficulty
 
 HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
-HELD_STATISTICS = (
-    1 << 24
-)  # values; more are freed, and made again for the fewer rows that need them
+HELD_STATISTICS = 1 << 24  # values; more are freed, and made again for the rows that need them
 SAME_STATISTICS = 0.01  # two views whose statistics, of about unit size, never differ more
 ROUNDED = 1e-3  # the share of a model's variance, or votes, that rounding in its log may change
 
@@ -113,7 +111,7 @@ def fit_unlabelled(
     unreadable = _unreadable(predict, tested[:used], dependence) if used == width else None
     if unreadable:
         unreadable = replace(unreadable, order=order[renaming])
-        dependence = replace(dependence, pairs=[], difficulty=dependence.difficulty or np.inf)
+        dependence = replace(dependence, pairs=[], modelled=True)
     predict = predict.reordered(order[renaming])
     signal = _signal(agreement, predict.mixture, tested) if agreement else None
     found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged

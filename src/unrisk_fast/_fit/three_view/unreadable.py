@@ -118,18 +118,10 @@ class Unreadable(Fit):
     difference between the two: 1 / z^2 for the component's own noise, and a doubt."""
 
     def __init__(self, plain: Fit, predict: WithUnreadable, z: float) -> None:
-        self.plain, self.predict, self.doubt = (
-            plain,
-            predict,
-            0
-            if all(x.has_blanks for x in predict.expansions)
-            else np.hypot(1 / z, MODEL_DOUBT + predict.share),
-        )
-        self.name, self.population, self.sensitivity = (
-            plain.name,
-            plain.population,
-            plain.sensitivity,
-        )
+        self.plain, self.predict, self.name = plain, predict, plain.name
+        self.population, self.sensitivity = plain.population, plain.sensitivity
+        marked = all(x.has_blanks for x in predict.expansions)  # such rows leave no doubt
+        self.doubt = 0 if marked else np.hypot(1 / z, MODEL_DOUBT + predict.share)
 
     def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
         return 1, []
