@@ -85,8 +85,8 @@ def _from_views(summary: Summary, request: Request, rng: Generator) -> Judgement
     if fallback and objections:
         return _from_reference(population, fallback, objections, request.labelled)
     fitted = fit_unlabelled(population.sample, rng, request.labelled)
-    findings = rules.about_three_views(population.sample, fitted.diagnostics)
-    if fallback and (refutations := _grave(findings)):
+    tests = rules.about_three_views(population.sample, fitted.diagnostics)
+    if fallback and (refutations := _grave(tests)):
         return _from_reference(population, fallback, refutations, request.labelled)
     found = three_views(summary, population, fitted, request, rng)
     if fallback and (refutations := _grave(found.findings)):

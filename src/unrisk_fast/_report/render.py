@@ -99,14 +99,14 @@ def report_html(report: dict[str, Any]) -> str:
 
 
 def jsonable(value: Any) -> Any:
-    value = plain(value)
+    value = value.tolist() if isinstance(value, np.ndarray) else plain(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
     if dataclasses.is_dataclass(value):
         names = [each.name for each in dataclasses.fields(value) if not each.name.startswith("_")]
         return {name.rstrip("_"): jsonable(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [jsonable(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     return value if isinstance(value, int | None) else str(value)
