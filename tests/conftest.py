@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 
@@ -6,6 +7,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # small matrices gain nothin
 import pytest
 from hypothesis import HealthCheck, settings
 
+from unrisk_fast._cli.main import main
 from unrisk_fast.kernels._backend import available
 
 settings.register_profile(
@@ -31,3 +33,19 @@ def interruptible():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture
+def unrisk(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder; gives its JSON, or else its text."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        found = main(line.split())
+        out, err = capsys.readouterr()
+        assert found == code, err
+        return (
+            json.loads(out, parse_constant=pytest.fail) if "--json" in line and out else out + err
+        )
+
+    return run

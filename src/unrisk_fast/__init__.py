@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ._learn.split import split_linear
     from ._report.metrics import Metrics
     from ._report.report import Conditioning, Report, ViewReport
+    from ._report.shift import Shift
     from .kernels._backend import backend
 
 __version__ = "0.1.0"
@@ -41,6 +42,7 @@ _HOMES = {
     "._judge.findings": "Finding",
     "._report.metrics": "Metrics",
     "._report.report": "Conditioning Report ViewReport",
+    "._report.shift": "Shift",
     "._jobs.backtest": "Backtest Trial backtest",
     "._jobs.estimate": "estimate_risk",
     "._jobs.monitor": "Alert Timeline Window monitor",

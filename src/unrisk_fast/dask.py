@@ -12,8 +12,10 @@ from typing import Any
 
 from ._check.batches import Reader, Spec
 from ._core.errors import InputError, import_extra
+from ._core.names import brief
 from ._core.schema import Schema
 from ._jobs.sketch import RiskSketch
+from ._read.columns import discover_views, lay_out
 from ._read.inputs import Input, find_inputs
 from .kernels._backend import using_threads
 
@@ -23,40 +25,83 @@ __all__ = ["sketch"]
 
 
 def sketch(
-    data: Any, n_classes: int, *, model: Any = None, weights: Any = None, **options: Any
+    data: Any,
+    n_classes: int,
+    *,
+    model: Any = None,
+    features: Any = None,
+    weights: Any = None,
+    **options: Any,
 ) -> RiskSketch:
     """One `RiskSketch` of a Dask collection, merged in a tree on the current scheduler.
 
     ``data`` is a list or mapping of Dask arrays, one a view and chunked in any way; a 3-D array
     (views, rows, classes); a dataframe with columns ``<view>_<class>``; or paths of files, globs
-    or folders that every worker can read. ``model`` is an array for arrays, and the columns'
-    prefix for files; so are ``weights`` and their column. ``options`` are `RiskSketch`'s.
-    Pass ``kind=`` if a partition may be too
-    small to show it.
+    or folders that every worker can read. For arrays, ``model``, ``features`` and ``weights`` are
+    arrays too, and ``data`` is None for one model. For a dataframe or files they are names: the
+    model's column or prefix, a list of columns, and a column. ``options`` are `RiskSketch`'s. Pass
+    ``kind=`` if a partition may be too small to show it.
     """
     blank = RiskSketch(n_classes, **options)
     data = [data] if isinstance(data, str | os.PathLike) else data
     is_files = isinstance(data, Sequence) and all(isinstance(x, str | os.PathLike) for x in data)
-    for name, given in ("model", model), ("weights", weights):
-        if given is not None and isinstance(given, str) != is_files:
-            raise InputError(f"{name} must be a column's name for files, and an array for arrays")
-    if hasattr(data, "npartitions") and hasattr(data, "columns"):
-        if model is not None or weights is not None:
-            raise InputError("for a dataframe, pass the views, model and weights as Dask arrays")
-        parts = [dask.delayed(_of_rows)(blank, x, {}, i) for i, x in enumerate(data.to_delayed())]
+    is_frame = hasattr(data, "npartitions") and hasattr(data, "columns")
+    more = {"model": model, "features": features, "weights": weights}
+    for name, given in more.items():
+        named = isinstance(given, str) or (isinstance(given, list | tuple) and name == "features")
+        if given is not None and named != (is_files or is_frame):
+            raise InputError(
+                f"{name} must name columns for files or a dataframe, and be an array for arrays"
+            )
+    features = [features] if isinstance(features, str) else features
+    if is_frame:
+        task = dask.delayed(_of_frame)
+        parts = [
+            task(blank, x, model, features, weights, i) for i, x in enumerate(data.to_delayed())
+        ]
     elif is_files:
-        parts = _file_parts(find_inputs(list(map(os.fspath, data))), blank, model, weights)
+        spec = Spec(model=model and [model], features=features, weight=weights)
+        parts = _file_parts(find_inputs(list(map(os.fspath, data))), blank, spec)
     else:
-        parts = _array_parts(data, blank, {"model": model, "weights": weights})
+        parts = _array_parts(data, blank, more)
     while len(parts) > 1:
         merged = [dask.delayed(operator.add)(*pair) for pair in zip(parts[::2], parts[1::2])]
         parts = merged + parts[2 * len(merged) :]
     return parts[0].compute() if parts else blank
 
 
+def _of_frame(
+    blank: RiskSketch,
+    frame: Any,
+    model: str | None,
+    features: Any,
+    weights: str | None,
+    partition: int,
+) -> RiskSketch:
+    names = [name for name in frame.columns if isinstance(name, str)]
+    own = lay_out(names, [model], blank._options.classes)[0][model] if model else []
+    if missing := [x for x in [*(features or ()), *filter(None, [weights])] if x not in frame]:
+        raise InputError(f"the dataframe lacks the columns {brief(missing)}")
+    more = {
+        "model": own and frame[own],
+        "features": features and frame[list(features)],
+        "weights": weights and frame[weights],
+    }
+    rest = frame.drop(columns=[*own, *filter(None, [weights])])
+    alone = model and (
+        features or len(discover_views([x for x in names if x in rest], None, [])) < 3
+    )
+    return _of_rows(
+        blank,
+        None if alone else rest,
+        {name: x for name, x in more.items() if hasattr(x, "shape")},
+        partition,
+    )
+
+
 def _of_rows(blank: RiskSketch, views: Any, more: dict[str, Any], partition: int) -> RiskSketch:
     found = blank + blank
-    first = next(iter(views.values())) if isinstance(views, dict) else views
+    first = next(iter(views.values())) if isinstance(views, dict) else more.get("model", views)
     try:
         if len(first):
             found.update(views, threads=1, **more)
@@ -67,11 +112,13 @@ def _of_rows(blank: RiskSketch, views: Any, more: dict[str, Any], partition: int
 
 def _array_parts(data: Any, blank: RiskSketch, more: dict[str, Any]) -> list[Any]:
     array = import_extra("dask.array", "dask")
-    views = dict(data) if isinstance(data, Mapping) else dict(enumerate(data))
+    views = (
+        dict(data) if isinstance(data, Mapping) else dict(enumerate(() if data is None else data))
+    )
     more = {name: x for name, x in more.items() if x is not None}
     arrays = [array.asarray(x) for x in [*views.values(), *more.values()]]
     arrays = [x.copy().compute_chunk_sizes() if x.size != x.size else x for x in arrays]
-    if len(views) < 3:
+    if len(views) < 3 and (views or "model" not in more):
         raise InputError(f"need at least three views; got {len(views)}")
     for name, x in zip([*views, *more], arrays):
         if len(x) != len(arrays[0]):
@@ -79,17 +126,14 @@ def _array_parts(data: Any, blank: RiskSketch, more: dict[str, Any]) -> list[Any
     # A block must hold whole rows, and the same rows of every view.
     rows = tuple(filter(None, arrays[0].chunks[0])) or (0,)
     blocks = [x.rechunk((rows, *x.shape[1:])).to_delayed().ravel() for x in arrays]
-    parts = ((dict(zip(views, x)), dict(zip(more, x[len(views) :]))) for x in zip(*blocks))
+    parts = ((dict(zip(views, x)) or None, dict(zip(more, x[len(views) :]))) for x in zip(*blocks))
     return [dask.delayed(_of_rows)(blank, *part, i) for i, part in enumerate(parts)]
 
 
-def _file_parts(
-    inputs: list[Input], blank: RiskSketch, model: str | None, weight: str | None
-) -> list[Any]:
+def _file_parts(inputs: list[Input], blank: RiskSketch, spec: Spec) -> list[Any]:
     options = blank._options
-    prefix = [model] if model else None
-    spec = Spec(classes=options.classes, kind=options.kind, loss=options.loss, model=prefix)
-    spec = replace(spec, weight=weight, allow_missing=options.allow_missing)
+    spec = replace(spec, classes=options.classes, kind=options.kind, loss=options.loss)
+    spec = replace(spec, allow_missing=options.allow_missing)
     first = next((batch for file in inputs for batch in Reader(spec).batches(file)), None)
     if first is None:
         return []

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ._core.arrays import Array
-from ._core.errors import check_choice, import_extra
+from ._core.errors import InputError, check_choice, import_extra
 from ._core.storage import FilePath, write_atomically
 from ._jobs.monitor import Timeline
 from ._report.render import COLOURS, printable
@@ -74,6 +74,8 @@ def confusion(report: Report, ax: Any = None) -> Any:
 
 def dependence(report: Report, ax: Any = None) -> Any:
     """The correlation between views that the classes leave unexplained."""
+    if not report.views:
+        raise InputError("this report is of one model, which has no views to depend on each other")
     values = np.where(np.eye(len(report.views)), np.nan, report.dependence)
     ax = _heat_map(ax, values, report.views, max(0.3, np.nanmax(values)))
     ax.set(title="Dependence within a class", xlabel="view", ylabel="view")
@@ -130,7 +132,8 @@ def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) ->
 def save_html(result: Report | Timeline, path: FilePath) -> None:
     """Writes one page with the tables and plots, which needs no other file and no network."""
     if isinstance(result, Report):
-        figures = {plot.__name__: plot(result) for plot in (confusion, class_mix, dependence)}
+        plots = (confusion, class_mix, dependence) if result.views else (confusion, class_mix)
+        figures = {plot.__name__: plot(result) for plot in plots}
     else:
         figures = {name: over_time(result, name) for name in ("accuracy", "risk")}
     images = ""

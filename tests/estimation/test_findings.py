@@ -9,6 +9,7 @@ from synthetic import problem, shifted_features
 import unrisk_fast as ur
 from unrisk_fast._cli.main import main
 from unrisk_fast._report.sentences import ADVICE, STATEMENTS
+from unrisk_fast._report.shift_sentences import CAVEATS, CHANGES, SHIFT_ADVICE
 
 ROOT = Path(__file__).parents[2]
 DEPENDENT, Y = problem(rho=0.3)
@@ -86,8 +87,9 @@ def test_a_view_named_model_is_not_the_model():
 
 def test_every_code_has_a_sentence_and_every_sentence_a_rule():
     source = "".join(path.read_text() for path in ROOT.glob("src/unrisk_fast/_[jl]*/*.py"))
-    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) <= set(STATEMENTS) >= set(ADVICE)
-    assert [code for code in STATEMENTS if f'"{code}"' not in source] == []
+    codes = {*STATEMENTS, *CHANGES, *CAVEATS}
+    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) <= codes >= {*ADVICE, *SHIFT_ADVICE}
+    assert [code for code in codes if f'"{code}"' not in source] == []
 
 
 @pytest.mark.parametrize(("level", "factor"), [(0.8, 1.337), (0.99, 2.921)])

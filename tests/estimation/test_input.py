@@ -29,7 +29,7 @@ def with_cell(array, value, dtype=float):
         ([A, B, C[:, :2]], {}, "view 2 scores 2 classes, but view 0 has 3"),
         ([A, B], {}, "at least three views"),
         ([A] * 65, {}, "at most 64"),
-        (A, {}, "cannot make three views.*baselines.atc"),
+        (A, {}, "cannot make three views.*as model="),
         ("scores.npz", {}, "views must be a list"),
         ([A[:0]] * 3, {}, "view 0 has no rows"),
         ([[], [], []], {}, "view 0 has no rows"),

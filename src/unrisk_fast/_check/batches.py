@@ -1,13 +1,14 @@
 """From a file's chunks to valid scores, with every bad cell named or, on request, skipped."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.errors import InputError
+from .._core.errors import InputError, option
 from .._core.names import UNKNOWN, Names, brief, factorize, is_missing
 from .._core.schema import MAX_SCORE, Schema
 from .._read.cells import Chunk, Source, are_missing, to_names, to_numbers
@@ -15,9 +16,13 @@ from .._read.columns import Layout, class_columns, discover_views, find_column, 
 from .._read.inputs import Input
 from .._read.times import TimeReader
 from .faults import Faults, are_absent
+from .features import FeatureTable, read_feature_table
+from .inputs_among import why_no_input
 from .kinds import invalid_rows, is_absent, missing_remedy
 from .scores import Scores, check_kind, read_scores
 from .weights import WEIGHT_FAULT, invalid_weights
+
+AUTO = "auto"
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Spec:
     skip_bad_rows: bool = False
     weight: str | None = None
     allow_missing: bool = False
+    features: Sequence[str] | None = None
+    """For one model: its inputs' columns, which may be none; or `AUTO`."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ class _Plan:
     by: str | None
     offset: str | None
     weight: str | None
+    features: list[str]
+    lists: list[str]
 
     @property
     def sources(self) -> list[list[str]]:
@@ -81,6 +90,8 @@ class Reader:
 
     def __init__(self, spec: Spec, schema: Schema | None = None) -> None:
         self.spec, self.schema = spec, schema
+        self.left_out: dict[str, str] = {}
+        """The columns that `AUTO` did not take for features, and why."""
         self._times = TimeReader(spec.date_order)
 
     def batches(self, file: Input, resume_at: int = 0) -> Iterator[Batch]:
@@ -91,6 +102,7 @@ class Reader:
             numeric = [name for columns in plan.sources for name in columns]
             numeric += filter(None, [plan.offset, plan.weight])
             other = [name for name in dict.fromkeys([plan.label, plan.by]) if name]
+            other += [name for name in plan.features if name != plan.by]
             if len(set(numeric + other)) < len(numeric + other):
                 raise InputError("a column may serve only one purpose, but one is named twice")
             for chunk in source.chunks(numeric, other):
@@ -121,7 +133,9 @@ class Reader:
         if prefix:
             taken |= {*class_columns(names, prefix).values(), find_column(names, prefix)}
         free = [name for name in names if name not in taken]
-        wanted = spec.views or ([] if listed else self._find_views(source, free, classes))
+        features = self._find_features([x for x in free if x] if spec.features == AUTO else names)
+        alone = spec.features is not None or (self.schema and not self.schema.views)
+        wanted = spec.views or ([] if listed or alone else self._find_views(source, free, classes))
         wanted, free = ([*wanted, prefix], names) if prefix else (wanted, free)
         views, named = lay_out(free, wanted, classes)
         if classes is None and named:
@@ -130,7 +144,38 @@ class Reader:
                 raise InputError("some scores have no class names; give their order with --classes")
             views, _ = lay_out(free, wanted, classes)
         model = views.pop(prefix) if prefix else model
-        return _Plan(views | listed, model, classes, label, by, offset, weight)
+        return _Plan(
+            views | listed, model, classes, label, by, offset, weight, features, source.whole_views
+        )
+
+    def _find_features(self, names: list[str]) -> list[str]:
+        wanted = self.spec.features
+        if wanted is not None and (
+            self.spec.views or self.spec.view_columns or not self.spec.model
+        ):
+            raise InputError(f"name the model's scores with {option('model')}, and no views")
+        if wanted == AUTO:
+            wanted = source_columns(self.schema.features) if self.schema else names
+        return [require_column(names, name) for name in wanted or ()]
+
+    def _features(self, chunk: Chunk, plan: _Plan) -> FeatureTable | None:
+        columns = {name: chunk.columns[name] for name in plan.features}
+        columns |= {x: to_numbers(columns[x], chunk.decimal) for x in plan.lists if x in columns}
+        if self.spec.features == AUTO and not self.schema:
+            self.left_out = {
+                name: why
+                for name, x in columns.items()
+                if (why := why_no_input(name, x, chunk.decimal))
+            }
+            if len(self.left_out) == len(columns):
+                raise InputError("no column could be an input; list them, or leave out --features")
+        columns = {name: x for name, x in columns.items() if name not in self.left_out}
+        if not columns:
+            return None
+        table = replace(read_feature_table(columns, len(chunk)), decimal=chunk.decimal)
+        if self.schema and len(table.names) != len(self.schema.features):
+            raise InputError(f"it has {len(table.names)} features, not {len(self.schema.features)}")
+        return replace(table, names=self.schema.features) if self.schema else table
 
     def _find_views(self, source: Source, free: list[str], classes: Names | None) -> list[str]:
         whole = [name for name in source.whole_views if name in free]
@@ -142,10 +187,11 @@ class Reader:
             if found and theirs != ours and not (self.spec.allow_missing and theirs < ours):
                 raise InputError(f"its views are {brief(found)}, not the others' {brief(known)}")
             return known
-        if not found:
+        if not found and not self.spec.model:
             raise InputError(
                 f"found no views among the columns {brief(source.names, 40)}. Name the columns "
-                "<view>_<class>, or say which they are with --views or --view"
+                "<view>_<class>, or say which they are with --views or --view; for one model, "
+                "use --model"
             )
         return found
 
@@ -187,14 +233,18 @@ class Reader:
         views, model = dict(zip(plan.views, arrays)), arrays[-1] if plan.model else None
         given: dict[str, Any] = {"kind": self.spec.kind, "loss": self.spec.loss, "model": model}
         offset = 0.0 if plan.offset else None
-        return read_scores(views, classes=plan.classes, offset=offset, **given).schema
+        return read_scores(views or None, classes=plan.classes, offset=offset, **given).schema
 
     def _batch(self, chunk: Chunk, plan: _Plan, done: int, first: int) -> Batch:
         spec, faults = self.spec, Faults(chunk, done, first)
         kinds = [kind for _, kind in self.schema.sources] if self.schema else None
-        kinds = kinds or [spec.kind] * len(plan.views) + ["auto"]
+        kinds = kinds or [spec.kind] * len(plan.views) + ["auto" if plan.views else spec.kind]
         arrays = [self._values(chunk, columns, kind) for columns, kind in zip(plan.sources, kinds)]
-        schema = self.schema = self.schema or self._settle(plan, arrays, faults)
+        features = self._features(chunk, plan)
+        names = features.names if features else ()
+        schema = self.schema = self.schema or replace(
+            self._settle(plan, arrays, faults), features=names
+        )
         for v, (columns, (title, kind)) in enumerate(zip(plan.sources, schema.sources)):
             is_view = v < len(plan.views)
             if spec.allow_missing and is_view and is_absent(arrays[v]):
@@ -238,11 +288,16 @@ class Reader:
             faults.raise_first()
         skipped = int(faults.bad.sum())
         keep = np.flatnonzero(~faults.bad[first:]) + first if skipped else slice(first, None)
-        scores = Scores(schema, arrays, offset, weights, spec.allow_missing).subset(keep)
+        scores = Scores(schema, arrays, offset, weights, spec.allow_missing, features).subset(keep)
         if spec.kind == "auto":
             check_kind(scores)
         y, by = (None if x is None else x[keep] for x in (y, by))
         return Batch(scores, y, by, done + len(chunk), skipped)
+
+
+def source_columns(features: Names) -> list[str]:
+    """A column of lists gives several features."""
+    return list(dict.fromkeys(re.sub(r"\[\d+\]$", "", str(name)) for name in features))
 
 
 def _whole_numbers(array: Array) -> Array:

@@ -104,8 +104,9 @@ def _check_plausible(samples: list[Array], kinds: list[str], titles: list[str], 
     if kind == "logits" and all(x.ndim == 1 and x.dtype.kind in "iuf" for x in samples):
         values = np.concatenate(samples)
         if not (values < 0).any() or not (values > 0).any():
+            whose = titles[0] + " and the others" * (len(samples) > 1)
             raise InputError(
-                f"{titles[0]} and the others never change sign, like percentages or log-"
+                f"the scores of {whose} never change sign, like percentages or log-"
                 f"probabilities; convert them, or say with {option('kind')} that they are logits"
             )
 

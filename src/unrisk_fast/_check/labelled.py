@@ -14,16 +14,19 @@ from .scores import Scores, check_kind, read_scores
 
 
 def read_labelled(pair: Any, like: Schema, allow_missing: bool, what: str = "reference") -> Rows:
-    """``(views, y)``, or ``(views, y, model)``, checked against the schema."""
-    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
+    """``(views, y)``, perhaps with the model's scores and then its features."""
+    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3, 4):
         raise InputError(
-            f"{what} must be (views, y), or (views, y, model); a file needs Reference.load"
+            f"{what} must be (views, y), (views, y, model) or (None, y, model, features); "
+            "a file needs Reference.load"
         )
     if like.loss == "additive":
         raise InputError(f"{what} has no offset, so it cannot serve the additive loss")
     try:
-        model = pair[2] if len(pair) == 3 else None
-        scores = read_scores(pair[0], model=model, allow_missing=allow_missing, like=like)
+        model, features = (*pair[2:], None, None)[:2]
+        scores = read_scores(
+            pair[0], model=model, features=features, allow_missing=allow_missing, like=like
+        )
         check_kind(scores)
         return scores.labelled(pair[1])
     except InputError as error:

@@ -1,22 +1,26 @@
 """Validated rows in one form, whatever their kind."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import cast
 
 import numpy as np
 
 from .._core.arrays import Array
+from .._core.names import Names
 from .._core.numerics import effective_count, spread_places, thinned
 from .._core.schema import Schema
 from ..kernels._lazy import Lazy, added, as_weights, lazy, mean, stack, sweep
+from .features import Words, feature_order, is_text
 
 TIE = 4e-7  # sums this close, relative to their terms, differ by float32 rounding alone
 ORDINARY_SCORE = 1e5  # beyond it, or its inverse, sums of powers of scores need float64
 FEW_VALUES = 10  # beyond two for each class, a view with no more distinct rows is like votes
 OPTIONAL = ("y", "weights", "stands_for")
+MOST_WORDS = 20_000
 HARDLY_MORE = 1.5  # times a view's distinct rows; independent views give their product
 
 
@@ -47,16 +51,36 @@ class Rows:
     """The user's sampling weights."""
     stands_for: Array | None = None
     """For a sample that is not uniform: one over each row's chance of being in it."""
+    features: Array | None = None
+    """(rows, columns): the model's inputs, as `FeatureTable` codes them."""
+    words: Words = field(default_factory=dict)
 
     def to_stored(self) -> dict[str, Array]:
-        arrays = {"scores": self.scores, "levels": self.constants} | self._optional()
+        arrays = self.arrays()
+        arrays = {"scores": arrays.pop("scores"), "levels": arrays.pop("constants")} | arrays
+        if self.words:  # as bytes, so that the rows are whole without the header
+            text = json.dumps(list(self.words.items())).encode()
+            arrays["words"] = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
         return arrays if self.y is None else arrays | {"y": self.y.astype(np.int64)}
 
     @classmethod
     def from_stored(cls, schema: Schema, arrays: Mapping[str, Array]) -> "Rows":
         scores = arrays["scores"].astype(np.float32, copy=False)
-        rows = cls(schema, scores, arrays["levels"], *map(arrays.get, OPTIONAL))
+        rows = cls(
+            schema,
+            scores,
+            arrays["levels"],
+            arrays.get("y"),
+            arrays.get("weights"),
+            arrays.get("stands_for"),
+        )
         empty = cls.blank(schema, 0)
+        if schema.features:
+            words = json.loads(arrays["words"].astype("<i8").tobytes()) if "words" in arrays else ()
+            features = (
+                arrays["features"].astype(np.float32).reshape(len(rows), len(schema.features))
+            )
+            rows = replace(rows, features=features, words={x: str(text) for x, text in words})
         shapes = [(len(rows), *x.shape[1:]) for x in (empty.scores, empty.constants)]
         if [rows.scores.shape, rows.constants.shape] != shapes:
             raise ValueError("the rows do not fit the schema")
@@ -71,11 +95,15 @@ class Rows:
         """``by_column`` is quicker to sweep, and slower to pick rows from."""
         width = len(schema.sources)
         scores = np.empty((n, width, len(schema.classes)), np.float32, "F" if by_column else "C")
-        return cls(schema, scores, np.zeros((n, 0 if schema.loss == "log" else width + 1)))
+        constants = np.zeros((n, 0 if schema.loss == "log" else width + 1))
+        features = np.empty((0, len(schema.features)), np.float32)
+        return cls(
+            schema, scores, constants, features=features if features.shape[1] and not n else None
+        )
 
     def __getstate__(self) -> dict[str, object]:
         """Without what was derived, which would be pickled as copies of the scores."""
-        return {"schema": self.schema, **self.arrays()}
+        return {"schema": self.schema, "words": self.words, **self.arrays()}
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -84,10 +112,25 @@ class Rows:
         return {name: x for name in OPTIONAL if (x := getattr(self, name)) is not None}
 
     def arrays(self) -> dict[str, Array]:
-        return {"scores": self.scores, "constants": self.constants} | self._optional()
+        features = {} if self.features is None else {"features": self.features}
+        return {"scores": self.scores, "constants": self.constants} | self._optional() | features
 
     def take(self, index: Array | slice) -> "Rows":
-        return Rows(self.schema, **{name: x[index] for name, x in self.arrays().items()})
+        arrays = {name: x[index] for name, x in self.arrays().items()}
+        return Rows(self.schema, words=self.words, **arrays)
+
+    def with_features(self, names: Names, whose: str) -> "Rows":
+        """Only those columns, in that order. Columns without names take these."""
+        schema = replace(self.schema, features=names)
+        if not names or names == self.schema.features:
+            return replace(self, schema=schema, features=self.features if names else None)
+        order = feature_order(self.schema.features, names, whose)
+        return replace(self, schema=schema, features=self.inputs[:, order])
+
+    @property
+    def inputs(self) -> Array:
+        """``features``, with no columns if there are none."""
+        return np.empty((len(self), 0), np.float32) if self.features is None else self.features
 
     def standing_for(self, count: Array | float) -> "Rows":
         """Each row stands for this many times what it did."""
@@ -201,9 +244,12 @@ class Rows:
         # A(x) belongs to the whole model, so a view's own risk is its part of the linear term.
         return constants[-1:] - total if view is None else -1.0 * total
 
+    def probabilities(self) -> Lazy:
+        return self.credit() if self.schema.judges_votes else self._softmax(None)[:-1]
+
     def brier(self) -> Lazy:
         """The squared distance from the model's probabilities to each class."""
-        p = self.credit() if self.schema.judges_votes else self._softmax(None)[:-1]
+        p = self.probabilities()
         return p.squares() + p.affine(-2.0, 1.0)
 
     @cached_property
@@ -214,6 +260,8 @@ class Rows:
         with repeats, some view has many values, and whole rows have hardly more.
         """
         n, width, k = self.scores.shape
+        if not self.n_views:  # one model gives many rows the same scores
+            return np.arange(n)
         ends = np.stack([self.scores[:, 0, 0], self.scores[:, -1, -1]], axis=1)
         if np.diff(np.sort(np.ascontiguousarray(ends).view(np.uint64), axis=None)).all():
             return np.arange(n)
@@ -237,4 +285,15 @@ def joined(*parts: Rows) -> Rows:
         name: [x.get(name, np.ones(len(x["scores"]))) for x in arrays]
         for name in set().union(*arrays)
     }
-    return Rows(parts[0].schema, **{name: np.concatenate(each) for name, each in filled.items()})
+    whole = {name: np.concatenate(each) for name, each in filled.items()}
+    return with_words(Rows(parts[0].schema, words={}, **whole), *parts)
+
+
+def with_words(rows: Rows, *sources: Rows) -> Rows:
+    """A stream of ids would add words for ever, so past a limit those that do not repeat go."""
+    words = {code: text for each in sources for code, text in each.words.items()}
+    if len(words) > MOST_WORDS:
+        codes, counts = np.unique(rows.inputs[is_text(rows.inputs)], return_counts=True)
+        commonest = codes[np.argsort(-counts)[: MOST_WORDS // 2]].tolist()
+        words = {code: words[code] for code in commonest if code in words}
+    return replace(rows, words=words)

@@ -30,6 +30,7 @@ from .._core.schema import (
 )
 from .._read.tables import by_class_name, column, is_table, table_views
 from ..kernels._lazy import lazy, stack, stored, sweep
+from .features import FeatureTable, concatenated_features, read_feature_table
 from .kinds import (
     TELLING_ROWS,
     describe_fault,
@@ -55,6 +56,7 @@ class Scores:
     weights: Array | None = None
     allow_missing: bool = False
     """Whether a view may be absent from a row. It then scores every class alike."""
+    features: FeatureTable | None = None
 
     @classmethod
     def of_matrices(cls, schema: Schema, matrices: Iterable[Array]) -> "Scores":
@@ -70,7 +72,7 @@ class Scores:
 
     @property
     def n_cells(self) -> int:
-        return len(self) * len(self.arrays) * len(self.schema.classes)
+        return len(self) * (len(self.arrays) * len(self.schema.classes) + len(self.schema.features))
 
     def matrix(self, position: int, rows: Array | slice) -> Array:
         """Rows of one array as (rows, classes) float32 or float64; a view of it if it is so."""
@@ -113,12 +115,12 @@ class Scores:
         """The rows must have been checked. A run of them always comes ``by_column``."""
         places = range(len(self))[index] if isinstance(index, slice) else index
         rows = Rows.blank(self.schema, len(places), by_column or isinstance(index, slice))
-        largest = np.float32(0)
+        largest, bare = np.float32(0), self.without_features()
         for block in row_chunks(
             len(places), rows.scores[:1].size, PASS_CELLS // (1 if isinstance(index, slice) else 4)
         ):
             some, results, sizes = places[block], [], []
-            part = self.subset(slice(some.start, some.stop) if isinstance(some, range) else some)
+            part = bare.subset(slice(some.start, some.stop) if isinstance(some, range) else some)
             for position, (_, kind) in enumerate(self.schema.sources):
                 scores = lazy(part.matrix(position, slice(None)).T)
                 if kind == "probabilities" or rows.constants.size:
@@ -136,13 +138,20 @@ class Scores:
             rows.constants[:, -1] = self.offset[index]
         if self.weights is not None:
             rows = replace(rows, weights=self.weights[index].astype(float))
+        if self.features:
+            features, words = self.features.subset(index).coded()
+            rows = replace(rows, features=features, words=words)
         vars(rows)["largest_score"] = float(largest)  # saves it two passes
         return rows
 
     def subset(self, rows: Array | slice) -> "Scores":
         offset, weights = (None if x is None else x[rows] for x in (self.offset, self.weights))
         arrays = [_rows_of(array, rows) for array in self.arrays]
-        return Scores(self.schema, arrays, offset, weights, self.allow_missing)
+        features = self.features and self.features.subset(rows)
+        return Scores(self.schema, arrays, offset, weights, self.allow_missing, features)
+
+    def without_features(self) -> "Scores":
+        return replace(self, schema=replace(self.schema, features=()), features=None)
 
     def checked_rows(self) -> Rows:
         self.check()
@@ -164,7 +173,8 @@ def concatenated(parts: list[Scores]) -> Scores:
     by_row = {name: [getattr(x, name) for x in parts] for name in ("offset", "weights")}
     offset, weights = (None if x[0] is None else np.concatenate(x) for x in by_row.values())
     arrays = Scores.of_matrices(first.schema, matrices).arrays
-    return replace(first, arrays=arrays, offset=offset, weights=weights)
+    features = first.features and concatenated_features([x.features for x in parts if x.features])
+    return replace(first, arrays=arrays, offset=offset, weights=weights, features=features)
 
 
 def check_options(kind: str, loss: str) -> None:
@@ -187,6 +197,7 @@ def read_scores(
     offset: Any = None,
     weights: Any = None,
     allow_missing: bool = False,
+    features: Any = None,
     like: Schema | None = None,
     n_classes: int | None = None,
     fewest_views: int = 3,
@@ -197,6 +208,7 @@ def read_scores(
         if (model is None) != (like.model_kind is None):
             raise InputError("model's scores must come with all the rows, or with none")
     check_options(kind, loss)
+    _check_sources(views, model, features, like)
     classes = None if classes is None else as_names(classes, "classes")
     names, values, classes = _named_views(views, classes, like, fewest_views)
     titles = [view_title(name) for name in names] + ["model"] * (model is not None)
@@ -212,13 +224,13 @@ def read_scores(
     absent = [v for v in range(n) if allow_missing and is_absent(arrays[v])]
     if present := [v for v in range(n) if v not in absent]:  # one of those shows the others' form
         arrays = [arrays[present[0]] if v in absent else x for v, x in enumerate(arrays)]
-    elif like:
+    elif like and n:
         arrays[:n] = [np.zeros((len(arrays[0]), len(like.classes)))] * n
     if kind == "auto":
-        kind = shared_kind(arrays[:n], titles) if loss == "log" else "logits"
+        kind = shared_kind(arrays[: n or 1], titles) if loss == "log" else "logits"
     model_kind = like.model_kind if like else None
     if model is not None and like is None:
-        model_kind = detect_kind(arrays[n]) if loss == "log" else "logits"
+        model_kind = (detect_kind(arrays[n]) if n else kind) if loss == "log" else "logits"
     kinds = [kind] * n + [str(model_kind)] * (model is not None)
     classes = _settle_classes(arrays, kinds, titles, classes, n_classes)
     for i, (array, title) in enumerate(zip(arrays, titles)):
@@ -228,9 +240,24 @@ def read_scores(
             arrays[i] = _read_votes(array, classes, title, allow_missing if i < n else None)
         else:
             arrays[i] = as_numbers(array, title)
-    schema, n_rows = Schema(kind, loss, names, classes, model_kind), len(arrays[0])
+    n_rows = len(arrays[0])
+    inputs = None if features is None else read_feature_table(features, n_rows)
+    if inputs and like:
+        inputs = inputs.named(like.features, "the earlier rows' table")
+    schema = Schema(kind, loss, names, classes, model_kind, inputs.names if inputs else ())
     by_row = _read_offset(offset, loss, n_rows), read_weights(weights, n_rows)
-    return Scores(schema, arrays, *by_row, bool(allow_missing))
+    return Scores(schema, arrays, *by_row, bool(allow_missing), inputs)
+
+
+def _check_sources(views: Any, model: Any, features: Any, like: Schema | None) -> None:
+    if views is None and model is None:
+        raise InputError("pass one model's scores as model=, or three or more views")
+    if views is not None and features is not None:
+        raise InputError("features= goes with one model's scores, as model=, and without views")
+    if like and (views is None) == bool(like.views):
+        raise InputError("views must come with all the rows, or with none")
+    if like and (features is None) == bool(like.features):
+        raise InputError("features must come with all the rows, or with none")
 
 
 def _read_votes(votes: Array, classes: Names, title: str, allow_missing: bool | None) -> Array:
@@ -245,6 +272,8 @@ def _read_votes(votes: Array, classes: Names, title: str, allow_missing: bool | 
 def _named_views(
     views: Any, classes: Names | None, like: Schema | None, fewest: int
 ) -> tuple[Names, list[Any], Names | None]:
+    if views is None:
+        return (), [], classes
     if is_table(views):
         views, classes = table_views(views, like.views if like else None, classes)
     if isinstance(views, Mapping):
@@ -257,9 +286,8 @@ def _named_views(
         raise InputError(f"views must be a list, a mapping or a table; got {type(views).__name__}")
     if len(names) == 1 < fewest:
         raise InputError(
-            "one model's scores cannot make three views. Score three groups of its features "
-            "apart (split_linear, sklearn.Witnesses), or use baselines.atc with a "
-            "labelled reference"
+            f"one model's scores cannot make three views. Pass them as {option('model')}, with a "
+            f"labelled {option('reference')} and, if you have them, its {option('features')}"
         )
     if not fewest <= len(names) <= MAX_VIEWS:
         raise InputError(

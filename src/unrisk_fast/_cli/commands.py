@@ -87,19 +87,15 @@ def estimate(flags: Namespace) -> Result:
         if flags.model and not summary.schema.model_kind:
             raise InputError("these sketches were made without --model")
     else:
-        spec = reading.spec_of(flags, label=flags.label if use_labels else None)
+        spec = reading.spec_of(flags, reference, label=flags.label if use_labels else None)
         scan = reading.scanned(flags, inputs, spec, Split())
         summary = reading.summary_of(scan, inputs, flags)
         labelled, skipped = scan.labelled, scan.skipped
     if use_labels and labelled is None:
         raise InputError(f"{inputs[0]}: no row has a label in a column {flags.label!r}")
     fitted, random = fit_reference(reference, summary.schema), flags.label_sample == "random"
-    remedies = (
-        "reference",
-        "sample_size",
-        *["labels"] * (not sketches),
-        *["second_pass"] * (not once),
-    )
+    remedies: tuple[str, ...] = ("reference", "features", "sample_size")
+    remedies += ("labels",) * (not sketches) + ("second_pass",) * (not once)
     request = Request(flags.method, flags.level, fitted, labelled, random, remedies)
     report = report_on(summary, request)
     _write_html(flags.html, report)
@@ -141,8 +137,11 @@ def reference(flags: Namespace) -> Result:
     spec = reading.spec_of(flags, label=flags.label)
     found = reading.labelled_reference(reading.inputs_of(flags), spec)
     found.save(flags.output)
-    said = reasons_of(against_three_views(found._fit))
-    said = said or ("The views show no dependence within a class.",)
+    if found._fit.rows.n_views:
+        said = reasons_of(against_three_views(found._fit))
+        said = said or ("The views show no dependence within a class.",)
+    else:
+        said = (f"The model's accuracy on it is {found._fit.accuracy.interval(0.95)}.",)
     data = {"output": flags.output, "classes": found.classes, "dependence": found.dependence}
     return Result(data, f"{flags.output}: {found!r}\n{bullets(said)}")
 
@@ -151,7 +150,7 @@ def monitor(flags: Namespace) -> Result:
     check_between("--level", flags.level, 0, 1)
     rules = Rules(flags.min_accuracy, flags.max_risk, flags.tolerance)
     inputs, known = reading.inputs_of(flags), reading.reference_of(flags)
-    scan = reading.scanned(flags, inputs, *reading.windows_of(flags))
+    scan = reading.scanned(flags, inputs, *reading.windows_of(flags, known))
     split, summaries = scan.windows.split, scan.windows.summaries
     fitted = fit_reference(known, next(iter(summaries.values())).schema)
     request = Request(level=flags.level, reference=fitted)
@@ -181,19 +180,21 @@ def _timeline_csv(found: Timeline) -> str:
 
 
 def backtest(flags: Namespace) -> Result:
-    spec, split = reading.windows_of(flags)
+    known = reading.reference_of(flags)
+    spec, split = reading.windows_of(flags, known)
     reader = Reader(replace(spec, label=flags.label, need_labels=True))
     batches = [batch for file in reading.inputs_of(flags) for batch in reader.batches(file)]
     if not batches:
         raise InputError(f"{flags.files[0]}: there are no rows")
     reading.report_skipped(sum(batch.skipped for batch in batches))
+    reading.report_features(reader)
 
     def whole(parts: list[Any]) -> Any:
         return None if parts[0] is None else np.concatenate(parts)
 
     scores = concatenated([batch.scores for batch in batches])
     y, by = whole([batch.y for batch in batches]), whole([batch.by for batch in batches])
-    found = run_backtest(scores, y, split, by, reading.reference_of(flags))
+    found = run_backtest(scores, y, split, by, known)
     return Result(found.to_dict(), repr(found))
 
 

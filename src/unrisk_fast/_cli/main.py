@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from .._core.errors import InputError, MissingExtraError, ReliabilityWarning, spelling
 from .parser import build_parser
 
-FLAGS = {name: f"--{name}" for name in ("classes", "kind", "reference", "offset", "model")}
+FLAGS = {
+    name: f"--{name}" for name in ("classes", "kind", "reference", "offset", "model", "features")
+}
 FLAGS |= {
     name: f"--{name.replace('_', '-')}" for name in ("allow_missing", "sample_size", "second_pass")
 }

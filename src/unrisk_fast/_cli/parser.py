@@ -41,7 +41,11 @@ def _scores(parser: argparse.ArgumentParser) -> None:
     add("--views", type=_names, metavar="A,B,C", help="the views' prefixes, or whole columns")
     add("--view", type=_view, action="append", metavar="NAME=COLS", help="its columns, by class")
     add("--classes", type=_names, metavar="A,B", help="in order; --classes=-1,1 if one is negative")
-    add("--model", type=_names, metavar="PREFIX", help="judge these columns, not the views' sum")
+    add("--model", type=_names, metavar="PREFIX", help="one model's scores, to be judged")
+    about = (
+        "that model's inputs: columns, or auto for all that could be; a reference remembers both"
+    )
+    add("--features", type=_names, metavar="A,B", help=about)
     add("--kind", choices=["auto", "logits", "probabilities", "votes"], default="auto")
     add("--loss", choices=["log", "squared", "additive"], default="log")
     add("--offset", metavar="COLUMN", help="A(x) for the additive loss")
@@ -101,6 +105,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = command(
         "estimate",
         "estimate from files of scores, or from sketches",
+        "logs/ --reference model.ref",
         "scores.npz --json",
         "'logs/*.parquet' --reference valid.csv --label y --min-accuracy 0.9",
         "today.csv --label y --label-sample random",
@@ -133,7 +138,12 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("files", nargs="+", metavar="SKETCH")
     parser.add_argument("-o", "--output", required=True, metavar="PATH")
 
-    parser = command("reference", "save a labelled reference", "valid.csv --label y -o valid.ref")
+    parser = command(
+        "reference",
+        "save a labelled reference",
+        "valid.csv --model score --features auto --label y -o model.ref",
+        "valid.csv --label y -o views.ref",
+    )
     _scores(parser)
     parser.add_argument("--label", required=True, metavar="COLUMN", help="the true classes")
     parser.add_argument("-o", "--output", required=True, metavar="PATH")

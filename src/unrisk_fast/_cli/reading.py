@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from .._check.batches import Spec, require_column
+from .._check.batches import AUTO, Reader, Spec, require_column, source_columns
 from .._check.faults import Faults
 from .._check.scores import Scores
 from .._core.errors import InputError, check_between, check_count
-from .._core.names import as_names
+from .._core.names import as_names, brief, is_positional
 from .._fit.alignment import Alignment, align
-from .._jobs.reference import Reference, reference_from
+from .._jobs.reference import Reference, classes_of, reference_from
 from .._jobs.scan import Scan
 from .._jobs.sketch import RiskSketch
 from .._read.cells import are_missing, to_names, to_numbers
@@ -33,16 +33,29 @@ CHEAP_TEXT_CELLS = 50_000_000  # a few seconds of parsing
 NOT_COMPONENTS = ("", "index", "id", "unnamed: 0", "__index_level_0__")
 
 
-def spec_of(flags: Namespace, **more: Any) -> Spec:
+def spec_of(flags: Namespace, known: Reference | None = None, **more: Any) -> Spec:
+    """One model's reference supplies the columns and classes that the flags leave open."""
     more |= {name: getattr(flags, name) for name in AS_GIVEN.split()}
     classes = flags.classes and as_names(as_classes(flags.classes), "--classes")
-    return Spec(view_columns=dict(flags.view or ()), classes=classes, **more)
+    features = AUTO if flags.features == [AUTO] else flags.features
+    spec = Spec(view_columns=dict(flags.view or ()), classes=classes, features=features, **more)
+    if known is None or (schema := known._fit.rows.schema).views:
+        return spec
+    if features is None or features == AUTO:
+        unnamed = schema.features and is_positional(schema.features)
+        if unnamed and not features:
+            raise InputError("the reference's features have no names; list them with --features")
+        features = features if unnamed else source_columns(schema.features)
+    model = spec.model or list(known._model_columns)
+    return replace(spec, model=model, features=features, classes=classes or classes_of(known))
 
 
-def windows_of(flags: Namespace) -> tuple[Spec, Split]:
+def windows_of(flags: Namespace, known: Reference | None) -> tuple[Spec, Split]:
     if flags.every and not flags.time:
         raise InputError("--every needs --time; for a row count use --rows")
-    spec = spec_of(flags, time=flags.time, segment=flags.segment, date_order=flags.date_order)
+    spec = spec_of(
+        flags, known, time=flags.time, segment=flags.segment, date_order=flags.date_order
+    )
     return spec, Split((flags.every or "1d") if flags.time else None, flags.rows)
 
 
@@ -80,6 +93,7 @@ def scanned(flags: Namespace, inputs: list[Input], spec: Spec, split: Split) -> 
     with progress_bar() as progress:
         scan.run(inputs, progress, flags.checkpoint, flags.checkpoint_every)
     report_skipped(scan.skipped)
+    report_features(scan.reader)
     return scan
 
 
@@ -103,6 +117,13 @@ def report_skipped(count: int, what: str = "bad") -> None:
         print(f"unrisk: skipped {count:,} {what} row{'s' if count > 1 else ''}", file=sys.stderr)
 
 
+def report_features(reader: Reader) -> None:
+    if reader.spec.features == AUTO and reader.schema:
+        taken = brief(source_columns(reader.schema.features), 40)
+        left = ", ".join(f"{name!r} ({why})" for name, why in reader.left_out.items())
+        print(f"unrisk: features: {taken}" + f"; left out: {left}" * bool(left), file=sys.stderr)
+
+
 def merged(inputs: list[Input]) -> RiskSketch:
     total = None
     for file in inputs:
@@ -121,8 +142,9 @@ def labelled_reference(inputs: list[Input], spec: Spec) -> Reference:
     with progress_bar() as progress:
         scan.run(inputs, progress)
     report_skipped(scan.skipped, "bad reference")
+    report_features(scan.reader)
     assert scan.labelled
-    return reference_from(scan.labelled, spec.allow_missing)
+    return reference_from(scan.labelled, spec.allow_missing, spec.model or ())
 
 
 def reference_of(flags: Namespace) -> Reference | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from .errors import InputError
-from .names import Names
+from .names import Names, brief
 
 KINDS = ("logits", "probabilities", "votes")
 LOSSES = ("log", "squared", "additive")
@@ -24,6 +24,8 @@ class Schema:
     classes: Names
     model_kind: str | None = None
     """The kind of ``model=``, where that is judged instead of the views' sum."""
+    features: Names = ()
+    """The model's inputs. Only a schema without views has any."""
 
     @property
     def judges_votes(self) -> bool:
@@ -43,16 +45,26 @@ class Schema:
     def check_same(self, other: "Schema", what: str) -> None:
         for field in fields(self):
             ours, theirs = getattr(self, field.name), getattr(other, field.name)
+            if ours != theirs and field.name == "features":
+                names = [x for x in ours + theirs if (x in ours) != (x in theirs)]
+                raise InputError(f"{what} differ in features: {brief(names) or 'their order'}")
             if ours != theirs:
                 name = field.name.replace("_", " ")
                 raise InputError(f"{what} differ in {name}: {ours!r} and {theirs!r}")
 
+    @property
+    def names(self) -> Names:
+        """All that the user gave."""
+        return self.views + self.classes + self.features
+
     def to_stored(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in STORED}
+        features = {"features": self.features} if self.features else {}
+        return {key: getattr(self, key) for key in STORED} | features
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Schema":
-        schema = cls(**{key: as_tuples(stored[key]) for key in STORED})
+        features = as_tuples(stored.get("features", ()))
+        schema = cls(**{key: as_tuples(stored[key]) for key in STORED}, features=features)
         if {schema.kind, schema.model_kind} - {*KINDS, None} or schema.loss not in LOSSES:
             raise ValueError("an unknown kind or loss")
         return schema

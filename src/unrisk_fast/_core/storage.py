@@ -28,8 +28,11 @@ T = TypeVar("T")
 Builder: TypeAlias = Callable[[dict[str, Any], dict[str, Array]], T]
 
 
-def pack(content: str, meta: dict[str, Any], arrays: dict[str, Array], gaps: bool = False) -> bytes:
-    version = 2 if gaps or any(name.endswith(SINCE_VERSION_2) for name in arrays) else 1
+def pack(
+    content: str, meta: dict[str, Any], arrays: dict[str, Array], is_new: bool = False
+) -> bytes:
+    """``is_new`` says that the header holds something which version 1 lacks."""
+    version = 2 if is_new or any(name.endswith(SINCE_VERSION_2) for name in arrays) else 1
     stored = {name: np.asarray(x, x.dtype.newbyteorder("<"), "C") for name, x in arrays.items()}
     listing = [[name, x.dtype.str, x.shape] for name, x in stored.items()]
     header = json.dumps({"content": content, "meta": meta, "arrays": listing}).encode()

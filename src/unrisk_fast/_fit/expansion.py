@@ -58,7 +58,7 @@ class Expansion:
         blank = ~(some := np.ascontiguousarray(scores.T)).any(0)
         has_blanks = bool(FEW_BLANKS < blank.mean() < 1)
         some = np.compress(~blank, some, 1) if has_blanks else some
-        floor, h = _floor_of(some), lazy(some)
+        floor, h = floor_of_zeros(some), lazy(some)
         plain = some if floor is None else _floored(h.widened(), floor)[0].values()
         found = replace(cls._whitening(plain), floor=floor)
         return replace(found, means=sweep(mean(found(h)))[0], has_blanks=has_blanks)
@@ -97,7 +97,7 @@ class Expansion:
         return stack([statistics[:-1] * (1 - blank), 2 * blank])
 
 
-def _floor_of(scores: Array) -> float | None:
+def floor_of_zeros(scores: Array) -> float | None:
     """Half the least real probability, if a wide gap lies under it."""
     if np.ptp(some := scores[:, thinned(scores.shape[1], 500)]) < ZERO_GAP:
         return None

@@ -7,19 +7,19 @@ import numpy as np
 
 from .. import baselines
 from .._check.rows import Rows
-from .._check.scores import Scores, read_scores
+from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import read_labels
 from .._core.numerics import generator
-from .._fit.shift.reference import ReferenceFit
+from .._fit.shift.reference import ReferenceFit, kept_rows
 from .._judge.choose import Request
 from .._report.render import Table, html_table, jsonable, text_table
 from .._report.report import Report
 from .._summarise.summary import SAMPLE_SIZE, summarise
 from .._summarise.windows import Split, read_split
 from .estimate import report_on
-from .reference import Reference, classes_of, fit_reference
+from .reference import Reference, fit_reference, read_like
 
 OURS = "unrisk"
 PEERS = {
@@ -66,8 +66,8 @@ class Backtest:
 
 
 def backtest(
-    views: Any,
-    y: Any,
+    views: Any = None,
+    y: Any = None,
     *,
     times: Any = None,
     every: str | None = None,
@@ -75,6 +75,7 @@ def backtest(
     segments: Any = None,
     reference: Reference | tuple[Any, ...] | None = None,
     model: Any = None,
+    features: Any = None,
     kind: str = "auto",
     classes: Any = None,
     weights: Any = None,
@@ -82,9 +83,10 @@ def backtest(
 ) -> Backtest:
     """Hides each window's labels, and compares our estimate of its accuracy and the `baselines`'
     with the truth. Windows are `monitor`'s. Without a ``reference``, the first window is that."""
-    classes = classes_of(reference) if classes is None else classes
+    if y is None:
+        raise InputError("a backtest needs y, the true class of each row")
     by_row = {"model": model, "weights": weights, "allow_missing": allow_missing}
-    scores = read_scores(views, kind=kind, classes=classes, **by_row)
+    scores = read_like(reference, views, kind, classes, features=features, **by_row)
     codes = read_labels(y, scores.schema.classes, len(scores), "y")
     split, by = read_split(len(scores), times, every, rows, segments)
     return run_backtest(scores, codes, split, by, reference)
@@ -93,7 +95,7 @@ def backtest(
 def run_backtest(
     scores: Scores, y: Array, split: Split, by: Array | None, reference: Any
 ) -> Backtest:
-    every_row = replace(scores.checked_rows(), y=y)
+    every_row = replace(scores.without_features().checked_rows(), y=y)
     groups: dict[Any, list[Array]] = {}
     for key, index in split.groups(len(y), 0, by) if len(y) else ():
         groups.setdefault(key, []).append(np.arange(len(y))[index])
@@ -104,7 +106,9 @@ def run_backtest(
         raise InputError("a backtest needs a window to test, after the reference or first window")
     known = fit_reference(reference, scores.schema, scores.allow_missing)
     if known is None:
-        known = ReferenceFit(every_row.take(windows.pop(0)[1]))
+        first = windows.pop(0)[1]
+        first = first[kept_rows(scores.schema, len(first))]
+        known = ReferenceFit(replace(scores.take(first), y=y[first]))
 
     trials = []
     for key, index in windows:

@@ -4,18 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 from .._check.labelled import labelled_among
-from .._check.scores import Scores, read_scores
+from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator
 from .._judge.choose import Request, choose
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
 from ..kernels._backend import using_threads
-from .reference import Reference, classes_of, fit_reference
+from .reference import Reference, fit_reference, read_like
 
 
 def estimate_risk(
-    views: Any,
+    views: Any = None,
     *,
     kind: str = "auto",
     classes: Any = None,
@@ -23,6 +23,7 @@ def estimate_risk(
     offset: Any = None,
     method: str = "auto",
     model: Any = None,
+    features: Any = None,
     reference: Reference | tuple[Any, ...] | None = None,
     labels: tuple[Any, Any] | None = None,
     random_labels: bool = True,
@@ -72,11 +73,12 @@ def estimate_risk(
     >>> report.verdict, round(report.accuracy.value, 2)
     ('reliable', 0.99)
     """
-    request = Request(method, level, random_labels=random_labels, remedies=("reference", "labels"))
+    request = Request(
+        method, level, random_labels=random_labels, remedies=("reference", "labels", "features")
+    )
     check_count("sample_size", sample_size)
-    classes = classes_of(reference) if classes is None else classes
     by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
-    scores = read_scores(views, kind=kind, classes=classes, loss=loss, **by_row)
+    scores = read_like(reference, views, kind, classes, loss=loss, features=features, **by_row)
     with using_threads(threads):
         summary = summarise(scores, sample_size, draws := generator(rng), moments=method != "auto")
         labelled = None if labels is None else labelled_among(scores, labels)
@@ -88,6 +90,10 @@ def estimate_risk(
 
 def report_on(summary: Summary, request: Request, rng: Seed = 0) -> Report:
     """Stages 4 to 6. It does not warn: each caller passes the verdict on in its own way."""
+    if request.reference and (names := request.reference.rows.schema.features):
+        labelled = request.labelled and request.labelled.with_features(names, "the reference")
+        summary = replace(summary, sample=summary.sample.with_features(names, "the reference"))
+        request = replace(request, labelled=labelled)
     return assemble(choose(summary, request, generator(rng)), request, summary.n_rows)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._check.scores import read_scores
 from .._core.errors import InputError, check_between
 from .._core.numerics import generator
 from .._fit.base import Estimate
@@ -16,7 +15,7 @@ from .._report.report import Report
 from .._summarise.summary import Summary, summarise
 from .._summarise.windows import Split, read_split
 from .estimate import report_on
-from .reference import Reference, classes_of, fit_reference
+from .reference import Reference, fit_reference, read_like
 
 WINDOW_SAMPLE = 20_000  # smaller than an estimate's, as there may be 1,000 windows
 
@@ -106,7 +105,7 @@ class Timeline:
 
 
 def monitor(
-    views: Any,
+    views: Any = None,
     *,
     times: Any = None,
     every: str | None = None,
@@ -114,6 +113,7 @@ def monitor(
     segments: Any = None,
     reference: Reference | tuple[Any, ...] | None = None,
     model: Any = None,
+    features: Any = None,
     kind: str = "auto",
     classes: Any = None,
     loss: str = "log",
@@ -132,9 +132,8 @@ def monitor(
     baseline's by a change of more than ``tolerance``. An unreliable window gets none.
     """
     rules = Rules(min_accuracy, max_risk, tolerance)
-    classes = classes_of(reference) if classes is None else classes
     by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
-    scores = read_scores(views, kind=kind, classes=classes, loss=loss, **by_row)
+    scores = read_like(reference, views, kind, classes, loss=loss, features=features, **by_row)
     split, by = read_split(len(scores), times, every, rows, segments)
     scores.check()
     windows = dict(split.groups(len(scores), 0, by)) if len(scores) else {}

@@ -1,15 +1,20 @@
 """Labelled rows from before the shift."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from .._check.labelled import read_labelled
 from .._check.rows import Rows
-from .._check.scores import read_scores
+from .._check.scores import Scores, check_kind, read_scores
 from .._core import storage
 from .._core.arrays import Array
-from .._core.names import Names, is_positional
+from .._core.errors import InputError
+from .._core.names import Names, is_positional, read_labels
 from .._core.schema import Schema, check_storable
-from .._fit.shift.reference import ReferenceFit
+from .._fit.shift.reference import ReferenceFit, kept_rows
 from .._summarise.stored import Parts
 
 
@@ -19,12 +24,16 @@ class Reference:
     It holds up to 50,000 of the rows, and so does its file.
     """
 
+    _model_columns: tuple[str, ...] = ()
+    """Where the command line read the model's scores, so that later commands need not say."""
+
     def __init__(
         self,
-        views: Any,
-        y: Any,
+        views: Any = None,
+        y: Any = None,
         *,
         model: Any = None,
+        features: Any = None,
         kind: str = "auto",
         classes: Any = None,
         loss: str = "log",
@@ -32,8 +41,18 @@ class Reference:
         allow_missing: bool = False,
     ) -> None:
         by_row = {"model": model, "weights": weights, "allow_missing": allow_missing}
-        scores = read_scores(views, kind=kind, classes=classes, loss=loss, **by_row)
-        self._fit, self._gaps = ReferenceFit(scores.labelled(y)), scores.allow_missing
+        if y is None:
+            raise InputError("a reference needs y, the true class of each row")
+        scores = read_scores(
+            views, kind=kind, classes=classes, loss=loss, features=features, **by_row
+        )
+        scores.check()
+        labels, kept = (
+            read_labels(y, scores.schema.classes, len(scores), "y"),
+            kept_rows(scores.schema, len(scores)),
+        )
+        rows = replace(scores.take(np.arange(len(scores))[kept]), y=labels[kept])
+        self._fit, self._gaps = ReferenceFit(rows), scores.allow_missing
 
     @property
     def classes(self) -> Names:
@@ -43,13 +62,14 @@ class Reference:
     def dependence(self) -> Array:
         """(views, views): the views' correlation within a class."""
         n = self._fit.rows.n_views
-        return self._fit.dependence.strength[:n, :n]
+        return self._fit.dependence.strength[:n, :n] if n else np.zeros((0, 0))
 
     def save(self, path: storage.FilePath) -> None:
         """Atomically, in the format of docs/formats.md."""
         schema = self._fit.rows.schema
-        check_storable(schema.views + schema.classes)
-        storage.write_atomically(path, storage.pack("reference", *self.__getstate__(), self._gaps))
+        check_storable(schema.names)
+        is_new = self._gaps or not schema.views
+        storage.write_atomically(path, storage.pack("reference", *self.__getstate__(), is_new))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Reference":
@@ -58,7 +78,10 @@ class Reference:
     def __getstate__(self) -> Parts:
         # Pickles go by the file format, so that they too open in later releases.
         gaps = {"allow_missing": True} if self._gaps else {}
-        return {"schema": self._fit.rows.schema.to_stored()} | gaps, self._fit.rows.to_stored()
+        columns = {"model_columns": self._model_columns} if self._model_columns else {}
+        return {
+            "schema": self._fit.rows.schema.to_stored()
+        } | gaps | columns, self._fit.rows.to_stored()
 
     def __setstate__(self, state: Parts | dict[str, Any]) -> None:
         if isinstance(state, dict):  # release 0.1.0 pickled its private objects
@@ -68,17 +91,23 @@ class Reference:
 
     def __repr__(self) -> str:
         rows = self._fit.rows
-        return f"Reference({len(rows):,} rows, {rows.n_views} views, {len(self.classes)} classes)"
+        parts = (
+            f"{rows.n_views} views" if rows.n_views else f"{len(rows.schema.features):,} features"
+        )
+        return f"Reference({len(rows):,} rows, {parts}, {len(self.classes)} classes)"
 
 
-def _stored_rows(meta: dict[str, Any], arrays: dict[str, Array]) -> tuple[Rows, bool]:
+def _stored_rows(
+    meta: dict[str, Any], arrays: dict[str, Array]
+) -> tuple[Rows, bool, Sequence[str]]:
     rows = Rows.from_stored(Schema.from_stored(meta["schema"]), arrays | {"y": arrays["y"]})
-    return rows, bool(meta.get("allow_missing"))
+    return rows, bool(meta.get("allow_missing")), list(map(str, meta.get("model_columns", ())))
 
 
-def reference_from(rows: Rows, allow_missing: bool) -> Reference:
+def reference_from(rows: Rows, allow_missing: bool, model_columns: Sequence[str] = ()) -> Reference:
     reference = Reference.__new__(Reference)
     reference._fit, reference._gaps = ReferenceFit(rows), allow_missing
+    reference._model_columns = () if rows.n_views else tuple(model_columns)
     return reference
 
 
@@ -96,3 +125,20 @@ def fit_reference(
     return (
         None if reference is None else ReferenceFit(read_labelled(reference, schema, allow_missing))
     )
+
+
+def kind_of(reference: Any, kind: str) -> str:
+    """One model's scores are of its reference's kind, which a few rows may not show."""
+    is_one_model = isinstance(reference, Reference) and not reference._fit.rows.n_views
+    return reference._fit.rows.schema.kind if is_one_model and kind == "auto" else kind
+
+
+def read_like(reference: Any, views: Any, kind: str, classes: Any, **more: Any) -> Scores:
+    """`read_scores`, with what the caller left open taken from the reference."""
+    lent = kind if views is not None else kind_of(reference, kind)
+    scores = read_scores(
+        views, kind=lent, classes=classes_of(reference) if classes is None else classes, **more
+    )
+    if lent != kind:
+        check_kind(scores)
+    return scores

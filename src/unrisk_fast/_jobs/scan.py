@@ -22,6 +22,7 @@ from .._core.schema import Schema
 from .._read.inputs import Input
 from .._summarise import sampling
 from .._summarise.stored import SketchOptions, from_parts, to_parts
+from .._summarise.summary import sample_size_for
 from .._summarise.windows import Split, Windows
 
 T = TypeVar("T")
@@ -99,7 +100,7 @@ class Scan:
             for batch in ahead(reader.batches(file)):
                 n += len(batch.scores)
                 progress(len(batch.scores))
-                yield batch.scores
+                yield batch.scores.without_features()
         if n != self.windows.n_rows:
             raise InputError(
                 f"the files changed while they were read: they had {self.windows.n_rows:,} rows, "
@@ -115,7 +116,8 @@ class Scan:
             def fetch(index: Array | slice) -> Rows:
                 return replace(batch.scores.take(known[index]), y=y[known[index]])
 
-            held, size = self.labelled or fetch(np.arange(0)), self.windows.sample_size
+            held = self.labelled or fetch(np.arange(0))
+            size = sample_size_for(held.schema, self.windows.sample_size)
             self.labelled = sampling.uniform(held, self.n_labelled, fetch, n, n, size)
             self.n_labelled += n
 
@@ -131,10 +133,11 @@ class Scan:
             meta["windows"].append([key, own_meta])
             arrays |= {f"{i}/{name}": array for name, array in own_arrays.items()}
         if held := self.labelled:
-            arrays["labelled/scores"] = held.scores
-            arrays["labelled/levels"] = np.c_[held.constants, held.labels]
-            arrays |= {} if held.weights is None else {"labelled/weights": held.weights}
-        storage.write_atomically(path, storage.pack("checkpoint", meta, arrays, gaps))
+            own = held.to_stored()
+            own["levels"] = np.c_[held.constants, own.pop("y")]
+            arrays |= {f"labelled/{name}": array for name, array in own.items()}
+        is_new = gaps or bool(self.reader.schema and not self.reader.schema.views)
+        storage.write_atomically(path, storage.pack("checkpoint", meta, arrays, is_new))
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, Array]) -> list[Any]:
         for i, (key, own_meta) in enumerate(meta["windows"]):
@@ -144,9 +147,9 @@ class Scan:
         self.n_labelled, self.skipped = meta["labelled"], meta["skipped"]
         self._files = meta["files"]
         if self.n_labelled and (schema := self.reader.schema):
-            scores, levels = arrays["labelled/scores"], arrays["labelled/levels"]
-            y, weights = levels[:, -1].astype(np.intp), arrays.get("labelled/weights")
-            self.labelled = Rows(schema, scores, levels[:, :-1], y, weights)
+            own = {name.removeprefix("labelled/"): array for name, array in arrays.items()}
+            own |= {"levels": own["levels"][:, :-1], "y": own["levels"][:, -1].astype(np.intp)}
+            self.labelled = Rows.from_stored(schema, own)
         return _with_defaults(meta["settings"])
 
     def _resume(self, path: str, stamps: dict[str, list[int]]) -> None:

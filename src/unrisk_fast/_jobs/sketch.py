@@ -5,10 +5,12 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._check.features import Words
 from .._check.few_rows import QuickGate, as_block, as_scores
 from .._check.labelled import read_labelled
 from .._check.scores import Scores, check_kind, read_scores
@@ -37,10 +39,12 @@ class _State(NamedTuple):
     summary: Summary
     gate: QuickGate
     buffer: bytearray
+    words: Words = MappingProxyType({})
+    """Of the buffer's features."""
 
     def flushed(self) -> Summary:
         with using_threads(1):
-            return self.summary.added(as_scores(self.summary.schema, self.buffer))
+            return self.summary.added(as_scores(self.summary.schema, self.buffer, self.words))
 
 
 class RiskSketch:
@@ -122,9 +126,10 @@ class RiskSketch:
 
     def update(
         self,
-        views: Any,
+        views: Any = None,
         *,
         model: Any = None,
+        features: Any = None,
         offset: Any = None,
         weights: Any = None,
         threads: int | None = None,
@@ -132,19 +137,19 @@ class RiskSketch:
         """Adds (rows, classes) scores: all of them or, on an error or Ctrl-C, none.
 
         The first rows fix the kind and the names. PyTorch and CuPy arrays on a GPU are summed
-        there.
+        there. For one model, pass ``model`` and any ``features``, without views.
         """
-        plain = offset is None and weights is None
+        plain = offset is None and weights is None and features is None
         if plain and self._state and (block := self._state.gate(views, model)) is not None:
             return self._hold(block)
         with using_threads(threads):
             if plain and model is None and (batch := self._on_device(views)):
                 return self._add(batch, batch.moments)
-            by_row = map(device.to_host, (model, offset, weights))
+            by_row = map(device.to_host, (model, offset, weights, features))
             scores = self._read(device.each_view(views, device.to_host), *by_row)
-            if plain and self._state and 0 < scores.n_cells <= BUFFERED_CELLS:
+            if offset is weights is None and self._state and 0 < scores.n_cells <= BUFFERED_CELLS:
                 scores.check()
-                return self._hold(as_block(scores))
+                return self._hold(*as_block(scores))
             self._add(scores, partial(checked_moments, scores))
 
     def _on_device(self, views: Any) -> device.DeviceScores | None:
@@ -156,11 +161,24 @@ class RiskSketch:
         return device.DeviceScores(views, head.schema) if usable else None
 
     def _read(
-        self, views: Any, model: Any = None, offset: Any = None, weights: Any = None
+        self,
+        views: Any,
+        model: Any = None,
+        offset: Any = None,
+        weights: Any = None,
+        features: Any = None,
     ) -> Scores:
         options, like = self._options, self._schema
         fixed = {name: getattr(options, name) for name in FIXED_OPTIONS}
-        scores = read_scores(views, model=model, offset=offset, weights=weights, like=like, **fixed)
+        scores = read_scores(
+            views,
+            model=model,
+            offset=offset,
+            weights=weights,
+            features=features,
+            like=like,
+            **fixed,
+        )
         if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,):
             given = list(views.values()) if isinstance(views, dict) else views
             if isinstance(given, list | tuple) and np.ndim(given[0]) == 1:
@@ -187,13 +205,13 @@ class RiskSketch:
             state.summary.schema.check_same(batch.schema, "the sketch and these rows")
             self._state = state._replace(summary=state.summary.extended(n, moments, batch.take))
 
-    def _hold(self, block: bytes) -> None:
+    def _hold(self, block: bytes, words: Words | None = None) -> None:
         with self._lock:
             assert self._state
             if len(self._state.buffer) >= 8 * BUFFERED_CELLS:
-                self._state = self._state._replace(
-                    summary=self._state.flushed(), buffer=bytearray()
-                )
+                self._state = _State(self._state.flushed(), self._state.gate, bytearray())
+            if words and not words.keys() <= self._state.words.keys():
+                self._state = self._state._replace(words={**self._state.words, **words})
             self._state.buffer.extend(block)
 
     def _snapshot(self) -> Summary | None:
@@ -214,6 +232,8 @@ class RiskSketch:
             raise InputError("the sketches differ in their pilot; give both the same rows")
         left, right = self._snapshot(), other._snapshot()
         if left and right:
+            if set(names := left.schema.features) == set(right.schema.features):
+                right = replace(right, sample=right.sample.with_features(names, "the other"))
             left.schema.check_same(right.schema, "the sketches")
             left = left.merged(right)
         gaps = self._options.allow_missing or other._options.allow_missing
@@ -243,7 +263,9 @@ class RiskSketch:
 
         ``labelled`` is `estimate_risk`'s ``labels``, as the rows' own ``(views, y)``.
         """
-        request = Request(method, level, remedies=("reference", "labels", "pilot", "sample_size"))
+        request = Request(
+            method, level, remedies=("reference", "labels", "pilot", "sample_size", "features")
+        )
         summary = self._summary()
         like = summary.schema, self._options.allow_missing
         few = None if labelled is None else read_labelled(labelled, *like, "labelled")
@@ -270,8 +292,9 @@ class RiskSketch:
     def to_bytes(self) -> bytes:
         """The format of docs/formats.md. It holds the sampled rows' scores."""
         schema = self._schema
-        check_storable(schema.views + schema.classes if schema else self._options.classes or ())
-        return storage.pack("sketch", *self._parts(), self._options.allow_missing)
+        check_storable(schema.names if schema else self._options.classes or ())
+        is_new = self._options.allow_missing or bool(schema and not schema.views)
+        return storage.pack("sketch", *self._parts(), is_new)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RiskSketch":

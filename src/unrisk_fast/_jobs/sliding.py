@@ -41,7 +41,7 @@ class SlidingSketch:
                 self._buckets.pop(index, None)
         return [bucket for index, bucket in sorted(buckets.items()) if index >= oldest]
 
-    def update(self, views: Any, **options: Any) -> None:
+    def update(self, views: Any = None, **options: Any) -> None:
         """`RiskSketch.update`, at the clock's time."""
         index = self._now()
         bucket = self._buckets.get(index) or self._buckets.setdefault(index, self._fresh())

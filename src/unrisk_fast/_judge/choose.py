@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 from numpy.random import Generator
 
 from .._check.rows import Rows
-from .._core.errors import InputError, check_between, check_choice
+from .._core.errors import InputError, check_between, check_choice, option
 from .._core.names import Names
 from .._fit import naming
 from .._fit.base import Fit
 from .._fit.labelled import PredictionPowered
+from .._fit.one_model.fit import OneModel, OwnConfidence
+from .._fit.one_model.readings import fit_one_model
 from .._fit.quantities import ACCURACY, RISK
 from .._fit.shift.reference import ReferenceFit
 from .._fit.three_view.dependence import Dependence
@@ -24,6 +27,7 @@ from .._summarise.population import Population
 from .._summarise.summary import Summary
 from . import rules
 from .findings import SEVERITIES, Finding, Severity, verdict_of
+from .one_model import about_one_model
 
 METHODS = ("auto", "power", "lbfgs")
 NEAR_TIE = 1.15  # the moments win up to this times the mixture's error: they ignore the rows' order
@@ -59,6 +63,7 @@ class Judgement:
     moved: Names = ()
     caveats: tuple[Finding, ...] = ()
     """Those of a fit that only the three-view assumption supports; other fits have none."""
+    explained: OneModel | None = None
 
     def shown(self, request: Request, n_rows: int) -> list[Finding]:
         """The gravest first, each with only the remedies that are open."""
@@ -71,10 +76,31 @@ class Judgement:
 def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
     if request.method != "auto" and (fault := why_no_moments(summary)):
         raise InputError(f'the method "{request.method}" {fault}; use "auto"')
-    found = _from_views(summary, request, rng)
+    found = (
+        _from_views(summary, request, rng)
+        if summary.schema.views
+        else _from_model(summary, request)
+    )
     if request.labelled is not None and request.random_labels:
         return _with_labels(found, request.labelled)
     return found
+
+
+def _from_model(summary: Summary, request: Request) -> Judgement:
+    independent = Dependence(np.zeros((0, 0)), [])
+    if request.labelled is not None and not request.random_labels:
+        raise InputError(f"{option('labels')} for one model must be a random sample of the rows")
+    if request.reference:
+        fit = fit_one_model(summary, request.reference)
+        return Judgement(fit, list(about_one_model(fit)), independent, explained=fit)
+    if request.labelled is None:
+        raise InputError(
+            f"one model's scores cannot show their own errors: pass a labelled "
+            f"{option('reference')}, or {option('labels')} for a few rows"
+        )
+    return Judgement(
+        OwnConfidence(summary.population()), [Finding("own_confidence", "note")], independent
+    )
 
 
 def _from_views(summary: Summary, request: Request, rng: Generator) -> Judgement:
@@ -158,7 +184,7 @@ def _from_reference(
     refutations: list[Finding],
     labelled: Rows | None,
 ) -> Judgement:
-    fit = reference.calibration.applied(population, reference.gauge(population.sample))
+    fit = reference.ensemble.applied(population, reference.gauge(population.sample))
     findings = [*_overruled(refutations), rules.about_shift(fit)]
     if labelled is not None:
         order = naming.by_labels(fit.predict(labelled).values(), labelled.labels)

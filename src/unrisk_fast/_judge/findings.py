@@ -26,6 +26,8 @@ class Finding:
     """The arguments that would help, of those that this call has and was not given."""
     rows: tuple[int, ...] = ()
     """The first few rows that it is about, by position, where that is known."""
+    columns: Names = ()
+    """The features that it is about."""
 
 
 class TheModel(str):

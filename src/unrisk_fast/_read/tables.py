@@ -24,6 +24,8 @@ def column_names(table: Any) -> list[Any]:
 
 def column(series: Any, title: str) -> Array:
     """A list column becomes a matrix."""
+    if hasattr(getattr(series, "type", None), "index_type"):
+        series = series.cast(series.type.value_type)  # NumPy would get a value for each null
     values = np.asarray(series)
     lists = values.ndim == 1 and _holds_lists(values)
     return as_matrix(values.tolist(), title) if lists else values

@@ -71,10 +71,25 @@ def _parts(report: dict[str, Any]) -> tuple[str, Table, Table]:
     return summary, figures, classes
 
 
+def _sentences(report: dict[str, Any]) -> tuple[str, list[str], list[str]]:
+    """The shift as one paragraph, and the reasons and notes that it does not hold."""
+    shift = report.get("shift")
+    told = f"Shift: {shift['kind']}. {shift['summary']}" if shift else ""
+    reasons, notes = ([x for x in report[name] if x not in told] for name in ("reasons", "notes"))
+    return told, reasons, notes
+
+
 def report_text(report: dict[str, Any]) -> str:
     summary, figures, classes = _parts(report)
-    head = f"Verdict: {report['verdict']} ({summary})\n{bullets(report['reasons'])}".rstrip()
-    parts = [head, text_table(figures), text_table(classes), bullets(report["notes"])]
+    shift, reasons, notes = _sentences(report)
+    head = f"Verdict: {report['verdict']} ({summary})\n{bullets(reasons)}".rstrip()
+    parts = [
+        head,
+        textwrap.fill(printable(shift), 96),
+        text_table(figures),
+        text_table(classes),
+        bullets(notes),
+    ]
     return "\n\n".join(filter(None, parts))
 
 
@@ -88,13 +103,14 @@ def metrics_text(metrics: Metrics) -> str:
 
 def report_html(report: dict[str, Any]) -> str:
     summary, figures, classes = _parts(report)
+    shift, reasons, notes = _sentences(report)
     badge = f"color:#fff;background:{COLOURS[report['verdict']]};padding:2px 8px;border-radius:4px"
     return (
         f'<div><p><b style="{badge}">{report["verdict"]}</b> {summary}</p>'
-        f"{html_list(report['reasons'])}"
+        f"{html_list(reasons)}{f'<p>{html.escape(shift)}</p>' if shift else ''}"
         '<div style="display:flex;flex-wrap:wrap;gap:0 40px;align-items:start">'
         f"{html_table(figures)}{html_table(classes)}</div>"
-        f"<small>{html_list(report['notes'])}</small></div>"
+        f"<small>{html_list(notes)}</small></div>"
     )
 
 

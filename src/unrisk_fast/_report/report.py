@@ -21,6 +21,7 @@ from ..kernels._lazy import inner, stored, sweep
 from .metrics import Metrics, more_metrics
 from .render import jsonable, report_html, report_text
 from .sentences import reasons_of, sentence
+from .shift import Shift, shift_of
 
 SAME_ROWS = ("accuracy", "class_prior", "confusion", "views", "gap", "separation")
 
@@ -83,23 +84,38 @@ class Report:
     """The reasons and then the notes, as data."""
     rows_used: Mapping[str, int] | None = None
     """For each figure, by its name here: the rows that it rests on."""
+    shift: Shift | None = None
+    """For one model with a reference: what changed since then."""
     _fit: Fit | None = None
 
     def metrics(self) -> Metrics:
         """Precision, recall, F1, balanced accuracy, Brier score and ROC AUC, with intervals."""
         return more_metrics(self._held(), self.level)
 
-    def predict_proba(self, views: Any, *, model: Any = None, allow_missing: bool = False) -> Array:
-        """(rows, classes) probabilities that use what the unlabelled rows taught."""
+    def predict_proba(
+        self,
+        views: Any = None,
+        *,
+        model: Any = None,
+        features: Any = None,
+        allow_missing: bool = False,
+    ) -> Array:
+        """(rows, classes) probabilities that use what the unlabelled rows taught. For one model
+        they are calibrated, and allow for the shift that was found."""
         schema = self._held().rows.schema
         offset = 0.0 if schema.loss == "additive" else None
         scores = read_scores(
-            views, model=model, offset=offset, allow_missing=allow_missing, like=schema
+            views,
+            model=model,
+            features=features,
+            offset=offset,
+            allow_missing=allow_missing,
+            like=schema,
         )
         scores.check()
         check_kind(scores)
         found = np.empty((len(scores), len(self.classes)))
-        for rows in row_chunks(len(scores), len(self.classes), 1 << 20):
+        for rows in row_chunks(len(scores), len(self.classes) + len(schema.features), 1 << 20):
             some = scores.take(rows)
             sweep(stored(self._held().predict(some), found[rows].T))
         return found / found.sum(1, keepdims=True)
@@ -112,8 +128,10 @@ class Report:
         """
         check_between("width", width)
         check_choice("quantity", quantity, ("risk", "accuracy"))
-        if self.method == "reference":
-            raise InputError("this interval reflects how methods disagree; rows cannot narrow it")
+        if self.method in ("reference", "one-model"):
+            raise InputError(
+                "this interval rests on the reference too, so rows alone cannot narrow it"
+            )
         now = getattr(self, quantity)
         half = max(now.high - now.value, now.value - now.low)
         return math.ceil(getattr(self._held(), quantity).n_rows * (2 * half / width) ** 2)
@@ -182,6 +200,7 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         level=level,
         findings=tuple(findings),
         rows_used={"risk": fit.risk.n_rows} | dict.fromkeys(SAME_ROWS, fit.accuracy.n_rows),
+        shift=shift_of(judgement.explained, judgement.findings) if judgement.explained else None,
         _fit=fit,
     )
 

@@ -6,6 +6,7 @@ from .._core.errors import option
 from .._core.names import brief
 from .._core.schema import view_title
 from .._judge.findings import Finding, TheModel
+from .shift_sentences import CAVEATS, CHANGES, SHIFT_ADVICE, wording_of
 
 _WOULD_TELL = {"labels": "A few {labels} would tell."}
 _MORE_ROWS = {
@@ -142,9 +143,9 @@ def sentence(finding: Finding) -> str:
     views, names, details = finding.views, finding.classes, finding.details
     titles = [name if isinstance(name, TheModel) else view_title(name) for name in views]
     pairs = details.get("pairs", 1)
-    statement = STATEMENTS[finding.code].format(
+    statement = (STATEMENTS | CHANGES | CAVEATS)[finding.code].format(
         *titles,
-        **details,
+        **{**details, **wording_of(finding)},
         views=brief(views),
         views_and=" and ".join(map(repr, views)),
         classes=brief(names),
@@ -155,7 +156,10 @@ def sentence(finding: Finding) -> str:
         among="" if pairs == 1 else f", one of {pairs} such pairs",
         basis=ESTIMATORS.get(str(details.get("estimator"))),
     )
-    advice = ADVICE.get(finding.code, {}).get(" ".join(finding.remedies), "")
+    statement = (
+        statement[0].upper() + statement[1:] if statement.startswith("column ") else statement
+    )
+    advice = (ADVICE | SHIFT_ADVICE).get(finding.code, {}).get(" ".join(finding.remedies), "")
     return f"{statement} {advice.format(**{x: option(x) for x in finding.remedies})}".rstrip()
 
 

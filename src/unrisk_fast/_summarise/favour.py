@@ -24,9 +24,9 @@ DISPUTES_BUDGET = 0.25  # of the rows that are drawn uniformly
 
 
 def _scores(rows: Rows) -> Lazy:
-    """The views' sum, then each view's."""
+    """The views' sum, then each view's; or one model's scores."""
     views = rows.sources[: rows.n_views]
-    return stack([added(views), *views])
+    return stack([added(views), *views]) if views else rows.total()
 
 
 def _disputed(rows: Rows) -> Lazy:
@@ -67,21 +67,21 @@ class Favour:
         even = not rows.lazy_weights
         some = rows.take(thinned(len(rows), max(JUDGING_ROWS, 100 * k))) if even else rows
         scores = _scores(some)
-        total = scores[:k]
-        votes, disputes = sweep(mean(total.at_least(total.max())), mean(_disputed(some)))
-        whole, *own = mean_and_variance(scores.widened())[1].reshape(-1, k)
-        correlations = (whole - sum(own)) / (n_views - 1) / (sum(own) + 1e-300)
-        seldom, apart = k * votes < RARE_VOTES, k * correlations < RARE_CORRELATION
-        rare = np.flatnonzero(seldom if k == 2 and seldom.any() else seldom | apart)
-        disputed = (
-            DISPUTES_BUDGET / max(disputes[0], TAILS[-1]) if disputes < RARE_DISPUTES else 0.0
-        )
+        few = k * sweep(mean(scores[:k].at_least(scores[:k].max())))[0] < RARE_VOTES
+        disputed = 0.0
+        if n_views:
+            whole, *own = mean_and_variance(scores.widened())[1].reshape(-1, k)
+            correlations = (whole - sum(own)) / (n_views - 1) / (sum(own) + 1e-300)
+            few |= (k * correlations < RARE_CORRELATION) & (k > 2 or not few.any())
+            if (disputes := sweep(mean(_disputed(some)))[0][0]) < RARE_DISPUTES:
+                disputed = DISPUTES_BUDGET / max(disputes, TAILS[-1])
+        rare = np.flatnonzero(few)
         columns = (k * np.arange(n_views + 1)[:, None] + rare).ravel()
         knots, shares = np.zeros((2, len(columns), len(TAILS)))
         for i, column in enumerate(_scores(rows)[columns].values() if len(rare) else ()):
             knots[i], shares[i] = _tails(column, rows.mass)
         # Half goes to the sum's tails, and half to the views'.
-        budgets = np.repeat([n_views] + [1] * n_views, len(rare) * len(TAILS))
+        budgets = np.repeat([max(1, n_views)] + [1] * n_views, len(rare) * len(TAILS))
         budgets = TAILS_BUDGET * min(1, 2 * len(rare) / k) * budgets / max(1, budgets.sum())
         return cls(
             columns.repeat(len(TAILS)), knots.ravel(), budgets / shares.ravel(), disputed, rows

@@ -37,12 +37,13 @@ def memory_limit() -> float:
 
 def check_memory(schema: Schema, sample_sizes: Sequence[int]) -> None:
     width, k, most = len(schema.sources), len(schema.classes), max(sample_sizes, default=0)
+    values = width * k + len(schema.features)
     rows = sum(sample_sizes) + (WORKING_COPIES - 1) * most
-    needed = rows * (4 * width * k + 8 * (width + 3)) + 8 * CLASS_MATRICES * width * k * k
+    needed = rows * (4 * values + 8 * (width + 3)) + 8 * CLASS_MATRICES * width * k * k
     if needed > (limit := memory_limit()):
         windows = f" in each of {len(sample_sizes):,} windows" * (len(sample_sizes) > 1)
         raise InputError(
-            f"a sample of {most:,} rows of {width * k:,} scores{windows} needs about "
+            f"a sample of {most:,} rows of {values:,} values{windows} needs about "
             f"{needed / 1e9:.3g} GB, and the limit is {limit / 1e9:.3g} GB (UNRISK_MEMORY_GB, or "
             f"this machine's memory); lower {option('sample_size')}"
             + ", or use longer windows"

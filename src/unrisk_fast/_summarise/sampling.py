@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._check.rows import Rows, joined
+from .._check.rows import Rows, joined, with_words
 from .._core.arrays import Array, row_chunks
 from .extremes import beyond, limits_of
 from .favour import Favour
@@ -48,7 +48,7 @@ def uniform(left: Rows, n_left: int, right: Fetch, n_held: int, n_right: int, si
     leaving = rng.choice(size, new, replace=False, shuffle=False)
     for name, arriving in entering.arrays().items():
         arrays[name][leaving] = arriving
-    return Rows(left.schema, **arrays)
+    return with_words(Rows(left.schema, words={}, **arrays), left, entering)
 
 
 def by_priority(priorities: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

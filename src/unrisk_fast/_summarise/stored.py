@@ -43,7 +43,13 @@ class SketchOptions:
     def of(cls, summary: Summary, allow_missing: bool) -> "SketchOptions":
         k, loss = summary.sample.n_classes, summary.schema.loss
         return cls(
-            k, "auto", None, loss, summary.sample_size, summary.moments is not None, allow_missing
+            k,
+            "auto",
+            None,
+            loss,
+            summary.sample_size,
+            summary.moments is not None or (k <= MAX_TENSOR_CLASSES and not summary.schema.views),
+            allow_missing,
         )
 
 
@@ -72,7 +78,7 @@ def from_parts(
         sample, n = Rows.from_stored(Schema.from_stored(meta["schema"]), arrays), meta["n_rows"]
         held = min(n, options.sample_size) if sample.stands_for is None else len(sample)
         shapes["scores"] = (held, sample.scores.shape[1], k)
-        if options.moments:
+        if options.moments and sample.n_views:
             shapes |= {"tensor": (k, k, k), "cross": (3, k, k)}
             moments = Moments(arrays["tensor"], arrays["cross"], float(arrays["partition"]))
         summary = Summary(int(n), sample, moments, squashing, options.sample_size)

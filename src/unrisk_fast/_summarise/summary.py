@@ -22,6 +22,7 @@ from .population import Population, Replay
 
 MAX_TENSOR_CLASSES = 48  # a row costs k^3 products, and the moment equations k^4 a step
 SAMPLE_SIZE = 50_000  # gives accuracy to about 0.003, in a sketch of a few MB
+SAMPLE_CELLS = 1 << 25  # of features, which is 8,192 rows of the widest; comparing takes no more
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,7 @@ class Summary:
     def empty(cls, schema: Schema, squashing: Squashing, size: int, moments: bool) -> "Summary":
         k = len(schema.classes)
         zeros = Moments(np.zeros((k, k, k)), np.zeros((3, k, k)), 0.0) if moments else None
-        return cls(0, Rows.blank(schema, 0), zeros, squashing, size)
+        return cls(0, Rows.blank(schema, 0), zeros if schema.views else None, squashing, size)
 
     @property
     def schema(self) -> Schema:
@@ -148,7 +149,7 @@ def checked_moments(scores: Scores, squashing: Squashing | None) -> Moments | No
     """Validates every row. None without a squashing, or with too many classes for a tensor."""
     schema, count = scores.schema, thread_count(None)
     k, n_views = len(schema.classes), len(schema.views)
-    if squashing is None or k > MAX_TENSOR_CLASSES or not len(scores):
+    if squashing is None or k > MAX_TENSOR_CLASSES or not (len(scores) and n_views):
         scores.check()
         return None
     if scores.weights is not None:
@@ -183,6 +184,10 @@ def _weighted_moments(rows: Rows, squashing: Squashing) -> Moments:
     return Moments.of(group_scores(rows), squashing.apply(rows), partition, rows.mass)
 
 
+def sample_size_for(schema: Schema, size: int) -> int:
+    return min(size, SAMPLE_CELLS // max(1, len(schema.features)))
+
+
 def summarise(
     scores: Scores, size: int, rng: np.random.Generator, moments: bool = False
 ) -> Summary:
@@ -191,6 +196,7 @@ def summarise(
     n, k = len(scores), len(scores.schema.classes)
     if n == 0:
         raise InputError(f"{scores.schema.sources[0][0]} has no rows")
+    size, moments = sample_size_for(scores.schema, size), moments and bool(scores.schema.views)
     check_memory(scores.schema, [min(n, size)])
     scores.check()
     chosen = np.sort(rng.choice(n, min(n, size), replace=False))
@@ -199,4 +205,4 @@ def summarise(
     sums = checked_moments(scores, squashing) if moments else None
     if not sampling.is_enough(sample, n):
         sample = sampling.favouring(Rows.blank(scores.schema, 0), 0, scores.take, n, size, rng)
-    return Summary(n, sample, sums, squashing, size, lambda: [scores])
+    return Summary(n, sample, sums, squashing, size, lambda: [scores.without_features()])

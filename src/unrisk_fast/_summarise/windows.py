@@ -14,7 +14,7 @@ from .._core.errors import InputError, check_count
 from .._core.names import as_labels, factorize, is_missing
 from .._read.times import as_times
 from .memory import check_memory
-from .summary import MAX_TENSOR_CLASSES, Squashing, Summary
+from .summary import MAX_TENSOR_CLASSES, Squashing, Summary, sample_size_for
 
 MAX_WINDOWS = 1000
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -128,7 +128,8 @@ class Windows:
     def add(self, scores: Scores, by: Array | None) -> None:
         k = len(scores.schema.classes)
         squashing, moments = Squashing.standard(k), k <= MAX_TENSOR_CLASSES
-        empty = Summary.empty(scores.schema, squashing, self.sample_size, moments)
+        size = sample_size_for(scores.schema, self.sample_size)
+        empty = Summary.empty(scores.schema, squashing, size, moments)
         parts = {
             key: scores.subset(rows)
             for key, rows in self.split.groups(len(scores), self.n_rows, by)
@@ -136,6 +137,6 @@ class Windows:
         counts = Counter({key: each.n_rows for key, each in self.summaries.items()})
         counts.update({key: len(part) for key, part in parts.items()})
         check_window_count(len(counts))
-        check_memory(scores.schema, [min(count, self.sample_size) for count in counts.values()])
+        check_memory(scores.schema, [min(count, size) for count in counts.values()])
         for key, part in parts.items():
             self.summaries[key] = self.summaries.get(key, empty).added(part)

@@ -94,7 +94,7 @@ class Lineariser:
             if any(x.plus for x in quantities)
             else linear
         )
-        centre, mean_scores, pull = _first_moments(terms, scores, q, pairs)
+        centre, mean_scores, pull = first_moments(terms, scores, q, pairs)
         slopes = self.information.through_fit(pull)
         fit = slopes @ scores - slopes @ mean_scores
         unbiased = self.unbiased
@@ -119,7 +119,7 @@ class Lineariser:
         return Linearised(centre, stepped, pull, *variances, spread, moved - truly)
 
 
-def _first_moments(
+def first_moments(
     terms: Lazy, scores: Lazy, q: Lazy, pairs: list[tuple[Quantity, Lazy]]
 ) -> tuple[Array, Array, Array]:
     """The means of the terms and the scores, and the pull: the mean of Cov(basis, term | row)."""

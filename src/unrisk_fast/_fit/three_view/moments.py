@@ -23,6 +23,8 @@ SATURATED = 1e-5  # the least eigenvalue of the squashed scores' correlations th
 
 
 def why_no_moments(summary: Summary) -> str | None:
+    if not summary.schema.views:
+        return "needs three views"
     if summary.moments is None:
         return f"forms a k^3 tensor, and takes at most {MAX_TENSOR_CLASSES} classes"
     if summary.schema.model_kind or summary.schema.judges_votes:

@@ -1,0 +1,48 @@
+"""Which of a file's other columns could be a model's inputs."""
+
+import re
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._read.cells import are_missing
+from .._read.columns import fold
+from .._read.times import as_times
+from .features import MAX_NUMBER, FeatureTable, is_text
+
+ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level_\d+_*|")
+TIME_NAME = re.compile(r"(.*_)?(ts|time|timestamp|date|datetime|at)")
+PREDICTION_NAME = re.compile(r"(y_|model_)?(pred|predicted|prediction)(_class|_label)?")
+DATE = re.compile(r"\s*\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b.*")
+LEAST_EPOCH = 1e7  # a date written as 20240131 is the least number that spells a time
+TELLING_ROWS = 50  # fewer may all differ by chance
+FREE_TEXT = 0.5  # of the rows have a text that no other has
+
+
+def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
+    """From a file's first rows. An id that this misses is set aside when rows are compared."""
+    if cells.ndim > 1:
+        return None
+    if PREDICTION_NAME.fullmatch(fold(name)):
+        return "a prediction"
+    values = FeatureTable((name,), [cells], decimal=decimal).coded()[0][:, 0]
+    numbers, texts = values[values <= MAX_NUMBER], values[is_text(values)]
+    first = cells[:100][~are_missing(cells[:100])] if cells.dtype.kind in "OU" else cells[:0]
+    written = len(first) and (
+        all(DATE.fullmatch(str(x)) for x in first)
+        or (len(texts) and not np.isnat(as_times(first.astype(object))).any())
+    )
+    epoch = TIME_NAME.fullmatch(fold(name)) and len(numbers) and numbers.min() > LEAST_EPOCH
+    if cells.dtype.kind == "M" or written or epoch:
+        return "a time"
+    counts = np.unique(texts, return_counts=True)[1]
+    counting = (
+        len(numbers) >= TELLING_ROWS and (numbers % 1 == 0).all() and (np.diff(numbers) > 0).all()
+    )
+    if counting or (
+        ID_NAME.fullmatch(fold(name)) and len(np.unique(values)) > FREE_TEXT * len(values)
+    ):
+        return "an id"
+    if len(texts) >= TELLING_ROWS and np.sum(counts == 1) > FREE_TEXT * len(texts):
+        return "an id or free text"
+    return None

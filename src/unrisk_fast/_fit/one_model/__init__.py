@@ -1,0 +1,1 @@
+"""Fits for one model, its inputs and a labelled reference: explain the shift, then estimate."""

@@ -1,0 +1,162 @@
+"""The findings about one model's shift: what changed, whether it matters, what cannot be seen."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.names import Names
+from .._fit.one_model.baseline import UNUSED
+from .._fit.one_model.fit import OneModel
+from .._fit.one_model.mending import Mended
+from .._fit.one_model.weightings import without
+from ..kernels._lazy import mean, sweep
+from .columns import change_in
+from .findings import Finding, Severity
+
+ENOUGH_ROWS = 200  # on either side: fewer show only gross faults; under a quarter, next to none
+NAMED_COLUMNS = 5  # of those that changed, are described
+MATTERS = 0.04, 0.002  # a column does if mending it changes so many predictions, or gains so much
+NOTICED_SHARE = 0.03  # the change in a class's share, or a third of it, that is worth a sentence
+WORTH_MENDING = 0.005  # of accuracy
+LABELS = ("labels",)
+
+
+def about_one_model(fit: OneModel) -> Iterator[Finding]:
+    yield from about_shift(fit)
+    schema, baseline = fit.rows.schema, fit.baseline
+    for code, rows in ("short_window", fit.rows), ("small_reference", baseline.rows):
+        if rows.effective_rows < ENOUGH_ROWS:
+            severity: Severity = (
+                "approximate" if 4 * rows.effective_rows >= ENOUGH_ROWS else "unreliable"
+            )
+            yield Finding(
+                code, severity, details={"rows": rows.effective_rows, "needed": ENOUGH_ROWS}
+            )
+    if (
+        absent := np.flatnonzero(
+            np.bincount(baseline.y, baseline.weights, len(schema.classes)) == 0
+        )
+    ).size:
+        yield Finding(
+            "unseen_classes", "approximate", classes=tuple(schema.classes[c] for c in absent)
+        )
+    if not schema.features:
+        yield Finding("scores_alone", "approximate", remedies=("features",))
+    elif len(baseline.columns) < len(schema.features):
+        details = {"used": len(baseline.columns), "count": len(schema.features)}
+        yield Finding("some_columns", "note", details=details)
+    if left_out := fit.explanation.left_out:
+        yield Finding("ids_and_times", "note", columns=names_of(fit, left_out))
+    if schema.features and (alone := baseline.unchecked):
+        yield Finding("unchecked_columns", "note", columns=names_of(fit, alone))
+    yield Finding("same_concept", "note", remedies=LABELS)
+
+
+def names_of(fit: OneModel, columns: Iterable[int]) -> Names:
+    """The scores, which are compared as columns are, have no name."""
+    used = fit.baseline.columns
+    return tuple(fit.rows.schema.features[used[j]] for j in columns if j < len(used))
+
+
+def named_columns(fit: OneModel) -> list[int]:
+    """Those that are broken or selected by; after drift, the few that changed most."""
+    found, d = fit.explanation, len(fit.baseline.columns)
+    if found.kind != "other":
+        return sorted(found.broken, key=lambda j: -found.broken[j]) or [
+            j for j in found.weighting.by if j < d
+        ]
+    sizes = _changes(fit)
+    return [int(j) for j in np.argsort(-sizes)[:NAMED_COLUMNS] if sizes[j]]
+
+
+def _changes(fit: OneModel) -> Array:
+    found, d = fit.explanation, len(fit.baseline.columns)
+    return found.weighting.misfit.columns[:d] * without(np.ones(d, bool), found.left_out)
+
+
+def about_shift(fit: OneModel) -> Iterator[Finding]:
+    """In the order in which a person would tell it."""
+    found, columns = fit.explanation, named_columns(fit)
+    severity: Severity = "approximate" if found.kind in ("broken columns", "other") else "note"
+    names, weighting, d = names_of(fit, columns), found.weighting, len(fit.baseline.columns)
+    if found.kind == "none":
+        yield Finding("no_shift", "note")
+        return
+    if found.kind == "selection":
+        yield Finding("selection" if names else "selection_by_score", "note", columns=names)
+    if found.kind == "other":
+        count = int(np.count_nonzero(_changes(fit)))
+        code = "scores_changed" if found.same_inputs or not d else "relations_changed"
+        code = "drift" if count else code
+        yield Finding(code, severity, details={"changed": count, "count": d})
+    mended = fit.first.predict
+    effects = mended.effects(fit.checked) if isinstance(mended, Mended) else {}
+    for j in columns[: 2 * NAMED_COLUMNS]:
+        yield _about_column(fit, j, severity, effects.get(j))
+    if len(columns) > 2 * NAMED_COLUMNS:
+        yield Finding("more_broken_columns", severity, columns=names[2 * NAMED_COLUMNS :])
+    if found.broken:
+        code = (
+            "rest_drifted" if found.drift else "rest_selected" if weighting.by else "rest_unchanged"
+        )
+        yield Finding(code, severity, columns=names_of(fit, weighting.by))
+    if weighting.kind == "class mix":
+        yield _about_shares(fit, "new_class_mix", severity, fit.prior.value, fit.baseline.shares)
+    if found.kind != "class mix":
+        predicted = (sweep(mean(x.credit()))[0] for x in (fit.rows, fit.baseline.rows))
+        finding = _about_shares(fit, "predictions_moved", severity, *predicted)
+        share, usual = (float(finding.details[key]) for key in ("share", "usual"))
+        if abs(share - usual) > min(NOTICED_SHARE, max(share, usual) / 3):
+            yield finding
+    yield from _about_the_estimate(fit, names)
+
+
+def _about_the_estimate(fit: OneModel, names: Names) -> Iterator[Finding]:
+    found, rivals = fit.explanation, {each.name for each in fit.rivals}
+    if rivals & {"world", "broken"}:
+        yield Finding("broken_or_real", "approximate", columns=names, remedies=LABELS)
+    if found.kind == "other":
+        code = "slight_drift" if fit.first.name == "calibrated" else "unexplained_shift"
+        yield Finding(code, "approximate", remedies=LABELS)
+    if fit.gain > WORTH_MENDING and found.kind != "selection":
+        yield Finding("mendable", "note", details={"gain": fit.gain})
+
+
+def _about_column(
+    fit: OneModel, j: int, severity: Severity, effect: tuple[float, float] | None
+) -> Finding:
+    found, baseline = fit.explanation, fit.baseline
+    misfit, other = found.weighting.misfit if found.broken else found.plain, list[int]()
+    details: dict[str, float | str]
+    if j in found.sources:
+        code, details, other = "column_swapped", {}, [found.sources[j]]
+    elif misfit.columns[j] or not found.broken:
+        before, now = baseline.table[baseline.typical, j], baseline.table_of(fit.checked)[:, j]
+        code, details = change_in(before, now, {**baseline.rows.words, **fit.rows.words})
+    else:
+        intact = without(np.arange(len(misfit.columns)) < len(baseline.columns), found.broken)
+        other = [int(np.argmax(intact * (misfit.rough_pairs[j] + 1e-12)))]
+        code, details = (
+            "column_unrelated",
+            dict(zip(("usual_correlation", "correlation"), misfit.correlations(j, *other))),
+        )
+    if effect is not None:
+        details |= {"effect": effect[0], "matters": any(np.greater(effect, MATTERS).tolist())}
+    elif found.kind == "other":
+        details |= {
+            "matters": bool(
+                baseline.leanings[j] > UNUSED * min(1, 4 / len(baseline.columns) ** 0.5)
+            )
+        }
+    return Finding(code, severity, details=details, columns=names_of(fit, [j, *other]))
+
+
+def _about_shares(
+    fit: OneModel, code: str, severity: Severity, now: Array, usual: Array
+) -> Finding:
+    """The class that changed most; of two, the second, which is the positive one."""
+    c = 1 if len(now) == 2 else int(np.argmax(np.abs(np.sqrt(now.clip(0)) - np.sqrt(usual))))
+    details = {"share": max(0.0, float(now[c])), "usual": float(usual[c])}
+    details |= {"positive": True} if fit.rows.schema.classes == (0, 1) else {}
+    return Finding(code, severity, classes=(fit.rows.schema.classes[c],), details=details)

@@ -1,0 +1,35 @@
+"""What changed since one model's reference."""
+
+from dataclasses import dataclass
+
+from .._core.names import Names
+from .._fit.one_model.fit import OneModel
+from .._judge.findings import Finding
+from .._judge.one_model import named_columns, names_of
+from .sentences import sentence
+from .shift_sentences import CHANGES
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The explanation that fits the rows."""
+
+    kind: str
+    """``"none"``, ``"class mix"``, ``"selection"``, ``"broken columns"`` or ``"other"``."""
+    columns: Names
+    """Those that are broken, or selected by; for ``"other"``, the five that changed most. Names
+    for a table, and positions for an array."""
+    summary: str
+    evidence: tuple[Finding, ...]
+    """The summary's sentences as data."""
+    gain: float
+    """The accuracy that `Report.predict_proba` should win back."""
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
+    evidence = tuple(each for each in findings if each.code in CHANGES)
+    columns, summary = names_of(fit, named_columns(fit)), " ".join(map(sentence, evidence))
+    return Shift(fit.explanation.kind, columns, summary, evidence, max(0.0, fit.gain))

@@ -1,0 +1,122 @@
+"""One model's findings in words."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from .._judge.findings import Finding
+
+CHANGES = {
+    "no_shift": "Nothing has changed since the reference, as far as these rows show.",
+    "new_class_mix": "The class mix has changed: {share_text} of rows are of class {classes}, "
+    "usually {usual_text}.",
+    "selection": "The rows are a slice of the usual population, chosen by {columns}.",
+    "selection_by_score": "The rows are a slice of the usual population, chosen by score.",
+    "drift": "{changed:,} of the {count:,} columns have changed.",
+    "relations_changed": "Each column looks as it did, but they go together differently.",
+    "scores_changed": "The scores have changed, and no change of class mix or of a column that was "
+    "passed explains it. Check the model's version, and any other input.",
+    "column_missing": "{column} is missing in {share_text} of rows, usually {usual_text}{matters}.",
+    "column_new_values": "{column} has values that the reference lacks in {share_text} of rows, "
+    "such as {value}{matters}.",
+    "column_type": "{column} usually holds {usual}, but {share_text} of rows now hold values such "
+    "as {value}{matters}.",
+    "column_rescaled": "{column} is about {times} its usual size{matters}.",
+    "column_offset": "{column} is about {by} than usual{matters}.",
+    "column_value": "{column} is {value} in {share_text} of rows, usually {usual_text}{matters}.",
+    "column_range": "{column} runs mostly from {low:.4g} to {high:.4g}, usually from "
+    "{usual_low:.4g} to {usual_high:.4g}{matters}.",
+    "column_unrelated": "{column} has its usual values, but they do not fit their rows, as after a "
+    "bad join: its correlation with {other} is {correlation:.2f}, usually "
+    "{usual_correlation:.2f}{matters}.",
+    "column_swapped": "The values of {column} are now in {other}{matters}.",
+    "more_broken_columns": "These are broken too: {columns}.",
+    "rest_unchanged": "The other columns are as they were.",
+    "rest_selected": "The other columns are those of a slice of the usual population.",
+    "rest_drifted": "Several other columns have drifted a little.",
+    "predictions_moved": "{share_text} of rows are predicted {predicted}, usually {usual_text}.",
+}
+CAVEATS = {
+    "broken_or_real": "The other columns say too little about {columns} to tell a fault from a "
+    "true change in the world, so the interval spans both. Check where it comes from.",
+    "slight_drift": "The change is slight, so the reference's calibration is kept, with a wider "
+    "interval.",
+    "unexplained_shift": "No simple cause fits, so the estimate is a guess from how the rows now "
+    "group, and the interval is wide.",
+    "mendable": "The report's predict_proba should win back about {gain:.2g} of accuracy.",
+    "short_window": "Too few rows: {rows:,.0f} show only gross faults. Collect {needed:,} or more.",
+    "small_reference": "The reference is small: {rows:,.0f} rows show only gross faults. Give it "
+    "at least {needed:,}.",
+    "unseen_classes": "The reference has no rows of the classes {classes}, so their figures rest "
+    "on the model's own word.",
+    "scores_alone": "Scores alone cannot show which input changed, nor a fault that leaves them "
+    "looking as usual, as a bad join often does, or like a new class mix.",
+    "some_columns": "Of the {count:,} columns, the {used:,} that move most with the scores are "
+    "compared.",
+    "ids_and_times": "Left out as ids or times, which the model does not lean on: {columns}.",
+    "unchecked_columns": "The model leans on {columns}, of which the other columns say next to "
+    "nothing: a bad join there would not show.",
+    "same_concept": "A change in what the same inputs mean, such as a new rule for the label, "
+    "cannot be seen without labels.",
+    "own_confidence": "There is no reference, so nothing is said about what changed.",
+}
+SHIFT_ADVICE = {
+    "unexplained_shift": {"labels": "Label a few hundred random rows, and pass {labels}."},
+    "slight_drift": {"labels": "A few hundred {labels} would tell."},
+    "broken_or_real": {"labels": "A few hundred {labels} would tell."},
+    "scores_alone": {"features": "Give the reference and this call the model's {features}."},
+}
+FRACTIONS = {
+    2: "half",
+    3: "a third of",
+    4: "a quarter of",
+    10: "a tenth of",
+    100: "a hundredth of",
+    1000: "a thousandth of",
+}
+
+
+def wording_of(finding: Finding) -> dict[str, str]:
+    """The parts of these sentences that are not plain details."""
+    details, titles = finding.details, [column_title(each) for each in finding.columns]
+    numbers = {key: x for key, x in details.items() if not isinstance(x, str)}
+    more = f" and {len(titles) - 12:,} more" if len(titles) > 12 else ""
+    parts = dict(zip(("column", "other"), titles)) | {"columns": ", ".join(titles[:12]) + more}
+    parts |= {f"{key}_text": percent(numbers[key]) for key in ("share", "usual") if key in numbers}
+    if offset := numbers.get("offset"):
+        parts["by"] = f"{_rounded(abs(offset))} {'higher' if offset > 0 else 'lower'}"
+    if factor := numbers.get("factor"):
+        named = (text for n, text in FRACTIONS.items() if abs(factor * n - 1) < 0.06)
+        parts["times"] = next(named, f"{_rounded(factor)} times")
+    if finding.classes:
+        name = finding.classes[0]
+        parts["predicted"] = "positive" if numbers.get("positive") else f"to be {name!r}"
+    return parts | {"matters": _matters(numbers)}
+
+
+def _matters(numbers: dict[str, float]) -> str:
+    if "matters" not in numbers:
+        return ""
+    if not numbers["matters"]:
+        return ", which hardly matters to the model"
+    if "effect" in numbers:
+        return f", which changes about {percent(numbers['effect'])} of the predictions"
+    return ", and the model leans on it"
+
+
+def column_title(name: Hashable) -> str:
+    return name if isinstance(name, str) and name.strip() else f"column {name!r}"
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% for what is not quite that."""
+    digits = (
+        0
+        if share in (0, 1)
+        else int(np.clip(-np.floor(np.log10(min(share, 1 - share) + 1e-12)) - 2, 0, 4))
+    )
+    return f"{share:.{digits}%}"
+
+
+def _rounded(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"
