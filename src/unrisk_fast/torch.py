@@ -1,11 +1,14 @@
-"""Training networks of three or more branches without labels. Needs the ``torch`` extra."""
+"""A network's logits and embeddings; and training one of three or more branches without labels.
+Needs the ``torch`` extra."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._check.scores import read_scores
+from ._core.arrays import Array
 from ._core.errors import InputError, import_extra, warn_unless_reliable
 from ._core.numerics import Seed
 from ._learn.soft_labels import soft_labels
@@ -15,7 +18,41 @@ if TYPE_CHECKING:
 else:
     torch = import_extra("torch", "torch")
 
-__all__ = ["ThreeViewLoss"]
+__all__ = ["ThreeViewLoss", "collect"]
+
+
+def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str, Array]:
+    """The ``model`` and ``features`` of `estimate_risk` and `Reference`, by those names: what the
+    network's last layer gives and what it reads.
+
+    A batch is a tensor, a pair that starts with one, or a mapping of keyword arguments. ``layer``
+    is by default the last ``torch.nn.Linear`` that runs. The network's mode is left as it was.
+    """
+    layers = [
+        x
+        for x in network.modules()
+        if x is layer or (layer is None and isinstance(x, torch.nn.Linear))
+    ]
+    place, latest, parts = next(network.parameters()).device, [], []
+
+    def keep(_: Any, inputs: Any, output: Any) -> None:
+        latest[:] = [x.float().flatten(1).cpu().numpy().copy() for x in (output, inputs[0])]
+
+    with contextlib.ExitStack() as undo, torch.no_grad():
+        for module in network.modules():
+            undo.callback(setattr, module, "training", module.training)
+        for each in layers:
+            undo.callback(each.register_forward_hook(keep).remove)
+        network.eval()
+        for batch in batches:
+            if isinstance(batch, Mapping):
+                network(**{name: x.to(place) for name, x in batch.items()})
+            else:
+                network((batch[0] if isinstance(batch, list | tuple) else batch).to(place))
+            parts.append(tuple(latest))
+    if not (parts and latest):
+        raise InputError("no batch reached the layer; pass some, and name it with layer=")
+    return dict(zip(("model", "features"), map(np.concatenate, zip(*parts))))
 
 
 class ThreeViewLoss(torch.nn.Module):

@@ -88,3 +88,10 @@ def test_calibration_recovers_the_chances_and_em_their_likeliest_mix():
     best = optimize.minimize(lambda a: -np.log(some / usual @ special.softmax(a)).mean(), [0, 0, 0])
     shares = usual * class_ratios(some, np.ones(len(some)), usual)
     np.testing.assert_allclose(shares, special.softmax(best.x), atol=2e-3)
+
+
+def test_a_small_change_in_many_columns_is_seen_though_no_column_shows_it():
+    before, now = np.random.default_rng(0).normal(size=(2, 600, 200))
+    every, found = np.ones(200, bool), misfit(before, now + 0.13)
+    assert np.count_nonzero(found.columns) < 3 and found.is_diffuse(found.columns == 0)
+    assert misfit(before, now).fits(every)

@@ -34,7 +34,8 @@ def estimate_risk(
     rng: Seed = 0,
     threads: int | None = None,
 ) -> Report:
-    """Estimates a classifier's risk and accuracy from its unlabelled scores (Theorem 2.2).
+    """Estimates a classifier's risk and accuracy from its unlabelled scores: from three views
+    (Theorem 2.2), or from one ``model`` with its ``features`` and a labelled ``reference``.
 
     Parameters
     ----------
@@ -50,10 +51,13 @@ def estimate_risk(
     method
         ``"auto"``; or for the risk, the paper's ``"power"`` or ``"lbfgs"``.
     model
-        Scores to judge instead of the views' sum. The views are then only witnesses.
+        One model's (rows, classes) scores, to be judged. Any views are then only witnesses.
+    features
+        That model's inputs or embedding, without views: an array, a sparse matrix, or a pandas,
+        Polars or Arrow table with any text and gaps. `Report.shift` then names what changed.
     reference
-        Labelled rows from before the shift, as ``(views, y)``, ``(views, y, model)`` or a
-        `Reference`. Views that depend on each other need one.
+        Labelled rows from before the shift, as a `Reference`, or as the start of the tuple
+        ``(views, y, model, features)``. One model, and views that depend on each other, need one.
     labels, random_labels
         ``(rows, y)``: the true classes of a few rows. They settle which class is which and, if
         they are a random sample, give intervals that hold whatever the dependence.

@@ -21,7 +21,8 @@ from .._summarise.stored import Parts
 class Reference:
     """A labelled validation set, fitted once, for use as ``reference=`` any number of times.
 
-    It holds up to 50,000 of the rows, and so does its file.
+    The arguments are `estimate_risk`'s, with the true classes ``y``. The model must not have been
+    trained on these rows. It holds up to 50,000 of them, with any features, and so does its file.
     """
 
     _model_columns: tuple[str, ...] = ()

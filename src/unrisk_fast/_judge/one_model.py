@@ -71,8 +71,12 @@ def named_columns(fit: OneModel) -> list[int]:
 
 
 def _changes(fit: OneModel) -> Array:
-    found, d = fit.explanation, len(fit.baseline.columns)
-    return found.weighting.misfit.columns[:d] * without(np.ones(d, bool), found.left_out)
+    return fit.explanation.weighting.misfit.columns * _inputs(fit)
+
+
+def _inputs(fit: OneModel) -> Array:
+    found = fit.explanation
+    return without(np.arange(len(found.plain.columns)) < len(fit.baseline.columns), found.left_out)
 
 
 def about_shift(fit: OneModel) -> Iterator[Finding]:
@@ -88,7 +92,13 @@ def about_shift(fit: OneModel) -> Iterator[Finding]:
     if found.kind == "other":
         count = int(np.count_nonzero(_changes(fit)))
         code = "scores_changed" if found.same_inputs or not d else "relations_changed"
-        code = "drift" if count else code
+        code = (
+            "drift"
+            if count
+            else "diffuse_drift"
+            if d and found.plain.is_diffuse(_inputs(fit))
+            else code
+        )
         yield Finding(code, severity, details={"changed": count, "count": d})
     mended = fit.first.predict
     effects = mended.effects(fit.checked) if isinstance(mended, Mended) else {}
@@ -135,7 +145,7 @@ def _about_column(
         before, now = baseline.table[baseline.typical, j], baseline.table_of(fit.checked)[:, j]
         code, details = change_in(before, now, {**baseline.rows.words, **fit.rows.words})
     else:
-        intact = without(np.arange(len(misfit.columns)) < len(baseline.columns), found.broken)
+        intact = without(_inputs(fit), found.broken)
         other = [int(np.argmax(intact * (misfit.rough_pairs[j] + 1e-12)))]
         code, details = (
             "column_unrelated",

@@ -13,6 +13,7 @@ CHANGES = {
     "selection": "The rows are a slice of the usual population, chosen by {columns}.",
     "selection_by_score": "The rows are a slice of the usual population, chosen by score.",
     "drift": "{changed:,} of the {count:,} columns have changed.",
+    "diffuse_drift": "Many columns have changed a little.",
     "relations_changed": "Each column looks as it did, but they go together differently.",
     "scores_changed": "The scores have changed, and no change of class mix or of a column that was "
     "passed explains it. Check the model's version, and any other input.",

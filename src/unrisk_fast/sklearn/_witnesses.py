@@ -30,7 +30,8 @@ class Witnesses(BaseEstimator):
         reference = witnesses.reference(model=deployed.predict_proba(x_reference))
         estimate_risk(witnesses.transform(x), model=deployed.predict_proba(x), reference=reference)
 
-    The deployed model must not have been trained on the reference rows.
+    The deployed model must not have been trained on the reference rows. For that job,
+    ``estimate_risk(model=..., features=...)`` is more accurate, and names the column at fault.
     """
 
     def __init__(

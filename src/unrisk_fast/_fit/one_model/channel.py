@@ -23,7 +23,7 @@ from ..._core.numerics import inverse_root, softmax
 from ...kernels._api import match
 from .bins import MOST_LEVELS, commonest, cut_points, on_line
 
-LEVELS = np.arange(33) / 32  # of each side's rows, where bins start
+LEVELS = np.arange(32) / 32  # of each side's rows, where bins start
 GROUPS = 10  # of seen bins, for the equation: each needs many rows
 INTACT = np.linspace(0, 1, 11)  # shares of the rows that could be intact
 COPULAS = np.array([-1, -0.7, 0, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.95, 1])
@@ -75,49 +75,18 @@ class Channel:
         texts, new = (commonest(x[is_text(x)])[0][:MOST_LEVELS] for x in (true, seen))
         texts = np.append(texts, new[~np.isin(new, texts)])
         lines = [on_line(x, texts) for x in (true, seen)]
-        edges = np.unique(np.concatenate([cut_points(np.sort(x), LEVELS[:-1]) for x in lines]))
+        edges = np.unique(np.concatenate([cut_points(np.sort(x), LEVELS) for x in lines]))
         (b, s), size = (np.searchsorted(edges, x, "right") for x in lines), len(edges) + 1
-        p, q = (np.bincount(x, minlength=size) / len(x) for x in (b, s))
-        values = np.array([_middles(*each) for each in zip((true, seen), lines, (p, q))])
-
-        rough = _means(b, z, size)
-        whitener = inverse_root(np.cov((z - rough[b]).T) + 1e-3 * np.eye(z.shape[1]))
-        z, z_now = z @ whitener, z_now @ whitener
-        level, moved = z.mean(0), z_now.mean(0) - z.mean(0)
-        centres, seen_centres = _means(b, z - level, size), _means(s, z_now - level - moved, size)
-        plans, priors = _family(p, q, centres, seen_centres)
-        groups = np.eye(GROUPS)[(GROUPS * (q.cumsum() - q / 2)).astype(np.intp).clip(0, GROUPS - 1)]
-        residual = z_now - level - moved - seen_centres[s]
-        noise = (groups[s].T @ (residual**2 + 1e-2) + 1) / len(s) * (1 / len(b) + 1 / len(s))
-        gaps = groups.T @ (plans.transpose(0, 2, 1) @ centres - q[:, None] * seen_centres)
-        misfits = (gaps**2 / noise).sum((1, 2))
-        # In a true change, a seen value says of z what it always did; past the ends, as at them.
-        held = np.flatnonzero(p * len(b) > 2)
-        usual = (
-            np.stack([np.interp(np.arange(size), held, x[held]) for x in centres.T], axis=1)
-            if len(held)
-            else centres
-        )
-        as_is = ((groups.T @ (q[:, None] * (usual - seen_centres - moved))) ** 2 / noise).sum()
-        # With a sharp z no member is quite right, and the nearest must not seem certain.
-        excess = max(1, min(as_is, misfits.min()) / np.count_nonzero(groups.T @ q) / DEGREE)
-        still = (moved**2 / (z.var(0) * (1 / len(b) + 1 / len(s)) + 1e-12)).sum()
-        world = float(scipy.special.expit((misfits.min() + still - as_is) / excess / 2))
-        no_value = (
-            np.mean(seen == EMPTY)
-            - np.mean(true == EMPTY)
-            + np.mean(is_text(seen) & ~np.isin(seen, true))
-        )
-        chances = softmax(np.log(priors) - misfits / excess / 2)
+        whitener = inverse_root(np.cov((z - _means(b, z, size)[b]).T) + 1e-3 * np.eye(DEGREE))
+        before, now = _Side(b, z @ whitener, size), _Side(s, z_now @ whitener, size)
+        values = np.array(list(map(_middles, (true, seen), lines, (before.shares, now.shares))))
+        plans, priors = _family(before.shares, now.shares, before.centres, now.centres)
+        misfits, world = _misfits(plans, before, now)
+        more_gaps = np.mean(seen == EMPTY) - np.mean(true == EMPTY)
+        world *= more_gaps + np.mean(is_text(seen) & ~np.isin(seen, true)) < NO_VALUE
+        chances = softmax(np.log(priors) - misfits / 2)
         return cls(
-            texts,
-            edges,
-            values,
-            centres + level,
-            whitener,
-            plans,
-            chances,
-            world * (no_value < NO_VALUE),
+            texts, edges, values, before.centres + before.level, whitener, plans, chances, world
         )
 
     @cached_property
@@ -148,6 +117,37 @@ class Channel:
 
     def _bins(self, values: Array) -> Array:
         return np.searchsorted(self.edges, on_line(values, self.texts), "right")
+
+
+class _Side:
+    """The reference or the new rows: each bin's share, and its mean z less the overall one."""
+
+    def __init__(self, bins: Array, z: Array, size: int) -> None:
+        self.bins, self.n_rows, self.level, self.spread = bins, len(z), z.mean(0), z.var(0)
+        self.shares = np.bincount(bins, minlength=size) / len(z)
+        self.centres = _means(bins, z - self.level, size)
+        self.residuals = z - self.level - self.centres[bins]
+
+
+def _misfits(plans: Array, before: _Side, now: _Side) -> tuple[Array, float]:
+    """Each member's chi-square in the equation, and the chance of a true change instead."""
+    q, scale, moved = now.shares, 1 / before.n_rows + 1 / now.n_rows, now.level - before.level
+    groups = np.eye(GROUPS)[(GROUPS * (q.cumsum() - q / 2)).astype(np.intp).clip(0, GROUPS - 1)]
+    noise = (groups[now.bins].T @ (now.residuals**2 + 1e-2) + 1) / now.n_rows * scale
+    gaps = groups.T @ (plans.transpose(0, 2, 1) @ before.centres - q[:, None] * now.centres)
+    misfits = (gaps**2 / noise).sum((1, 2))
+    # In a true change, a seen value says of z what it always did, as far as that is more than
+    # noise; and past the reference's ends, what it said at them.
+    held = np.flatnonzero(before.shares >= min(before.shares.max(), 3 / before.n_rows))
+    usual = np.transpose([np.interp(np.arange(len(q)), held, x[held]) for x in before.centres.T])
+    signal = before.n_rows * before.shares @ before.centres**2
+    usual *= (1 - 2 * len(held) / (signal + 1e-12)).clip(0)
+    as_is = ((groups.T @ (q[:, None] * (usual - now.centres - moved))) ** 2 / noise).sum()
+    # With a sharp z no member is quite right, and the nearest must not seem certain.
+    excess = max(1, min(as_is, misfits.min()) / np.count_nonzero(groups.T @ q) / DEGREE)
+    still = (moved**2 / (before.spread * scale + 1e-12)).sum()
+    best = misfits.min() + 4  # Akaike's price for the two numbers that pick a member
+    return misfits / excess, float(scipy.special.expit((best + still - as_is) / excess / 2))
 
 
 def _middles(values: Array, line: Array, shares: Array) -> Array:

@@ -6,6 +6,7 @@ mean moves by d standard deviations, that is d^2 / 8.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +57,12 @@ class Binned:
         return np.arctanh(SHRINK * r.clip(-1, 1)), variance
 
 
+class _Marginals(NamedTuple):
+    distances: Array
+    z: Array
+    significant: Array
+
+
 @dataclass(frozen=True)
 class Misfit:
     """Distances are 0 where they are not significant, or too small to count."""
@@ -64,28 +71,41 @@ class Misfit:
     new: Binned
 
     @cached_property
-    def _by_column(self) -> tuple[Array, Array]:
+    def _by_column(self) -> _Marginals:
         old, new = self.old, self.new
         noise = old.noise + new.noise
         pseudo = 0.4 * np.maximum(old.noise, new.noise)  # Anscombe's, which steadies small counts
         squares = (np.sqrt(old.shares + pseudo) - np.sqrt(new.shares + pseudo)) ** 2
         used = old.shares + new.shares > 0
         freedom, statistics = np.maximum(used.sum(1) - 1, 1), 4 * squares / noise
+        variance = 2 / (9 * freedom)  # Wilson and Hilferty's
+        z = (np.cbrt(statistics.sum(1) / freedom) - 1 + variance) / np.sqrt(variance)
         chance = FALSE_ALARMS / 2 / len(freedom)
-        spread = np.sqrt(2 / (9 * freedom))  # Wilson and Hilferty's
-        whole = np.cbrt(statistics.sum(1) / freedom) > 1 - spread**2 + critical(chance) * spread
         one_bin = np.sqrt(statistics.max(1)) > critical(chance / 2 / used.shape[1])
-        return (squares - used * noise / 4).sum(1).clip(0) / 2, whole | one_bin
+        distances = (squares - used * noise / 4).sum(1).clip(0) / 2
+        return _Marginals(distances, z, (z > critical(chance)) | one_bin)
 
     @cached_property
     def columns(self) -> Array:
-        distances, significant = self._by_column
+        distances, _, significant = self._by_column
         return distances * (significant & (distances > LEAST_CHANGE))
 
     @property
     def rough_columns(self) -> Array:
         """Significant or not."""
-        return self._by_column[0]
+        return self._by_column.distances
+
+    def is_diffuse(self, among: Array) -> bool:
+        """Whether many columns changed, though none may show it alone. Two columns' statistics
+        correlate by about the square of their own correlation, at most."""
+        if among.sum() < 2 or self.rough_columns[among].mean() < LEAST_CHANGE:
+            return False
+        z = self._by_column.z[among].sum()
+        if z < (limit := critical(FALSE_ALARMS)) * np.sqrt(among.sum()):
+            return False
+        ranks = np.flatnonzero(among) * self.old.table.shape[1]
+        r = np.tanh(self.old.correlations[0][np.ix_(ranks, ranks)]) / SHRINK
+        return bool(z > limit * np.sqrt(np.sum(r * r)))
 
     @cached_property
     def _by_pair(self) -> tuple[Array, Array]:
@@ -124,13 +144,19 @@ class Misfit:
 
     def fits(self, among: Array) -> bool:
         """Whether the columns that ``among`` marks cannot be told from the reference's."""
-        return not (self.columns[among].any() or self.pairs[np.ix_(among, among)].any())
+        return not (
+            self.columns[among].any()
+            or self.is_diffuse(among)
+            or self.pairs[np.ix_(among, among)].any()
+        )
 
     def _sizes(self, among: Array) -> Array:
         return np.maximum(self.columns, (self.pairs * among).max(1))
 
     def largest(self, among: Array) -> float:
-        return float((among * self._sizes(among)).max())
+        """Of the changes among these columns; in a diffuse one, each column's counts."""
+        sizes = np.maximum(self._sizes(among), self.rough_columns * self.is_diffuse(among))
+        return float(sizes[among].max())
 
     def culprits(self, among: Array, most: int, least: float = 0) -> dict[int, float] | None:
         """Columns without which no change exceeds ``least``, each with the size of its own; None

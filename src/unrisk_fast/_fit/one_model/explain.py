@@ -139,7 +139,8 @@ def _faults(found: Explanation, weighting: Weighting, inputs: Array) -> Explanat
     misfit, count = weighting.misfit, int(inputs.sum())
     found = replace(found, kind="broken columns", weighting=weighting)
     sizes = misfit.culprits(inputs, min(max(2, count // 2), count - 1))
-    if sizes and (len(sizes) <= 2 or sum(x < SLOW_DRIFT for x in sizes.values()) <= 1):
+    few = sizes and (len(sizes) <= 2 or sum(x < SLOW_DRIFT for x in sizes.values()) <= 1)
+    if sizes and few and not misfit.is_diffuse(without(inputs, sizes)):
         return replace(found, broken=sizes)
     if not (sizes := misfit.culprits(inputs, int(MOST_BROKEN * count + 1), SLOW_DRIFT)):
         return None
