@@ -33,7 +33,7 @@ def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str
         for x in network.modules()
         if x is layer or (layer is None and isinstance(x, torch.nn.Linear))
     ]
-    place, latest, parts = next(network.parameters()).device, [], []
+    place, latest, parts = next(network.parameters()).device, list[Array](), []
 
     def keep(_: Any, inputs: Any, output: Any) -> None:
         latest[:] = [x.float().flatten(1).cpu().numpy().copy() for x in (output, inputs[0])]
