@@ -263,3 +263,56 @@ def test_witnesses_do_not_take_an_outage_for_an_improvement():
     assert report.accuracy.value < true_accuracy(valid, labels) - 0.1 and holds(
         report.accuracy, true_accuracy(broken, y)
     )
+
+
+@pytest.mark.parametrize(("bias", "move"), [(-5, 0.25), (-5, 0.5), (-3, 0.5), (-3, 1.2), (-1, 0.4)])
+def test_a_moved_column_does_not_pass_for_a_flood_of_a_rare_class(bias, move):
+    rng = np.random.default_rng(0)
+    valid, now = rng.normal(size=(2, 4000, 5))
+    now[:, 0] += move
+    labels, y = (bias + x[:, 0] + rng.logistic(size=4000) > 0 for x in (valid, now))
+    known = ur.Reference(y=labels, model=bias + valid[:, 0], features=valid, kind="logits")
+    report, true = (
+        ur.estimate_risk(model=bias + now[:, 0], features=now, reference=known),
+        np.mean((bias + now[:, 0] > 0) == y),
+    )
+    assert holds(report.accuracy, true) and report.verdict != "reliable"
+    assert bias > -3 or move > 1 or abs(report.accuracy.value - true) < 0.06
+
+
+def test_a_fault_far_outside_the_reference_has_its_true_effect():
+    (valid, labels), (table, _) = customers(N, 101, 4), customers(N, 1, 4)
+    model = LogisticRegression(max_iter=500).fit((x := encoded(valid)[:, [0, 2, 4, 5]]), labels)
+    clean = encoded(table)[:, [0, 2, 4, 5]]
+    now, known = clean * [1, 1, 1, 100], (None, labels, model.predict_proba(x), x)
+    report = ur.estimate_risk(model=model.predict_proba(now), features=now, reference=known)
+    changed = np.mean(model.predict(now) != model.predict(clean))
+    assert report.shift.evidence[0].details["effect"] == pytest.approx(changed, abs=0.04)
+
+
+def test_trifles_of_logging_are_no_shift():
+    (valid, labels), (table, _) = customers(N, 101), customers(N, 1)
+    valid, table = (
+        x.assign(age=x.age.clip(upper=top), month=month)
+        for x, top, month in [(valid, 64, 7), (table, 65, 2)]
+    )
+    known = ur.Reference(y=labels, model=scorer()(valid), features=valid)
+    report = ur.estimate_risk(model=scorer()(table).round(2), features=table, reference=known)
+    assert report.shift.kind == "none"
+
+
+def test_one_small_category_is_a_slice_and_a_sentinel_is_named():
+    (valid, labels), (table, y) = customers(N, 101), customers(40_000, 1)
+    valid, table = (
+        x.assign(city="c" + (3 * np.log(x.income) + x.index % 9).round().astype(str))
+        for x in (valid, table)
+    )
+    known, rows = (
+        ur.Reference(y=labels, model=scorer()(valid), features=valid),
+        np.asarray(table.city == "c40.0"),
+    )
+    report = estimate(table[rows], reference=known)
+    assert report.shift.kind == "selection" and "city is 'c40.0' in 100%" in report.shift.summary
+    assert holds(report.accuracy, true_accuracy(table[rows], y[rows]))
+    table = table[:N].assign(spend=table.spend[:N].where(CHANCE > 0.03, -999))
+    assert "spend is -999 in 3% of rows" in estimate(table).shift.summary

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from deployed import codes, customers, encoded, estimate, reference, scorer
+from deployed import codes, customers, encoded, ensemble, estimate, reference, scorer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -113,6 +113,9 @@ P = scorer()(TABLE)
         ({"features": TABLE[[]]}, "1 to 4,096 columns"),
         ({"features": TABLE[["age", "age"]]}, "distinct.*'age'"),
         ({"features": "logs.csv"}, r"shape \(rows, columns\)"),
+        ({"features": pl.from_pandas(TABLE).lazy()}, "lazy table"),
+        ({"features": TABLE.to_dict("records")}, "list of records"),
+        ({"model": ensemble.RandomForestClassifier()}, "not the model"),
         ({"model": None}, "model="),
         ({"model": np.where(TABLE.index == 7, np.nan, P[:, 1])}, "model, row 7"),
         ({"model": np.log(P)}, "model, row 0, column 0: a probability"),

@@ -27,9 +27,7 @@ MAX_NUMBER = np.float32(1e30)
 EMPTY = np.finfo(np.float32).max
 FIRST_CODE, CODES = 0x72000000, 0x0C000000  # the bits of the floats from 2^101 to 2^125
 SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(("", "na", "n/a", "nan", "null"), np.nan)
-COMMON_WORD = (
-    0.01  # of a batch's rows: the text of a rarer value is not kept, as no report names it
-)
+COMMON_WORD, EXAMPLES = 0.01, 20  # of a batch's rows; of rarer values, only so many texts are kept
 LONGEST_WORD = 60
 
 Words: TypeAlias = Mapping[float, str]
@@ -99,6 +97,7 @@ def _coded(cells: Array, words: dict[float, str], decimal: str) -> Array:
     sums = np.array([zlib.crc32(str(meanings[i]).encode(errors="replace")) for i in texts])
     codes[texts] = (FIRST_CODE + sums % CODES).astype(np.uint32).view(np.float32)
     common = np.bincount(rows, minlength=len(values)) >= COMMON_WORD * len(rows)
+    common[texts[:: 1 + len(texts) // EXAMPLES]] = True
     words |= {float(codes[i]): str(meanings[i])[:LONGEST_WORD] for i in texts if common[i]}
     return codes[rows]
 
@@ -132,6 +131,12 @@ def read_feature_table(table: Any, n_rows: int) -> FeatureTable:
         _check_width(len(keys))
         named = {key: _block(table[key], f"feature {key!r}") for key in as_names(keys, "features")}
     else:
+        if hasattr(table, "collect") or hasattr(table, "compute"):
+            raise InputError("features is a lazy table; collect it, or sketch it in parts")
+        if isinstance(table, list) and table and isinstance(table[0], Mapping):
+            raise InputError(
+                "features is a list of records; make a table of it, or a mapping of columns"
+            )
         block = _block(table, "features")
         named = {None: block[:, None] if block.ndim == 1 else block}
     names: list[Any] = []

@@ -1,4 +1,4 @@
-"""Which of a file's other columns could be a model's inputs."""
+"""Which columns could be a model's inputs, and which only name or date its rows."""
 
 import re
 
@@ -8,11 +8,14 @@ from .._core.arrays import Array
 from .._read.cells import are_missing
 from .._read.columns import fold
 from .._read.times import as_times
-from .features import MAX_NUMBER, FeatureTable, is_text
+from .features import MAX_NUMBER, FeatureTable, Words, is_text
 
 ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level_\d+_*|")
 TIME_NAME = re.compile(r"(.*_)?(ts|time|timestamp|date|datetime|at)")
-PREDICTION_NAME = re.compile(r"(y_|model_)?(pred|predicted|prediction)(_class|_label)?")
+PREDICTION_NAME = re.compile(
+    r"(y_|model_)?(pred|predicted|prediction)(_class|_label)?|(is_)?correct"
+)
+PERIOD_NAME = re.compile(r"(.*_)?(hour|day|weekday|week|month|quarter|year|batch|shard|version)")
 DATE = re.compile(r"\s*\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b.*")
 LEAST_EPOCH = 1e7  # a date written as 20240131 is the least number that spells a time
 TELLING_ROWS = 50  # fewer may all differ by chance
@@ -46,3 +49,21 @@ def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
     if len(texts) >= TELLING_ROWS and np.sum(counts == 1) > FREE_TEXT * len(texts):
         return "an id or free text"
     return None
+
+
+def counts_rows(before: Array, now: Array, words: Words) -> bool:
+    """Whether a coded column looks like an id or a time, in the reference and in later rows."""
+    numbers, later, texts = before[before <= MAX_NUMBER], now[now <= MAX_NUMBER], now[is_text(now)]
+    if is_text(before).mean() > 0.5:
+        names, counts = np.unique(before[is_text(before)], return_counts=True)
+        are_new = len(names) > TELLING_ROWS and np.isin(texts, names).sum() < 0.1 * len(texts)
+        return bool(are_new or DATE.fullmatch(words.get(float(names[counts.argmax()]), "")))
+    if not len(numbers):
+        return False
+    if numbers.min() > LEAST_EPOCH or not len(later):
+        return bool(numbers.min() > LEAST_EPOCH)
+    steps, distinct = np.diff(numbers), len(np.unique(numbers))
+    in_order = distinct > 2 and ((steps >= 0).all() or (steps <= 0).all())
+    goes_on = distinct > 1 and later.min() == numbers.max() < later.max()
+    counting = distinct > 0.9 * len(numbers) or later.min() > numbers.max() or goes_on
+    return bool(in_order or (counting and (numbers % 1 == 0).all()))

@@ -252,6 +252,8 @@ def read_scores(
 def _check_sources(views: Any, model: Any, features: Any, like: Schema | None) -> None:
     if views is None and model is None:
         raise InputError("pass one model's scores as model=, or three or more views")
+    if hasattr(model, "predict") or hasattr(model, "forward"):
+        raise InputError("model= takes the model's scores, such as predict_proba(x), not the model")
     if views is not None and features is not None:
         raise InputError("features= goes with one model's scores, as model=, and without views")
     if like and (views is None) == bool(like.views):

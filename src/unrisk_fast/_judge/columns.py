@@ -6,10 +6,11 @@ from .._check.features import EMPTY, MAX_NUMBER, Words, is_text
 from .._core.arrays import Array
 from .._fit.one_model.bins import commonest
 
-NOTICED = 0.02  # of the rows, in a share of gaps or new values
-STUCK = 0.1  # of the rows more, with one value
+NOTICED = 0.01  # of the rows, in a share of gaps, of new values, or of one value that was rare
+STUCK = 0.1  # of the rows more, with a value that was common
 LINEAR = 0.08  # of the spread: the quantiles' distance from a line, for a change of unit
 LEVELS = np.linspace(0.05, 0.95, 19)
+TOP = 5  # values, the commonest, are looked at
 
 Change = tuple[str, dict[str, float | str]]
 """A finding's code and details."""
@@ -17,55 +18,70 @@ Change = tuple[str, dict[str, float | str]]
 
 def change_in(before: Array, now: Array, words: Words) -> Change:
     """The plainest thing that is true of a column whose values have changed."""
-    gaps = {"share": float(np.mean(now == EMPTY)), "usual": float(np.mean(before == EMPTY))}
-    unseen = is_text(now) & ~np.isin(now, before)
-    texts, counts = np.unique(before[is_text(before)], return_counts=True)
-    new_text = unseen.mean() - np.sum(counts == 1) / len(before)  # Good and Turing's usual share
     old, new = before[before <= MAX_NUMBER], now[now <= MAX_NUMBER]
-    new_numbers = len(new) / len(now) if len(texts) and not len(old) else 0
-    if (
-        most := max(more_gaps := abs(gaps["share"] - gaps["usual"]), new_text, new_numbers)
-    ) > NOTICED:
-        if most == more_gaps:
-            return "column_missing", dict(gaps)
-        odd = now[unseen] if most == new_text else new
-        code = "column_new_values" if most == new_text and len(texts) else "column_type"
-        usual = "text" if len(texts) else "numbers"
-        return code, {
-            "share": len(odd) / len(now),
-            "value": _shown(commonest(odd)[0][0], words),
-            "usual": usual,
-        }
-    ends: dict[str, float | str] = {}
-    if len(old) and len(new):
-        was, is_now = (np.quantile(x.astype(float), LEVELS, method="nearest") for x in (old, new))
-        ends = {"low": is_now[0], "high": is_now[-1], "usual_low": was[0], "usual_high": was[-1]}
-        if ((unit := _unit(was, is_now)) and np.mean(np.isin(new, old)) < 1) or (
-            unit and len(np.unique(was)) > 5
-        ):
-            return unit[0], unit[1] | ends
-    values, shares = commonest(now)
-    usual_shares = np.array([np.mean(before == each) for each in values[:5]])
-    top = int(np.argmax(shares[:5] - usual_shares))
-    if (
-        shares[top] - usual_shares[top] > STUCK
-        or not ends
-        or (ends["low"], ends["high"]) == (ends["usual_low"], ends["usual_high"])
-    ):
-        value = _shown(values[top], words)
-        return "column_value", {"value": value, "share": shares[top], "usual": usual_shares[top]}
-    return "column_range", ends
+    size, by_share = max(_gaps(before, now), _new_values(before, now, words), key=lambda x: x[0])
+    values, shares = (x[:TOP] for x in commonest(now[now < EMPTY]))
+    shares = shares * np.mean(now < EMPTY)
+    usual = np.array([np.mean(before == each) for each in values])
+    known = ~is_text(values) | (usual > 0)
+    rise = ((shares - usual) * known).max(initial=0)
+    if size > max(NOTICED, rise) or not rise + len(new):
+        return by_share
+    top = int(np.argmax((shares - usual) * known))
+    by_value: Change = (
+        "column_value",
+        {"value": _shown(values[top], words), "share": shares[top], "usual": usual[top]},
+    )
+    if not (len(old) and len(new)):
+        return by_value
+    was, is_now = (np.quantile(x.astype(float), LEVELS, method="nearest") for x in (old, new))
+    if unit := _unit(was, is_now):
+        return unit
+    is_sentinel = (
+        rise > NOTICED
+        and rise > 0.5 * np.sum((shares - usual).clip(0))
+        and shares[top] > 3 * usual[top]
+    )
+    if rise > STUCK or is_sentinel or (was[[0, -1]] == is_now[[0, -1]]).all():
+        return by_value
+    return "column_range", {
+        "low": is_now[0],
+        "high": is_now[-1],
+        "usual_low": was[0],
+        "usual_high": was[-1],
+    }
+
+
+def _gaps(before: Array, now: Array) -> tuple[float, Change]:
+    usual, share = (float(np.mean(x == EMPTY)) for x in (before, now))
+    return abs(share - usual), ("column_missing", {"share": share, "usual": usual})
+
+
+def _new_values(before: Array, now: Array, words: Words) -> tuple[float, Change]:
+    """Text that the reference lacks, beyond Good and Turing's usual share; or another type."""
+    counts = np.unique(before[is_text(before)], return_counts=True)[1]
+    odd, code = now[is_text(now) & ~np.isin(now, before)], "column_new_values"
+    if not len(counts):
+        code = "column_type"
+    elif not (before <= MAX_NUMBER).any() and len(odd) < np.sum(now <= MAX_NUMBER):
+        odd, code = now[now <= MAX_NUMBER], "column_type"
+    examples = commonest(odd)[0].tolist() or [EMPTY]
+    example = next((x for x in examples if x in words), examples[0])
+    usual = "text" if len(counts) else "numbers"
+    details: dict[str, float | str] = {"share": len(odd) / len(now), "usual": usual}
+    details["value"] = _shown(example, words)
+    return len(odd) / len(now) - np.sum(counts == 1) / len(before), (code, details)
 
 
 def _unit(was: Array, now: Array) -> Change | None:
-    """If the quantiles lie on a line, through 0 or of slope 1."""
-    if not (was.std() and now.std()):
+    """If the quantiles have plainly moved, along a line through 0 or of slope 1."""
+    if len(np.unique(was)) < 3 or not now.std():
         return None
     factor, offset = was @ now / (was @ was), np.mean(now - was)
-    misses = np.array([np.sqrt(np.mean((now - factor * was) ** 2)), np.std(now - was)]) / now.std()
-    if misses.min() > LINEAR:
+    misses = np.sqrt(np.mean((now - factor * was) ** 2)), np.std(now - was)
+    if min(misses) > LINEAR * min(now.std(), 2 * np.abs(now - was).mean()) or not (now - was).any():
         return None
-    if misses[0] < misses[1]:
+    if misses[0] < misses[1] and abs(factor - 1) > LINEAR:
         return "column_rescaled", {"factor": float(factor)}
     return "column_offset", {"offset": float(offset)}
 

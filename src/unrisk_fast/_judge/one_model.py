@@ -26,21 +26,12 @@ def about_one_model(fit: OneModel) -> Iterator[Finding]:
     yield from about_shift(fit)
     schema, baseline = fit.rows.schema, fit.baseline
     for code, rows in ("short_window", fit.rows), ("small_reference", baseline.rows):
-        if rows.effective_rows < ENOUGH_ROWS:
-            severity: Severity = (
-                "approximate" if 4 * rows.effective_rows >= ENOUGH_ROWS else "unreliable"
-            )
-            yield Finding(
-                code, severity, details={"rows": rows.effective_rows, "needed": ENOUGH_ROWS}
-            )
-    if (
-        absent := np.flatnonzero(
-            np.bincount(baseline.y, baseline.weights, len(schema.classes)) == 0
-        )
-    ).size:
-        yield Finding(
-            "unseen_classes", "approximate", classes=tuple(schema.classes[c] for c in absent)
-        )
+        if (n := rows.effective_rows) < ENOUGH_ROWS:
+            severity: Severity = "approximate" if 4 * n >= ENOUGH_ROWS else "unreliable"
+            yield Finding(code, severity, details={"rows": n, "needed": ENOUGH_ROWS})
+    shares = np.bincount(baseline.y, baseline.weights, len(schema.classes))
+    if absent := tuple(name for name, share in zip(schema.classes, shares) if not share):
+        yield Finding("unseen_classes", "approximate", classes=absent)
     if not schema.features:
         yield Finding("scores_alone", "approximate", remedies=("features",))
     elif len(baseline.columns) < len(schema.features):
@@ -63,9 +54,8 @@ def named_columns(fit: OneModel) -> list[int]:
     """Those that are broken or selected by; after drift, the few that changed most."""
     found, d = fit.explanation, len(fit.baseline.columns)
     if found.kind != "other":
-        return sorted(found.broken, key=lambda j: -found.broken[j]) or [
-            j for j in found.weighting.by if j < d
-        ]
+        selected_by = [j for j in found.weighting.by if j < d]
+        return sorted(found.broken, key=lambda j: -found.broken[j]) or selected_by
     sizes = _changes(fit)
     return [int(j) for j in np.argsort(-sizes)[:NAMED_COLUMNS] if sizes[j]]
 
@@ -83,23 +73,14 @@ def about_shift(fit: OneModel) -> Iterator[Finding]:
     """In the order in which a person would tell it."""
     found, columns = fit.explanation, named_columns(fit)
     severity: Severity = "approximate" if found.kind in ("broken columns", "other") else "note"
-    names, weighting, d = names_of(fit, columns), found.weighting, len(fit.baseline.columns)
+    names, weighting = names_of(fit, columns), found.weighting
     if found.kind == "none":
         yield Finding("no_shift", "note")
         return
     if found.kind == "selection":
         yield Finding("selection" if names else "selection_by_score", "note", columns=names)
     if found.kind == "other":
-        count = int(np.count_nonzero(_changes(fit)))
-        code = "scores_changed" if found.same_inputs or not d else "relations_changed"
-        code = (
-            "drift"
-            if count
-            else "diffuse_drift"
-            if d and found.plain.is_diffuse(_inputs(fit))
-            else code
-        )
-        yield Finding(code, severity, details={"changed": count, "count": d})
+        yield _about_drift(fit)
     mended = fit.first.predict
     effects = mended.effects(fit.checked) if isinstance(mended, Mended) else {}
     for j in columns[: 2 * NAMED_COLUMNS]:
@@ -122,14 +103,27 @@ def about_shift(fit: OneModel) -> Iterator[Finding]:
     yield from _about_the_estimate(fit, names)
 
 
+def _about_drift(fit: OneModel) -> Finding:
+    found, d = fit.explanation, len(fit.baseline.columns)
+    if count := int(np.count_nonzero(_changes(fit))):
+        return Finding("drift", "approximate", details={"changed": count, "count": d})
+    if found.same_inputs or not d:
+        return Finding("scores_changed", "approximate")
+    if found.plain.is_diffuse(_inputs(fit)):
+        return Finding("diffuse_drift", "approximate")
+    return Finding("relations_changed", "approximate")
+
+
 def _about_the_estimate(fit: OneModel, names: Names) -> Iterator[Finding]:
     found, rivals = fit.explanation, {each.name for each in fit.rivals}
     if rivals & {"world", "broken"}:
         yield Finding("broken_or_real", "approximate", columns=names, remedies=LABELS)
-    if found.kind == "other":
+    if "runner-up" in rivals:
+        yield Finding("mix_or_slice", "approximate", remedies=LABELS)
+    if found.kind == "other" and not found.same_inputs:
         code = "slight_drift" if fit.first.name == "calibrated" else "unexplained_shift"
         yield Finding(code, "approximate", remedies=LABELS)
-    if fit.gain > WORTH_MENDING and found.kind != "selection":
+    if fit.gain > WORTH_MENDING and found.kind != "selection" and "runner-up" not in rivals:
         yield Finding("mendable", "note", details={"gain": fit.gain})
 
 
@@ -141,24 +135,19 @@ def _about_column(
     details: dict[str, float | str]
     if j in found.sources:
         code, details, other = "column_swapped", {}, [found.sources[j]]
-    elif misfit.columns[j] or not found.broken:
+    elif found.plain.columns[j] or misfit.columns[j] or not found.broken:
         before, now = baseline.table[baseline.typical, j], baseline.table_of(fit.checked)[:, j]
         code, details = change_in(before, now, {**baseline.rows.words, **fit.rows.words})
     else:
         intact = without(_inputs(fit), found.broken)
         other = [int(np.argmax(intact * (misfit.rough_pairs[j] + 1e-12)))]
-        code, details = (
-            "column_unrelated",
-            dict(zip(("usual_correlation", "correlation"), misfit.correlations(j, *other))),
-        )
+        usual, correlation = misfit.correlations(j, *other)
+        code, details = "column_unrelated", {"correlation": correlation, "usual_correlation": usual}
     if effect is not None:
         details |= {"effect": effect[0], "matters": any(np.greater(effect, MATTERS).tolist())}
     elif found.kind == "other":
-        details |= {
-            "matters": bool(
-                baseline.leanings[j] > UNUSED * min(1, 4 / len(baseline.columns) ** 0.5)
-            )
-        }
+        least = UNUSED * min(1, 4 / np.sqrt(len(baseline.columns)))  # each of many gives little
+        details |= {"matters": bool(baseline.leanings[j] > least)}
     return Finding(code, severity, details=details, columns=names_of(fit, [j, *other]))
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Hashable
 
-import numpy as np
-
 from .._judge.findings import Finding
 
 CHANGES = {
@@ -12,11 +10,12 @@ CHANGES = {
     "usually {usual_text}.",
     "selection": "The rows are a slice of the usual population, chosen by {columns}.",
     "selection_by_score": "The rows are a slice of the usual population, chosen by score.",
-    "drift": "{changed:,} of the {count:,} columns have changed.",
+    "drift": "Columns that have changed: {changed:,} of {count:,}.",
     "diffuse_drift": "Many columns have changed a little.",
     "relations_changed": "Each column looks as it did, but they go together differently.",
     "scores_changed": "The scores have changed, and no change of class mix or of a column that was "
-    "passed explains it. Check the model's version, and any other input.",
+    "passed explains it. Check the model's version, its other inputs, and how "
+    "its scores are logged.",
     "column_missing": "{column} is missing in {share_text} of rows, usually {usual_text}{matters}.",
     "column_new_values": "{column} has values that the reference lacks in {share_text} of rows, "
     "such as {value}{matters}.",
@@ -40,6 +39,8 @@ CHANGES = {
 CAVEATS = {
     "broken_or_real": "The other columns say too little about {columns} to tell a fault from a "
     "true change in the world, so the interval spans both. Check where it comes from.",
+    "mix_or_slice": "A new class mix and a slice of the usual population fit these rows about as "
+    "well, so the interval spans both.",
     "slight_drift": "The change is slight, so the reference's calibration is kept, with a wider "
     "interval.",
     "unexplained_shift": "No simple cause fits, so the estimate is a guess from how the rows now "
@@ -65,6 +66,7 @@ SHIFT_ADVICE = {
     "unexplained_shift": {"labels": "Label a few hundred random rows, and pass {labels}."},
     "slight_drift": {"labels": "A few hundred {labels} would tell."},
     "broken_or_real": {"labels": "A few hundred {labels} would tell."},
+    "mix_or_slice": {"labels": "A few hundred {labels} would tell."},
     "scores_alone": {"features": "Give the reference and this call the model's {features}."},
 }
 FRACTIONS = {
@@ -111,12 +113,9 @@ def column_title(name: Hashable) -> str:
 
 def percent(share: float) -> str:
     """Never 0% or 100% for what is not quite that."""
-    digits = (
-        0
-        if share in (0, 1)
-        else int(np.clip(-np.floor(np.log10(min(share, 1 - share) + 1e-12)) - 2, 0, 4))
-    )
-    return f"{share:.{digits}%}"
+    if 0 < (nearest := min(share, 1 - share)) < 1e-4:
+        return "under 0.01%" if share < 0.5 else "over 99.99%"
+    return f"{share:.{0 if nearest <= 0 or nearest >= 0.01 else 1 if nearest >= 1e-3 else 2}%}"
 
 
 def _rounded(number: float) -> str:

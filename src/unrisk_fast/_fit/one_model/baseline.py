@@ -4,15 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._check.features import MAX_NUMBER, is_text
-from ..._check.inputs_among import DATE, LEAST_EPOCH
+from ..._check.inputs_among import ID_NAME, PERIOD_NAME, TIME_NAME, counts_rows
 from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._core.errors import import_extra
 from ..._core.numerics import log_softmax
+from ..._read.columns import fold
 from ..expansion import floor_of_zeros
 from ..shift.moved_views import FITTING_ROWS
-from .bins import MOST_LEVELS, Bins, commonest
+from .bins import Bins
 from .calibration import Calibration
 from .compare import LEAST_PAIR_CHANGE, Binned
 from .ridge import Design, Ridge
@@ -113,23 +113,9 @@ class Baseline:
 
     def is_id_or_time(self, column: int, now: Array) -> bool:
         """Whether it counts or names the rows, and the model does not lean on it."""
-        before = self.table[:, column]
-        numbers, later = before[before <= MAX_NUMBER], now[now <= MAX_NUMBER]
-        if is_text(before).mean() > 0.5:
-            texts, (names, _) = now[is_text(now)], commonest(before[is_text(before)])
-            are_new = len(names) > MOST_LEVELS and np.isin(texts, before).sum() < 0.1 * len(texts)
-            looks = are_new or bool(DATE.fullmatch(self.rows.words.get(float(names[0]), "")))
-        elif len(numbers) and len(later):
-            steps, distinct = np.diff(numbers), len(np.unique(numbers))
-            in_order = distinct > 2 and ((steps >= 0).all() or (steps <= 0).all())
-            whole = (numbers % 1 == 0).all()
-            counts = whole and (distinct > 0.9 * len(numbers) or numbers.min() > LEAST_EPOCH)
-            is_later = later.min() > numbers.max() or (
-                distinct > 1 and later.min() == numbers.max() < later.max()
-            )
-            looks = in_order or counts or (whole and is_later)
-        else:
-            looks = bool(len(numbers)) and is_text(now).any() and numbers.min() > LEAST_EPOCH
+        name = fold(self.rows.schema.features[self.columns[column]])
+        named = ID_NAME.fullmatch(name) or TIME_NAME.fullmatch(name) or PERIOD_NAME.fullmatch(name)
+        looks = named or counts_rows(self.table[:, column], now, self.rows.words)
         # Several copies of a time take large parts that cancel, so its own effect counts too.
         return bool(looks) and min(self._effect_alone(column), self.leanings[column]) < UNUSED
 

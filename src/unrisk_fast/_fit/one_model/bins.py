@@ -9,6 +9,7 @@ from ..._core.arrays import Array
 
 LEVELS = np.array([0.01, 0.04, *np.arange(1, 10) / 10, 0.96, 0.99])  # tails show noise and units
 MOST_LEVELS = 30  # a column with no more has a bin for each; and so many texts have bins
+MARGIN = np.float32(0.03)  # of the range: a value just past it, as a new top code is, is not new
 TEXT_STEP = np.float32(1e31)
 
 
@@ -56,8 +57,10 @@ class Column:
         ]
         if len(numbers):
             few = np.count_nonzero(np.diff(numbers)) < MOST_LEVELS
-            edges += [numbers if few else cut_points(numbers, LEVELS), numbers[:1]]
-            edges += [np.nextafter(numbers[-1:], EMPTY)]
+            margin = MARGIN * (numbers[-1] - numbers[0])
+            starts = numbers if few else cut_points(numbers, LEVELS)
+            edges += [starts[(starts > numbers[0]) & (starts <= numbers[-1])], numbers[:1] - margin]
+            edges += [np.nextafter(np.minimum(numbers[-1:] + margin, MAX_NUMBER), EMPTY)]
         return cls(texts, np.unique(np.concatenate(edges)))
 
     def __call__(self, values: Array) -> Array:

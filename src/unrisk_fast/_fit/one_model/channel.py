@@ -17,7 +17,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from ..._check.features import EMPTY, is_text
+from ..._check.features import EMPTY, MAX_NUMBER, is_text
 from ..._core.arrays import Array
 from ..._core.numerics import inverse_root, softmax
 from ...kernels._api import match
@@ -28,6 +28,7 @@ GROUPS = 10  # of seen bins, for the equation: each needs many rows
 INTACT = np.linspace(0, 1, 11)  # shares of the rows that could be intact
 COPULAS = np.array([-1, -0.7, 0, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.95, 1])
 PLAIN = 8  # times as likely beforehand, for each of the two, are none or all and 0 or 1
+SAME_SHAPE = 300  # and so many times more is a change of unit, if the values have kept their shape
 RECODED = 0.03  # the chance of that beforehand
 DEGREE = 3  # of the polynomials of a column's rank that z predicts; one would miss unordered codes
 TAIL = 0.03  # of the chances, at either end, is left out of the likely members
@@ -81,6 +82,7 @@ class Channel:
         before, now = _Side(b, z @ whitener, size), _Side(s, z_now @ whitener, size)
         values = np.array(list(map(_middles, (true, seen), lines, (before.shares, now.shares))))
         plans, priors = _family(before.shares, now.shares, before.centres, now.centres)
+        priors[len(COPULAS) - 1] *= SAME_SHAPE if _is_another_unit(true, seen) else 1
         misfits, world = _misfits(plans, before, now)
         more_gaps = np.mean(seen == EMPTY) - np.mean(true == EMPTY)
         world *= more_gaps + np.mean(is_text(seen) & ~np.isin(seen, true)) < NO_VALUE
@@ -148,6 +150,20 @@ def _misfits(plans: Array, before: _Side, now: _Side) -> tuple[Array, float]:
     still = (moved**2 / (before.spread * scale + 1e-12)).sum()
     best = misfits.min() + 4  # Akaike's price for the two numbers that pick a member
     return misfits / excess, float(scipy.special.expit((best + still - as_is) / excess / 2))
+
+
+def _is_another_unit(true: Array, seen: Array) -> bool:
+    """Whether the quantiles lie on a line, and not on one that added noise could give."""
+    numbers = [x[x <= MAX_NUMBER].astype(float) for x in (true, seen)]
+    if not all(map(len, numbers)):
+        return False
+    before, now = (np.quantile(x, LEVELS[2:-1]) for x in numbers)
+    if not (before.std() and now.std()) or np.corrcoef(before, now)[0, 1] < 0.995:
+        return False
+    noise_like = (
+        abs(now.mean() - before.mean()) < 0.3 * now.std() and 0.8 < now.std() / before.std() < 4
+    )
+    return not noise_like
 
 
 def _middles(values: Array, line: Array, shares: Array) -> Array:

@@ -84,7 +84,7 @@ class OneModel(Fit):
         plain, known = [each._replace(plus=None) for each in quantities], Population(self.reference)
         errors = [
             stacked_terms(plain, self.reference, self._errors(x))
-            for x in (self.first, *self.others, *self.rivals)
+            for x in (self.first, *self.others)
         ]
         biases = sweep(*map(mean, errors))
         centre, variance, through_mix = self._sampling(quantities)
@@ -93,7 +93,7 @@ class OneModel(Fit):
         variance += through_mix / known.effective_rows
 
         terms = (stacked_terms(quantities, self.checked, lazy(x.T)) for x in self._chances)
-        readings = np.add(sweep(*map(mean, terms)), biases)
+        readings = np.add(sweep(*map(mean, terms)), biases + biases[:1] * len(self.rivals))
         equals, rivals = np.split(readings - readings[0], [1 + len(self.others)])
         variance += (DISSENT * np.ptp(equals, axis=0)) ** 2 + (rivals**2).max(0, initial=0) / 4
         usual, spread = mean_and_variance(

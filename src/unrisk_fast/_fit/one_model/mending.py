@@ -8,6 +8,7 @@ part of what the other columns say. So the channels are replayed on the referenc
 calibrate it once more.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -122,17 +123,32 @@ class Mended:
     def effects(self, rows: Rows) -> dict[int, tuple[float, float]]:
         """For each broken column: the share of the predictions that mending it alone changes, and
         the accuracy that this gains."""
-        seen, found = self.baseline.table_of(rows), {}
-        before, draws = self.imitation(seen).argmax(1), self._draws(seen, self._z(seen))
+        seen, logits = self.baseline.table_of(rows), self.baseline.logits_of(rows)
+        imitated, every = self.imitation(seen), np.arange(len(seen))
+        carried, draws = (
+            self.imitation.carry * (logits - imitated),
+            self._draws(seen, self._z(seen)),
+        )
         middles = {j: np.sort(x, 0)[len(x) // 2] for j, x in draws.items()}
-        for j, values in (middles | {j: seen[:, i] for j, i in self.sources.items()}).items():
+        middles |= {j: seen[:, i] for j, i in self.sources.items()}
+
+        def effect(columns: Iterable[int], before: Array, more: Array | float) -> Array:
             table = seen.copy()
-            table[:, j] = values
-            logits = self.imitation(table)
-            chances, now, every = self.calibration(logits), logits.argmax(1), np.arange(len(seen))
-            gain = np.mean(chances[every, now] - chances[every, before])
-            found[j] = float(np.mean(now != before)), float(gain)
-        return found
+            for j in columns:
+                table[:, j] = middles[j]
+            after = self.imitation(table) + more
+            chances, now, was = self.calibration(after), after.argmax(1), before.argmax(1)
+            return np.array(
+                [np.mean(now != was), np.mean(chances[every, now] - chances[every, was])]
+            )
+
+        # Far outside the reference the imitation understates a fault; the scores set its size.
+        whole, imitated_whole = effect(middles, logits, carried), effect(middles, imitated, 0)
+        scale = np.maximum(whole / np.maximum(imitated_whole, 1e-4), 1)
+        parts = {
+            j: whole if len(middles) == 1 else scale * effect([j], imitated, 0) for j in middles
+        }
+        return {j: (min(1, float(x[0])), float(x[1])) for j, x in parts.items()}
 
     def tilted(self, ratios: Array) -> "Mended":
         last = self.sharpening or Calibration(1.0, np.array([1.0, 0, 0]), 0 * ratios)

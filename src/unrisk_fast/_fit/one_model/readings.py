@@ -1,6 +1,7 @@
 """From the explanation of a shift to the class probabilities that follow from it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from ..shift.reference import ReferenceFit
 from .baseline import Baseline
 from .calibration import Calibration, class_ratios
 from .drift import Reading
-from .explain import SLIGHT_DRIFT, Explanation, explain
+from .explain import SLIGHT_DRIFT, explain
 from .fit import CHECKED_ROWS, OneModel
 from .mending import Mended
 from .weightings import Weighting
 
+LIKELIER = (
+    0.3  # the chance of a true change from which a selection that fits is preferred to a fault
+)
 REFUTED = 0.02  # the chance under which a true change in the world is left out of the interval
 
 
@@ -40,53 +44,51 @@ class FromInputs:
 
 def fit_one_model(summary: Summary, reference: ReferenceFit) -> OneModel:
     sample, baseline = summary.sample, reference.baseline
-    found = explain(baseline, sample)
-    if found.rival:
-        as_broken = _mended(baseline, sample, found.rival)
-        if all(x.world < 0.5 for x in as_broken.channels.values()):
-            found = replace(found.rival, rival=replace(found, rival=None))
-    calm = _calibrated(baseline, found)
+    found, mended = explain(baseline, sample), None
+    rivals = [_calibrated(baseline, x)._replace(name="runner-up") for x in [found.runner_up] if x]
+    if broken := found if found.broken else found.rival:
+        mended = Mended.fitted(baseline, sample, broken, _calibration(baseline, broken.weighting))
+        world = max((channel.world for channel in mended.channels.values()), default=0)
+        found = broken if world < LIKELIER else found
+    calm = _calibrated(baseline, found.weighting)
     if found.kind in ("none", "class mix", "selection"):
-        doubted = found.rival and any(x.world < 1 - REFUTED for x in as_broken.channels.values())
-        rivals = [Reading("broken", as_broken, baseline.chances)] if doubted else []
+        if mended and world < 1 - REFUTED:
+            rivals.append(calm._replace(name="broken", predict=mended))
         return OneModel(summary.population(), baseline, found, calm, rivals=rivals)
     # These readings need the features, and their doubt outweighs the noise of a sample.
-    population = replace(summary, replay=None).population()
-    if found.broken:
-        mended = as_broken if found.rival else _mended(baseline, sample, found)
-        rivals = []
+    made = partial(OneModel, replace(summary, replay=None).population(), baseline, found)
+    if mended:
         if (ratios := found.weighting.ratios) is not None:
-            # The mended rows say more of the class mix than the intact columns' bins did.
-            rivals, some = (
-                [calm._replace(name="mix", predict=mended)],
-                sample.take(sample.typical(FITTING_ROWS)),
-            )
-            more = class_ratios(
-                mended(some),
-                np.ones(len(some)),
-                ratios * baseline.shares / (ratios @ baseline.shares),
-            )
-            mended = mended.tilted(more)
+            rivals.append(calm._replace(name="mix", predict=mended))
+            mended = _with_own_mix(mended, sample, ratios * baseline.shares)
         rivals += [calm._replace(name="channel", predict=each) for each in mended.extremes()]
-        if any(channel.world > REFUTED for channel in mended.channels.values()):
-            rivals.append(calm._replace(name="world"))
-        return OneModel(
-            population, baseline, found, calm._replace(name="mended", predict=mended), rivals=rivals
-        )
+        rivals += [calm._replace(name="world")] if world > REFUTED else []
+        return made(calm._replace(name="mended", predict=mended), rivals=rivals)
+    if found.same_inputs:  # they still say what they did of the class
+        predict = FromInputs(baseline)
+        return made(Reading("inputs", predict, predict(baseline.rows)), rivals=[calm])
     readings = reference.drifted.readings(sample, found.weighting.factors)
-    # If the scores alone have changed, the inputs still say what they did of the class.
-    same_inputs = [calm._replace(name="inputs", predict=FromInputs(baseline))] * found.same_inputs
     if found.drift < SLIGHT_DRIFT:
-        return OneModel(population, baseline, found, calm, readings, same_inputs)
-    some = sample.take(sample.typical(CHECKED_ROWS))
+        return made(calm, readings)
+    low, median, high = _by_accuracy(readings, baseline, sample)
+    return made(median, [low, high])
+
+
+def _with_own_mix(mended: Mended, rows: Rows, shares: Array) -> Mended:
+    """The mended rows say more of the class mix than the intact columns' bins did."""
+    chances = mended(rows.take(rows.typical(FITTING_ROWS)))
+    return mended.tilted(class_ratios(chances, np.ones(len(chances)), shares / shares.sum()))
+
+
+def _by_accuracy(readings: list[Reading], baseline: Baseline, rows: Rows) -> list[Reading]:
+    some = rows.take(rows.typical(CHECKED_ROWS))
     credit, usual = (x.credit().values().T for x in (some, baseline.rows))
 
     def accuracy(reading: Reading) -> float:
         bias = baseline.weights @ (reading.on_reference * usual).sum(1)
         return float((reading.predict(some) * credit).sum(1).mean() - bias)
 
-    low, median, high = sorted(readings, key=accuracy)
-    return OneModel(population, baseline, found, median, [low, high], same_inputs)
+    return sorted(readings, key=accuracy)
 
 
 def _calibration(baseline: Baseline, weighting: Weighting) -> Calibration:
@@ -97,10 +99,6 @@ def _calibration(baseline: Baseline, weighting: Weighting) -> Calibration:
     return Calibration.fitted(baseline.logits, baseline.y, baseline.weights * weighting.factors)
 
 
-def _calibrated(baseline: Baseline, found: Explanation) -> Reading:
-    calibration = _calibration(baseline, found.weighting)
+def _calibrated(baseline: Baseline, weighting: Weighting) -> Reading:
+    calibration = _calibration(baseline, weighting)
     return Reading("calibrated", Calibrated(baseline, calibration), calibration(baseline.logits))
-
-
-def _mended(baseline: Baseline, rows: Rows, found: Explanation) -> Mended:
-    return Mended.fitted(baseline, rows, found, _calibration(baseline, found.weighting))

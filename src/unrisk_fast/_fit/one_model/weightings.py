@@ -15,6 +15,9 @@ from .compare import FALSE_ALARMS, LEAST_CHANGE, Binned, Misfit
 CLEAR_MIX = 0.15  # the change in a class's log share that counts, however rare the class
 # So much of the reference, and so many rows, must bear on a selection, or nothing could refute it.
 LEAST_OVERLAP, LEAST_ROWS = 0.08, 150
+CATEGORY_ROWS = (
+    20  # suffice for a slice by text, as one city's rows are a common thing to ask about
+)
 SUSPECTS = 3  # columns, the most changed, are tried for a selection, or left out of a class mix
 RAKINGS = 5
 MOST_MIX_CELLS = 20_000  # classes times columns, for a class mix to be fitted to the columns
@@ -32,6 +35,10 @@ class Weighting:
     """The columns of a selection."""
     ratios: Array | None = None
     """Each class's share over its usual one."""
+
+    def overlap(self, plain: Misfit) -> float:
+        """The share of the reference's effective rows that the weights leave."""
+        return self.misfit.old.effective_rows / plain.old.effective_rows
 
     def explains(self, plain: Misfit, among: Array) -> bool:
         """Whether the other columns' changes are mostly gone, and not just lost in more noise."""
@@ -81,7 +88,7 @@ def remixed_by_columns(baseline: Baseline, plain: Misfit, inputs: Array) -> Iter
 
 
 def selections(baseline: Baseline, plain: Misfit, inputs: Array) -> Iterator[Weighting]:
-    """By one of the most changed columns, by the scores, or by two columns (raking: Deming and
+    """By one of the most changed columns, by the scores, or by a few columns (raking: Deming and
     Stephan, 1940). Values that the reference lacks cannot have been selected from it."""
     old, now = baseline.binned, plain.new
 
@@ -93,19 +100,24 @@ def selections(baseline: Baseline, plain: Misfit, inputs: Array) -> Iterator[Wei
         return Weighting("selection", *_reweighted(baseline, now, factors), by)
 
     def overlaps(each: Weighting) -> bool:
-        needed = max(LEAST_OVERLAP * old.effective_rows, min(LEAST_ROWS, old.effective_rows / 2))
-        unseen = now.shares[list(each.by)] * (old.shares[list(each.by)] == 0)
-        novel = (
-            unseen.sum(1).max()
-            > (5 + 5 * old.effective_rows / now.effective_rows) / old.effective_rows + LEAST_CHANGE
-        )
-        return each.misfit.old.effective_rows > needed and not novel
+        by, n = list(each.by), old.effective_rows
+        needed = max(LEAST_OVERLAP * n, min(LEAST_ROWS, n / 2))
+        is_category = len(by) == 1 and len(old.bins.columns[by[0]].texts)
+        unseen = (now.shares[by] * (old.shares[by] == 0)).sum(1).max()
+        by_chance = 5 * (1 / n + 1 / now.effective_rows) + LEAST_CHANGE
+        enough = each.misfit.old.effective_rows > (CATEGORY_ROWS if is_category else needed)
+        return bool(enough and unseen <= by_chance)
 
     changes = plain.columns * inputs
     suspects = [int(j) for j in np.argsort(-changes)[:SUSPECTS] if changes[j]]
-    single = list(
-        filter(overlaps, map(raked, [*suspects, *range(len(baseline.columns), len(inputs))]))
-    )
+    scores = range(len(baseline.columns), len(inputs)) if inputs.any() else ()
+    single = list(filter(overlaps, map(raked, [*suspects, *scores])))
     yield from single
-    if single and single[0].by[0] in suspects and (left := single[0].misfit.columns * inputs).any():
-        yield from filter(overlaps, [raked(*single[0].by, int(left.argmax()))])
+    last = single[0] if single and single[0].by[0] in suspects else None
+    while (
+        last
+        and len(last.by) < SUSPECTS
+        and (left := last.misfit.columns * without(inputs, last.by)).any()
+    ):
+        last = next(filter(overlaps, [raked(*last.by, int(left.argmax()))]), None)
+        yield from filter(None, [last])
