@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from ._fit.alignment import Alignment, align, labels_needed
     from ._fit.base import Estimate, Sensitivity
     from ._jobs.backtest import Backtest, Trial, backtest
+    from ._jobs.compare import compare_models
     from ._jobs.estimate import estimate_risk
     from ._jobs.monitor import Alert, Timeline, Window, monitor
+    from ._jobs.plan import Plan, plan_labels
     from ._jobs.reference import Reference
     from ._jobs.sketch import RiskSketch
     from ._jobs.sliding import SlidingSketch
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from ._learn.gradient import Gradient, risk_gradient
     from ._learn.split import split_linear
     from ._report.metrics import Metrics
+    from ._report.ranking import Ranking
     from ._report.report import Conditioning, Report, ViewReport
     from ._report.shift import Shift
     from .kernels._backend import backend
@@ -44,6 +47,9 @@ _HOMES = {
     "._report.report": "Conditioning Report ViewReport",
     "._report.shift": "Shift",
     "._jobs.backtest": "Backtest Trial backtest",
+    "._report.ranking": "Ranking",
+    "._jobs.compare": "compare_models",
+    "._jobs.plan": "Plan plan_labels",
     "._jobs.estimate": "estimate_risk",
     "._jobs.monitor": "Alert Timeline Window monitor",
     "._jobs.reference": "Reference",

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .features import Words, feature_order, is_text
 TIE = 4e-7  # sums this close, relative to their terms, differ by float32 rounding alone
 ORDINARY_SCORE = 1e5  # beyond it, or its inverse, sums of powers of scores need float64
 FEW_VALUES = 10  # beyond two for each class, a view with no more distinct rows is like votes
-OPTIONAL = ("y", "weights", "stands_for")
+OPTIONAL = ("y", "weights", "stands_for", "places")
 MOST_WORDS = 20_000
 HARDLY_MORE = 1.5  # times a view's distinct rows; independent views give their product
 
@@ -51,6 +51,8 @@ class Rows:
     """The user's sampling weights."""
     stands_for: Array | None = None
     """For a sample that is not uniform: one over each row's chance of being in it."""
+    places: Array | None = None
+    """Each row's position among all that were given, where a plan or a join needs it."""
     features: Array | None = None
     """(rows, columns): the model's inputs, as `FeatureTable` codes them."""
     words: Words = field(default_factory=dict)
@@ -66,14 +68,8 @@ class Rows:
     @classmethod
     def from_stored(cls, schema: Schema, arrays: Mapping[str, Array]) -> "Rows":
         scores = arrays["scores"].astype(np.float32, copy=False)
-        rows = cls(
-            schema,
-            scores,
-            arrays["levels"],
-            arrays.get("y"),
-            arrays.get("weights"),
-            arrays.get("stands_for"),
-        )
+        optional: dict[str, Any] = {name: arrays.get(name) for name in OPTIONAL}
+        rows = cls(schema, scores, arrays["levels"], **optional)
         empty = cls.blank(schema, 0)
         if schema.features:
             words = json.loads(arrays["words"].astype("<i8").tobytes()) if "words" in arrays else ()
@@ -118,6 +114,9 @@ class Rows:
     def take(self, index: Array | slice) -> "Rows":
         arrays = {name: x[index] for name, x in self.arrays().items()}
         return Rows(self.schema, words=self.words, **arrays)
+
+    def deciding(self, threshold: float | None) -> "Rows":
+        return replace(self, schema=replace(self.schema, threshold=threshold))
 
     def with_features(self, names: Names, whose: str) -> "Rows":
         """Only those columns, in that order. Columns without names take these."""
@@ -204,6 +203,11 @@ class Rows:
     @_once
     def credit(self, view: int | None = None) -> Lazy:
         """The 0/1 gain if each class were the true one. Tied classes share it."""
+        if view is None and (threshold := self.schema.threshold) is not None:
+            edge = math.log(threshold / (1 - threshold)) / 2  # as the two scores sum to 0
+            second = self.total()[1:]
+            second = second.at_least(second.affine(0.0, edge - TIE * (1 + abs(edge))))
+            return stack([1 - second, second])
         views = range(len(self.sources))[self._judged(view)]
         size = added([self._top(v) for v in views])
         best = self.total(view).at_least(self._top(view) - TIE * size)
@@ -282,7 +286,7 @@ def joined(*parts: Rows) -> Rows:
     """Where only some have weights, the others' are 1."""
     arrays = [part.arrays() for part in parts]
     filled = {
-        name: [x.get(name, np.ones(len(x["scores"]))) for x in arrays]
+        name: [x.get(name, np.ones(len(x["scores"]), int)) for x in arrays]
         for name in set().union(*arrays)
     }
     whole = {name: np.concatenate(each) for name, each in filled.items()}

@@ -57,6 +57,7 @@ class Scores:
     allow_missing: bool = False
     """Whether a view may be absent from a row. It then scores every class alike."""
     features: FeatureTable | None = None
+    places: Array | None = None
 
     @classmethod
     def of_matrices(cls, schema: Schema, matrices: Iterable[Array]) -> "Scores":
@@ -138,6 +139,8 @@ class Scores:
             rows.constants[:, -1] = self.offset[index]
         if self.weights is not None:
             rows = replace(rows, weights=self.weights[index].astype(float))
+        if self.places is not None:
+            rows = replace(rows, places=self.places[index])
         if self.features:
             features, words = self.features.subset(index).coded()
             rows = replace(rows, features=features, words=words)
@@ -145,10 +148,11 @@ class Scores:
         return rows
 
     def subset(self, rows: Array | slice) -> "Scores":
-        offset, weights = (None if x is None else x[rows] for x in (self.offset, self.weights))
+        by_row = self.offset, self.weights, self.places
+        offset, weights, places = (None if x is None else x[rows] for x in by_row)
         arrays = [_rows_of(array, rows) for array in self.arrays]
         features = self.features and self.features.subset(rows)
-        return Scores(self.schema, arrays, offset, weights, self.allow_missing, features)
+        return Scores(self.schema, arrays, offset, weights, self.allow_missing, features, places)
 
     def without_features(self) -> "Scores":
         return replace(self, schema=replace(self.schema, features=()), features=None)
@@ -214,7 +218,7 @@ def read_scores(
     titles = [view_title(name) for name in names] + ["model"] * (model is not None)
     values, classes = by_class_name(values + [model] * (model is not None), classes)
     arrays = [
-        _as_source(value, title, classes, allow_missing) for value, title in zip(values, titles)
+        as_source(value, title, classes, allow_missing) for value, title in zip(values, titles)
     ]
     for array, title in zip(arrays, titles):
         if len(array) != len(arrays[0]):
@@ -304,7 +308,7 @@ def _named_views(
     raise InputError(f"the views are {brief(names)}, but must be {brief(like.views)}")
 
 
-def _as_source(value: Any, title: str, classes: Names | None, allow_missing: bool) -> Array:
+def as_source(value: Any, title: str, classes: Names | None, allow_missing: bool) -> Array:
     if hasattr(value, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value

@@ -34,9 +34,14 @@ def option(name: str, value: str = "") -> str:
     return _SPELLING.get({}).get(name, f"{name}={value}")
 
 
+def noun(word: str) -> str:
+    """What the job that is running calls it: a comparison's views are models."""
+    return _SPELLING.get({}).get(word, word)
+
+
 @contextlib.contextmanager
 def spelling(options: Mapping[str, str]) -> Iterator[None]:
-    token = _SPELLING.set(options)
+    token = _SPELLING.set({**_SPELLING.get({}), **options})
     try:
         yield
     finally:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from .errors import InputError
+from .errors import InputError, noun
 from .names import Names, brief
 
 KINDS = ("logits", "probabilities", "votes")
@@ -26,6 +26,8 @@ class Schema:
     """The kind of ``model=``, where that is judged instead of the views' sum."""
     features: Names = ()
     """The model's inputs. Only a schema without views has any."""
+    threshold: float | None = None
+    """The second class's probability from which it is predicted. It is never stored."""
 
     @property
     def judges_votes(self) -> bool:
@@ -71,7 +73,7 @@ class Schema:
 
 
 def view_title(name: Hashable) -> str:
-    return f"view {name!r}"
+    return f"{noun('view')} {name!r}"
 
 
 def probability_tolerance(n_classes: int) -> float:

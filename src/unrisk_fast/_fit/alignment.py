@@ -156,6 +156,9 @@ def _vote(joint: Array, codes: Array, n_classes: int) -> tuple[Array, Array, Arr
 def labels_needed(shares: int | ArrayLike, delta: float = 0.05, vote_gap: float = 1.0) -> int:
     """How many random labels name every component rightly with probability ``1 - delta``.
 
+    This is about naming a mixture's components. For the labels that an estimate of accuracy
+    needs, see `Plan.labels_for`.
+
     ``shares`` are the class shares, or the number of equally common classes. ``vote_gap`` is the
     least lead, over the components' regions, of the right label's share on any other's: 1 for
     components that do not overlap. The bound is for voting; the MLE usually needs fewer.

@@ -13,8 +13,8 @@ from .._core.arrays import Array
 from .._core.numerics import critical
 from .._summarise.population import Population
 from ..kernels._lazy import Lazy
+from .curves import Curves
 from .quantities import ACCURACY, BRIER, PRIOR, RISK, Columns, Quantity, reported, unstacked
-from .ranking import Ranking
 from .totals import Tables, Totals
 
 
@@ -49,6 +49,8 @@ class Mean(NamedTuple):
     """The degrees of freedom of ``error``, where that is itself measured on a few replicates."""
     sharper: float | None = None
     """A value that needs more assumptions, to be shown if it lies inside the interval."""
+    jumps: tuple[Any, ...] = (0.0, 0.0)
+    """How far down and up one miss that the labels did not show would move it."""
 
     def interval(self, level: float, least: float = 0, most: float = 1) -> Estimate:
         """value +- t error, inside the possible range. A bounded quantity keeps Wilson's margin
@@ -56,7 +58,9 @@ class Mean(NamedTuple):
         t = critical((1 - level) / 2, self.freedom)
         margin = t * t / self.effective_rows * (most - least) if most < np.inf else 0
         half, value = math.hypot(t * self.error, margin), min(max(self.value, least), most)
-        low, high = max(least, value - half), min(most, value + half)
+        # The score interval's end, where the variance grows by a jump for each unit of distance.
+        down, up = (math.hypot(half, t * t * x / 2) + t * t * x / 2 for x in self.jumps)
+        low, high = max(least, value - down), min(most, value + up)
         if self.sharper is not None and low <= self.sharper <= high:
             value = self.sharper
         return Estimate(float(value), float(low), float(high))
@@ -89,6 +93,8 @@ class Fit(ABC):
     predict: Columns
     """The class probabilities of any rows."""
     sensitivity: Sensitivity | None = None
+    fitted = 0
+    """The numbers in ``predict`` that were fitted to some of these rows' own labels."""
 
     @abstractmethod
     def means(self, quantities: list[Quantity]) -> list[Mean]:
@@ -102,22 +108,22 @@ class Fit(ABC):
     def take_sweep_of(self, other: "Fit") -> None:
         """For a fit that corrects another: the rows need not be read again."""
         self.population, self.predict, self.totals = other.population, other.predict, other.totals
-        if "ranking" in vars(other):  # the totals hold this very one's means
-            self.ranking = other.ranking
+        if "curves" in vars(other):  # the totals hold these very ones' means
+            self.curves = other.curves
 
     @property
     def rows(self) -> Rows:
         return self.population.sample
 
     @cached_property
-    def ranking(self) -> Ranking:
-        return Ranking.of(self.rows, self.predict(self.rows))
+    def curves(self) -> Curves:
+        return Curves(self.rows, self.predict(self.rows))
 
     def swept(self) -> list[Quantity]:
         """All that a report or its metrics will need of rows that cannot be kept."""
         if self.population.is_sample:
             return reported(self.rows)
-        ranks = [Quantity(self.ranking)] if self.rows.n_classes == 2 else []
+        ranks = [Quantity(self.curves.roc)] if self.rows.n_classes == 2 else []
         return [*reported(self.rows), BRIER, *ranks]
 
     @cached_property

@@ -58,7 +58,13 @@ def by_labels(posterior: Array, y: Array) -> Array:
     k = len(posterior)
     weights = RENAMING_COST * np.log(k / WRONG_LABELS) * np.eye(k)
     np.add.at(weights, y, np.log(posterior.T + WRONG_LABELS / k))
-    return match(weights)
+    order, usual = match(weights), (np.bincount(y, minlength=k) + 1) / (len(y) + k)
+    # A posterior that is simply wrong may gain by a renaming too, but then explains nothing.
+    explains = (
+        np.log(posterior[order[y], np.arange(len(y))] + WRONG_LABELS / k).sum()
+        > np.log(usual[y]).sum()
+    )
+    return order if explains else np.arange(k)
 
 
 def gap(class_scores: Array, present: Array) -> float:

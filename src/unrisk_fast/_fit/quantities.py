@@ -61,9 +61,9 @@ def _ones(rows: Rows) -> Lazy:
 
 
 RISK, ACCURACY, PRIOR = Quantity(Rows.loss), Quantity(Rows.credit), Quantity(_ones, by_class=True)
-
-
 BRIER = Quantity(Rows.brier)
+RATIOS = {"precision": (0, 1), "recall": (1, 0), "f1": (0.5, 0.5)}
+"""Each is a class's hits over a mix of its true and its predicted share, with these weights."""
 
 
 def of_view(view: int) -> list[Quantity]:

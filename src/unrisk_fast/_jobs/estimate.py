@@ -1,9 +1,12 @@
 """The main job, on rows in memory."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from .._check.decisions import check_threshold
 from .._check.labelled import labelled_among
+from .._check.rows import Rows
 from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator
@@ -29,6 +32,7 @@ def estimate_risk(
     random_labels: bool = True,
     weights: Any = None,
     allow_missing: bool = False,
+    threshold: float | None = None,
     level: float = 0.95,
     sample_size: int = SAMPLE_SIZE,
     rng: Seed = 0,
@@ -65,6 +69,8 @@ def estimate_risk(
         For a log that was sampled unevenly: how many rows each one stands for.
     allow_missing
         Accepts a view that is absent from a row: all NaN, or no vote. The others are summed.
+    threshold
+        For two classes: the second is predicted from this probability up. The risk is unchanged.
     sample_size
         The rows on which the mixture is fitted and tested. Every figure then uses every row.
 
@@ -78,7 +84,11 @@ def estimate_risk(
     ('reliable', 0.99)
     """
     request = Request(
-        method, level, random_labels=random_labels, remedies=("reference", "labels", "features")
+        method,
+        level,
+        random_labels=random_labels,
+        threshold=threshold,
+        remedies=("reference", "labels", "features"),
     )
     check_count("sample_size", sample_size)
     by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
@@ -94,11 +104,31 @@ def estimate_risk(
 
 def report_on(summary: Summary, request: Request, rng: Seed = 0) -> Report:
     """Stages 4 to 6. It does not warn: each caller passes the verdict on in its own way."""
-    if request.reference and (names := request.reference.rows.schema.features):
-        labelled = request.labelled and request.labelled.with_features(names, "the reference")
-        summary = replace(summary, sample=summary.sample.with_features(names, "the reference"))
-        request = replace(request, labelled=labelled)
+    summary, request = aligned(summary, request)
     return assemble(choose(summary, request, generator(rng)), request, summary.n_rows)
+
+
+def aligned(summary: Summary, request: Request) -> tuple[Summary, Request]:
+    """All the rows with the reference's features, and with the request's threshold."""
+    reference, threshold, replay = request.reference, request.threshold, summary.replay
+    names = reference.rows.schema.features if reference else ()
+    if threshold is not None:
+        check_threshold(threshold, summary.schema)
+    elif not names:
+        return summary, request
+
+    def alike(rows: Rows) -> Rows:
+        return (rows.with_features(names, "the reference") if names else rows).deciding(threshold)
+
+    def again() -> Iterator[Scores]:
+        assert replay
+        return (replace(x, schema=replace(x.schema, threshold=threshold)) for x in replay())
+
+    summary = replace(summary, sample=alike(summary.sample), replay=replay and again)
+    reference = reference and reference.conformed(summary.schema)
+    return summary, replace(
+        request, reference=reference, labelled=request.labelled and alike(request.labelled)
+    )
 
 
 def report_on_scores(scores: Scores, rng: Seed, level: float = 0.95) -> Report:

@@ -257,6 +257,7 @@ class RiskSketch:
         method: str = "auto",
         labelled: tuple[Any, ...] | None = None,
         random_labels: bool = True,
+        threshold: float | None = None,
         rng: Seed = 0,
     ) -> Report:
         """A report on a snapshot of the rows so far; updates go on meanwhile.
@@ -270,7 +271,13 @@ class RiskSketch:
         like = summary.schema, self._options.allow_missing
         few = None if labelled is None else read_labelled(labelled, *like, "labelled")
         fitted = fit_reference(reference, *like)
-        request = replace(request, reference=fitted, labelled=few, random_labels=random_labels)
+        request = replace(
+            request,
+            reference=fitted,
+            labelled=few,
+            random_labels=random_labels,
+            threshold=threshold,
+        )
         with spelling({"labels": "labelled="}):
             report = report_on(summary, request, rng)
         warn_unless_reliable(report.verdict, report.reasons)

@@ -9,12 +9,16 @@ import numpy as np
 from numpy.random import Generator
 
 from .._check.rows import Rows
+from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_choice, option
 from .._core.names import Names
 from .._fit import naming
-from .._fit.base import Fit
-from .._fit.labelled import PredictionPowered
-from .._fit.one_model.fit import OneModel, OwnConfidence
+from .._fit.base import Fit, Mean
+from .._fit.labels.design import Weights
+from .._fit.labels.guides import Guide, recalibrated
+from .._fit.labels.planned import Planned
+from .._fit.labels.powered import PredictionPowered
+from .._fit.one_model.fit import OneModel
 from .._fit.one_model.readings import fit_one_model
 from .._fit.quantities import ACCURACY, RISK
 from .._fit.shift.reference import ReferenceFit
@@ -30,6 +34,16 @@ from .findings import SEVERITIES, Finding, Severity, verdict_of
 from .one_model import about_one_model
 
 METHODS = ("auto", "power", "lbfgs")
+ANSWERED_BY_LABELS = {
+    "same_concept",
+    "scores_alone",
+    "unchecked_columns",
+    "broken_or_real",
+    "mix_or_slice",
+    "slight_drift",
+    "unexplained_shift",
+    "mendable",
+}
 NEAR_TIE = 1.15  # the moments win up to this times the mixture's error: they ignore the rows' order
 
 
@@ -44,6 +58,8 @@ class Request:
     random_labels: bool = True
     remedies: tuple[str, ...] = ()
     """The arguments that this front end has."""
+    threshold: float | None = None
+    costs: Array | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -76,31 +92,33 @@ class Judgement:
 def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
     if request.method != "auto" and (fault := why_no_moments(summary)):
         raise InputError(f'the method "{request.method}" {fault}; use "auto"')
-    found = (
-        _from_views(summary, request, rng)
-        if summary.schema.views
-        else _from_model(summary, request)
-    )
+    if not summary.schema.views:
+        _check_for_one_model(request)
+    found = guide_for(summary, request, rng)
     if request.labelled is not None and request.random_labels:
         return _with_labels(found, request.labelled)
     return found
 
 
-def _from_model(summary: Summary, request: Request) -> Judgement:
-    independent = Dependence(np.zeros((0, 0)), [])
+def _check_for_one_model(request: Request) -> None:
     if request.labelled is not None and not request.random_labels:
         raise InputError(f"{option('labels')} for one model must be a random sample of the rows")
-    if request.reference:
-        fit = fit_one_model(summary, request.reference)
-        return Judgement(fit, list(about_one_model(fit)), independent, explained=fit)
-    if request.labelled is None:
+    if request.labelled is None and not request.reference:
         raise InputError(
-            f"one model's scores cannot show their own errors: pass a labelled "
+            "one model's scores cannot show their own errors: pass a labelled "
             f"{option('reference')}, or {option('labels')} for a few rows"
         )
-    return Judgement(
-        OwnConfidence(summary.population()), [Finding("own_confidence", "note")], independent
-    )
+
+
+def guide_for(summary: Summary, request: Request, rng: Generator) -> Judgement:
+    """The fit before any labels correct it."""
+    if summary.schema.views:
+        return _from_views(summary, request, rng)
+    independent = Dependence(np.zeros((0, 0)), [])
+    if not request.reference:
+        return Judgement(Guide(summary.population()), [], independent)
+    fit = fit_one_model(summary, request.reference)
+    return Judgement(fit, list(about_one_model(fit)), independent, explained=fit)
 
 
 def _from_views(summary: Summary, request: Request, rng: Generator) -> Judgement:
@@ -194,13 +212,34 @@ def _from_reference(
 
 
 def _with_labels(found: Judgement, labelled: Rows) -> Judgement:
-    trusted = found.caveats and verdict_of(found.findings) != "unreliable"
-    fit, findings = PredictionPowered(found.fit, labelled, {}), _overruled(found.findings)
+    trusted = (found.caveats or found.explained) and verdict_of(found.findings) != "unreliable"
+    guide, findings = recalibrated(found.fit, labelled), _superseded(found.findings)
+    fit = PredictionPowered(guide, labelled, {})
     if trusted and (contradictions := list(rules.about_labels(found.fit, fit))):
         findings += contradictions
     elif trusted:
-        sharper = {RISK: found.fit.risk.value, ACCURACY: found.fit.accuracy.value}
-        fit = PredictionPowered(found.fit, labelled, sharper)
+        pairs = {x: (found.fit.reported[x], fit.reported[x]) for x in (RISK, ACCURACY)}
+        sharper = {
+            x: _pooled(*pair) if found.explained else pair[0].value for x, pair in pairs.items()
+        }
+        fit = PredictionPowered(guide, labelled, sharper)
     severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
     findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
     return replace(found, fit=fit, findings=findings, caveats=())
+
+
+def _pooled(a: Mean, b: Mean) -> float:
+    return float(np.average([a.value, b.value], weights=np.square([b.error, a.error]) + 1e-300))
+
+
+def with_plan(found: Judgement, labelled: Rows, weights: Weights, unlabelled: int) -> Judgement:
+    """The guide's faults only widen the intervals, so of its findings just the shift is told."""
+    fit = Planned(recalibrated(found.fit, labelled), labelled, weights)
+    told = [replace(x, severity="note") for x in _superseded(found.findings) if found.explained]
+    return replace(
+        found, fit=fit, findings=[*rules.about_plan(len(labelled), unlabelled), *told], caveats=()
+    )
+
+
+def _superseded(findings: list[Finding]) -> list[Finding]:
+    return [each for each in _overruled(findings) if each.code not in ANSWERED_BY_LABELS]

@@ -35,6 +35,8 @@ OUTLYING_SHARE = 0.5  # of the risk's standard error: outlying rows that weigh l
 OVERLAP = 0.1  # of the rows must have three votes
 PAIR_ROWS = 100  # on which both voted, for a pair's agreement to be near normal
 VOTER_ALARMS = 0.005  # the chance of a false alarm, over all pairs of voters
+FEW_LABELS = 30  # with fewer, an interval rests more on its allowances than on the labels
+FEW_UNLABELLED = 0.05  # of a plan's rows
 HELP = ("reference", "labels")
 
 
@@ -157,7 +159,7 @@ def about_outliers(fit: Fit) -> Iterator[Finding]:
 
 
 def about_sample(fit: Fit, n_rows: int) -> Iterator[Finding]:
-    if (used := fit.population.n_rows) < n_rows:
+    if (used := fit.population.n_rows) < n_rows and fit.accuracy.n_rows >= used:
         code = "risk_alone_from_all_rows" if fit.risk.n_rows == n_rows else "sampled_rows"
         remedies = ("second_pass", "sample_size")
         yield Finding(code, "note", details={"sample": used, "rows": n_rows}, remedies=remedies)
@@ -189,6 +191,35 @@ def about_labels(guide: Fit, corrected: Fit) -> Iterator[Finding]:
     suggested = float(guide.accuracy.value)
     if abs(suggested - corrected.accuracy.value) > CONTRADICTION_Z * corrected.accuracy.error:
         yield Finding("labels_contradict", "approximate", details={"accuracy": suggested})
+
+
+def about_plan(labelled: int, unlabelled: int) -> Iterator[Finding]:
+    yield from _about_few(labelled)
+    if unlabelled:
+        severity: Severity = (
+            "note" if unlabelled <= FEW_UNLABELLED * (labelled + unlabelled) else "approximate"
+        )
+        yield Finding(
+            "unlabelled_rows",
+            severity,
+            details={"count": unlabelled, "planned": labelled + unlabelled},
+        )
+    yield Finding("planned_labels", "note", details={"labels": labelled})
+
+
+def about_ranking(labelled: int) -> Iterator[Finding]:
+    if not labelled:
+        yield Finding("agreement_alone", "unreliable")
+        return
+    yield from _about_few(labelled)
+    yield Finding("random_labels", "note", details={"labels": labelled})
+
+
+def _about_few(labelled: int) -> Iterator[Finding]:
+    if labelled < FEW_LABELS:
+        yield Finding(
+            "few_labels", "approximate", details={"labels": labelled, "needed": FEW_LABELS}
+        )
 
 
 def about_voters(votes: Array, model: VoteModel, names: Names) -> Iterator[Finding]:

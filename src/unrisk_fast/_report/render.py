@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.errors import import_extra
 from .._core.names import plain
 from .._fit.base import Estimate
 from .metrics import Metrics
@@ -96,8 +97,21 @@ def report_text(report: dict[str, Any]) -> str:
 def metrics_text(metrics: Metrics) -> str:
     ratios = {"precision": metrics.precision, "recall": metrics.recall, "F1": metrics.f1}
     by_class = [[name, *(x[name] or "undefined" for x in ratios.values())] for name in metrics.f1]
-    overall = [("balanced accuracy", metrics.balanced_accuracy), ("Brier score", metrics.brier)]
-    overall += [("ROC AUC", metrics.roc_auc)] if metrics.roc_auc else []
+    named = {
+        "balanced accuracy": metrics.balanced_accuracy,
+        "Brier score": metrics.brier,
+        "ROC AUC": metrics.roc_auc,
+    }
+    named |= {
+        "average precision": metrics.average_precision,
+        "calibration error": metrics.calibration_error,
+        "cost": metrics.cost,
+    }
+    overall: list[Sequence[object]] = [(name, x) for name, x in named.items() if x]
+    overall += [
+        (f"best threshold for {name}", f"{x:.3g}")
+        for name, x in (metrics.best_threshold or {}).items()
+    ]
     return f"{text_table([['class', *ratios], *by_class])}\n\n{text_table(overall)}"
 
 
@@ -126,3 +140,17 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
     return value if isinstance(value, int | None) else str(value)
+
+
+def as_frame(records: Sequence[Mapping[str, Any]]) -> Any:
+    """A pandas table, in which an estimate is three columns."""
+    flat: list[dict[str, Any]] = [{} for _ in records]
+    for row, record in zip(flat, records):
+        for name, value in record.items():
+            ends = (
+                zip(("", "_low", "_high"), dataclasses.astuple(value))
+                if isinstance(value, Estimate)
+                else [("", value)]
+            )
+            row |= {name + suffix: each for suffix, each in ends}
+    return import_extra("pandas", "frames").DataFrame(flat)

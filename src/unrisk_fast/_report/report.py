@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._check.decisions import read_costs
 from .._check.scores import check_kind, read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice
@@ -86,11 +87,21 @@ class Report:
     """For each figure, by its name here: the rows that it rests on."""
     shift: Shift | None = None
     """For one model with a reference: what changed since then."""
+    threshold: float | None = None
     _fit: Fit | None = None
+    _request: Request | None = None
+    _metrics: Metrics | None = None
 
-    def metrics(self) -> Metrics:
-        """Precision, recall, F1, balanced accuracy, Brier score and ROC AUC, with intervals."""
-        return more_metrics(self._held(), self.level)
+    def metrics(self, costs: Any = None) -> Metrics:
+        """Precision, recall, F1 and the rest of `Metrics`, with intervals.
+
+        ``costs`` is (true class, predicted class), and adds the mean cost of a row.
+        """
+        if self._metrics and costs is None:
+            return self._metrics
+        fit, asked = self._held(), self._request or Request(level=self.level)
+        costs = asked.costs if costs is None else read_costs(costs, len(self.classes))
+        return more_metrics(fit, asked.level, costs)
 
     def predict_proba(
         self,
@@ -116,7 +127,7 @@ class Report:
         check_kind(scores)
         found = np.empty((len(scores), len(self.classes)))
         for rows in row_chunks(len(scores), len(self.classes) + len(schema.features), 1 << 20):
-            some = scores.take(rows)
+            some = scores.take(rows).deciding(self.threshold)
             sweep(stored(self._held().predict(some), found[rows].T))
         return found / found.sum(1, keepdims=True)
 
@@ -144,8 +155,8 @@ class Report:
             )
         return self._fit
 
-    def _without_rows(self) -> "Report":
-        return dataclasses.replace(self, _fit=None)
+    def _without_rows(self, metrics: bool = False) -> "Report":
+        return dataclasses.replace(self, _fit=None, _metrics=self.metrics() if metrics else None)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
@@ -172,8 +183,11 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
 
     accuracy, prior = fit.accuracy.interval(level), np.maximum(fit.prior.value, 0)
     prior /= prior.sum()
-    parts = zip(prior, fit.prior.error, fit.class_rows)
-    shares = [Mean(share, error, fit.prior.n_rows, size) for share, error, size in parts]
+    parts = zip(prior, fit.prior.error, fit.class_rows, *(x + 0 * prior for x in fit.prior.jumps))
+    shares = [
+        Mean(x, error, fit.prior.n_rows, size, jumps=tuple(jumps))
+        for x, error, size, *jumps in parts
+    ]
     present = naming.present_classes(prior * fit.population.n_rows)
     fit.population.release()
     return Report(
@@ -201,7 +215,9 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         findings=tuple(findings),
         rows_used={"risk": fit.risk.n_rows} | dict.fromkeys(SAME_ROWS, fit.accuracy.n_rows),
         shift=shift_of(judgement.explained, judgement.findings) if judgement.explained else None,
+        threshold=schema.threshold,
         _fit=fit,
+        _request=Request(level=level, costs=request.costs),
     )
 
 

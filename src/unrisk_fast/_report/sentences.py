@@ -79,10 +79,19 @@ STATEMENTS = {
     "{basis}.",
     "views_moved": "Views that moved: {views}. The estimate rests on {basis}" + _FOR_THREE,
     "agreement_changed": "The views agree differently. The estimate rests on {basis}" + _FOR_THREE,
-    "labels_contradict": "The labels contradict the accuracy of {accuracy:.3f} that the views "
-    "suggest. Trust the labels if they are a random sample.",
+    "labels_contradict": "The labels contradict the accuracy of {accuracy:.3f} that was "
+    "estimated without them. Trust the labels if they are a random sample.",
     "random_labels": "The intervals rest on {labels:,} labels, which must be a random sample, and "
-    "hold whatever the dependence between the views.",
+    "assume nothing else.",
+    "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever the "
+    "model's confidence is worth.",
+    "unlabelled_rows": "Unlabelled rows: {count:,} of the plan's {planned:,}. They are taken to be "
+    "like labelled rows of the same difficulty, which flatters the model if they were "
+    "skipped as hard.",
+    "few_labels": "Few labels: with {labels:,}, the intervals are rough. Label {needed:,} or more.",
+    "agreement_alone": "Without labels, this only shows which models agree with the others. Models "
+    "that share their errors then look good, and the best may rank last. Label 50 to 100 rows, "
+    "best by a plan.",
     "few_shared_votes": "Few rows have three votes, and two cannot show who is wrong.",
     "voters_agree": "Voters {views_and} agree {excess:.1%} more often than independent voters "
     "would, so the accuracies are optimistic. Check some labels.",

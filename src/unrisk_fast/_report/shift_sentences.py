@@ -60,7 +60,6 @@ CAVEATS = {
     "nothing: a bad join there would not show.",
     "same_concept": "A change in what the same inputs mean, such as a new rule for the label, "
     "cannot be seen without labels.",
-    "own_confidence": "There is no reference, so nothing is said about what changed.",
 }
 SHIFT_ADVICE = {
     "unexplained_shift": {"labels": "Label a few hundred random rows, and pass {labels}."},

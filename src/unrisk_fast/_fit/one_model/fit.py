@@ -132,24 +132,8 @@ class OneModel(Fit):
         """The accuracy that the first reading's classes add to the model's. After drift the other
         readings judge that, as each thinks too well of itself."""
         best, credit = self._chances[0].argmax(1), self.checked.credit().values().T
+        if (threshold := self.rows.schema.threshold) is not None:
+            best = (self._chances[0][:, 1] >= threshold).astype(np.intp)
         judges = self._chances[1 : 1 + len(self.others)] or self._chances[:1]
         gains = [np.mean(x[np.arange(len(x)), best] - (x * credit).sum(1)) for x in judges]
         return float(np.mean(gains))
-
-
-class OwnConfidence(Fit):
-    """The model's probabilities taken at their word: only a guide for labels to correct."""
-
-    name = "confidence"
-
-    def __init__(self, population: Population) -> None:
-        self.population, self.predict = population, Rows.probabilities
-
-    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
-        return 1, []
-
-    def means(self, quantities: list[Quantity]) -> list[Mean]:
-        terms = stacked_terms(quantities, self.rows, self.predict(self.rows))
-        values, variances = mean_and_variance(terms)
-        n, size = self.population.n_rows, self.population.effective_rows
-        return as_means(quantities, values, np.sqrt(variances / size), n, size)

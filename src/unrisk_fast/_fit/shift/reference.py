@@ -221,7 +221,7 @@ class ReferenceFit:
             if schema.features:
                 feature_order(schema.features, self.rows.schema.features, "the reference")
             rows = self.rows.with_features(schema.features, "the rows")
-            own = rows.schema
+            own = replace(rows.schema, threshold=schema.threshold)
             views, classes = _order(own.views, schema.views), _order(own.classes, schema.classes)
             if views is None and len(own.views) == len(schema.views):
                 by_place = is_positional(own.views) or is_positional(schema.views)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._check.rows import Rows
-from .._core.arrays import Array
-from .._core.numerics import effective_count
-from .._summarise.population import Sample
-from ..kernels._lazy import Lazy, kept, mean_and_variance, stored, sweep
-from .base import Fit, Mean
-from .quantities import ACCURACY, Quantity
+from ..._check.rows import Rows
+from ..._core.arrays import Array
+from ..._core.numerics import effective_count
+from ..._summarise.population import Sample
+from ...kernels._lazy import Lazy, kept, mean_and_variance, stored, sweep
+from ..base import Fit, Mean
+from ..quantities import ACCURACY, Quantity
 
 # A small sample may hold none of the few large residuals. As in Agresti and Coull's interval,
 # pseudo-rows stand in for them.
@@ -27,7 +27,7 @@ class PredictionPowered(Fit):
 
     def __init__(self, guide: Fit, labelled: Rows, sharper: dict[Quantity, float]) -> None:
         self.take_sweep_of(guide)
-        self.labelled, self.sharper = labelled, sharper
+        self.labelled, self.sharper, self.fitted = labelled, sharper, guide.fitted
 
     def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
         posterior, guess = self._posteriors()
@@ -61,7 +61,9 @@ class PredictionPowered(Fit):
             (gains**2).max(1) / 2 if quantity.by_class else _squared_miss(gains - guessed, chances)
         )
         squares = (residual - (residual @ shares)[:, None]) ** 2 @ (n * shares) ** 2
-        error = np.sqrt((squares + PSEUDO_MISSES * miss) / max(1, n - 1) / n + weight**2 * noise)
+        error = np.sqrt(
+            (squares + PSEUDO_MISSES * miss) / max(1, n - 1 - self.fitted) / n + weight**2 * noise
+        )
         error = np.sqrt(error**2 + self.totals.outlying_variance([quantity], error))
         # The pseudo-rows replace Wilson's margin, so the effective rows are infinite.
         found = Mean(quantity.shaped(value), quantity.shaped(error), len(labelled), np.inf)

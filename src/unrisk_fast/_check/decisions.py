@@ -1,0 +1,28 @@
+"""What the user does with the scores: a threshold, and the costs of errors."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array, as_numbers, check_finite
+from .._core.errors import InputError, check_between, option
+from .._core.schema import Schema
+
+
+def check_threshold(threshold: float, schema: Schema) -> None:
+    check_between(option("threshold").rstrip("="), threshold, 0, 1)
+    if len(schema.classes) != 2 or schema.judges_votes or schema.loss != "log":
+        raise InputError(f"{option('threshold')} needs two classes' probabilities or logits")
+
+
+def read_costs(costs: Any, n_classes: int) -> Array | None:
+    if costs is None:
+        return None
+    matrix = as_numbers(costs, "costs").astype(np.float64)
+    if matrix.shape != (n_classes, n_classes):
+        raise InputError(
+            f"costs needs {n_classes} rows, one for each true class, of {n_classes} values, one "
+            f"for each predicted class; its shape is {matrix.shape}"
+        )
+    check_finite(matrix, "costs")
+    return matrix

@@ -1,0 +1,1 @@
+"""Fits that some of the rows' own labels correct."""

@@ -1,0 +1,261 @@
+"""Which rows to label, and the estimate from their labels."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._check.rows import Rows
+from .._core import storage
+from .._core.arrays import Array
+from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
+from .._core.names import MISSING, as_labels, encode
+from .._core.numerics import Seed, generator
+from .._core.schema import check_storable
+from .._fit.labels.design import Design, draw
+from .._judge.choose import Request
+from .._report.ranking import Ranking
+from .._report.report import Report
+from .._summarise.stored import Parts
+from .._summarise.summary import SAMPLE_SIZE, summarise
+from .compare import read_models
+from .planners import ForModels, ForOne, Planner, planner_from, read_goal
+from .reference import Reference, fit_reference, read_like
+
+TRIALS = 5  # sets of labels are drawn from the model, to foresee a width
+POOL_FACTOR = 20  # times the labels: they are drawn from a sample of at least so many rows
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Plan:
+    """Rows to label, each with its chance of having been drawn. `plan_labels` makes one."""
+
+    _planner: Planner
+    _chosen: Array
+    """Positions in the planner's sample."""
+    _design: Design
+    _open_ended: bool
+
+    @property
+    def rows(self) -> Array:
+        """Distinct positions among the rows that were given. Label them in this order: any first
+        part of a round is a fair sample too."""
+        places = self._planner.summary.sample.places
+        assert places is not None
+        return places[self._chosen]
+
+    @property
+    def new_rows(self) -> Array:
+        """Those of the latest round, with which `rows` ends."""
+        return self.rows[self._design.rounds == self._design.rounds[-1]]
+
+    def estimate(self, y: Any, *, level: float = 0.95) -> Report | Ranking:
+        """A report; or a ranking, for a plan of several models.
+
+        ``y`` holds the true class of each of `rows`, or maps rows to their classes. None, NaN or ""
+        marks a row that nobody could label.
+        """
+        found = self._estimate(self._codes(y), level)
+        warn_unless_reliable(found.verdict, found.reasons)
+        return found
+
+    def _estimate(self, codes: Array, level: float) -> Report | Ranking:
+        check_between("level", level, 0, 1)
+        if (codes == MISSING).all():
+            raise InputError("y: no row has a label")
+        look = int(self._design.rounds[codes != MISSING].max()) + 1
+        # These shares of the error sum to 1 over all the rounds that there could be.
+        spent = 1 / (look * (look + 1)) if self._open_ended or look > 1 else 1
+        labelled, design = self._labelled(codes), self._design
+        weights, unlabelled = (
+            design.weights(codes != MISSING),
+            np.sum((codes == MISSING) & (design.rounds < look)),
+        )
+        found = self._planner.estimate(labelled, weights, int(unlabelled), 1 - (1 - level) * spent)
+        return replace(found, level=level)
+
+    def _labelled(self, codes: Array) -> Rows:
+        known = codes != MISSING
+        return replace(self._planner.summary.sample.take(self._chosen[known]), y=codes[known])
+
+    def _codes(self, y: Any) -> Array:
+        rows = self.rows.tolist()
+        if isinstance(y, Mapping):
+            if unknown := y.keys() - set(rows):
+                raise InputError(f"y: row {min(unknown, key=str)!r} is not in the plan")
+            y = [y.get(row) for row in rows]
+        if len(labels := as_labels(y, "y")) != len(rows):
+            raise InputError(
+                f"y has {len(labels)} labels for the plan's {len(rows)} rows; None marks a gap"
+            )
+        return encode(labels, self._planner.summary.schema.classes, "y", missing_ok=True)
+
+    def extend(self, n: int, y: Any, *, rng: Seed = 0) -> "Plan":
+        """This plan and ``n`` more rows, chosen in the light of ``y``, its labels so far."""
+        return self._with_round(n, self._labelled(self._codes(y)), generator(rng))
+
+    def _with_round(self, n: int, labelled: Rows | None, rng: np.random.Generator) -> "Plan":
+        check_count("n", n)
+        priorities, keys = self._planner.priorities(labelled)
+        priorities[self._chosen] = 0
+        if n > (left := np.count_nonzero(priorities)):
+            raise InputError(f"n is {n:,}, but only {left:,} rows are left to choose from")
+        (chosen, chances), design, mass = (
+            draw(priorities, keys, n, rng),
+            self._design,
+            self._planner.summary.sample.mass,
+        )
+        new = mass[chosen] / mass.sum(), chances, np.full(n, design.rounds.max(initial=-1) + 1)
+        arrays = map(np.append, (design.shares, design.chances, design.rounds), new)
+        shares, chances, rounds = arrays
+        return replace(
+            self,
+            _chosen=np.append(self._chosen, chosen),
+            _design=Design(shares, chances, rounds, design.is_census),
+        )
+
+    def labels_for(self, width: float, y: Any = None, *, level: float = 0.95) -> int:
+        """About how many labels in all give the plan's metric an interval of this full width; for
+        several models, the difference between the best two.
+
+        Pass the labels so far if there are any: without them it takes the model's word for how
+        often it errs. (`labels_needed` is about something else: naming a mixture's components.)
+        """
+        check_between("width", width)
+        if y is None:
+            chances, rng = self._planner.chances()[self._chosen].cumsum(1), generator(0)
+            trials = [
+                (rng.random((len(chances), 1)) > chances[:, :-1]).sum(1) for _ in range(TRIALS)
+            ]
+        else:
+            trials = [self._codes(y)]
+        found = [self._planner.figure(self._estimate(each, level)) for each in trials]
+        near, far = np.mean([sorted([x.value - x.low, x.high - x.value]) for x in found], axis=0)
+        # The noise falls as the root of the labels, and the reach to an unseen miss as they do.
+        root = (near + np.sqrt(near**2 + width * (far - near))) / width
+        return min(math.ceil(np.sum(trials[0] != MISSING) * root**2), self._planner.summary.n_rows)
+
+    def _parts(self) -> Parts:
+        meta, arrays = self._planner.to_stored()
+        design = {
+            "chosen": self._chosen,
+            "chances": self._design.chances,
+            "rounds": self._design.rounds,
+        }
+        return meta | {"open_ended": self._open_ended}, arrays | design
+
+    @classmethod
+    def _from_parts(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "Plan":
+        planner, (chosen, chances, rounds) = (
+            planner_from(meta, arrays),
+            map(arrays.__getitem__, ("chosen", "chances", "rounds")),
+        )
+        sample = planner.summary.sample
+        if (
+            not (len(chosen) == len(chances) == len(rounds) > 0)
+            or chances.min() <= 0
+            or sample.places is None
+        ):
+            raise ValueError("the draw is malformed")
+        design = Design(
+            sample.mass[chosen] / sample.mass.sum(),
+            chances,
+            rounds,
+            len(sample) == planner.summary.n_rows,
+        )
+        return cls(planner, chosen, design, bool(meta["open_ended"]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._from_parts, self._parts()
+
+    def save(self, path: storage.FilePath) -> None:
+        """Atomically. The file holds a sample of the rows and any reference, so it is enough."""
+        check_storable(self._planner.summary.schema.names)
+        storage.write_atomically(path, storage.pack("plan", *self._parts(), True))
+
+    @classmethod
+    def load(cls, path: storage.FilePath) -> "Plan":
+        return storage.load(path, "plan", cls._from_parts)
+
+    def __repr__(self) -> str:
+        return f"Plan({len(self._chosen):,} of {self._planner.summary.n_rows:,} rows)"
+
+
+def first_round(planner: Planner, n: int, open_ended: bool, rng: np.random.Generator) -> Plan:
+    none, is_census = np.arange(0), len(planner.summary.sample) == planner.summary.n_rows
+    return Plan(
+        planner, none, Design(np.zeros(0), np.zeros(0), none, is_census), open_ended
+    )._with_round(n, None, rng)
+
+
+def plan_labels(
+    n: int,
+    views: Any = None,
+    *,
+    model: Any = None,
+    features: Any = None,
+    models: Any = None,
+    reference: Reference | tuple[Any, ...] | None = None,
+    metric: str = "accuracy",
+    positive: Any = None,
+    costs: Any = None,
+    threshold: float | None = None,
+    kind: str = "auto",
+    classes: Any = None,
+    weights: Any = None,
+    allow_missing: bool = False,
+    open_ended: bool = False,
+    rng: Seed = 0,
+) -> Plan:
+    """Chooses the ``n`` rows whose labels tell most about a metric.
+
+    The estimate's intervals hold however wrong the model's confidence is: that only makes them
+    wider. Arguments that are not listed here are `estimate_risk`'s.
+
+    Parameters
+    ----------
+    models
+        Instead of one model or views: several, as for `compare_models`. The labels go where they
+        disagree, and the plan's estimate is a ranking.
+    metric
+        ``"accuracy"``, ``"risk"`` (the log loss), ``"precision"``, ``"recall"``, ``"f1"``,
+        or ``"cost"``.
+    positive
+        The class of a precision, recall or F1. With two classes it is by default the second.
+    costs
+        (true class, predicted class), for ``"cost"``.
+    open_ended
+        Say so if you may `Plan.extend` the plan until the answer suits you. Every round's interval
+        then holds at once, for a first one that is about a seventh wider.
+
+    Examples
+    --------
+    >>> p = np.linspace(0.01, 0.99, 1000)
+    >>> plan = plan_labels(100, model=p)
+    >>> plan.estimate(p[plan.rows] > 0.4).accuracy.low < 0.9
+    True
+    """
+    check_count("n", n)
+    draws, by_row = generator(rng), {"weights": weights, "allow_missing": allow_missing}
+    if models is None:
+        scores = read_like(
+            reference, views, kind, classes, model=model, features=features, **by_row
+        )
+        known = fit_reference(reference, scores.schema, allow_missing)
+        goal = read_goal(metric, positive, costs, scores.schema)
+    elif metric != "accuracy" or any(
+        x is not None for x in (views, model, features, reference, positive, costs, threshold)
+    ):
+        raise InputError("models= are compared by accuracy, and take no other scores or reference")
+    else:
+        scores = read_models(models, classes, **by_row)
+    scores = replace(scores, places=np.arange(len(scores)))
+    summary = replace(summarise(scores, max(SAMPLE_SIZE, POOL_FACTOR * n), draws), replay=None)
+    planner = (
+        ForOne(summary, goal, Request(reference=known, threshold=threshold))
+        if models is None
+        else ForModels(summary)
+    )
+    return first_round(planner, n, bool(open_ended), draws)
