@@ -1,38 +1,55 @@
-"""A scoring service that watches its own accuracy: ``uvicorn examples.service:app``.
+"""A service that watches its own model: ``REFERENCE=model.ref uvicorn examples.service:app``.
 
-Each worker process has its own sketch, so run one worker, or merge their ``snapshot()``s.
+Each worker process has its own sketch, so run one worker, or merge their ``snapshot()``s. Page on
+``model_state{model_state="alert"}`` and ``"cannot tell"``.
 """
 
 import math
+import os
 import warnings
 
 from fastapi import FastAPI, HTTPException, Response
-from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Enum, Gauge, generate_latest
+from pydantic import BaseModel
 
 import unrisk_fast as ur
 
-app = FastAPI()
-last_hour = ur.SlidingSketch(3, seconds=3600, kind="logits", sample_size=10_000)
-accuracy = Gauge("estimated_accuracy", "Over the last hour; NaN while it is unreliable")
+ALERTS = ["accuracy < 0.75"]
+STATES = ["too few rows", "fine", "drift", "alert", "cannot tell"]
+
+app, reference = FastAPI(), ur.Reference.load(os.environ["REFERENCE"])
+last_hour = ur.SlidingSketch(
+    2, seconds=3600, kind="probabilities", classes=reference.classes, sample_size=10_000
+)
+accuracy = Gauge("estimated_accuracy", "Over the last hour, with its interval", ["end"])
+state = Enum("model_state", "Under the service's alerts", states=STATES)
 rows = Gauge("scored_rows", "Over the last hour")
-warnings.simplefilter("ignore", ur.ReliabilityWarning)  # the gauge acts on the verdict
+warnings.simplefilter("ignore", ur.ReliabilityWarning)  # the state acts on the verdict
+
+
+class Scored(BaseModel):
+    """A real service would take the features, and compute the score."""
+
+    features: dict[str, float | str | None]
+    score: float
 
 
 @app.post("/predict")
-def predict(logits: dict[str, list[float]]) -> int:
-    """A real service would compute each view's logits here."""
+def predict(row: Scored) -> bool:
     try:
-        last_hour.update({view: [scores] for view, scores in logits.items()})
+        last_hour.update(model=[row.score], features={k: [x] for k, x in row.features.items()})
     except ur.InputError as error:
         raise HTTPException(422, str(error)) from None
-    total = [sum(column) for column in zip(*logits.values())]
-    return total.index(max(total))
+    return row.score > 0.5
 
 
 @app.get("/metrics")
 def metrics() -> Response:
     snapshot = last_hour.snapshot()
-    report = snapshot.estimate() if snapshot.n_rows else None
+    report = snapshot.estimate(reference) if snapshot.n_rows else None
     rows.set(snapshot.n_rows)
-    accuracy.set(report.accuracy.value if report and report.verdict != "unreliable" else math.nan)
+    state.state(report.state(ALERTS) if report else STATES[0])
+    for end in "value", "low", "high":
+        usable = report and report.verdict != "unreliable"
+        accuracy.labels(end).set(getattr(report.accuracy, end) if usable else math.nan)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._jobs.backtest import Backtest, Trial, backtest
     from ._jobs.compare import compare_models
     from ._jobs.estimate import estimate_risk
-    from ._jobs.monitor import Alert, Timeline, Window, monitor
+    from ._jobs.monitor import monitor
     from ._jobs.plan import Plan, plan_labels
     from ._jobs.reference import Reference
     from ._jobs.sketch import RiskSketch
@@ -29,10 +29,12 @@ if TYPE_CHECKING:
     from ._learn.descent import Descent, descend
     from ._learn.gradient import Gradient, risk_gradient
     from ._learn.split import split_linear
+    from ._report.alerts import Alert
     from ._report.metrics import Metrics
     from ._report.ranking import Ranking
     from ._report.report import Conditioning, Report, ViewReport
     from ._report.shift import Shift
+    from ._report.timeline import Timeline, Window
     from .kernels._backend import backend
 
 __version__ = "0.1.0"
@@ -51,7 +53,9 @@ _HOMES = {
     "._jobs.compare": "compare_models",
     "._jobs.plan": "Plan plan_labels",
     "._jobs.estimate": "estimate_risk",
-    "._jobs.monitor": "Alert Timeline Window monitor",
+    "._jobs.monitor": "monitor",
+    "._report.alerts": "Alert",
+    "._report.timeline": "Timeline Window",
     "._jobs.reference": "Reference",
     "._jobs.sketch": "RiskSketch",
     "._jobs.sliding": "SlidingSketch",

@@ -5,6 +5,7 @@ figure.
 """
 
 import base64
+import html
 import io
 import warnings
 from collections.abc import Iterable
@@ -14,15 +15,19 @@ from typing import Any
 import numpy as np
 
 from ._core.arrays import Array
-from ._core.errors import InputError, check_choice, import_extra
+from ._core.errors import InputError, import_extra
 from ._core.storage import FilePath, write_atomically
-from ._jobs.monitor import Timeline
-from ._report.render import COLOURS, printable
+from ._fit.base import Estimate
+from ._report.alerts import ALERT, DRIFT, Figure
+from ._report.page import STATE_COLOURS, page, report_body, timeline_body
+from ._report.render import printable
 from ._report.report import Report
+from ._report.timeline import Timeline, Window
 
 __all__ = ["class_mix", "confusion", "dependence", "over_time", "save_html"]
 
 BLUE, GREY = "#2166ac", "#6e7781"
+SERIES = BLUE, "#d95f02", "#1b9e77", "#e7298a", "#666666"
 MOST_TICKS = 30
 
 
@@ -34,9 +39,12 @@ def _axes(ax: Any, width: float = 4.6, height: float = 4.0) -> Any:
     return ax
 
 
+def _short(name: object) -> str:
+    return text if len(text := printable(name)) <= 22 else f"{text[:20]}..."
+
+
 def _ticks(axis: Any, names: Iterable[object], most: int = MOST_TICKS) -> None:
-    texts = [printable(name) for name in names]
-    texts = [text if len(text) <= 22 else f"{text[:20]}..." for text in texts]
+    texts = list(map(_short, names))
     step = -(-len(texts) // most)
     crowded = axis.axis_name == "x" and sum(map(len, texts[::step])) > 30
     slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
@@ -96,61 +104,104 @@ def class_mix(report: Report, ax: Any = None) -> Any:
 
 
 def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) -> Any:
-    """Each window's estimate and interval. Unreliable windows are marked, and not drawn."""
-    check_choice("quantity", quantity, ("accuracy", "risk"))
-    ax, windows = _axes(ax, 9.6, 3.4), timeline.windows
-    verdicts = np.array([w.report.verdict if w.report else "empty" for w in windows])
-    ends = np.full((len(windows), 3), np.nan)
-    for row, window in zip(ends, windows):
-        if window.report and window.report.verdict != "unreliable":
-            row[:] = astuple(getattr(window.report, quantity))
-    at, (value, low, high) = np.arange(len(windows)), ends.T
-    if timeline.ordered:
-        ax.fill_between(at, low, high, color=BLUE, alpha=0.18, lw=0)
-        ax.plot(at, value, color=BLUE)
-    ax.vlines(at, low, high, color=BLUE, alpha=0.5)
-    for verdict, face in ("reliable", BLUE), ("approximate", "white"):
-        if (shown := verdicts == verdict).any():
-            ax.plot(at[shown], value[shown], "o", color=BLUE, mfc=face, ms=5, label=verdict)
-    if (shown := verdicts == "unreliable").any():
-        floor = {"transform": ax.get_xaxis_transform(), "color": GREY}
-        ax.plot(at[shown], np.full(shown.sum(), 0.04), "x", label="unreliable", **floor)
-    for direction, marker, colour in ("down", "v", "unreliable"), ("up", "^", "reliable"):
-        key = quantity, direction
-        shown = np.array([key in [(x.quantity, x.direction) for x in w.alerts] for w in windows])
-        if shown.any():
-            shade = COLOURS[colour if quantity == "accuracy" else "unreliable"]
-            ax.plot(at[shown], value[shown], marker, color=shade, ms=8, label=f"alert: {direction}")
-    if quantity == "accuracy" and timeline.baseline:
+    """Each window's estimate of a metric, with its interval, limits, alerts and what labels showed.
+    Of several segments it draws the worst. Unreliable windows are marked, and not drawn."""
+    figure, ax = Figure.named(quantity), _axes(ax, 10.4, 3.4)
+    series = {
+        name: [x for x in timeline.windows if x.segment == name]
+        for name in timeline.segments[: len(SERIES)]
+    }
+    series = series if timeline.ordered and series else {"": timeline._shown()}
+    for (name, windows), colour in zip(series.items(), SERIES):
+        label = _short(name) or "estimate"
+        _draw_series(ax, windows, figure, timeline.ordered, colour, label)
+        _draw_states(ax, windows, figure)
+    limits = [x.value for x in timeline._rules.limits if x.figure == figure]
+    for limit in limits:
+        ax.axhline(limit, color=STATE_COLOURS[ALERT], ls=":", lw=1.2, label="limit")
+    if figure.metric == "accuracy" and timeline.baseline:
         ax.axhline(timeline.baseline.value, color=GREY, ls="--", lw=1, label="baseline")
     _ticks(ax.xaxis, (window.label for window in windows), 12 if timeline.ordered else MOST_TICKS)
-    ax.set(ylabel=f"estimated {quantity}", xlim=(-0.5, len(windows) - 0.5))
-    ax.legend(frameon=False, ncols=6, loc="lower left", bbox_to_anchor=(0, 1))
+    ax.set_xlim(-0.5, len(windows) - 0.5)
+    ax.set_ylabel(_short(figure), parse_math=False)
+    keys = dict(zip(*ax.get_legend_handles_labels()[::-1]))
+    legend = ax.legend(
+        keys.values(),
+        keys,
+        frameon=False,
+        ncols=7,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        columnspacing=1.2,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     return ax.figure
+
+
+def _ends(estimates: Iterable[Estimate | None]) -> Array:
+    return np.transpose([astuple(x) if x else (np.nan,) * 3 for x in estimates])
+
+
+def _usable(window: Window, figure: Figure) -> Estimate | None:
+    report = window.report
+    return figure.of(report) if report and report.verdict != "unreliable" else None
+
+
+def _draw_series(
+    ax: Any, windows: list[Window], figure: Figure, ordered: bool, colour: str, label: str
+) -> None:
+    """The estimate is the one made without labels, so that they show how good it is."""
+    at, name, size = np.arange(len(windows)), str(figure), 5 if len(windows) <= 60 else 2
+    value, low, high = _ends((x.estimated or {}).get(name) or _usable(x, figure) for x in windows)
+    if ordered:
+        ax.fill_between(at, low, high, color=colour, alpha=0.18, lw=0)
+    ax.vlines(at, low, high, color=colour, alpha=0.5 if len(windows) <= 60 else 0.1)
+    ax.plot(at, value, "o-" if ordered else "o", color=colour, ms=size, lw=1.3, label=label)
+    value, low, high = _ends((x.measured or {}).get(name) for x in windows)
+    if not np.isnan(value).all():
+        ax.vlines(
+            at + 0.12, low, high, color="black", lw=0.8, alpha=0.7 if len(windows) <= 60 else 0.15
+        )
+        ax.plot(at + 0.12, value, "D", color="black", ms=0.8 * size, label="by labels")
+
+
+def _draw_states(ax: Any, windows: list[Window], figure: Figure) -> None:
+    states, strip = np.array([x.state for x in windows]), ax.get_xaxis_transform()
+    for state, colour in STATE_COLOURS.items():
+        runs = [(i - 0.5, 1) for i in np.flatnonzero(states == state)]
+        if runs:
+            box, alpha = ((0, 0.03), 0.8) if state == DRIFT else ((0, 1), 0.16)
+            ax.broken_barh(
+                runs,
+                box,
+                transform=strip,
+                color=colour,
+                alpha=alpha,
+                lw=0,
+                label=state,
+                antialiased=False,
+            )
+    at = np.flatnonzero([bool(x.report) and not _usable(x, figure) for x in windows])
+    if len(at):
+        ax.plot(at, np.full(len(at), 0.06), "x", label="no estimate", transform=strip, color=GREY)
 
 
 def save_html(result: Report | Timeline, path: FilePath) -> None:
     """Writes one page with the tables and plots, which needs no other file and no network."""
     if isinstance(result, Report):
         plots = (confusion, class_mix, dependence) if result.views else (confusion, class_mix)
-        figures = {plot.__name__: plot(result) for plot in plots}
+        body = report_body(result, "".join(_image(x(result), x.__name__) for x in plots))
     else:
-        figures = {name: over_time(result, name) for name in ("accuracy", "risk")}
-    images = ""
-    for name, figure in figures.items():
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-            with import_extra("matplotlib", "plots").rc_context({"svg.fonttype": "none"}):
-                figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-        source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-        images += f'<img alt="{name.replace("_", " ")}" src="{source}">'
-    tables = result._repr_html_()
-    body = tables + images if isinstance(result, Report) else images + tables
-    page = (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>unrisk report</title>'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        "<style>body{font:15px/1.5 system-ui,sans-serif;max-width:1340px;margin:2em auto;"
-        "padding:0 1em;color:#1f2328}img{max-width:100%}div{overflow-x:auto}</style>"
-        f"<h1>Estimated performance</h1>{body}"
-    )
-    write_atomically(path, page.encode(errors="replace"))
+        names = map(str, result._rules.figures + ([] if result._rules.limits else [Figure("risk")]))
+        body = timeline_body(result, "".join(_image(over_time(result, x), x) for x in names))
+    write_atomically(path, page(body).encode(errors="replace"))
+
+
+def _image(figure: Any, name: str) -> str:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
+        with import_extra("matplotlib", "plots").rc_context({"svg.fonttype": "none"}):
+            figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return f'<img alt="{html.escape(name.replace("_", " "))}" src="{source}">'

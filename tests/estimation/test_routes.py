@@ -13,6 +13,7 @@ FIXED = ("verdict", "classes", "moved_views", "n_rows", "method", "kind", "loss"
 # The release computed these without the correction that labels or a reference give.
 UNCORRECTED = ("prediction-powered", "reference")
 CLOSE = 0.12
+REWORDED = re.compile("[Tt]he reference|The estimate rests|The intervals rest|labels contradict")
 
 
 def assert_same_interval(found, released, widest):
@@ -38,7 +39,9 @@ def test_the_report_is_the_releases(name):
     if name == "dependent":  # the release blamed weak views for the width too
         released["reasons"].pop()
     for key in "reasons", "notes":
-        assert wording(found[key]) == wording(released[key])
+        ours = [x for x in wording(found[key]) if not REWORDED.search(x)]
+        assert ours == [x for x in wording(released[key]) if not REWORDED.search(x)]
+        assert len(found[key]) == len(released[key])
     widest = 3 if name == "dependent" else 1.05 if released["method"] in UNCORRECTED else 1.5
     for ours, theirs in zip(*([each, *each["views"].values()] for each in (found, released))):
         assert_same_interval(ours["risk"], theirs["risk"], widest)

@@ -129,7 +129,11 @@ def test_no_input_gives_a_crash_a_nan_or_a_negative_loss(k, n, spoilers, scale, 
         assert 0 <= each.low <= each.value <= each.high <= 1
     assert report.class_prior.sum() == pytest.approx(1) == report.confusion.sum()
     assert (report.verdict == "reliable") == (not report.reasons)
-    figures = {k: x for k, x in report.to_dict().items() if x or k not in ("sensitivity", "shift")}
+    figures = {
+        k: x
+        for k, x in report.to_dict().items()
+        if x or k not in ("sensitivity", "shift", "threshold")
+    }
     assert "null" not in json.dumps(figures)
     assert np.isfinite(report.predict_proba(views, model=options.get("model"))).all() and repr(
         report

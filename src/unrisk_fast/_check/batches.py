@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,20 @@ class Spec:
     allow_missing: bool = False
     features: Sequence[str] | None = None
     """For one model: its inputs' columns, which may be none; or `AUTO`."""
+    are_models: bool = False
+    """Whether the views are models to compare, of which two are enough."""
+    carried: Sequence[str] = ()
+    """Columns to pass on as they are, such as an id."""
+
+
+class By(NamedTuple):
+    """For each row."""
+
+    times: Array | None = None
+    segments: Array | None = None
+
+    def at(self, rows: Array | slice) -> "By":
+        return By(*(None if x is None else x[rows] for x in self))
 
 
 @dataclass(frozen=True)
@@ -55,11 +69,11 @@ class Batch:
     scores: Scores
     y: Array | None
     """Class positions, or MISSING."""
-    by: Array | None
-    """Times or segments."""
+    by: By
     rows_read: int
     """Of this file so far, with the skipped ones."""
     skipped: int
+    carried: list[Array]
 
 
 @dataclass(frozen=True)
@@ -68,11 +82,13 @@ class _Plan:
     model: list[str]
     classes: Names | None
     label: str | None
-    by: str | None
+    time: str | None
+    segment: str | None
     offset: str | None
     weight: str | None
     features: list[str]
     lists: list[str]
+    carried: list[str]
 
     @property
     def sources(self) -> list[list[str]]:
@@ -101,9 +117,9 @@ class Reader:
             plan, done = self._plan(source), 0
             numeric = [name for columns in plan.sources for name in columns]
             numeric += filter(None, [plan.offset, plan.weight])
-            other = [name for name in dict.fromkeys([plan.label, plan.by]) if name]
-            other += [name for name in plan.features if name != plan.by]
-            if len(set(numeric + other)) < len(numeric + other):
+            shared = [plan.time, plan.segment, *plan.features, *plan.carried]  # as an input may be
+            other = [name for name in dict.fromkeys([plan.label, *shared]) if name]
+            if len(set(numeric + other)) < len(numeric + other) or plan.label in plan.features:
                 raise InputError("a column may serve only one purpose, but one is named twice")
             for chunk in source.chunks(numeric, other):
                 if len(chunk) and done + len(chunk) > resume_at:
@@ -112,10 +128,8 @@ class Reader:
 
     def _plan(self, source: Source) -> _Plan:
         spec, names = self.spec, source.names
-        by, offset, weight = (
-            x and require_column(names, x)
-            for x in (spec.time or spec.segment, spec.offset, spec.weight)
-        )
+        roles = spec.time, spec.segment, spec.offset, spec.weight
+        time, segment, offset, weight = (x and require_column(names, x) for x in roles)
         find = require_column if spec.need_labels else find_column
         label = spec.label and find(names, spec.label)
         own = None if source.class_names is None else tuple(source.class_names)
@@ -129,7 +143,7 @@ class Reader:
         several = len(spec.model or ()) > 1
         model = [require_column(names, x) for x in spec.model or ()] if several else []
         prefix = spec.model[0] if spec.model and not model else None
-        taken = {label, by, offset, weight, *model}
+        taken = {label, time, segment, offset, weight, *model}
         if prefix:
             taken |= {*class_columns(names, prefix).values(), find_column(names, prefix)}
         free = [name for name in names if name not in taken]
@@ -144,8 +158,10 @@ class Reader:
                 raise InputError("some scores have no class names; give their order with --classes")
             views, _ = lay_out(free, wanted, classes)
         model = views.pop(prefix) if prefix else model
+        carried = [require_column(names, name) for name in spec.carried]
+        roles = time, segment, offset, weight
         return _Plan(
-            views | listed, model, classes, label, by, offset, weight, features, source.whole_views
+            views | listed, model, classes, label, *roles, features, source.whole_views, carried
         )
 
     def _find_features(self, names: list[str]) -> list[str]:
@@ -233,6 +249,7 @@ class Reader:
         views, model = dict(zip(plan.views, arrays)), arrays[-1] if plan.model else None
         given: dict[str, Any] = {"kind": self.spec.kind, "loss": self.spec.loss, "model": model}
         offset = 0.0 if plan.offset else None
+        given["fewest_views"] = 2 if self.spec.are_models else 3
         return read_scores(views or None, classes=plan.classes, offset=offset, **given).schema
 
     def _batch(self, chunk: Chunk, plan: _Plan, done: int, first: int) -> Batch:
@@ -267,7 +284,7 @@ class Reader:
                 bad = invalid_rows(matrix, kind) & ~gaps | faults.unreadable(gaps, columns)
                 matrix = Scores(schema, arrays).matrix(v, slice(None))
                 faults.in_scores(bad, matrix, columns, kind, missing_remedy() * is_view)
-        y = by = offset = weights = None
+        y = times = offset = weights = None
         if plan.label:
             labels = to_names(chunk.columns[plan.label])
             y = faults.in_labels(labels, plan.label, schema.classes, spec.need_labels)
@@ -279,11 +296,10 @@ class Reader:
             if weights.ndim > 1:
                 raise InputError(f"column {plan.weight!r} holds lists, not one weight a row")
             faults.add(invalid_weights(weights.astype(np.float64)), plan.weight, WEIGHT_FAULT)
-        if plan.by and spec.time:
-            by = self._times(chunk.columns[plan.by])
-            faults.add(np.isnat(by), plan.by, "is not a time; ISO 8601 always works")
-        elif plan.by:
-            by = _segments(chunk.columns[plan.by])
+        if plan.time:
+            times = self._times(chunk.columns[plan.time])
+            faults.add(np.isnat(times), plan.time, "is not a time; ISO 8601 always works")
+        by = By(times, as_keys(chunk.columns[plan.segment]) if plan.segment else None)
         if not spec.skip_bad_rows:
             faults.raise_first()
         skipped = int(faults.bad.sum())
@@ -291,8 +307,10 @@ class Reader:
         scores = Scores(schema, arrays, offset, weights, spec.allow_missing, features).subset(keep)
         if spec.kind == "auto":
             check_kind(scores)
-        y, by = (None if x is None else x[keep] for x in (y, by))
-        return Batch(scores, y, by, done + len(chunk), skipped)
+        carried = [as_keys(chunk.columns[name][keep]) for name in plan.carried]
+        return Batch(
+            scores, None if y is None else y[keep], by.at(keep), done + len(chunk), skipped, carried
+        )
 
 
 def source_columns(features: Names) -> list[str]:
@@ -306,8 +324,8 @@ def _whole_numbers(array: Array) -> Array:
     return array.astype(np.int64) if whole and (array == np.round(array)).all() else array
 
 
-def _segments(column: Array) -> Array:
-    """One spelling whatever the format, and numbers as numbers, so that 2 comes before 10."""
+def as_keys(column: Array) -> Array:
+    """Segments or ids, spelt one way in any format; as numbers, so that 2 comes before 10."""
 
     def name(value: Any) -> Any:
         text = str(value).removesuffix(".0" if isinstance(value, float) else "")

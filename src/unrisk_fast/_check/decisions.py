@@ -19,6 +19,7 @@ def read_costs(costs: Any, n_classes: int) -> Array | None:
     if costs is None:
         return None
     matrix = as_numbers(costs, "costs").astype(np.float64)
+    matrix = matrix.reshape(n_classes, -1) if matrix.shape == (n_classes**2,) else matrix
     if matrix.shape != (n_classes, n_classes):
         raise InputError(
             f"costs needs {n_classes} rows, one for each true class, of {n_classes} values, one "

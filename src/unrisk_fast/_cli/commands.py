@@ -1,116 +1,153 @@
 """What each command does. Each returns its result as data, as text, and an exit code."""
 
-import csv
-import io
 import json
+import warnings
 from argparse import Namespace
-from dataclasses import astuple, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
-from .._check.batches import Reader, Spec
+from .._check.batches import By, Reader, Spec
+from .._check.decisions import read_costs
 from .._check.scores import concatenated
-from .._core.errors import InputError, check_between, import_extra
-from .._core.storage import write_atomically
+from .._core.errors import InputError, MissingExtraError, check_between, import_extra
+from .._fit.labels.priorities import Goal
 from .._jobs.backtest import run_backtest
 from .._jobs.estimate import report_on
-from .._jobs.monitor import Rules, Timeline, timeline
-from .._jobs.reference import fit_reference
+from .._jobs.planners import ForOne
+from .._jobs.reference import Reference, fit_reference
 from .._jobs.sketch import RiskSketch
 from .._judge.choose import Request
 from .._judge.rules import against_three_views
-from .._read.inputs import find_inputs
+from .._read.columns import find_column
+from .._read.inputs import Input, find_inputs
+from .._report.alerts import Rules
 from .._report.render import bullets, jsonable, metrics_text, text_table
 from .._report.report import Report
 from .._report.sentences import reasons_of
+from .._report.timeline import Window
 from .._summarise.stored import SketchOptions
+from .._summarise.summary import Summary
 from .._summarise.windows import Split
 from ..kernels._backend import using_threads
 from . import reading
 from .bench import bench_table, measure
 from .demo import demo_table, run_demo
+from .labelling import Labels, compare, labels_of, plan
 from .reading import alignment_of
-
-CROSSED, UNCHECKED = 3, 4
-
-
-class Result(NamedTuple):
-    data: dict[str, Any]
-    text: str
-    code: int = 0
+from .result import CROSSED, UNCHECKED, Result, exit_code, write_html
+from .story import run_story, story_text
+from .watching import monitor
 
 
 def run(flags: Namespace) -> tuple[str, int]:
     if getattr(flags, "html", None):
         import_extra("matplotlib", "plots")  # now, not after an hour of reading
+    reading.check_effects(flags)
     with using_threads(getattr(flags, "threads", None)):
         result = COMMANDS[flags.command](flags)
     text = json.dumps(jsonable(result.data), allow_nan=False) if flags.json else result.text
     return text, result.code
 
 
-def _gate(reports: list[Report], rules: Rules) -> int:
-    if rules.min_accuracy is None and rules.max_risk is None:
-        return 0
-    usable = [report for report in reports if report.verdict != "unreliable"]
-    if any(list(rules.crossed(report)) for report in usable):
-        return CROSSED
-    # A window with a handful of rows, as the last often is, does not fail a pipeline.
-    unchecked = sum(r.n_rows for r in reports) - sum(r.n_rows for r in usable)
-    return UNCHECKED if unchecked > 0.05 * sum(r.n_rows for r in reports) else 0
-
-
-def _write_html(path: str | None, result: Report | Timeline) -> None:
-    if path:
-        from ..plots import save_html
-
-        save_html(result, path)
-
-
 def estimate(flags: Namespace) -> Result:
     check_between("--level", flags.level, 0, 1)
-    rules, inputs = Rules(flags.min_accuracy, flags.max_risk), reading.inputs_of(flags)
-    if flags.label and not (flags.label_sample or flags.reference):
-        raise InputError("say how the labelled rows were picked: --label-sample random or chosen")
-    if flags.label_sample and not flags.label:
-        raise InputError("--label-sample needs --label, the column of true classes")
-    use_labels = flags.label_sample in ("random", "chosen")
-    reference, labelled, skipped = reading.reference_of(flags), None, 0
+    rules, inputs = (
+        Rules.of(flags.alert, flags.min_accuracy, flags.max_risk),
+        reading.inputs_of(flags),
+    )
+    column, reference = _label_column(flags, inputs), reading.reference_of(flags)
     once = [file for file in inputs if file.is_stored or not file.can_be_read_again]
     if flags.second_pass and once:
         raise InputError(f"{once[0]} cannot give its rows again, so leave out --second-pass")
     if sketches := all(file.is_stored for file in inputs):
-        if reference is None and reading.spec_of(flags) != Spec(allow_missing=flags.allow_missing):
-            raise InputError("a sketch's columns, kind and loss were fixed when it was made")
-        summary = reading.merged(inputs)._summary()
-        if flags.model and not summary.schema.model_kind:
-            raise InputError("these sketches were made without --model")
+        summary, labels, skipped = _from_sketches(flags, inputs, reference), Labels(None), 0
     else:
-        spec = reading.spec_of(flags, reference, label=flags.label if use_labels else None)
-        scan = reading.scanned(flags, inputs, spec, Split())
-        summary = reading.summary_of(scan, inputs, flags)
-        labelled, skipped = scan.labelled, scan.skipped
-    if use_labels and labelled is None:
-        raise InputError(f"{inputs[0]}: no row has a label in a column {flags.label!r}")
-    fitted, random = fit_reference(reference, summary.schema), flags.label_sample == "random"
+        scan = reading.scanned(
+            flags, inputs, reading.spec_of(flags, reference, label=column), Split()
+        )
+        summary, labels = reading.summary_of(scan, inputs, flags), labels_of(scan, inputs, flags)
+        skipped = scan.skipped
+    if labels.rows is None and (flags.labels or (column and flags.label_sample)):
+        raise InputError(
+            f"{inputs[0]}: no row has a label" + f" in a column {column!r}" * bool(column)
+        )
+    if labels.rows is None and column:
+        warnings.warn(
+            f"--label has no effect: no row has a label in a column {column!r}", stacklevel=1
+        )
     remedies: tuple[str, ...] = ("reference", "features", "sample_size")
     remedies += ("labels",) * (not sketches) + ("second_pass",) * (not once)
-    request = Request(flags.method, flags.level, fitted, labelled, random, remedies)
-    report = report_on(summary, request)
-    _write_html(flags.html, report)
-    data, parts = report.to_dict(), [repr(report)]
-    if flags.skip_bad_rows:
-        data["skipped_rows"] = skipped
-    if flags.metrics:
+    known, costs = (
+        fit_reference(reference, summary.schema),
+        read_costs(flags.cost, summary.sample.n_classes),
+    )
+    rules.check(summary.schema.classes, costs is not None)
+    request = Request(
+        flags.method,
+        flags.level,
+        known,
+        labels.rows,
+        flags.label_sample != "chosen",
+        remedies,
+        flags.threshold,
+        costs,
+    )
+    if labels.planned and labels.rows:
+        planner = ForOne(
+            replace(summary, replay=None),
+            Goal("accuracy", 1, costs),
+            replace(request, labelled=None),
+        )
+        report = planner.estimate(planner.alike(labels.rows), *labels.planned, flags.level)
+    else:
+        report = report_on(summary, request)
+    write_html(flags.html, report)
+    return _told(report, rules, flags, {"skipped_rows": skipped} if flags.skip_bad_rows else {})
+
+
+def _label_column(flags: Namespace, inputs: list[Input]) -> str | None:
+    """Of the logs. Where the reference needs ``--label``, the logs' is used only on request."""
+    if flags.label_sample and not (flags.label or flags.labels):
+        raise InputError("--label-sample needs --label, the column of true classes")
+    if flags.labels or flags.label_sample == "ignore":
+        return None
+    if flags.label and not flags.label_sample and not flags.reference:
+        raise InputError("say how the labelled rows were picked: --label-sample random or chosen")
+    if not flags.label or flags.label_sample or not reading.labels_the_reference(flags):
+        return cast(str | None, flags.label)
+    if inputs[0].can_be_read_again and not inputs[0].is_stored:
+        with inputs[0].open(flags.encoding) as source:
+            if find_column(source.names, flags.label):
+                warnings.warn(
+                    "the logs' own labels are not used without --label-sample", stacklevel=1
+                )
+    return None
+
+
+def _from_sketches(flags: Namespace, inputs: list[Input], reference: Reference | None) -> Summary:
+    if reference is None and reading.spec_of(flags) != Spec(allow_missing=flags.allow_missing):
+        raise InputError("a sketch's columns, kind and loss were fixed when it was made")
+    summary = reading.merged(inputs)._summary()
+    if flags.model and not summary.schema.model_kind:
+        raise InputError("these sketches were made without --model")
+    return summary
+
+
+def _told(report: Report, rules: Rules, flags: Namespace, more: dict[str, Any]) -> Result:
+    data, parts = report.to_dict() | more, [repr(report)]
+    if flags.metrics or flags.cost:
         data["metrics"] = metrics = report.metrics()
         parts.append(metrics_text(metrics))
-    code = _gate([report], rules)
-    if code == CROSSED:
-        parts.append("Threshold crossed: " + "; ".join(x.message for x in rules.crossed(report)))
-    if code == UNCHECKED:
+    window = Window("", report.n_rows, report, tuple(rules.alerts(report)), rules.state(report))
+    if (code := exit_code([window], rules)) == CROSSED:
+        parts.append("Threshold crossed: " + "; ".join(x.message for x in window.alerts))
+    elif code == UNCHECKED and report.verdict == "unreliable":
         parts.append("Threshold not checked: the estimate is unreliable.")
-    return Result(data, "\n\n".join(parts), code)
+    elif code == UNCHECKED:
+        parts.append("Cannot tell: the rows have changed, and the interval reaches past a limit.")
+    return Result(data | ({"state": window.state} if flags.alert else {}), "\n\n".join(parts), code)
 
 
 def _saved(sketch: RiskSketch, path: str, **more: int) -> Result:
@@ -146,39 +183,6 @@ def reference(flags: Namespace) -> Result:
     return Result(data, f"{flags.output}: {found!r}\n{bullets(said)}")
 
 
-def monitor(flags: Namespace) -> Result:
-    check_between("--level", flags.level, 0, 1)
-    rules = Rules(flags.min_accuracy, flags.max_risk, flags.tolerance)
-    inputs, known = reading.inputs_of(flags), reading.reference_of(flags)
-    scan = reading.scanned(flags, inputs, *reading.windows_of(flags, known))
-    split, summaries = scan.windows.split, scan.windows.summaries
-    fitted = fit_reference(known, next(iter(summaries.values())).schema)
-    request = Request(level=flags.level, reference=fitted)
-    found = timeline(split, summaries, summaries.__getitem__, request, rules)
-    _write_html(flags.html, found)
-    if flags.csv:
-        write_atomically(flags.csv, _timeline_csv(found).encode())
-    code = _gate([window.report for window in found.windows if window.report], rules)
-    return Result(found.to_dict() | {"skipped_rows": scan.skipped}, repr(found), code)
-
-
-def _timeline_csv(found: Timeline) -> str:
-    def as_text(cell: str) -> str:
-        """A spreadsheet would run a cell that starts like a formula."""
-        return f"'{cell}" if cell.lstrip()[:1] in ("=", "+", "-", "@") else cell
-
-    out = io.StringIO()
-    writer = csv.writer(out)
-    ends = [f"{name}{end}" for name in ("accuracy", "risk") for end in ("", "_low", "_high")]
-    writer.writerow(["window", "rows", *ends, "verdict", "alerts", "reasons"])
-    for window in found.windows:
-        report, alerts = window.report, "; ".join(alert.message for alert in window.alerts)
-        figures = [*astuple(report.accuracy), *astuple(report.risk)] if report else [""] * 6
-        verdict, reasons = (report.verdict, " ".join(report.reasons)) if report else ("empty", "")
-        writer.writerow([as_text(window.label), window.n_rows, *figures, verdict, alerts, reasons])
-    return out.getvalue()
-
-
 def backtest(flags: Namespace) -> Result:
     known = reading.reference_of(flags)
     spec, split = reading.windows_of(flags, known)
@@ -193,7 +197,10 @@ def backtest(flags: Namespace) -> Result:
         return None if parts[0] is None else np.concatenate(parts)
 
     scores = concatenated([batch.scores for batch in batches])
-    y, by = whole([batch.y for batch in batches]), whole([batch.by for batch in batches])
+    y, by = (
+        whole([batch.y for batch in batches]),
+        By(*(whole(list(x)) for x in zip(*(batch.by for batch in batches)))),
+    )
     found = run_backtest(scores, y, split, by, known)
     return Result(found.to_dict(), repr(found))
 
@@ -210,7 +217,19 @@ def align(flags: Namespace) -> Result:
 
 def demo(flags: Namespace) -> Result:
     rows = run_demo()
-    return Result({"shifts": rows}, demo_table(rows))
+    data, parts = {"shifts": rows}, ["THREE VIEWS, AND NO LABELS AT ALL", demo_table(rows)]
+    try:
+        import_extra("matplotlib", "plots")
+        timeline, truths = run_story()
+    except MissingExtraError as error:
+        return Result(data, "\n\n".join([*parts, f"The story of one model is left out: {error}"]))
+    write_html(flags.page, timeline)
+    parts += [
+        "ONE MODEL AND ITS INPUTS",
+        story_text(timeline, truths),
+        f"The page is in {flags.page}",
+    ]
+    return Result(data | {"timeline": timeline, "true_accuracy": truths}, "\n\n".join(parts))
 
 
 def bench(flags: Namespace) -> Result:
@@ -221,5 +240,17 @@ def bench(flags: Namespace) -> Result:
 
 COMMANDS = {
     each.__name__: each
-    for each in (estimate, sketch, merge, reference, monitor, backtest, align, demo, bench)
+    for each in (
+        estimate,
+        sketch,
+        merge,
+        reference,
+        monitor,
+        backtest,
+        plan,
+        compare,
+        align,
+        demo,
+        bench,
+    )
 }

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from .._core.errors import InputError, MissingExtraError, ReliabilityWarning, spelling
 from .parser import build_parser
 
-FLAGS = {
-    name: f"--{name}" for name in ("classes", "kind", "reference", "offset", "model", "features")
-}
-FLAGS |= {
-    name: f"--{name.replace('_', '-')}" for name in ("allow_missing", "sample_size", "second_pass")
-}
-FLAGS |= {"labels": "--label", "weights": "--weight"}
+SAME_NAMES = (
+    "classes kind reference offset model features threshold positive allow_missing sample_size "
+    "second_pass"
+)
+FLAGS = {name: f"--{name.replace('_', '-')}" for name in SAME_NAMES.split()}
+FLAGS |= {"labels": "--labels", "costs": "--cost", "weights": "--weight"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

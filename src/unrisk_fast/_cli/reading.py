@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import os
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -30,6 +31,12 @@ from .._summarise.windows import Split
 
 AS_GIVEN = "views kind loss model offset encoding skip_bad_rows weight allow_missing"
 CHEAP_TEXT_CELLS = 50_000_000  # a few seconds of parsing
+NEEDS = {
+    "date_order": ["time"],
+    "checkpoint_every": ["checkpoint"],
+    "on": ["labels"],
+    "label_sample": ["label", "labels"],
+}
 NOT_COMPONENTS = ("", "index", "id", "unnamed: 0", "__index_level_0__")
 
 
@@ -53,16 +60,21 @@ def spec_of(flags: Namespace, known: Reference | None = None, **more: Any) -> Sp
 def windows_of(flags: Namespace, known: Reference | None) -> tuple[Spec, Split]:
     if flags.every and not flags.time:
         raise InputError("--every needs --time; for a row count use --rows")
+    ordered = flags.time or flags.rows is not None
+    if not (ordered or flags.segment):
+        raise InputError("choose the windows with --time or --rows, --segment, or both")
     spec = spec_of(
         flags, known, time=flags.time, segment=flags.segment, date_order=flags.date_order
     )
-    return spec, Split((flags.every or "1d") if flags.time else None, flags.rows)
+    return spec, Split(
+        (flags.every or "1d") if flags.time else None, flags.rows, bool(flags.segment and ordered)
+    )
 
 
 def inputs_of(flags: Namespace, stored: bool = False) -> list[Input]:
     """Checks the outputs too, so that a long run does not end in a path that cannot be written."""
     outputs = list(filter(None, map(vars(flags).get, ("output", "html", "csv", "checkpoint"))))
-    known = list(filter(None, [vars(flags).get("reference")]))
+    known = list(filter(None, map(vars(flags).get, ("reference", "labels"))))
     # A reference that lies among the logs is not one of them, nor an earlier merge a shard.
     aside = set(map(os.path.realpath, outputs if stored else known))
     inputs = find_inputs(flags.files, stored, aside)
@@ -76,22 +88,23 @@ def inputs_of(flags: Namespace, stored: bool = False) -> list[Input]:
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[int], object]]:
+def progress_bar(unit: str = "rows", total: int | None = None) -> Iterator[Callable[[int], object]]:
     if not sys.stderr.isatty() or not importlib.util.find_spec("tqdm"):
         yield lambda rows: None
         return
     from tqdm import tqdm
 
-    with tqdm(unit=" rows", unit_scale=True, leave=False, delay=0.5) as bar:
+    with tqdm(total=total, unit=f" {unit}", unit_scale=not total, leave=False, delay=0.5) as bar:
         yield bar.update
 
 
 def scanned(flags: Namespace, inputs: list[Input], spec: Spec, split: Split) -> Scan:
     check_count("--sample-size", flags.sample_size)
-    check_between("--checkpoint-every", flags.checkpoint_every, -1e-300)
+    interval = 30 if flags.checkpoint_every is None else flags.checkpoint_every
+    check_between("--checkpoint-every", interval, -1e-300)
     scan = Scan(spec, split, flags.sample_size)
     with progress_bar() as progress:
-        scan.run(inputs, progress, flags.checkpoint, flags.checkpoint_every)
+        scan.run(inputs, progress, flags.checkpoint, interval)
     report_skipped(scan.skipped)
     report_features(scan.reader)
     return scan
@@ -107,7 +120,7 @@ def summary_of(scan: Scan, inputs: list[Input], flags: Namespace) -> Summary:
 
     def replay() -> Iterator[Scores]:
         with progress_bar() as progress:
-            yield from scan.again(inputs, progress)
+            yield from (x.scores.without_features() for x in scan.batches_again(inputs, progress))
 
     return replace(summary, replay=replay) if second_pass else summary
 
@@ -143,8 +156,7 @@ def labelled_reference(inputs: list[Input], spec: Spec) -> Reference:
         scan.run(inputs, progress)
     report_skipped(scan.skipped, "bad reference")
     report_features(scan.reader)
-    assert scan.labelled
-    return reference_from(scan.labelled, spec.allow_missing, spec.model or ())
+    return reference_from(scan.labelled[None].sample, spec.allow_missing, spec.model or ())
 
 
 def reference_of(flags: Namespace) -> Reference | None:
@@ -156,6 +168,28 @@ def reference_of(flags: Namespace) -> Reference | None:
     if not flags.label:
         raise InputError("say which column of the reference holds the true classes, with --label")
     return labelled_reference(inputs, spec_of(flags, label=flags.label))
+
+
+def labels_the_reference(flags: Namespace) -> bool:
+    """Whether ``--label`` is needed to read the reference."""
+    return bool(flags.reference) and not find_inputs([flags.reference])[0].is_stored
+
+
+def check_effects(flags: Namespace) -> None:
+    """A flag that would do nothing is never passed over in silence."""
+    given = {name for name, value in vars(flags).items() if value is not None}
+    for name, needs in NEEDS.items():
+        if name in given and not given & {*needs} and vars(flags).keys() & {*needs}:
+            others = " or ".join(f"--{each}" for each in needs)
+            warnings.warn(
+                f"--{name.replace('_', '-')} has no effect without {others}", stacklevel=1
+            )
+    if {"tolerance", "alert"} <= given:
+        warnings.warn("--tolerance has no effect beside --alert", stacklevel=1)
+    if flags.command == "plan" and flags.label and not labels_the_reference(flags):
+        warnings.warn(
+            "--label has no effect: it is for a reference that is not saved", stacklevel=1
+        )
 
 
 def alignment_of(inputs: list[Input], flags: Namespace) -> tuple[list[str], Alignment]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import baselines
+from .._check.batches import By
 from .._check.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array
@@ -14,7 +15,7 @@ from .._core.names import read_labels
 from .._core.numerics import generator
 from .._fit.shift.reference import ReferenceFit, kept_rows
 from .._judge.choose import Request
-from .._report.render import Table, html_table, jsonable, text_table
+from .._report.render import Table, as_frame, html_table, jsonable, text_table
 from .._report.report import Report
 from .._summarise.summary import SAMPLE_SIZE, summarise
 from .._summarise.windows import Split, read_split
@@ -49,6 +50,11 @@ class Backtest:
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
         return jsonable(self)
+
+    def to_frame(self) -> Any:
+        """A pandas table with one row a window, and each method's error."""
+        records = [{"window": x.label, "accuracy": x.accuracy, **x.errors} for x in self.trials]
+        return as_frame(records)
 
     def _table(self) -> Table:
         table = [["window", "true accuracy", *self.mean_errors, "verdict"]]
@@ -92,9 +98,7 @@ def backtest(
     return run_backtest(scores, codes, split, by, reference)
 
 
-def run_backtest(
-    scores: Scores, y: Array, split: Split, by: Array | None, reference: Any
-) -> Backtest:
+def run_backtest(scores: Scores, y: Array, split: Split, by: By, reference: Any) -> Backtest:
     every_row = replace(scores.without_features().checked_rows(), y=y)
     groups: dict[Any, list[Array]] = {}
     for key, index in split.groups(len(y), 0, by) if len(y) else ():
@@ -120,7 +124,9 @@ def run_backtest(
         estimates |= {name: peer(*given) for name, peer in PEERS.items()}
         true = every_row.take(index).accuracy()
         errors = {name: value - true for name, value in estimates.items()}
-        trials.append(Trial(split.title(key, len(index)), true, errors, report))
+        segment = split.segment(key) if split.ordered else None
+        title = split.title(key, len(index)) + ("" if segment is None else f", {segment}")
+        trials.append(Trial(title, true, errors, report))
     means = {x: float(np.mean([abs(t.errors[x]) for t in trials])) for x in trials[0].errors}
     return Backtest(tuple(trials), means)
 

@@ -1,107 +1,30 @@
 """A model's estimates over windows, with alerts."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._core.errors import InputError, check_between
+from .._check.decisions import read_costs
+from .._check.labelled import labels_by_row
+from .._check.rows import Rows
+from .._core.errors import InputError, import_extra, option
+from .._core.names import MISSING
 from .._core.numerics import generator
+from .._core.schema import Schema
 from .._fit.base import Estimate
-from .._judge.choose import Request
-from .._report.render import Table, bullets, html_list, html_table, jsonable, text_table
-from .._report.report import Report
+from .._judge.choose import Request, guide_for, too_short, with_labels
+from .._report.alerts import Rules
+from .._report.report import Report, assemble
+from .._report.status import summed_up
+from .._report.timeline import Timeline, Window
 from .._summarise.summary import Summary, summarise
 from .._summarise.windows import Split, read_split
-from .estimate import report_on
+from .estimate import aligned
 from .reference import Reference, fit_reference, read_like
 
 WINDOW_SAMPLE = 20_000  # smaller than an estimate's, as there may be 1,000 windows
-
-
-@dataclass(frozen=True)
-class Alert:
-    quantity: str
-    """``"accuracy"`` or ``"risk"``."""
-    direction: str
-    """``"up"`` or ``"down"``."""
-    threshold: bool
-    """Whether a threshold was crossed, rather than the baseline left."""
-    message: str
-
-
-@dataclass(frozen=True)
-class Rules:
-    min_accuracy: float | None = None
-    max_risk: float | None = None
-    tolerance: float = 0.02
-
-    def __post_init__(self) -> None:
-        check_between("tolerance", self.tolerance)
-        if self.min_accuracy is not None:
-            check_between("the least accuracy", self.min_accuracy, 0, 1)
-        if self.max_risk is not None:
-            check_between("the greatest risk", self.max_risk, -np.inf)
-
-    def crossed(self, report: Report) -> Iterator[Alert]:
-        accuracy, risk = report.accuracy.value, report.risk.value
-        if self.min_accuracy is not None and accuracy < self.min_accuracy:
-            text = f"accuracy {accuracy:.3f} is below {self.min_accuracy:g}"
-            yield Alert("accuracy", "down", True, text)
-        if self.max_risk is not None and risk > self.max_risk:
-            yield Alert("risk", "up", True, f"risk {risk:.3f} is above {self.max_risk:g}")
-
-    def changed(self, now: Estimate, then: Estimate) -> Iterator[Alert]:
-        apart = now.high < then.low or now.low > then.high
-        if apart and abs(now.value - then.value) > self.tolerance:
-            direction = "up" if now.value > then.value else "down"
-            text = f"accuracy {direction} from {then.value:.3f} to {now.value:.3f}"
-            yield Alert("accuracy", direction, False, text)
-
-
-@dataclass(frozen=True)
-class Window:
-    label: str
-    n_rows: int
-    report: Report | None
-    """None for a window that is empty, or whose weights are all 0."""
-    alerts: tuple[Alert, ...] = ()
-
-
-@dataclass(frozen=True, repr=False)
-class Timeline:
-    windows: tuple[Window, ...]
-    baseline: Estimate | None
-    """The accuracy that alerts compare with: the reference's; without one, that of the first
-    window with a usable verdict or, for segments, of the largest."""
-    ordered: bool
-    """False for segments."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain types that are strict JSON."""
-        return jsonable(self)
-
-    def _table(self) -> Table:
-        table = [["window", "rows", "accuracy", "risk", "verdict", "alerts"]]
-        for window in self.windows:
-            r, alerts = window.report, "; ".join(alert.message for alert in window.alerts)
-            figures = [str(r.accuracy), str(r.risk), r.verdict] if r else ["", "", "empty"]
-            table.append([window.label, f"{window.n_rows:,}", *figures, alerts])
-        return table
-
-    def _reasons(self, most: int = 10) -> list[str]:
-        doubted = [
-            (w.label, w.report.reasons[0]) for w in self.windows if w.report and w.report.reasons
-        ]
-        more = [f"{len(doubted) - most} more windows have reasons."] if len(doubted) > most else []
-        return [f"{label}: {reason}" for label, reason in doubted[:most]] + more
-
-    def __repr__(self) -> str:
-        return f"{text_table(self._table())}\n\n{bullets(self._reasons())}".rstrip()
-
-    def _repr_html_(self) -> str:
-        return f"<div>{html_table(self._table())}{html_list(self._reasons())}</div>"
 
 
 def monitor(
@@ -120,58 +43,144 @@ def monitor(
     offset: Any = None,
     weights: Any = None,
     allow_missing: bool = False,
+    threshold: float | None = None,
+    costs: Any = None,
+    alerts: Iterable[str] = (),
+    labels: tuple[Any, Any] | None = None,
+    random_labels: bool = True,
     min_accuracy: float | None = None,
     max_risk: float | None = None,
     tolerance: float = 0.02,
     level: float = 0.95,
+    progress: bool = False,
 ) -> Timeline:
-    """`estimate_risk` for each window: ``every`` span of ``times`` (``"15min"``, ``"6h"``,
-    ``"1d"``, ``"1w"``, ``"1mo"``; in UTC), each run of ``rows`` rows, or each of the ``segments``.
+    """`estimate_risk` for each window, with alerts. Arguments that are not listed here are its.
 
-    A window gets an alert if it crosses a threshold, or if its accuracy's interval parts from the
-    baseline's by a change of more than ``tolerance``. An unreliable window gets none.
+    Parameters
+    ----------
+    times, every, rows, segments
+        The windows: ``every`` span of ``times`` (``"15min"``, ``"6h"``, ``"1d"``, ``"1w"``,
+        ``"1mo"``; in UTC), or each run of ``rows`` rows; or each of the ``segments``; or both.
+    alerts
+        Limits such as ``"f1 < 0.7"``, ``"recall[fraud] < 0.5"`` or ``"cost > 0.3"``.
+    min_accuracy, max_risk, tolerance
+        Two such limits. Without ``alerts``, a window also alerts if its accuracy's interval parts
+        from the baseline's by more than ``tolerance``.
+    costs
+        (true class, predicted class), for the metric ``cost``.
+    labels, random_labels
+        ``(rows, y)``: whatever labels have come in. They are checked against the scores, and
+        reweighted by them if they are not random, or ``random_labels`` is False.
+    progress
+        Shows a bar.
     """
-    rules = Rules(min_accuracy, max_risk, tolerance)
+    rules = Rules.of(alerts, min_accuracy, max_risk, tolerance)
     by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
     scores = read_like(reference, views, kind, classes, loss=loss, features=features, **by_row)
     split, by = read_split(len(scores), times, every, rows, segments)
     scores.check()
     windows = dict(split.groups(len(scores), 0, by)) if len(scores) else {}
+    y = None if labels is None else labels_by_row(labels, len(scores), scores.schema.classes)
 
-    def summary(key: Hashable) -> Summary:
-        return summarise(scores.subset(windows[key]), WINDOW_SAMPLE, generator(0))
+    def rows_of(key: Hashable) -> tuple[Summary, Rows | None]:
+        own = scores.subset(windows[key])
+        summary = summarise(own, WINDOW_SAMPLE, generator(0))
+        if y is None or not len(known := np.flatnonzero((codes := y[windows[key]]) != MISSING)):
+            return summary, None
+        known = generator(0).permutation(known)[: summary.sample_size]
+        return summary, replace(own.take(known), y=codes[known])
 
-    request = Request(level=level, reference=fit_reference(reference, scores.schema, allow_missing))
-    return timeline(split, windows, summary, request, rules)
+    known = fit_reference(reference, scores.schema, allow_missing)
+    costs = read_costs(costs, len(scores.schema.classes))
+    request = Request(
+        level=level, reference=known, random_labels=random_labels, threshold=threshold, costs=costs
+    )
+    watch = Watch(split, scores.schema, request, rules, windows)
+    keys = import_extra("tqdm", "files").tqdm(windows, unit=" windows") if progress else windows
+    return watch.timeline({key: watch.window(*rows_of(key)) for key in keys})
 
 
-def timeline(
-    split: Split,
-    keys: Collection[Hashable],
-    summary_of: Callable[[Hashable], Summary],
-    request: Request,
-    rules: Rules,
-) -> Timeline:
-    if not keys:
-        raise InputError("there are no rows")
-    request, fitted, found = replace(request, remedies=("reference",)), request.reference, []
-    for key in split.in_order(list(keys)):
-        summary = summary_of(key) if key in keys else None
-        n_rows = summary.n_rows if summary else 0
-        usable_rows = summary and summary.sample.mass.any()
-        report = report_on(summary, request)._without_rows() if summary and usable_rows else None
-        found.append(Window(split.title(key, n_rows), n_rows, report))
-    if not any(window.report for window in found):
-        summary_of(next(iter(keys))).population()  # says that every weight is 0
+class Watch:
+    """Judges one window at a time, and then all of them together."""
 
-    def usable(window: Window) -> Report | None:
-        return window.report if window.report and window.report.verdict != "unreliable" else None
+    def __init__(
+        self,
+        split: Split,
+        schema: Schema,
+        request: Request,
+        rules: Rules,
+        keys: Collection[Hashable],
+    ) -> None:
+        if not keys:
+            raise InputError("there are no rows")
+        rules.check(schema.classes, request.costs is not None)
+        if not (schema.views or request.reference):
+            raise InputError(f"to monitor one model, pass a labelled {option('reference')}")
+        self.split, self.rules, self.level, self.keys = (
+            split,
+            rules,
+            request.level,
+            split.in_order(list(keys)),
+        )
+        # Bonferroni's: some one of many segments would otherwise look bad by chance.
+        level = 1 - (1 - request.level) / len(set(map(split.segment, keys)))
+        self.request = replace(request, level=level, remedies=("reference", "labels", "features"))
 
-    candidates = found if split.ordered else sorted(found, key=lambda w: -w.n_rows)
-    baseline = next((report.accuracy for report in map(usable, candidates) if report), None)
-    baseline = fitted.accuracy.interval(request.level) if fitted else baseline
-    for i, window in enumerate(found):
-        if baseline and (report := usable(window)):
-            alerts = (*rules.changed(report.accuracy, baseline), *rules.crossed(report))
-            found[i] = replace(window, alerts=alerts)
-    return Timeline(tuple(found), baseline, split.ordered)
+    def window(self, summary: Summary, labelled: Rows | None) -> Window:
+        """Without its title and state."""
+        if not summary.sample.mass.any():
+            return Window("", summary.n_rows, None)
+        summary, request = aligned(summary, replace(self.request, labelled=labelled))
+        blind, labelled = replace(request, labelled=None), request.labelled
+        guide = too_short(summary, blind) or guide_for(summary, blind, generator(0))
+        report = self._kept(assemble(guide, blind, summary.n_rows))
+        if labelled is None or not labelled.mass.any():
+            return Window("", summary.n_rows, report)
+        corrected = with_labels(guide, labelled, reweigh=not request.random_labels, sharpen=False)
+        other = self._kept(assemble(corrected, request, summary.n_rows))
+        codes = {each.code for each in other.findings}
+        if "labels_not_random" in codes:
+            return Window("", summary.n_rows, other, n_labels=len(labelled))
+        estimated, measured = (
+            {str(x): x.of(each) for x in self.rules.figures} for each in (report, other)
+        )
+        widths = [x.accuracy.high - x.accuracy.low for x in (report, other)]
+        if report.verdict == "unreliable":
+            return Window("", summary.n_rows, other, n_labels=len(labelled), measured=measured)
+        # A few labels say less than a calm window's own estimate, unless they contradict it.
+        best = other if widths[1] < widths[0] or "labels_contradict" in codes else report
+        return Window(
+            "", summary.n_rows, best, n_labels=len(labelled), estimated=estimated, measured=measured
+        )
+
+    def _kept(self, report: Report) -> Report:
+        return replace(report._without_rows(metrics=True), level=self.level)
+
+    def timeline(self, windows: Mapping[Hashable, Window]) -> Timeline:
+        split, found = self.split, []
+        for key in self.keys:
+            window = windows.get(key) or Window("", 0, None)
+            segment = split.segment(key) if split.ordered else None
+            found.append(replace(window, label=split.title(key, window.n_rows), segment=segment))
+        if not any(window.report for window in found):
+            n = sum(window.n_rows for window in found)
+            raise InputError(
+                f"weights: each of the {n:,} rows has the weight 0, from the first to the last"
+            )
+        baseline = self._baseline(found)
+        for i, window in enumerate(found):
+            if report := window.report:
+                alerts, state = (
+                    self.rules.alerts(report, baseline),
+                    self.rules.state(report, baseline),
+                )
+                found[i] = replace(window, alerts=tuple(alerts), state=state)
+        return summed_up(Timeline(tuple(found), baseline, split.ordered, _rules=self.rules))
+
+    def _baseline(self, windows: list[Window]) -> Estimate | None:
+        if reference := self.request.reference:
+            schema = replace(reference.rows.schema, threshold=self.request.threshold)
+            return reference.conformed(schema).accuracy.interval(self.level)
+        candidates = windows if self.split.ordered else sorted(windows, key=lambda w: -w.n_rows)
+        reports = (window.report for window in candidates if window.report)
+        return next((x.accuracy for x in reports if x.verdict != "unreliable"), None)

@@ -54,6 +54,11 @@ class ForOne:
         self.summary, self.request = aligned(summary, request)
         self.goal = goal
 
+    def alike(self, labelled: Rows) -> Rows:
+        """For rows that were read apart from the sample."""
+        schema = self.summary.schema
+        return labelled.with_features(schema.features, "the reference").deciding(schema.threshold)
+
     @cached_property
     def guide(self) -> Judgement:
         return guide_for(self.summary, self.request, generator(0))

@@ -4,7 +4,9 @@ import contextvars
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
@@ -18,11 +20,12 @@ from .._check.scores import Scores
 from .._core import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.schema import Schema
+from .._core.schema import Schema, as_tuples
 from .._read.inputs import Input
 from .._summarise import sampling
+from .._summarise.spill import Spilled
 from .._summarise.stored import SketchOptions, from_parts, to_parts
-from .._summarise.summary import sample_size_for
+from .._summarise.summary import Squashing, Summary, sample_size_for
 from .._summarise.windows import Split, Windows
 
 T = TypeVar("T")
@@ -55,14 +58,22 @@ def _with_defaults(stored: str) -> list[Any]:
 
 class Scan:
     def __init__(
-        self, spec: Spec, split: Split, sample_size: int, schema: Schema | None = None
+        self, spec: Spec, split: Split, sample_size: int, with_places: bool = False
     ) -> None:
-        self.reader, self.windows = Reader(spec, schema), Windows(split, sample_size)
-        self.n_labelled, self.skipped = 0, 0
-        self.labelled: Rows | None = None
-        """A uniform sample of the rows that have labels."""
+        self.reader, self.windows = Reader(spec), Windows(split, sample_size)
+        self.skipped, self.with_places, self.is_checkpointed = 0, with_places, False
+        self.labelled = Spilled()
+        """For each window, a uniform sample of the rows that have labels."""
+        self.judged: dict[str, Any] = {}
+        """What a monitor made of the windows, which a checkpoint keeps for it."""
         self._files: dict[str, dict[str, Any]] = {}
         self._settings = _settings(spec, split, sample_size)
+        self._from_column = self.labelled
+
+    @property
+    def schema(self) -> Schema:
+        assert self.reader.schema
+        return self.reader.schema
 
     def run(
         self,
@@ -76,7 +87,7 @@ class Scan:
         stamps = [_stamp(file) if checkpoint else (str(i), []) for i, file in enumerate(inputs)]
         if checkpoint and os.path.exists(checkpoint):
             self._resume(checkpoint, dict(stamps))
-        saved = time.monotonic()
+        saved, self.is_checkpointed = time.monotonic(), bool(checkpoint)
         for file, (name, stamp) in zip(inputs, stamps):
             state = self._files.setdefault(name, {"stamp": stamp, "rows": 0, "done": False})
             for batch in () if state["done"] else ahead(self.reader.batches(file, state["rows"])):
@@ -84,81 +95,141 @@ class Scan:
                 progress(batch.rows_read - state["rows"])
                 state["rows"] = batch.rows_read
                 if checkpoint and time.monotonic() - saved >= interval:
-                    self._save(checkpoint)
+                    self.save(checkpoint)
                     saved = time.monotonic()
             state["done"] = True
         if not self.windows.n_rows:
             skipped = f", after skipping {self.skipped:,} bad ones" if self.skipped else ""
             raise InputError(f"{inputs[0]}: there are no rows{skipped}")
         if checkpoint:
-            self._save(checkpoint)
+            self.save(checkpoint)
 
-    def again(self, inputs: list[Input], progress: Callable[[int], object]) -> Iterator[Scores]:
-        """The rows of a finished run, read once more."""
-        reader, n = Reader(self.reader.spec, self.reader.schema), 0
+    def batches_again(
+        self, inputs: list[Input], progress: Callable[[int], object], carried: Sequence[str] = ()
+    ) -> Iterator[Batch]:
+        """Those of a finished run, read once more."""
+        reader, n = Reader(replace(self.reader.spec, carried=carried), self.schema), 0
+        if once := [file for file in inputs if not file.can_be_read_again]:
+            raise InputError(f"{once[0]} cannot be read again, as this needs; save it to a file")
         for file in inputs:
             for batch in ahead(reader.batches(file)):
                 n += len(batch.scores)
                 progress(len(batch.scores))
-                yield batch.scores.without_features()
+                yield batch
         if n != self.windows.n_rows:
             raise InputError(
                 f"the files changed while they were read: they had {self.windows.n_rows:,} rows, "
                 f"and now have {n:,}. For files that grow, use --no-second-pass"
             )
 
+    def relabel(
+        self,
+        inputs: list[Input],
+        progress: Callable[[int], object],
+        ids: Sequence[str],
+        labels_of: Callable[[Batch, int], Array],
+    ) -> None:
+        """Takes the labels from elsewhere: ``labels_of`` a batch, and its first row's place."""
+        self.labelled, first = Spilled(), 0
+        for batch in self.batches_again(inputs, progress, ids):
+            self._add_labelled(replace(batch, y=labels_of(batch, first)), first)
+            first += len(batch.scores)
+
     def _add(self, batch: Batch) -> None:
-        self.skipped += batch.skipped
-        if len(batch.scores):
-            self.windows.add(batch.scores, batch.by)
-        if (y := batch.y) is not None and (n := len(known := np.flatnonzero(y >= 0))):
+        self.skipped, first, scores = (
+            self.skipped + batch.skipped,
+            self.windows.n_rows,
+            batch.scores,
+        )
+        if len(scores):
+            places = first + np.arange(len(scores)) if self.with_places else None
+            self.windows.add(replace(scores, places=places), batch.by)
+            self._add_labelled(batch, first)
 
-            def fetch(index: Array | slice) -> Rows:
-                return replace(batch.scores.take(known[index]), y=y[known[index]])
+    def _add_labelled(self, batch: Batch, first: int) -> None:
+        if (y := batch.y) is None or not (y >= 0).any():
+            return
+        size, k = sample_size_for(self.schema, self.windows.sample_size), len(self.schema.classes)
+        for key, rows in self.windows.split.groups(len(y), first, batch.by):
+            if n := len(known := np.arange(len(y))[rows][y[rows] >= 0]):
+                fetch = partial(_labelled_rows, batch.scores, y, known)
+                held = self.labelled.get(key) or Summary(
+                    0, fetch(np.arange(0)), None, Squashing.standard(k), size
+                )
+                sample = sampling.uniform(held.sample, held.n_rows, fetch, n, n, size)
+                self.labelled[key] = replace(held, n_rows=held.n_rows + n, sample=sample)
 
-            held = self.labelled or fetch(np.arange(0))
-            size = sample_size_for(held.schema, self.windows.sample_size)
-            self.labelled = sampling.uniform(held, self.n_labelled, fetch, n, n, size)
-            self.n_labelled += n
-
-    def _save(self, path: str) -> None:
+    def save(self, path: str) -> None:
         meta: dict[str, Any] = {"settings": json.dumps(self._settings), "files": self._files}
-        meta |= {"skipped": self.skipped, "windows": [], "labelled": self.n_labelled}
+        meta |= {"skipped": self.skipped, "labelled": 0, "judged": self.judged}
         arrays: dict[str, Array] = {}
-        gaps = self.reader.spec.allow_missing
-        for i, (key, summary) in enumerate(self.windows.summaries.items()):
-            own_meta, own_arrays = to_parts(
-                SketchOptions.of(summary, gaps), summary.squashing, summary
-            )
-            meta["windows"].append([key, own_meta])
-            arrays |= {f"{i}/{name}": array for name, array in own_arrays.items()}
-        if held := self.labelled:
-            own = held.to_stored()
-            own["levels"] = np.c_[held.constants, own.pop("y")]
+        gaps, split = self.reader.spec.allow_missing, self.windows.split
+        is_whole = not (split.ordered or self.reader.spec.segment)
+        stores = {
+            "windows": self.windows.summaries,
+            "labelled_windows": {} if is_whole else self._from_column,
+        }
+        for (name, summaries), mark in zip(stores.items(), ("", "l")):
+            meta[name] = []
+            for i, (key, summary) in enumerate(summaries.items()):
+                own_meta, own = to_parts(
+                    SketchOptions.of(summary, gaps), summary.squashing, summary
+                )
+                meta[name].append([key, own_meta])
+                arrays |= {f"{mark}{i}/{part}": array for part, array in own.items()}
+        if is_whole and (held := self._from_column.get(None)):
+            own, meta["labelled"] = held.sample.to_stored(), held.n_rows
+            own["levels"] = np.c_[held.sample.constants, own.pop("y")]
             arrays |= {f"labelled/{name}": array for name, array in own.items()}
-        is_new = gaps or bool(self.reader.schema and not self.reader.schema.views)
+        is_new = gaps or split.segmented or bool(self.reader.schema and not self.schema.views)
         storage.write_atomically(path, storage.pack("checkpoint", meta, arrays, is_new))
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, Array]) -> list[Any]:
-        for i, (key, own_meta) in enumerate(meta["windows"]):
-            own = {name.removeprefix(f"{i}/"): array for name, array in arrays.items()}
-            if summary := from_parts(own_meta, own)[2]:
-                self.windows.summaries[key], self.reader.schema = summary, summary.schema
-        self.n_labelled, self.skipped = meta["labelled"], meta["skipped"]
-        self._files = meta["files"]
-        if self.n_labelled and (schema := self.reader.schema):
-            own = {name.removeprefix("labelled/"): array for name, array in arrays.items()}
+        parts: dict[str, dict[str, Array]] = defaultdict(dict)
+        for name, array in arrays.items():
+            parts[name.partition("/")[0]][name.partition("/")[2]] = array
+        for name, mark, put in (
+            ("windows", "", self.windows.put),
+            ("labelled_windows", "l", self.labelled.__setitem__),
+        ):
+            for i, (key, own_meta) in enumerate(meta.get(name, ())):
+                if summary := from_parts(own_meta, parts[f"{mark}{i}"])[2]:
+                    put(as_tuples(key), summary)
+                    self.reader.schema = summary.schema
+        self.skipped, self._files, self.judged = (
+            int(meta["skipped"]),
+            meta["files"],
+            dict(meta.get("judged", {})),
+        )
+        if meta["labelled"] and self.reader.schema:
+            own = parts["labelled"]
             own |= {"levels": own["levels"][:, :-1], "y": own["levels"][:, -1].astype(np.intp)}
-            self.labelled = Rows.from_stored(schema, own)
+            rows, size = (
+                Rows.from_stored(self.schema, own),
+                sample_size_for(self.schema, self.windows.sample_size),
+            )
+            self.labelled[None] = Summary(
+                int(meta["labelled"]), rows, None, Squashing.standard(rows.n_classes), size
+            )
         return _with_defaults(meta["settings"])
 
     def _resume(self, path: str, stamps: dict[str, list[int]]) -> None:
-        if storage.load(path, "checkpoint", self._restore) != self._settings:
+        stored, label = storage.load(path, "checkpoint", self._restore), self.reader.spec.label
+        if label and stored[0]["label"] is None and None not in self.windows.counts:
+            stored[0]["label"] = (
+                label  # release 0.1.0's monitor took the flag for the reference alone
+            )
+            warnings.warn(f"{path} holds no labels of the rows that it has counted", stacklevel=1)
+        if stored != self._settings:
             raise InputError(f"{path} was made with other options; use those, or a new checkpoint")
         for name, state in self._files.items():
             if stamps.get(name) != state["stamp"]:
                 fault = "has changed since" if name in stamps else "is not among the files now"
                 raise InputError(f"{path} counts rows of {name}, which {fault}; start a new one")
+
+
+def _labelled_rows(scores: Scores, y: Array, known: Array, index: Array | slice) -> Rows:
+    return replace(scores.take(known[index]), y=y[known[index]])
 
 
 def _stamp(file: Input) -> tuple[str, list[int]]:

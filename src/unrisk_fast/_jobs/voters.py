@@ -6,19 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from .._check.labelled import read_label_pair
 from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, check_between, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, brief, classes_in, encode
 from .._core.numerics import generator
 from .._fit.base import Estimate, Mean
+from .._fit.labels.voters import with_labels
 from .._fit.votes import VoteModel, fit_votes
 from .._judge import rules
 from .._judge.findings import Finding, verdict_of
 from .._read.tables import by_class_name, column_names, is_table
-from .._report.render import bullets, text_table
+from .._report.render import as_frame, bullets, text_table
 from .._report.sentences import reasons_of
 
 MAX_CELLS = 20_000_000  # voters x classes^2
+SHARED_ERRORS = (
+    0.13  # is added to the standard errors; it covers the language models in bench/labels.py
+)
 JACKKNIFE = 10  # groups of rows; each costs one more fit
 
 
@@ -36,17 +41,24 @@ class VoterRatings:
     reasons: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
 
+    def to_frame(self) -> Any:
+        """A pandas table with one row a voter."""
+        return as_frame([{"voter": name, "accuracy": x} for name, x in self.accuracy.items()])
+
     def __repr__(self) -> str:
         table = [("voter", "accuracy"), *self.accuracy.items()]
         return f"Verdict: {self.verdict}\n{bullets(self.reasons)}\n\n{text_table(table)}"
 
 
-def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> VoterRatings:
+def rate_voters(
+    votes: Any, *, classes: Any = None, labels: tuple[Any, Any] | None = None, level: float = 0.95
+) -> VoterRatings:
     """Rates three or more voters who err independently, by Dawid and Skene's method.
 
     ``votes`` is a list or mapping with one sequence a voter, or a table with one column a voter.
     None, NaN or "" is a missing vote. A voter with (rows, classes) scores votes for its best.
-    The intervals are a jackknife over rows; they leave out any dependence between the voters.
+    The intervals are a jackknife over rows, and leave out any dependence that is not found. With
+    ``labels``, which are ``(rows, y)`` for a random sample, they hold whatever the voters share.
     """
     check_between("level", level, 0, 1)
     if is_table(votes):
@@ -71,19 +83,32 @@ def rate_voters(votes: Any, *, classes: Any = None, level: float = 0.95) -> Vote
     if silent := [name for name, cast in zip(named, (codes >= 0).sum(0)) if not cast]:
         raise InputError(f"these voters cast no vote: {brief(silent)}")
 
-    model, group = fit_votes(codes, k), generator(0).permutation(n) % JACKKNIFE
-    again = [fit_votes(codes, k, 1.0 * (group != g), model.posterior) for g in range(JACKKNIFE)]
-    errors = np.std([_accuracies(each) for each in again], axis=0) * np.sqrt(JACKKNIFE - 1)
-    cast = (codes >= 0).sum(0)
-    accuracy = {
-        name: Mean(value, error, count, count + 4, JACKKNIFE - 1).interval(level)
-        for name, value, error, count in zip(named, _accuracies(model), errors, cast)
-    }
-    findings = tuple(rules.about_voters(codes, model, tuple(named)))
+    model = fit_votes(codes, k)
+    if labels is None:
+        findings = tuple(rules.about_voters(codes, model, tuple(named)))
+        accuracies = _jackknifed(model, codes, shared=verdict_of(findings) == "unreliable")
+    else:
+        rows, y = read_label_pair(labels, n, names)
+        (model, accuracies), findings = (
+            with_labels(model, codes, rows, y),
+            tuple(rules.about_ranking(len(y))),
+        )
+    accuracy = {name: each.interval(level) for name, each in zip(named, accuracies)}
     judged = verdict_of(findings), reasons_of(findings)
     warn_unless_reliable(*judged)
-    fitted = model.shares, model.confusion, model.posterior
-    return VoterRatings(accuracy, names, *fitted, *judged, findings)
+    return VoterRatings(
+        accuracy, names, model.shares, model.confusion, model.posterior, *judged, findings
+    )
+
+
+def _jackknifed(model: VoteModel, codes: Array, shared: bool) -> list[Mean]:
+    """Voters who are seen to share errors may be far worse than their agreement suggests."""
+    k, group = len(model.shares), generator(0).permutation(len(codes)) % JACKKNIFE
+    again = [fit_votes(codes, k, 1.0 * (group != g), model.posterior) for g in range(JACKKNIFE)]
+    errors = np.std([_accuracies(each) for each in again], axis=0) * np.sqrt(JACKKNIFE - 1)
+    errors = np.hypot(errors, SHARED_ERRORS * shared)
+    parts = zip(_accuracies(model), errors, (codes >= 0).sum(0))
+    return [Mean(value, error, count, count + 4, JACKKNIFE - 1) for value, error, count in parts]
 
 
 def _as_votes(values: Any, title: str, classes: Names | None) -> Array:

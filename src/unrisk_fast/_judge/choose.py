@@ -18,6 +18,7 @@ from .._fit.labels.design import Weights
 from .._fit.labels.guides import Guide, recalibrated
 from .._fit.labels.planned import Planned
 from .._fit.labels.powered import PredictionPowered
+from .._fit.labels.representative import representation
 from .._fit.one_model.fit import OneModel
 from .._fit.one_model.readings import fit_one_model
 from .._fit.quantities import ACCURACY, RISK
@@ -92,22 +93,26 @@ class Judgement:
 def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
     if request.method != "auto" and (fault := why_no_moments(summary)):
         raise InputError(f'the method "{request.method}" {fault}; use "auto"')
-    if not summary.schema.views:
-        _check_for_one_model(request)
-    found = guide_for(summary, request, rng)
-    if request.labelled is not None and request.random_labels:
-        return _with_labels(found, request.labelled)
-    return found
-
-
-def _check_for_one_model(request: Request) -> None:
-    if request.labelled is not None and not request.random_labels:
-        raise InputError(f"{option('labels')} for one model must be a random sample of the rows")
-    if request.labelled is None and not request.reference:
+    labelled, views = request.labelled, summary.schema.views
+    if not (views or labelled or request.reference):
         raise InputError(
             "one model's scores cannot show their own errors: pass a labelled "
             f"{option('reference')}, or {option('labels')} for a few rows"
         )
+    found = guide_for(summary, request, rng)
+    if labelled is None or (views and not request.random_labels):
+        return found
+    return with_labels(found, labelled, reweigh=not request.random_labels)
+
+
+def too_short(summary: Summary, request: Request) -> Judgement | None:
+    """For rows so few that any fit would be unreliable, and so is not worth its time."""
+    if finding := rules.far_too_few(summary.sample, bool(request.reference)):
+        n = summary.sample.n_views
+        return Judgement(
+            Guide(summary.population(), doubt=1), [finding], Dependence(np.zeros((n, n)), [])
+        )
+    return None
 
 
 def guide_for(summary: Summary, request: Request, rng: Generator) -> Judgement:
@@ -211,20 +216,29 @@ def _from_reference(
     return Judgement(fit, findings, reference.dependence, fit.drift.moved)
 
 
-def _with_labels(found: Judgement, labelled: Rows) -> Judgement:
+def with_labels(found: Judgement, labelled: Rows, reweigh: bool, sharpen: bool = True) -> Judgement:
+    """``reweigh`` says that the labels are no random sample. ``sharpen`` shows the guide's values,
+    or a mean of both, where the labels do not contradict them."""
+    findings, strata = _superseded(found.findings), representation(found.fit.rows, labelled)
+    if doubt := rules.about_sampling(
+        strata, reweigh, can_do_without=not isinstance(found.fit, Guide)
+    ):
+        if doubt.code == "labels_not_random":
+            return replace(found, findings=[*found.findings, doubt])
+        labelled, findings = labelled.standing_for(strata.factors), [*findings, doubt]
     trusted = (found.caveats or found.explained) and verdict_of(found.findings) != "unreliable"
-    guide, findings = recalibrated(found.fit, labelled), _superseded(found.findings)
-    fit = PredictionPowered(guide, labelled, {})
+    fit = PredictionPowered(guide := recalibrated(found.fit, labelled), labelled, {})
     if trusted and (contradictions := list(rules.about_labels(found.fit, fit))):
         findings += contradictions
-    elif trusted:
+    elif trusted and sharpen:
         pairs = {x: (found.fit.reported[x], fit.reported[x]) for x in (RISK, ACCURACY)}
         sharper = {
             x: _pooled(*pair) if found.explained else pair[0].value for x, pair in pairs.items()
         }
         fit = PredictionPowered(guide, labelled, sharper)
-    severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
-    findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
+    if not doubt:
+        severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
+        findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
     return replace(found, fit=fit, findings=findings, caveats=())
 
 

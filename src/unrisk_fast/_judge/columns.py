@@ -30,7 +30,7 @@ def change_in(before: Array, now: Array, words: Words) -> Change:
     top = int(np.argmax((shares - usual) * known))
     by_value: Change = (
         "column_value",
-        {"value": _shown(values[top], words), "share": shares[top], "usual": usual[top]},
+        {"value": shown(values[top], words), "share": shares[top], "usual": usual[top]},
     )
     if not (len(old) and len(new)):
         return by_value
@@ -69,7 +69,7 @@ def _new_values(before: Array, now: Array, words: Words) -> tuple[float, Change]
     example = next((x for x in examples if x in words), examples[0])
     usual = "text" if len(counts) else "numbers"
     details: dict[str, float | str] = {"share": len(odd) / len(now), "usual": usual}
-    details["value"] = _shown(example, words)
+    details["value"] = shown(example, words)
     return len(odd) / len(now) - np.sum(counts == 1) / len(before), (code, details)
 
 
@@ -86,7 +86,7 @@ def _unit(was: Array, now: Array) -> Change | None:
     return "column_offset", {"offset": float(offset)}
 
 
-def _shown(value: float, words: Words) -> str:
+def shown(value: float, words: Words) -> str:
     if value == EMPTY:
         return "missing"
     if value <= MAX_NUMBER:

@@ -13,6 +13,7 @@ from .._core.schema import PROBABILITY_FLOOR, Schema
 from .._fit import naming
 from .._fit.base import Fit, Mean
 from .._fit.expansion import MAX_DENSE_CLASSES
+from .._fit.labels.representative import Representation
 from .._fit.naming import RARE_ROWS
 from .._fit.quantities import RISK
 from .._fit.shift.reference import ReferenceFit, Shifted
@@ -22,6 +23,7 @@ from .._fit.three_view.fitting import CONFUSIONS
 from .._fit.three_view.unlabelled import Diagnostics
 from .._fit.votes import VoteModel, excess_agreement
 from .findings import Finding, Severity, TheModel, verdict_of
+from .one_model import ENOUGH_ROWS
 
 ROWS_PER_CLASS = 50  # under this many the intervals' coverage falls; under half, it fails
 LEAST_CLASSES = 4  # two or three classes need as many rows as four: they give fewer equations
@@ -35,6 +37,8 @@ OUTLYING_SHARE = 0.5  # of the risk's standard error: outlying rows that weigh l
 OVERLAP = 0.1  # of the rows must have three votes
 PAIR_ROWS = 100  # on which both voted, for a pair's agreement to be near normal
 VOTER_ALARMS = 0.005  # the chance of a false alarm, over all pairs of voters
+NOT_RANDOM = 0.001  # the chance of such scores, under which labelled rows are no random sample
+MOST_UNCOVERED = 0.05  # of the rows may lie in strata that such labels miss
 FEW_LABELS = 30  # with fewer, an interval rests more on its allowances than on the labels
 FEW_UNLABELLED = 0.05  # of a plan's rows
 HELP = ("reference", "labels")
@@ -184,13 +188,40 @@ def about_shift(fit: Shifted) -> Finding:
     moved = fit.drift.moved
     code = "class_mix" if fit.drift.calm else "views_moved" if moved else "agreement_changed"
     details = {"estimator": fit.members[0].name}
-    return Finding(code, "approximate", () if fit.drift.calm else moved, details=details)
+    return Finding(
+        code, "approximate", () if fit.drift.calm else moved, details=details, remedies=("labels",)
+    )
 
 
 def about_labels(guide: Fit, corrected: Fit) -> Iterator[Finding]:
     suggested = float(guide.accuracy.value)
     if abs(suggested - corrected.accuracy.value) > CONTRADICTION_Z * corrected.accuracy.error:
         yield Finding("labels_contradict", "approximate", details={"accuracy": suggested})
+
+
+def about_sampling(strata: Representation, reweigh: bool, can_do_without: bool) -> Finding | None:
+    """For labels that are not a random sample."""
+    if strata.chance > NOT_RANDOM and not reweigh:
+        return None
+    if strata.uncovered > MOST_UNCOVERED:
+        severity: Severity = "approximate" if can_do_without else "unreliable"
+        return Finding("labels_not_random", severity, details={"share": strata.uncovered})
+    return Finding("labels_reweighted", "approximate")
+
+
+def far_too_few(rows: Rows, has_reference: bool) -> Finding | None:
+    k, n = rows.n_classes, len(rows)
+    if has_reference or not rows.n_views:
+        details = {"rows": n, "needed": ENOUGH_ROWS}
+        return (
+            Finding("short_window", "unreliable", details=details) if 4 * n < ENOUGH_ROWS else None
+        )
+    details = {"rows": n, "effective": n, "k": k, "needed": ROWS_PER_CLASS * max(k, LEAST_CLASSES)}
+    return (
+        Finding("too_few_rows", "unreliable", details=details)
+        if 2 * n < details["needed"]
+        else None
+    )
 
 
 def about_plan(labelled: int, unlabelled: int) -> Iterator[Finding]:

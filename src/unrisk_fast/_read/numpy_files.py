@@ -80,10 +80,10 @@ class NumpySource:
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
         wanted = {name: self._columns[name] for name in numeric + other}
-        n = wanted[numeric[0]][2][0]
+        n = wanted[first := (numeric + other)[0]][2][0]
         for name, (_, _, shape) in wanted.items():
             if shape[0] != n:
-                raise InputError(f"{name!r} has {shape[0]} rows, but {numeric[0]!r} has {n}")
+                raise InputError(f"{name!r} has {shape[0]} rows, but {first!r} has {n}")
         width = sum(math.prod(shape[1:]) for _, _, shape in wanted.values())
         for rows in row_chunks(n, width, CHUNK_CELLS):
             yield Chunk({name: x.part(rows, part) for name, (x, part, _) in wanted.items()})

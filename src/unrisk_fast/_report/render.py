@@ -143,7 +143,11 @@ def jsonable(value: Any) -> Any:
 
 
 def as_frame(records: Sequence[Mapping[str, Any]]) -> Any:
-    """A pandas table, in which an estimate is three columns."""
+    return import_extra("pandas", "frames").DataFrame(flat_records(records))
+
+
+def flat_records(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """An estimate becomes three columns."""
     flat: list[dict[str, Any]] = [{} for _ in records]
     for row, record in zip(flat, records):
         for name, value in record.items():
@@ -153,4 +157,4 @@ def as_frame(records: Sequence[Mapping[str, Any]]) -> Any:
                 else [("", value)]
             )
             row |= {name + suffix: each for suffix, each in ends}
-    return import_extra("pandas", "frames").DataFrame(flat)
+    return flat

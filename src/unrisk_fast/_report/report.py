@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from .._fit.quantities import Quantity, of_view
 from .._judge.choose import Judgement, Request
 from .._judge.findings import Finding, verdict_of
 from ..kernels._lazy import inner, stored, sweep
+from .alerts import Rules
 from .metrics import Metrics, more_metrics
 from .render import jsonable, report_html, report_text
 from .sentences import reasons_of, sentence
@@ -101,7 +102,16 @@ class Report:
             return self._metrics
         fit, asked = self._held(), self._request or Request(level=self.level)
         costs = asked.costs if costs is None else read_costs(costs, len(self.classes))
-        return more_metrics(fit, asked.level, costs)
+        found = more_metrics(fit, asked.level, costs)
+        if costs is asked.costs:
+            vars(self)["_metrics"] = found
+        return found
+
+    def state(self, alerts: Iterable[str] = ()) -> str:
+        """A `Window`'s state under limits such as ``"f1 < 0.7"``, for a service that pages."""
+        rules = Rules.of(alerts)
+        rules.check(self.classes, has_costs=bool(self._request and self._request.costs is not None))
+        return rules.state(self)
 
     def predict_proba(
         self,

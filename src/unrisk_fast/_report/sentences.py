@@ -13,7 +13,10 @@ _MORE_ROWS = {
     "second_pass sample_size": "{second_pass} uses them all.",
     "sample_size": "A larger {sample_size} narrows the intervals.",
 }
-_FOR_THREE = ", the median of three methods, and the interval on their disagreement."
+_A_GUESS = (
+    " So the estimate is a guess from how the rows now group, and its interval is wide. Check "
+    "what feeds "
+)
 STATEMENTS = {
     "repeated_rows": "Rows repeat: {rows:,} rows carry the information of {effective:,.0f}, and "
     "the intervals are widened to match. Remove duplicates if they come from logging.",
@@ -71,18 +74,27 @@ STATEMENTS = {
     "risk_alone_from_all_rows": "The risk rests on all {rows:,} rows, and the other figures on a "
     "sample of {sample:,}.",
     "probability_floor": "Probabilities under {floor:g} count as {floor:g}.",
-    "reference_dependent": "On the reference, {0} and {1} depend on each other within a class "
-    "(correlation {correlation:.2f}).",
-    "reference_contradicts": "On the reference, three views give an accuracy of {estimated:.3f}, "
-    "not {true:.3f}.",
-    "class_mix": "At most the class mix has changed since the reference. The estimate rests on "
-    "{basis}.",
-    "views_moved": "Views that moved: {views}. The estimate rests on {basis}" + _FOR_THREE,
-    "agreement_changed": "The views agree differently. The estimate rests on {basis}" + _FOR_THREE,
+    "reference_dependent": "On the reference, {0} and {1} make the same mistakes (correlation "
+    "{correlation:.2f}), so their agreement does not show that they are right. The estimate has to "
+    "rest on the reference instead.",
+    "reference_contradicts": "On the reference, the views' agreement suggests an accuracy of "
+    "{estimated:.3f}, where the labels show {true:.3f}. The estimate has to rest on the reference "
+    "instead.",
+    "class_mix": "At most the class mix has changed since the reference, and the estimate allows "
+    "for that. It holds for as long as each class looks as it did.",
+    "views_moved": "The scores of {titles} have changed since the reference, by more than a new "
+    "class mix explains." + _A_GUESS + "them.",
+    "agreement_changed": "Each view's scores look as before, but they no longer agree as they did, "
+    "as after a bad join." + _A_GUESS + "the views.",
     "labels_contradict": "The labels contradict the accuracy of {accuracy:.3f} that was "
     "estimated without them. Trust the labels if they are a random sample.",
     "random_labels": "The intervals rest on {labels:,} labels, which must be a random sample, and "
-    "assume nothing else.",
+    "hold whatever else was assumed.",
+    "labels_reweighted": "The labelled rows are no random sample, so they are weighted to have all "
+    "the rows' scores. That mends a choice by score, but not one by outcome, such as labelling "
+    "complaints. Label some random rows to be sure.",
+    "labels_not_random": "The labels are not used: they are no random sample, and {share:.0%} of "
+    "the rows have scores unlike any labelled row's. Label some random rows.",
     "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever the "
     "model's confidence is worth.",
     "unlabelled_rows": "Unlabelled rows: {count:,} of the plan's {planned:,}. They are taken to be "
@@ -94,7 +106,7 @@ STATEMENTS = {
     "best by a plan.",
     "few_shared_votes": "Few rows have three votes, and two cannot show who is wrong.",
     "voters_agree": "Voters {views_and} agree {excess:.1%} more often than independent voters "
-    "would, so the accuracies are optimistic. Check some labels.",
+    "would, so the accuracies are optimistic, and may be out of order. Label some random rows.",
     "voters_assumed_independent": "Independent errors are assumed. Votes cannot show errors that "
     "all the voters share, as models with one training set do; those make the accuracies "
     "optimistic.",
@@ -113,6 +125,8 @@ STATEMENTS = {
 # By code, then by the remedies that are open.
 ADVICE = {
     "unanimous_views": _WOULD_TELL,
+    "views_moved": _WOULD_TELL,
+    "agreement_changed": _WOULD_TELL,
     "one_class": _WOULD_TELL,
     "unreadable_rows": {"labels": "Check with {labels}."},
     "sampled_rows": _MORE_ROWS,
@@ -138,14 +152,6 @@ ADVICE = {
         "": "Pass scores instead of votes, or a fourth view.",
     },
 }
-ESTIMATORS = {
-    "remix": "the reference in a new class mix",
-    "confidence": "calibrated confidence",
-    "balanced_confidence": "confidence at the reference's class mix",
-    "remixed_confidence": "confidence at a new class mix",
-    "em": "a mixture moved by EM",
-    "matched_em": "a mixture moved by EM",
-}
 
 
 def sentence(finding: Finding) -> str:
@@ -163,7 +169,6 @@ def sentence(finding: Finding) -> str:
         titles=", ".join(titles),
         at=_places(finding),
         among="" if pairs == 1 else f", one of {pairs} such pairs",
-        basis=ESTIMATORS.get(str(details.get("estimator"))),
     )
     statement = (
         statement[0].upper() + statement[1:] if statement.startswith("column ") else statement

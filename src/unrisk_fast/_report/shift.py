@@ -1,11 +1,14 @@
 """What changed since one model's reference."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 from .._core.names import Names
 from .._fit.one_model.fit import OneModel
 from .._judge.findings import Finding
 from .._judge.one_model import named_columns, names_of
+from .histograms import histogram
 from .sentences import sentence
 from .shift_sentences import CHANGES
 
@@ -24,6 +27,8 @@ class Shift:
     """The summary's sentences as data."""
     gain: float
     """The accuracy that `Report.predict_proba` should win back."""
+    histograms: dict[Hashable, dict[str, list[Any]]]
+    """For the first three columns: ``bins``, and their shares ``before`` and ``now``."""
 
     def __str__(self) -> str:
         return self.summary
@@ -32,4 +37,11 @@ class Shift:
 def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
     evidence = tuple(each for each in findings if each.code in CHANGES)
     columns, summary = names_of(fit, named_columns(fit)), " ".join(map(sentence, evidence))
-    return Shift(fit.explanation.kind, columns, summary, evidence, max(0.0, fit.gain))
+    baseline, drawn = fit.baseline, named_columns(fit)[:3]
+    before, now = (
+        baseline.table[:, drawn][baseline.typical],
+        baseline.table_of(fit.checked)[:, drawn],
+    )
+    words = {**baseline.rows.words, **fit.rows.words}
+    histograms = {name: histogram(a, b, words) for name, a, b in zip(columns, before.T, now.T)}
+    return Shift(fit.explanation.kind, columns, summary, evidence, max(0.0, fit.gain), histograms)

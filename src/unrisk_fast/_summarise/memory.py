@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from .._core.errors import InputError, option
@@ -35,17 +34,16 @@ def memory_limit() -> float:
     raise InputError(f"UNRISK_MEMORY_GB must be a number above 0; got {text!r}")
 
 
-def check_memory(schema: Schema, sample_sizes: Sequence[int]) -> None:
-    width, k, most = len(schema.sources), len(schema.classes), max(sample_sizes, default=0)
+def check_memory(schema: Schema, sample_size: int) -> None:
+    width, k = len(schema.sources), len(schema.classes)
     values = width * k + len(schema.features)
-    rows = sum(sample_sizes) + (WORKING_COPIES - 1) * most
-    needed = rows * (4 * values + 8 * (width + 3)) + 8 * CLASS_MATRICES * width * k * k
+    needed = (
+        WORKING_COPIES * sample_size * (4 * values + 8 * (width + 3))
+        + 8 * CLASS_MATRICES * width * k * k
+    )
     if needed > (limit := memory_limit()):
-        windows = f" in each of {len(sample_sizes):,} windows" * (len(sample_sizes) > 1)
         raise InputError(
-            f"a sample of {most:,} rows of {values:,} values{windows} needs about "
-            f"{needed / 1e9:.3g} GB, and the limit is {limit / 1e9:.3g} GB (UNRISK_MEMORY_GB, or "
-            f"this machine's memory); lower {option('sample_size')}"
-            + ", or use longer windows"
-            * bool(windows)
+            f"a sample of {sample_size:,} rows of {values:,} values needs about {needed / 1e9:.3g} "
+            f"GB, and the limit is {limit / 1e9:.3g} GB (UNRISK_MEMORY_GB, or this machine's "
+            f"memory); lower {option('sample_size')}"
         )

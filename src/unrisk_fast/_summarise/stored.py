@@ -41,16 +41,10 @@ class SketchOptions:
 
     @classmethod
     def of(cls, summary: Summary, allow_missing: bool) -> "SketchOptions":
-        k, loss = summary.sample.n_classes, summary.schema.loss
-        return cls(
-            k,
-            "auto",
-            None,
-            loss,
-            summary.sample_size,
-            summary.moments is not None or (k <= MAX_TENSOR_CLASSES and not summary.schema.views),
-            allow_missing,
-        )
+        k, schema = summary.sample.n_classes, summary.schema
+        # One model has no moments, but its sketches from Python have the option, and must merge.
+        moments = summary.moments is not None or (k <= MAX_TENSOR_CLASSES and not schema.views)
+        return cls(k, "auto", None, schema.loss, summary.sample_size, moments, allow_missing)
 
 
 def to_parts(options: SketchOptions, squashing: Squashing, summary: Summary | None) -> Parts:

@@ -120,8 +120,22 @@ class Summary:
         check_some_weight(self.sample, self.n_rows)
         return Population(self.sample, self.n_rows, self.replay)
 
+    def with_moments(self) -> "Summary":
+        """If it can have them, and the sample still holds every row."""
+        k = self.sample.n_classes
+        if (
+            self.moments
+            or k > MAX_TENSOR_CLASSES
+            or not self.schema.views
+            or self.n_rows > len(self.sample)
+        ):
+            return self
+        if not self.n_rows:
+            return self.empty(self.schema, self.squashing, self.sample_size, moments=True)
+        return replace(self, moments=_weighted_moments(self.sample, self.squashing))
+
     def check_room(self, more_rows: int) -> None:
-        check_memory(self.schema, [min(self.n_rows + more_rows, self.sample_size)])
+        check_memory(self.schema, min(self.n_rows + more_rows, self.sample_size))
 
     def merged(self, other: "Summary") -> "Summary":
         self.check_room(other.n_rows)
@@ -197,7 +211,7 @@ def summarise(
     if n == 0:
         raise InputError(f"{scores.schema.sources[0][0]} has no rows")
     size, moments = sample_size_for(scores.schema, size), moments and bool(scores.schema.views)
-    check_memory(scores.schema, [min(n, size)])
+    check_memory(scores.schema, min(n, size))
     scores.check()
     chosen = np.sort(rng.choice(n, min(n, size), replace=False))
     sample = scores.take(chosen if n > size else slice(None), by_column=True)

@@ -3,20 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from .._check.batches import By
 from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_count
 from .._core.names import as_labels, factorize, is_missing
 from .._read.times import as_times
-from .memory import check_memory
-from .summary import MAX_TENSOR_CLASSES, Squashing, Summary, sample_size_for
+from .spill import Spilled
+from .summary import Squashing, Summary, sample_size_for
 
 MAX_WINDOWS = 1000
+MAX_PAIRS = 20_000  # of a window and a segment
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 FIRST_MONDAY = 4 * 86400
 
@@ -27,6 +30,8 @@ class Split:
 
     every: str | None = None
     rows: int | None = None
+    segmented: bool = False
+    """Whether one of the first two goes by segment too. A key is then a pair."""
 
     def __post_init__(self) -> None:
         if self.rows is not None:
@@ -48,10 +53,19 @@ class Split:
             return count, "M", 0
         return count * SECONDS[unit], "s", FIRST_MONDAY if unit == "w" else 0
 
-    def groups(
+    def groups(self, n: int, n_before: int, by: By) -> Iterator[tuple[Any, Array | slice]]:
+        """Each window's key and rows."""
+        if not self.segmented:
+            yield from self._groups(n, n_before, by.times if self.ordered else by.segments)
+            return
+        for key, rows in self._groups(n, n_before, by.times):
+            places = np.arange(*rows.indices(n)) if isinstance(rows, slice) else rows
+            for segment, own in Split().groups(len(places), 0, by.at(rows)):
+                yield (key, segment), places[own]
+
+    def _groups(
         self, n: int, n_before: int, by: Array | None
     ) -> Iterator[tuple[Any, Array | slice]]:
-        """Each window's key and rows. ``by`` holds the times or the segments."""
         if self.rows:
             starts = range(-(n_before % self.rows), n, self.rows)
             check_window_count(len(starts))
@@ -66,18 +80,41 @@ class Split:
             by = (by.astype(f"M8[{unit}]").astype(np.int64) - origin) // length
         keys, codes = factorize(by, "segments")
         check_window_count(len(keys))
-        order = np.argsort(codes, kind="stable")
+        order, missing = np.argsort(codes, kind="stable"), []
         for key, rows in zip(keys, np.split(order, np.bincount(codes).cumsum()[:-1])):
-            yield None if is_missing(key) else key, slice(None) if len(keys) == 1 else rows
+            if is_missing(key):
+                missing.append(rows)
+            else:
+                yield key, slice(None) if len(keys) == 1 else rows
+        if missing:
+            yield None, np.sort(np.concatenate(missing))
 
     def in_order(self, keys: list[Any]) -> list[Any]:
         """With the empty windows between them."""
+        if self.segmented:
+            times, segments = ({key[i]: None for key in keys} for i in range(2))
+            axes = (
+                replace(self, segmented=False).in_order(list(times)),
+                Split().in_order(list(segments)),
+            )
+            check_window_count(len(axes[0]) * len(axes[1]), MAX_PAIRS)
+            return list(product(*axes))
         if self.ordered:
             check_window_count(max(keys) - min(keys) + 1)
             return list(range(min(keys), max(keys) + 1))
         return sorted(keys, key=lambda key: (0, key) if type(key) is int else (1, str(key)))
 
+    def segment(self, key: Any) -> str | None:
+        """Its title, if there are segments."""
+        return (
+            None
+            if self.ordered and not self.segmented
+            else Split().title(key[1] if self.segmented else key, 0)
+        )
+
     def title(self, key: Any, n_rows: int) -> str:
+        if self.segmented:
+            return replace(self, segmented=False).title(key[0], self.rows or 0)
         if self.rows:
             return f"rows {key * self.rows + 1}-{key * self.rows + n_rows}"
         if not self.every:
@@ -88,30 +125,33 @@ class Split:
         return str(start.astype(f"M8[{shown}]"))
 
 
-def check_window_count(count: int) -> None:
-    if count > MAX_WINDOWS:
+def check_window_count(count: int, most: int = MAX_WINDOWS) -> None:
+    if count > most:
         raise InputError(
-            f"that makes {count:,} windows, and the limit is {MAX_WINDOWS:,}; "
+            f"that makes {count:,} windows, and the limit is {most:,}; "
             "use longer windows, or look for a stray time"
         )
 
 
 def read_split(
     n_rows: int, times: Any, every: str | None, rows: int | None, segments: Any
-) -> tuple[Split, Array | None]:
-    chosen = sum(each is not None for each in (times, rows, segments))
-    if chosen != 1 or (times is None) != (every is None):
-        raise InputError("choose the windows by one of: times= with every=, rows=, segments=")
-    if rows is not None:
-        return Split(rows=rows), None
-    split, what = Split(every), "segments" if times is None else "times"
-    by = as_labels(segments if times is None else times, what)
-    if len(by) != n_rows:
-        raise InputError(f"{what} has {len(by)} values for {n_rows} rows")
-    if times is not None and np.isnat(by := as_times(by)).any():
-        raise InputError(f"times, row {np.isnat(by).argmax()}: not a time, or not in ISO 8601")
-    dates_as_segments = times is None and by.dtype.kind == "M"
-    return split, np.datetime_as_string(by, "auto") if dates_as_segments else by
+) -> tuple[Split, By]:
+    ordered = (times is not None) + (rows is not None)
+    if ordered > 1 or not (ordered or segments is not None) or (times is None) != (every is None):
+        raise InputError(
+            "choose the windows by times= with every=, or by rows=; by segments=; or by both"
+        )
+    split = Split(every, rows, bool(ordered) and segments is not None)
+    given = {"times": times, "segments": segments}
+    times, segments = (None if x is None else as_labels(x, what) for what, x in given.items())
+    for what, values in ("times", times), ("segments", segments):
+        if values is not None and len(values) != n_rows:
+            raise InputError(f"{what} has {len(values)} values for {n_rows} rows")
+    if times is not None and np.isnat(times := as_times(times)).any():
+        raise InputError(f"times, row {np.isnat(times).argmax()}: not a time, or not in ISO 8601")
+    if segments is not None and segments.dtype.kind == "M":
+        segments = np.datetime_as_string(segments, "auto")
+    return split, By(times, segments)
 
 
 class Windows:
@@ -119,24 +159,30 @@ class Windows:
 
     def __init__(self, split: Split, sample_size: int) -> None:
         self.split, self.sample_size = split, sample_size
-        self.summaries: dict[Hashable, Summary] = {}
+        self.summaries, self.counts = Spilled(), Counter[Hashable]()
 
     @property
     def n_rows(self) -> int:
-        return sum(each.n_rows for each in self.summaries.values())
+        return self.counts.total()
 
-    def add(self, scores: Scores, by: Array | None) -> None:
-        k = len(scores.schema.classes)
-        squashing, moments = Squashing.standard(k), k <= MAX_TENSOR_CLASSES
-        size = sample_size_for(scores.schema, self.sample_size)
-        empty = Summary.empty(scores.schema, squashing, size, moments)
-        parts = {
-            key: scores.subset(rows)
-            for key, rows in self.split.groups(len(scores), self.n_rows, by)
-        }
-        counts = Counter({key: each.n_rows for key, each in self.summaries.items()})
-        counts.update({key: len(part) for key, part in parts.items()})
-        check_window_count(len(counts))
-        check_memory(scores.schema, [min(count, size) for count in counts.values()])
-        for key, part in parts.items():
-            self.summaries[key] = self.summaries.get(key, empty).added(part)
+    def put(self, key: Hashable, summary: Summary) -> None:
+        self.summaries[key], self.counts[key] = summary, summary.n_rows
+
+    def add(self, scores: Scores, by: By) -> None:
+        schema, k = scores.schema, len(scores.schema.classes)
+        size, groups = (
+            sample_size_for(schema, self.sample_size),
+            dict(self.split.groups(len(scores), self.n_rows, by)),
+        )
+        check_window_count(
+            len(self.counts.keys() | groups.keys()),
+            MAX_PAIRS if self.split.segmented else MAX_WINDOWS,
+        )
+        empty = Summary.empty(schema, Squashing.standard(k), size, moments=False)
+        for key, rows in groups.items():
+            summary, part = self.summaries.get(key, empty), scores.subset(rows)
+            # A window's k^3 moments are of no use while its sample holds every row.
+            is_whole = not (self.split.ordered or by.segments is not None)
+            if is_whole or summary.n_rows + len(part) > size:
+                summary = summary.with_moments()
+            self.put(key, summary.added(part))

@@ -25,9 +25,15 @@ class Guide(Fit):
     name = "confidence"
 
     def __init__(
-        self, population: Population, predict: Columns = Rows.probabilities, fitted: int = 0
+        self,
+        population: Population,
+        predict: Columns = Rows.probabilities,
+        fitted: int = 0,
+        doubt: float = 0,
     ) -> None:
         self.population, self.predict, self.fitted = population, predict, fitted
+        self.doubt = doubt
+        """Is added to every error."""
 
     def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
         return 1, []
@@ -37,7 +43,13 @@ class Guide(Fit):
             stacked_terms(quantities, self.rows, self.predict(self.rows))
         )
         n, size = self.population.n_rows, self.population.effective_rows
-        return as_means(quantities, values, np.sqrt(variances / size), n, size)
+        return as_means(
+            quantities,
+            values,
+            np.sqrt(variances / size) + self.doubt * (1 + np.abs(values)),
+            n,
+            size,
+        )
 
 
 @dataclass(frozen=True)

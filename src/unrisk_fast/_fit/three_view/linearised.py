@@ -27,6 +27,7 @@ def informative(population: Population, posterior: Lazy) -> Sample:
     for_newton = min(int(STEP_SHARE * population.n_seen), STEP_ROWS)
     size = max(INFORMATION_WORK // (10 * k) ** 2, 100 * k, for_newton)
     outlying = beyond(rows, population.limits)
+    outlying = None if outlying is None or outlying.any(0).all() else outlying
     ordinary: Any = np.ones(len(rows)) if outlying is None else 1.0 - outlying.any(0)
     if len(rows) < 1.5 * size:
         chosen = np.flatnonzero(ordinary)

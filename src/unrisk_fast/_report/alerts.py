@@ -1,0 +1,222 @@
+"""Limits on metrics, and the state in which they leave a report."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._core.errors import InputError, check_between, option
+from .._core.names import Names, as_labels, brief, positions
+from .._fit.base import Estimate
+from .._fit.quantities import RATIOS
+
+if TYPE_CHECKING:
+    from .report import Report
+
+OF_TWO_CLASSES = ("roc_auc", "average_precision")
+METRICS = (
+    "accuracy",
+    "risk",
+    *RATIOS,
+    "balanced_accuracy",
+    "brier",
+    *OF_TWO_CLASSES,
+    "calibration_error",
+    "cost",
+)
+LOSSES = ("risk", "brier", "calibration_error", "cost")
+ALIASES = {"log_loss": "risk", "auc": "roc_auc"}
+LIMIT = re.compile(
+    r"\s*([\w ]+?)\s*(?:\[(.+)\])?\s*([<>])(=?)\s*([-+]?[0-9.]+(?:e[-+]?[0-9]+)?)\s*(%?)\s*", re.I
+)
+CALM = {"none", "class mix", "selection"}
+FINE, DRIFT, ALERT, CANNOT_TELL, TOO_FEW = "fine", "drift", "alert", "cannot tell", "too few rows"
+
+
+@dataclass(frozen=True)
+class Alert:
+    quantity: str
+    """A metric, such as ``"accuracy"`` or ``"f1[fraud]"``."""
+    direction: str
+    """``"up"`` or ``"down"``."""
+    threshold: bool
+    """Whether a limit was crossed, rather than the baseline left."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One number of a report."""
+
+    metric: str
+    of_class: str | None = None
+    """As it was written. With two classes, None is the second."""
+
+    def __str__(self) -> str:
+        return self.metric if self.of_class is None else f"{self.metric}[{self.of_class}]"
+
+    @classmethod
+    def named(cls, name: str) -> "Figure":
+        metric, bracket, rest = name.partition("[")
+        metric = "_".join(metric.lower().split())
+        if (metric := ALIASES.get(metric, metric)) not in METRICS:
+            raise InputError(
+                f"there is no metric {name.strip()!r}; the metrics are {', '.join(METRICS)}"
+            )
+        if bracket and metric not in RATIOS:
+            raise InputError(f"{metric} is of all the classes; only {', '.join(RATIOS)} take one")
+        return cls(metric, rest.removesuffix("]").strip(" '\"") if bracket else None)
+
+    def _class(self, classes: Names) -> Hashable:
+        if self.of_class is None and len(classes) > 2:
+            raise InputError(f"say which class's, as in {self.metric}[{classes[0]}]")
+        place = (
+            1
+            if self.of_class is None
+            else positions(as_labels([self.of_class], "class"), classes, "class")[0]
+        )
+        if place < 0:
+            raise InputError(f"{self}: the classes are {brief(classes)}")
+        return classes[place]
+
+    def check(self, classes: Names, has_costs: bool) -> None:
+        if self.metric in RATIOS:
+            self._class(classes)
+        if self.metric in OF_TWO_CLASSES and len(classes) > 2:
+            raise InputError(f"{self.metric} needs two classes")
+        if self.metric == "cost" and not has_costs:
+            raise InputError(f"the metric cost needs {option('costs')}")
+
+    def of(self, report: "Report") -> Estimate | None:
+        found: Any = getattr(
+            report if self.metric in ("accuracy", "risk") else report.metrics(), self.metric
+        )
+        return found[self._class(report.classes)] if self.metric in RATIOS else found
+
+
+@dataclass(frozen=True)
+class Limit:
+    figure: Figure
+    is_floor: bool
+    """Whether a value under it alerts."""
+    value: float
+    inclusive: bool = False
+
+    @classmethod
+    def parsed(cls, text: Any) -> "Limit":
+        found = LIMIT.fullmatch(text) if isinstance(text, str) and len(text) < 500 else None
+        try:
+            assert found
+            value = float(found[5]) / (100 if found[6] else 1)
+        except (AssertionError, ValueError):
+            raise InputError(
+                f"cannot read the alert {text!r}: write it as 'accuracy < 0.8' or "
+                f"'f1[fraud] < 0.7'. The metrics are {', '.join(METRICS)}"
+            ) from None
+        figure = Figure.named(found[1] + (f"[{found[2]}]" if found[2] else ""))
+        if figure.metric not in ("risk", "cost") and not 0 <= value <= 1 + (
+            figure.metric == "brier"
+        ):
+            raise InputError(f"the alert {text!r} is outside the range of {figure.metric}")
+        return cls(figure, found[3] == "<", value, bool(found[4]))
+
+    def is_crossed(self, value: float) -> bool:
+        beyond = value < self.value if self.is_floor else value > self.value
+        return beyond or (self.inclusive and value == self.value)
+
+
+@dataclass(frozen=True)
+class Rules:
+    limits: tuple[Limit, ...] = ()
+    tolerance: float = 0.02
+    """The change from a baseline's accuracy that counts."""
+    are_alerts: bool = False
+    """Whether some were given as alerts, which then stand in for the baseline."""
+
+    @classmethod
+    def of(
+        cls,
+        alerts: Any = (),
+        min_accuracy: float | None = None,
+        max_risk: float | None = None,
+        tolerance: float = 0.02,
+    ) -> "Rules":
+        check_between("tolerance", tolerance)
+        texts = (
+            [alerts]
+            if isinstance(alerts, str) or not isinstance(alerts or (), Iterable)
+            else list(alerts or ())
+        )
+        limits = list(map(Limit.parsed, texts))
+        if min_accuracy is not None:
+            check_between("the least accuracy", min_accuracy, 0, 1)
+            limits.append(Limit(Figure("accuracy"), True, min_accuracy))
+        if max_risk is not None:
+            check_between("the greatest risk", max_risk, -np.inf)
+            limits.append(Limit(Figure("risk"), False, max_risk))
+        return cls(tuple(limits), tolerance, bool(texts))
+
+    @property
+    def figures(self) -> list[Figure]:
+        """Those that are watched, or else the accuracy."""
+        return list(dict.fromkeys(each.figure for each in self.limits)) or [Figure("accuracy")]
+
+    def check(self, classes: Names, has_costs: bool) -> None:
+        for figure in self.figures:
+            figure.check(classes, has_costs)
+
+    def alerts(self, report: "Report", baseline: Estimate | None = None) -> Iterator[Alert]:
+        """An unreliable report has none."""
+        if report.verdict == "unreliable":
+            return
+        now = report.accuracy
+        if baseline and not self.are_alerts and abs(now.value - baseline.value) > self.tolerance:
+            direction = "up" if now.value > baseline.value else "down"
+            if now.high < baseline.low or now.low > baseline.high:
+                text = f"accuracy {direction} from {baseline.value:.3f} to {now.value:.3f}"
+                yield Alert("accuracy", direction, False, text)
+        for limit in self.limits:
+            if (found := limit.figure.of(report)) and limit.is_crossed(found.value):
+                direction, side = ("down", "below") if limit.is_floor else ("up", "above")
+                text = f"{limit.figure} {found.value:.3f} is {side} {limit.value:g}"
+                yield Alert(str(limit.figure), direction, True, text)
+
+    def state(self, report: "Report", baseline: Estimate | None = None) -> str:
+        """A wide interval never means that all is well: if the rows have changed and the interval
+        reaches past a limit, nobody can tell."""
+        if any(x.threshold or x.direction == "down" for x in self.alerts(report, baseline)):
+            return ALERT
+        codes = {each.code for each in report.findings if each.severity == "unreliable"}
+        if codes:
+            return TOO_FEW if codes & {"too_few_rows", "short_window"} else CANNOT_TELL
+        limits = self.limits
+        if not limits and baseline:
+            limits = (Limit(Figure("accuracy"), True, baseline.low - self.tolerance),)
+        ends = [(limit, limit.figure.of(report)) for limit in limits]
+        if any(found is None for _, found in ends):  # as a precision, when nothing is flagged
+            return CANNOT_TELL
+        reached = any(limit.is_crossed(end) for limit, x in ends if x for end in (x.low, x.high))
+        if reached and is_in_doubt(report):
+            return CANNOT_TELL
+        return DRIFT if has_changed(report) else FINE
+
+
+def has_changed(report: "Report") -> bool:
+    return report.shift.kind != "none" if report.shift else is_in_doubt(report)
+
+
+def is_in_doubt(report: "Report") -> bool:
+    """Whether something changed that the estimate may not have allowed for in full."""
+    codes, shift = {each.code for each in report.findings}, report.shift
+    if not shift:
+        return bool(
+            codes & {"views_moved", "agreement_changed", "dependent_views", "risks_disagree"}
+        )
+    if shift.kind in CALM:
+        return bool(codes & {"broken_or_real", "mix_or_slice"})
+    matters = [
+        each.details.get("matters") for each in shift.evidence if each.code.startswith("column_")
+    ]
+    return shift.kind == "other" or any(matters)
