@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 import uvicorn
+from deployed import customers, reference, scorer, true_accuracy
 from prometheus_client.parser import text_string_to_metric_families
-from synthetic import accuracy, problem
 
 
 @pytest.fixture
-def ask():
+def ask(tmp_path, monkeypatch):
+    reference().save(tmp_path / "model.ref")
+    monkeypatch.setenv("REFERENCE", str(tmp_path / "model.ref"))
     app = runpy.run_path(Path(__file__).parents[2] / "examples/service.py")["app"]
     listener, server = (
         socket.create_server(("127.0.0.1", 0)),
@@ -39,24 +41,26 @@ def ask():
     thread.join()
 
 
-def test_concurrent_clients_lose_no_row(ask):
-    views, y = problem(3, 1200)
+def gauges(ask):
+    families = text_string_to_metric_families(ask("/metrics")[1])
+    return {(x.name, *x.labels.values()): x.value for each in families for x in each.samples}
+
+
+def test_concurrent_clients_lose_no_row_and_an_outage_is_exported(ask):
+    table, y = customers(1200, 1)
+    table["age"] /= 10
+    rows, scores = table.to_dict("records"), scorer()(table)[:, 1].tolist()
+    assert gauges(ask)["model_state", "too few rows"] == 1
 
     def client(i):
         scrape = ask("/metrics")[0] if i % 300 == 0 else 200
-        return scrape, *ask(
-            "/predict", {name: view[i].tolist() for name, view in zip("abc", views)}
-        )
+        return scrape, *ask("/predict", {"features": rows[i], "score": scores[i]})
 
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(client, range(1200))) == [
-            (200, 200, str(c)) for c in sum(views).argmax(1)
-        ]
-    assert ask("/predict", {"a": [1, 2, 3]})[0] == 422
-    gauges = {
-        each.name: each.samples[0].value
-        for each in text_string_to_metric_families(ask("/metrics")[1])
-        if each.samples
-    }
-    assert gauges["scored_rows"] == 1200
-    assert gauges["estimated_accuracy"] == pytest.approx(accuracy(sum(views), y), abs=0.03)
+        answers = list(pool.map(client, range(1200)))
+    assert answers == [(200, 200, json.dumps(x > 0.5)) for x in scores]
+    assert ask("/predict", {"features": rows[0], "score": 7})[0] == 422
+    found = gauges(ask)
+    assert found["scored_rows",] == 1200 and found["model_state", "alert"] == 1
+    low, high = (found["estimated_accuracy", end] for end in ("low", "high"))
+    assert low < true_accuracy(table, y) < high < 0.75

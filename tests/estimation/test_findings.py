@@ -51,9 +51,9 @@ def adapted():
             {"reference"},
         ),
         (lambda: ur.estimate_risk(DEPENDENT, method="lbfgs", reference=(DEPENDENT, Y)), {"labels"}),
-        (lambda: ur.estimate_risk(DEPENDENT, reference=problem(seed=1)), set()),
+        (lambda: ur.estimate_risk(DEPENDENT, reference=problem(seed=1)), {"labels"}),
         (sketched, {"reference", "labelled"}),
-        (lambda: ur.monitor(DEPENDENT, rows=5000).windows[0].report, {"reference"}),
+        (lambda: ur.monitor(DEPENDENT, rows=5000).windows[0].report, {"reference", "labels"}),
         (adapted, set()),
     ],
 )

@@ -86,7 +86,7 @@ def test_a_moved_view_is_named_and_its_damage_measured(shift):
     views, y = problem(4, rho=0.4)
     views[1] += shift
     report = ur.estimate_risk(views, reference=(KNOWN, KNOWN_Y))
-    assert report.moved_views == (1,) and "Views that moved: 1" in report.reasons[1]
+    assert report.moved_views == (1,) and "scores of view 1 have changed" in report.reasons[1]
     assert_right(report, sum(views), y, risk=0.2, hits=0.04)
     assert (
         report.accuracy.low

@@ -57,7 +57,7 @@ def test_a_reference_a_model_and_some_labels(unrisk):
     names = ["a", "b", "c", "model"]
     table(known, names, y=known_y).to_csv("known.csv")
     table(views, names, y=np.where(np.arange(5000) < 400, y, np.nan)).to_csv("new.csv")
-    assert "depend on each other" in unrisk(
+    assert "make the same mistakes" in unrisk(
         "reference known.csv --model model --label y -o known.ref"
     )
     runs = {

@@ -48,8 +48,10 @@ def test_large_text_is_read_once_and_a_sketch_cannot_be_read_again(unrisk, monke
 
 def test_a_file_that_grows_between_the_passes_is_named_as_the_cause(unrisk, monkeypatch):
     table()[:5000].to_csv("t.csv")
-    again = Scan.again
-    monkeypatch.setattr(Scan, "again", lambda *args: table().to_csv("t.csv") or again(*args))
+    again = Scan.batches_again
+    monkeypatch.setattr(
+        Scan, "batches_again", lambda *args: table().to_csv("t.csv") or again(*args)
+    )
     assert "--no-second-pass" in unrisk("estimate t.csv --sample-size 1000", 2)
 
 

@@ -284,7 +284,7 @@ def test_a_fault_far_outside_the_reference_has_its_true_effect():
     (valid, labels), (table, _) = customers(N, 101, 4), customers(N, 1, 4)
     model = LogisticRegression(max_iter=500).fit((x := encoded(valid)[:, [0, 2, 4, 5]]), labels)
     clean = encoded(table)[:, [0, 2, 4, 5]]
-    now, known = clean * [1, 1, 1, 100], (None, labels, model.predict_proba(x), x)
+    now, known = clean * [1, 1, 100, 1], (None, labels, model.predict_proba(x), x)
     report = ur.estimate_risk(model=model.predict_proba(now), features=now, reference=known)
     changed = np.mean(model.predict(now) != model.predict(clean))
     assert report.shift.evidence[0].details["effect"] == pytest.approx(changed, abs=0.04)

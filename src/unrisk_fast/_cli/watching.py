@@ -26,6 +26,8 @@ from .labelling import join_labels
 from .result import Result, exit_code, write_html
 from .sheets import as_csv
 
+WORTH_KEEPING = 100  # rows: a shorter window takes less to judge again than to store
+
 
 def monitor(flags: Namespace) -> Result:
     check_between("--level", flags.level, 0, 1)
@@ -95,7 +97,7 @@ def _judged(scan: Scan, watch: Watch) -> dict[Hashable, Window]:
                     found[key] = window
             if key not in found:
                 found[key] = watch.window(scan.windows.summaries[key], labelled)
-            if scan.is_checkpointed:
+            if scan.is_checkpointed and n_rows >= WORTH_KEEPING:
                 scan.judged[stamp] = encoded(found[key])
             progress(1)
     return found

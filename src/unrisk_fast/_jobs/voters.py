@@ -21,9 +21,7 @@ from .._report.render import as_frame, bullets, text_table
 from .._report.sentences import reasons_of
 
 MAX_CELLS = 20_000_000  # voters x classes^2
-SHARED_ERRORS = (
-    0.13  # is added to the standard errors; it covers the language models in bench/labels.py
-)
+SHARED_ERRORS = 0.13  # joins the standard errors; it covers the language models in bench/labels.py
 JACKKNIFE = 10  # groups of rows; each costs one more fit
 
 

@@ -13,7 +13,7 @@ from .timeline import TROUBLE, Timeline, Window, span
 STATE_COLOURS = {ALERT: "#cf222e", CANNOT_TELL: "#8250df", DRIFT: "#9a6700"}
 FINE_COLOUR, BEFORE, NOW = "#1a7f37", "#afb8c1", "#2166ac"
 OPEN_EPISODES = 6  # the latest
-MOST_EPISODES = 60  # past these, only the table has them
+MOST_EPISODES = 25  # past these, only the table has them
 STYLE = """
 body{font:15px/1.5 system-ui,sans-serif;max-width:1100px;margin:1.5em auto;padding:0 1em}
 h1{font-size:1.4em}h2{font-size:1.15em;margin:1.5em 0 .4em}img{max-width:100%}div{overflow-x:auto}

@@ -43,7 +43,7 @@ class SketchOptions:
     def of(cls, summary: Summary, allow_missing: bool) -> "SketchOptions":
         k, schema = summary.sample.n_classes, summary.schema
         # One model has no moments, but its sketches from Python have the option, and must merge.
-        moments = summary.moments is not None or (k <= MAX_TENSOR_CLASSES and not schema.views)
+        moments = summary.moments is not None or (k <= MAX_TENSOR_CLASSES and len(schema.views) < 3)
         return cls(k, "auto", None, schema.loss, summary.sample_size, moments, allow_missing)
 
 
@@ -72,7 +72,7 @@ def from_parts(
         sample, n = Rows.from_stored(Schema.from_stored(meta["schema"]), arrays), meta["n_rows"]
         held = min(n, options.sample_size) if sample.stands_for is None else len(sample)
         shapes["scores"] = (held, sample.scores.shape[1], k)
-        if options.moments and sample.n_views:
+        if options.moments and sample.n_views >= 3:
             shapes |= {"tensor": (k, k, k), "cross": (3, k, k)}
             moments = Moments(arrays["tensor"], arrays["cross"], float(arrays["partition"]))
         summary = Summary(int(n), sample, moments, squashing, options.sample_size)

@@ -126,7 +126,7 @@ class Summary:
         if (
             self.moments
             or k > MAX_TENSOR_CLASSES
-            or not self.schema.views
+            or len(self.schema.views) < 3
             or self.n_rows > len(self.sample)
         ):
             return self

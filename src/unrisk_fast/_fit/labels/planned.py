@@ -11,9 +11,7 @@ from ..base import Fit, Mean
 from ..quantities import ACCURACY, Quantity
 from .design import Weights
 
-SHRINKAGE = (
-    0.5  # the most of a correction, that is within its noise, by which the value leaves it out
-)
+SHRINKAGE = 0.5  # the most that the value leaves out of a correction which is within its noise
 
 
 class Planned(Fit):

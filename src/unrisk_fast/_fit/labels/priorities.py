@@ -13,9 +13,10 @@ from ..quantities import RATIOS
 # The shares of the labels below were set on the sets that bench/labels.py tunes on.
 UNIFORM = 0.2  # go to all rows alike, so that no label stands for more than five times its share
 BY_PREDICTION = 0.1  # go to each predicted class alike
-FLAGGED = (
-    0.45  # go to the rows predicted to be a class, for its ratios: its false alarms decide them
-)
+# For a class's ratios, these go to the rows predicted to be it, whose false alarms decide them; and
+# by the guide's own word, since softened chances would scatter them over a rare class's many
+# others.
+FLAGGED, UNSOFTENED = 0.35, 0.3
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,20 @@ class Goal:
 
     def priorities(self, rows: Rows, chances: Array, temperature: float) -> tuple[Array, Array]:
         """Each row's priority, and its expected influence. ``temperature`` softens the chances."""
-        chances = softmax(np.log(chances + 1e-30) / temperature, 1)
-        influence, credit = self.influence(rows, chances), rows.credit().values().T
-        expected = (chances * influence).sum(1)
-        spreads = np.sqrt((chances * (influence - expected[:, None]) ** 2).sum(1))
+        softened = softmax(np.log(chances + 1e-30) / temperature, 1)
+        (spreads, expected), credit = self._spreads(rows, softened), rows.credit().values().T
         if self.metric in RATIOS:
-            return mixed(rows.mass, spreads, (FLAGGED, credit[:, self.positive])), expected
-        return mixed(
-            rows.mass,
-            spreads,
-            (BY_PREDICTION, credit @ (1 / (rows.mass @ credit + 1e-30) * (rows.mass @ credit > 0))),
-        ), expected
+            own = self._spreads(rows, chances)[0]
+            more = [(FLAGGED, credit[:, self.positive]), (UNSOFTENED, own)]
+        else:
+            shares = rows.mass @ credit
+            more = [(BY_PREDICTION, credit @ ((shares > 0) / (shares + 1e-30)))]
+        return mixed(rows.mass, spreads, *more), expected
+
+    def _spreads(self, rows: Rows, chances: Array) -> tuple[Array, Array]:
+        influence = self.influence(rows, chances)
+        expected = (chances * influence).sum(1)
+        return np.sqrt((chances * (influence - expected[:, None]) ** 2).sum(1)), expected
 
 
 def mixed(mass: Array, spreads: Array, *more: tuple[float, Array]) -> Array:

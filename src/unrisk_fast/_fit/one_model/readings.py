@@ -18,9 +18,8 @@ from .fit import CHECKED_ROWS, OneModel
 from .mending import Mended
 from .weightings import Weighting
 
-LIKELIER = (
-    0.3  # the chance of a true change from which a selection that fits is preferred to a fault
-)
+# The chance of a true change from which a selection that fits is preferred to a fault.
+LIKELIER = 0.3
 REFUTED = 0.02  # the chance under which a true change in the world is left out of the interval
 
 

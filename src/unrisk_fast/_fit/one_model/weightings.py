@@ -15,9 +15,8 @@ from .compare import FALSE_ALARMS, LEAST_CHANGE, Binned, Misfit
 CLEAR_MIX = 0.15  # the change in a class's log share that counts, however rare the class
 # So much of the reference, and so many rows, must bear on a selection, or nothing could refute it.
 LEAST_OVERLAP, LEAST_ROWS = 0.08, 150
-CATEGORY_ROWS = (
-    20  # suffice for a slice by text, as one city's rows are a common thing to ask about
-)
+# These suffice for a slice by text, as one city's rows are a common thing to ask about.
+CATEGORY_ROWS = 20
 SUSPECTS = 3  # columns, the most changed, are tried for a selection, or left out of a class mix
 RAKINGS = 5
 MOST_MIX_CELLS = 20_000  # classes times columns, for a class mix to be fitted to the columns

@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from synthetic import holds
+
+import unrisk_fast as ur
+
+
+def judges(n=4000, seed=0):
+    """Three share their errors, and the best stands alone. Log odds, and the labels."""
+    rng = np.random.default_rng(seed)
+    y, (shared, *own) = rng.integers(2, size=n), rng.normal(size=(5, n))
+    found = {name: y - 0.5 + shared + 0.3 * x for name, x in zip("abc", own)}
+    return found | {"best": 2 * (y - 0.5) + own[3]}, y
+
+
+ODDS, Y = judges()
+VOTES = {name: (x > 0).astype(int) for name, x in ODDS.items()}
+TRUE = {name: np.mean(x == Y) for name, x in VOTES.items()}
+
+
+def labelled(n, seed=0):
+    rows = np.random.default_rng(seed).choice(len(Y), n, replace=False)
+    return rows, Y[rows]
+
+
+def test_without_labels_a_ranking_says_that_it_is_only_agreement():
+    found = ur.compare_models(VOTES)
+    assert found.verdict == "unreliable" and found.findings[0].code == "agreement_alone"
+    assert all(x.low < TRUE[name] < x.high for name, x in found.accuracy.items())
+
+
+def test_labels_overrule_agreement_and_differences_are_paired():
+    found = ur.compare_models(ODDS, labels=labelled(300))
+    assert found.best == "best" and found.chance_best["best"] > 0.95
+    assert sum(found.chance_best.values()) == pytest.approx(1)
+    near, own = found.difference("a", "b"), found.accuracy["a"]
+    assert holds(near, TRUE["a"] - TRUE["b"]) and near.high - near.low < own.high - own.low
+    assert found.difference("b", "a").low == -near.high
+    assert found.to_frame().model[0] == json.loads(json.dumps(found.to_dict()))["best"]
+    with pytest.raises(ur.InputError, match="no model 'z'"):
+        found.difference("a", "z")
+
+
+@pytest.mark.parametrize("rate", [ur.compare_models, ur.rate_voters])
+def test_with_labels_the_intervals_hold(rate):
+    found = [rate(VOTES, labels=labelled(80, seed)).accuracy for seed in range(30)]
+    assert np.mean([x[name].low <= TRUE[name] <= x[name].high for x in found for name in x]) > 0.9
+
+
+def test_a_plan_spends_its_labels_where_the_models_disagree():
+    pair = {name: ODDS[name] for name in "ab"}
+    plan = ur.plan_labels(150, models=pair)
+    differ = VOTES["a"] != VOTES["b"]
+    assert differ[plan.rows].mean() > 4 * differ.mean()
+    planned = plan.estimate(Y[plan.rows]).difference("a", "b")
+    counted = ur.compare_models(pair, labels=labelled(150)).difference("a", "b")
+    assert holds(planned, TRUE["a"] - TRUE["b"], 0.3 * (counted.high - counted.low))
+
+
+def test_votes_probabilities_and_tables_may_be_mixed():
+    mixed = VOTES | {"a": expit(ODDS["a"]), "best": np.c_[0 * Y, ODDS["best"]]}
+    named = pd.DataFrame(VOTES).replace({0: "no", 1: "yes"})
+    rows, y = labelled(1000)
+    for models, labels in (mixed, y), (named, np.array(["no", "yes"])[y]):
+        found = ur.compare_models(models, labels=(rows, labels))
+        assert all(holds(found.accuracy[name], TRUE[name], 0.04) for name in TRUE)
+
+
+def test_twins_tie():
+    found = ur.compare_models({"a": VOTES["a"], "twin": VOTES["a"]}, labels=labelled(50))
+    assert found.chance_best == {"a": 0.5, "twin": 0.5}
+    assert (found.difference("a", "twin").low, found.difference("a", "twin").high) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("models", "message"), [([Y], "2 to"), ({"a": Y, "b": Y[1:]}, "model 'b'"), (Y, "mapping")]
+)
+def test_mistakes_are_named(models, message):
+    with pytest.raises(ur.InputError, match=message):
+        ur.compare_models(models)

@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import pytest
+from deployed import reference
+from hypothesis import given
+from hypothesis import strategies as st
+from months import ROWS, logs, truths, watched
+from synthetic import holds, problem
+
+import unrisk_fast as ur
+from unrisk_fast._report.alerts import Limit
+
+
+def states(timeline):
+    return [window.state for window in timeline.windows]
+
+
+def test_outages_page_and_harmless_drift_does_not():
+    found = watched(alerts=["accuracy < 0.72", "f1 < 0.6"])
+    assert states(found) == ["fine", "fine", "drift", "fine", "alert", "alert"]
+    assert [x.cause for x in found.windows[2::2]] == ["selection: age", "broken: age"]
+    assert found.status.startswith("ALERT since 2025-05") and "age" in found.status
+    assert {x.quantity for x in found.windows[5].alerts} == {"accuracy", "f1"}
+    frame = found.to_frame()
+    np.testing.assert_allclose(frame.accuracy, truths(), atol=0.03)
+    assert (frame.f1_low <= frame.f1).all() and repr(found).count("usual size") == 1
+    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["status"] == found.status
+
+
+def test_a_change_that_cannot_be_judged_is_never_fine():
+    table = logs()[: 2 * ROWS].copy()
+    table.loc[ROWS:, "score"] = table.score[ROWS:] ** 4
+    report = watched(table).windows[1].report
+    limit = (report.accuracy.low + report.accuracy.value) / 2
+    found = watched(table, alerts=[f"accuracy < {limit}"])
+    assert states(found)[1] == "cannot tell" and found.status.startswith("CANNOT TELL")
+    assert report.state([f"accuracy < {report.accuracy.low - 0.01}"]) == "drift"
+
+
+def test_late_labels_measure_the_estimates():
+    rows = np.flatnonzero(np.arange(5 * ROWS) % 3 == 0)
+    found = watched(labels=(rows, logs().y.to_numpy()[rows]))
+    assert [x.n_labels > 800 for x in found.windows] == [True] * 5 + [False]
+    blind, known = watched().windows, found.windows[:5]
+    assert all(holds(x.measured["accuracy"], true, 0.04) for x, true in zip(known, truths()))
+    assert all(x.estimated["accuracy"] == y.report.accuracy for x, y in zip(known, blind))
+    gaps = [abs(x.measured["accuracy"].value - x.estimated["accuracy"].value) for x in known]
+    assert found.past_errors == {"accuracy": pytest.approx(np.mean(gaps))}
+
+
+def test_labels_that_were_chosen_by_score_are_corrected_or_set_aside():
+    table = logs()[:ROWS]
+    near, y = abs(table.score.to_numpy() - 0.5) < 0.25, table.y.to_numpy()
+    favoured = np.flatnonzero(near | (np.arange(ROWS) % 6 == 0))
+    assert np.mean((table.score > 0.5).to_numpy()[favoured] == y[favoured]) < truths()[0] - 0.08
+    window = watched(table, labels=(favoured, y[favoured])).windows[0]
+    assert holds(window.measured["accuracy"], truths()[0], 0.06)
+    flagged = np.flatnonzero(table.score > 0.7)
+    found = watched(table, labels=(flagged, y[flagged]))
+    assert found.windows[0].measured is None and "no random sample" in " ".join(repr(found).split())
+
+
+def test_time_and_segment_together_put_the_worst_first():
+    table = logs()
+    region = np.where(np.arange(len(table)) % 2, "north", "south")
+    table = table.copy()
+    healthy = logs()[: 2 * ROWS]
+    for name in table.columns.drop("ts"):
+        mended = np.where(region[4 * ROWS :] == "north", healthy[name], table[name][4 * ROWS :])
+        table.loc[4 * ROWS :, name] = mended
+    found = watched(table, segments=region, alerts=["accuracy < 0.72"])
+    assert found.segments == ("south", "north") and len(found.windows) == 12
+    assert {x.segment for x in found.windows if x.state == "alert"} == {"south"}
+    alone = watched(table[region == "south"]).windows[0].report.accuracy
+    among = next(x for x in found.windows if x.segment == "south").report.accuracy
+    assert among.high - among.low > 1.1 * (alone.high - alone.low)
+
+
+def test_segments_that_are_alike_cannot_be_ranked():
+    found = ur.monitor(problem(n=6000)[0], segments=np.arange(6000) % 6)
+    assert "cannot be ranked" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "crossing", "safe"),
+    [("f1<0.7", 0.69, 0.7), (" Log loss >= 1e0 ", 1, 0.9), ("recall[a b] < 50%", 0.4, 0.6)],
+)
+def test_limits_are_parsed(text, crossing, safe):
+    assert Limit.parsed(text).is_crossed(crossing) and not Limit.parsed(text).is_crossed(safe)
+
+
+@pytest.mark.parametrize(
+    ("alert", "message"),
+    [
+        ("__import__('os') < 1", "metrics are accuracy, risk"),
+        ("fscore < 0.5", "metrics are accuracy, risk"),
+        ("accuracy < 78", "outside the range"),
+        ("f1[cat] < 0.5", "the classes are 0, 1"),
+        ("cost > 1", "costs="),
+        (0.7, "cannot read"),
+    ],
+)
+def test_a_mistaken_alert_is_explained(alert, message):
+    with pytest.raises(ur.InputError, match=message):
+        ur.monitor(model=[0.5], reference=reference(), rows=1, alerts=[alert])
+
+
+@given(st.text("f1[]<>=.e-% 0", max_size=12))
+def test_any_text_is_a_limit_or_refused(text):
+    try:
+        assert np.isfinite(Limit.parsed(text).value)
+    except ur.InputError as error:
+        assert "f1" in str(error)

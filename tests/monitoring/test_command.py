@@ -1,0 +1,93 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from deployed import reference
+from months import ROWS, logs, watched
+from synthetic import problem
+
+from unrisk_fast._jobs.monitor import Watch
+from unrisk_fast._summarise import spill
+
+MONITOR = "monitor logs --reference m.ref --model score --time ts --every 1mo"
+
+
+def write(months, table=None):
+    table = logs().drop(columns="y") if table is None else table
+    reference().save("m.ref")
+    os.makedirs("logs", exist_ok=True)
+    for month in months:
+        table[month * ROWS :][:ROWS].to_parquet(f"logs/{month}.parquet")
+
+
+def accuracies(timeline):
+    return [window["report"]["accuracy"]["value"] for window in timeline["windows"]]
+
+
+def test_exit_codes(unrisk):
+    write(range(4))
+    assert "Fine in all 4" in unrisk(f"{MONITOR} --alert f1<0.6")
+    assert "ALERT" in unrisk(f"{MONITOR} --alert cost>0.1 --cost 0,1,5,0 --threshold 0.3", 3)
+    write([3], logs().assign(score=logs().score ** 4))
+    last = unrisk(f"{MONITOR} --json")["windows"][3]["report"]["accuracy"]
+    limit = (last["low"] + last["value"]) / 2
+    assert "CANNOT TELL" in unrisk(f"{MONITOR} --alert accuracy<{limit}", 4)
+    write([4])
+    for flag in "--alert f1<0.6", "--min-accuracy 0.72":
+        assert "broken: age" in unrisk(f"{MONITOR} {flag}", 3)
+    assert "the metrics are" in unrisk(f"{MONITOR} --alert fscore<1", 2)
+
+
+def test_labels_from_a_file_a_column_and_python_agree(unrisk):
+    rows = np.arange(0, 3 * ROWS, 5)
+    write(range(4))
+    logs().iloc[rows[::-1]][["id", "y"]].to_csv("late.csv", index=False)
+    joined = unrisk(f"{MONITOR} --labels late.csv --on id --label y --csv out.csv --json")
+    write(range(4), logs().assign(y=logs().y.where(logs().index.isin(rows))))
+    column = unrisk(f"{MONITOR} --label y --json")
+    python = watched(logs()[: 4 * ROWS], labels=(rows, logs().y.to_numpy()[rows])).to_dict()
+    for found in joined, column:
+        assert found["past_errors"] == pytest.approx(python["past_errors"], abs=0.002)
+    assert pd.read_csv("out.csv").labels.tolist() == [500, 500, 500, 0]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--label y", "--on id", "--checkpoint-every 5", "--alert f1<0.1 --tolerance 0.1"]
+)
+def test_a_flag_without_effect_is_named(unrisk, flags):
+    write([0])
+    assert "has no effect" in unrisk(f"{MONITOR} {flags}")
+
+
+def test_a_daily_job_judges_only_what_is_new(unrisk, monkeypatch):
+    judged, window = [], Watch.window
+    monkeypatch.setattr(Watch, "window", lambda *args: judged.append(1) or window(*args))
+    line = f"{MONITOR} --alert f1<0.01 --checkpoint c --json"
+    write(range(5))
+    unrisk(line, 3)
+    write([5])
+    resumed = unrisk(f"{line} --html a.html", 3)
+    assert len(judged) == 6
+    assert resumed == unrisk(f"{MONITOR} --alert f1<0.01 --json --html b.html", 3)
+    assert len(Path("a.html").read_text()) == len(Path("b.html").read_text())
+    logs()[:300][["id", "y"]].to_csv("late.csv", index=False)
+    judged.clear()
+    unrisk(f"{line} --labels late.csv --on id --label y", 3)
+    assert len(judged) == 1
+
+
+def test_windows_that_wait_on_disk_give_the_same_result(unrisk, monkeypatch):
+    write(range(6), logs().sample(frac=1, random_state=0))
+    held = unrisk(f"{MONITOR} --json")
+    monkeypatch.setattr(spill, "HELD_BYTES", 1)
+    assert accuracies(unrisk(f"{MONITOR} --json")) == pytest.approx(accuracies(held))
+
+
+def test_short_windows_take_little_room(unrisk):
+    views, _ = problem(48, 2000)
+    np.savez("t.npz", **dict(zip("abc", views)), shop=np.arange(2000) // 20)
+    found = unrisk("monitor t.npz --segment shop --checkpoint c --json")
+    assert {window["state"] for window in found["windows"]} == {"too few rows"}
+    assert Path("c").stat().st_size < 1.2 * Path("t.npz").stat().st_size
