@@ -95,6 +95,9 @@ def segments():
     return coded(table.drop(columns="category"), table.category)
 
 
+PACKAGED = {x.__name__: x for x in (diamonds, flights, airport_weather, health, segments)}
+
+
 def faults(x, a, b, c, rng):
     """By name: each broken column's new values. The model leans on a most, then on b and c."""
     n, (u, v, w) = len(x), x[:, [a, b, c]].T
@@ -239,10 +242,9 @@ def tuned_on(folder, rng):
         yield from network_cases(f"mnist, {layers[-1]} units", parts, layers, 12, rng)
 
 
-def held_out(folder, rng):
-    """Data sets that had no part in any choice. All but the last come with packages."""
-    data = {make.__name__: make() for make in (diamonds, flights, airport_weather, health)}
-    data["segments"] = segments()
+def held_out(rng):
+    """Data sets that had no part in any choice. They come with packages."""
+    data = {name: make() for name, make in PACKAGED.items()}
     for name, model in [
         *[("diamonds", "boosted"), ("flights", "boosted"), ("airport_weather", "network")],
         *[("health", "forest"), ("segments", "linear")],
@@ -258,5 +260,3 @@ def held_out(folder, rng):
     digits = load_digits()
     parts = split(digits.data / 16, digits.target, [600, 600, 597], rng)
     yield from network_cases("digits, 64 units", parts, (128, 64), 200, rng)
-    if folder:
-        yield from table_cases("scene15", stored(folder, "scene15"), "linear", rng)

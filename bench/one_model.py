@@ -73,9 +73,12 @@ def million():
 
 
 if __name__ == "__main__":
-    flags = arguments(__doc__, parts=["held_out", "tuned_on", "million"])
+    flags = arguments(__doc__, parts=["held_out", "million"], with_data=["tuned_on"])
     for part in flags.only:
         if part == "million":
             million()
         else:
-            compare(getattr(deployments, part)(flags.data, np.random.default_rng(0)))
+            rng, is_held_out = np.random.default_rng(0), part == "held_out"
+            compare(
+                deployments.held_out(rng) if is_held_out else deployments.tuned_on(flags.data, rng)
+            )

@@ -19,16 +19,23 @@ IDX = {
 }
 
 
-def arguments(description, *, data=True, plot=False, parts=()):
+def arguments(description, *, data=True, plot=False, parts=(), with_data=()):
+    """With ``with_data``, the folder is optional, and only those parts need it."""
     warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=description)
     if data:
-        parser.add_argument("data", type=Path, help="a folder of data sets; see docs/benchmarks.md")
+        about = "a folder of data sets; see docs/benchmarks.md"
+        parser.add_argument("data", type=Path, nargs="?" if with_data else None, help=about)
     if plot:
         parser.add_argument("--plots", type=Path, default=Path("docs/images"), help="a folder")
     if parts:
-        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    return parser.parse_args()
+        parser.add_argument("--only", nargs="+", choices=[*parts, *with_data])
+    flags = parser.parse_args()
+    if parts and not flags.only:
+        flags.only = [*parts, *(with_data if with_data and flags.data else ())]
+    if with_data and not flags.data and {*flags.only} & {*with_data}:
+        parser.error(f"{', '.join(with_data)} needs the folder")
+    return flags
 
 
 def show(*cells):

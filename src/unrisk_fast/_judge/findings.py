@@ -15,7 +15,7 @@ class Finding:
     """One reason or note. Programs should test ``code``: the sentences may be reworded."""
 
     code: str
-    """Stable between releases; docs/estimating.md lists them."""
+    """Stable between releases; docs/reports.md lists them."""
     severity: Severity
     """The best verdict that it allows. A ``"note"`` allows any."""
     views: Names = ()

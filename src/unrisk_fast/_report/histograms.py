@@ -26,7 +26,7 @@ def histogram(before: Array, now: Array, words: Words) -> dict[str, list[Any]]:
             np.histogram(x[x <= MAX_NUMBER].astype(float).clip(low, high), edges)[0] / len(x)
             for x in (before, now)
         ]
-        ranges = [(f"{edge:.3g}", *shares) for edge, *shares in zip(edges, *counts)]
+        ranges = [(_short(edge), *shares) for edge, *shares in zip(edges, *counts)]
     else:
         ranges, single = [], [*distinct, *single]
     rows = ranges + [
@@ -38,3 +38,11 @@ def histogram(before: Array, now: Array, words: Words) -> dict[str, list[Any]]:
     return {"bins": list(titles)} | {
         name: np.round(x, 4).clip(0).tolist() for name, x in zip(("before", "now"), shares)
     }
+
+
+def _short(number: float) -> str:
+    """Such as 15.9k."""
+    for size, suffix in (1e9, "B"), (1e6, "M"), (1e3, "k"):
+        if size <= abs(number) < 1e12:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.3g}"

@@ -94,7 +94,7 @@ def _histograms(report: Report) -> str:
 
 def _histogram(title: str, found: Mapping[str, list[Any]]) -> str:
     names, top, marks = found["bins"], max(*found["before"], *found["now"]), []
-    step, every = 320 // len(names), -(-len(names) // 8)
+    step, every = 320 // len(names), -(-len(names) // 6)
     for i, (name, *shares) in enumerate(zip(names, found["before"], found["now"])):
         middle, width = 10 + step * i + step // 2, 2 * step // 5
         for left, share, colour in zip((middle - width, middle), shares, (BEFORE, NOW)):
@@ -103,7 +103,10 @@ def _histogram(title: str, found: Mapping[str, list[Any]]) -> str:
                 _tag("rect", tip, x=left, y=82 - height, width=width, height=height, fill=colour)
             )
         if (len(names) - 1 - i) % every == 0:
-            text = escape(name[: max(7, step * every // 6)])
+            room = max(8, step * every // 6)
+            text = escape(
+                name if len(name) <= room else f"{name[: room - 1]}\N{HORIZONTAL ELLIPSIS}"
+            )
             marks.append(_tag("text", text, x=middle, y=96, text_anchor="middle"))
     colours = {"reference": "#6e7781", "now": NOW}
     key = (_tag("span", f" &#9632; {x}", style=f"color:{colour}") for x, colour in colours.items())
