@@ -8,6 +8,8 @@
 #include <cmath>
 #include <cstring>
 #include <deque>
+#include <optional>
+#include <thread>
 #include <unordered_map>
 
 #include "kernels.hpp"
@@ -49,15 +51,34 @@ std::vector<Matrix> matrices(const std::vector<py::array>& arrays) {
   return found;
 }
 
+// At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack,
+// which would free our arrays without the GIL. The thread waits instead, as later Pythons' do.
+void take_gil(PyThreadState* state) {
+  struct WaitIfUnwound {
+    bool unwound = true;
+    ~WaitIfUnwound() {
+      while (unwound) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } guard;
+  PyEval_RestoreThread(state);
+  guard.unwound = false;
+}
+
 // Runs kernel(poll) without the GIL. The poll takes it back 20 times a second to notice Ctrl-C.
 template <class Kernel>
 auto released(Kernel kernel) {
   using Clock = std::chrono::steady_clock;
-  py::gil_scoped_release release;
-  return kernel([last = Clock::now()]() mutable {
+  struct Released {
+    PyThreadState* state = PyEval_SaveThread();
+    ~Released() noexcept(false) { take_gil(state); }
+  } gil;
+  return kernel([&gil, last = Clock::now()]() mutable {
     if (Clock::now() - last < std::chrono::milliseconds(50)) return;
-    py::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    take_gil(gil.state);
+    std::optional<py::error_already_set> interrupt;
+    if (PyErr_CheckSignals() != 0) interrupt.emplace();
+    PyEval_SaveThread();
+    if (interrupt) throw *interrupt;
     last = Clock::now();
   });
 }

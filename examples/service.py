@@ -37,9 +37,10 @@ class Scored(BaseModel):
 @app.post("/predict")
 def predict(row: Scored) -> bool:
     try:
-        last_hour.update(model=[row.score], features={k: [x] for k, x in row.features.items()})
-    except ur.InputError as error:
-        raise HTTPException(422, str(error)) from None
+        features = {name: [row.features[name]] for name in reference.features}
+        last_hour.update(model=[row.score], features=features)
+    except (KeyError, ur.InputError) as error:
+        raise HTTPException(422, repr(error)) from None
     return row.score > 0.5
 
 

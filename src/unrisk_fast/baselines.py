@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._check.gate import read_scores
+from ._check.indexes import common_index
 from ._check.rows import Rows
-from ._check.scores import read_scores
 from ._core.arrays import Array
 from ._core.errors import InputError
 from ._core.names import read_labels
@@ -37,6 +38,7 @@ def _read(scores: Any, name: str, classes: Any) -> Rows:
 
 
 def _calibrated(scores: Any, reference: Any, y: Any, classes: Any) -> _Calibrated:
+    common_index({"reference": reference, "y": y})
     known = _read(reference, "reference", classes)
     rows = _read(scores, "scores", known.schema.classes)
     known = replace(known, y=read_labels(y, known.schema.classes, len(known), "y"))

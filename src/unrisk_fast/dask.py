@@ -8,6 +8,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 from ._check.batches import Reader, Spec
@@ -17,6 +18,7 @@ from ._core.schema import Schema
 from ._jobs.sketch import RiskSketch
 from ._read.columns import discover_views, lay_out
 from ._read.inputs import Input, find_inputs
+from ._read.tables import is_table
 from .kernels._backend import using_threads
 
 dask = import_extra("dask", "dask")
@@ -35,10 +37,10 @@ def sketch(
 ) -> RiskSketch:
     """One `RiskSketch` of a Dask collection, merged in a tree on the current scheduler.
 
-    ``data`` is a list or mapping of Dask arrays, one a view and chunked in any way; a 3-D array
-    (views, rows, classes); a dataframe with columns ``<view>_<class>``; or paths of files, globs
-    or folders that every worker can read. For arrays, ``model``, ``features`` and ``weights`` are
-    arrays too, and ``data`` is None for one model. For a dataframe or files they are names: the
+    ``data`` is a list or mapping of Dask arrays or frames, one a view and chunked in any way; a 3-D
+    array (views, rows, classes); a dataframe with columns ``<view>_<class>``; or paths of files,
+    globs or folders that every worker can read. For arrays, ``model``, ``features`` and ``weights``
+    are arrays too, and ``data`` is None for one model. For a dataframe or files they are names: the
     model's column or prefix, a list of columns, and a column. ``options`` are `RiskSketch`'s. Pass
     ``kind=`` if a partition may be too small to show it.
     """
@@ -111,23 +113,55 @@ def _of_rows(blank: RiskSketch, views: Any, more: dict[str, Any], partition: int
 
 
 def _array_parts(data: Any, blank: RiskSketch, more: dict[str, Any]) -> list[Any]:
-    array = import_extra("dask.array", "dask")
     views = (
         dict(data) if isinstance(data, Mapping) else dict(enumerate(() if data is None else data))
     )
     more = {name: x for name, x in more.items() if x is not None}
-    arrays = [array.asarray(x) for x in [*views.values(), *more.values()]]
-    arrays = [x.copy().compute_chunk_sizes() if x.size != x.size else x for x in arrays]
     if len(views) < 3 and (views or "model" not in more):
         raise InputError(f"need at least three views; got {len(views)}")
-    for name, x in zip([*views, *more], arrays):
-        if len(x) != len(arrays[0]):
-            raise InputError(f"view {name!r} has {len(x)} rows, but the first has {len(arrays[0])}")
+    sources, lengths = zip(*map(_with_lengths, [*views.values(), *more.values()]))
+    for name, own in zip([*views, *more], lengths):
+        if sum(own) != sum(lengths[0]):
+            raise InputError(
+                f"view {name!r} has {sum(own)} rows, but the first has {sum(lengths[0])}"
+            )
     # A block must hold whole rows, and the same rows of every view.
-    rows = tuple(filter(None, arrays[0].chunks[0])) or (0,)
-    blocks = [x.rechunk((rows, *x.shape[1:])).to_delayed().ravel() for x in arrays]
-    parts = ((dict(zip(views, x)) or None, dict(zip(more, x[len(views) :]))) for x in zip(*blocks))
-    return [dask.delayed(_of_rows)(blank, *part, i) for i, part in enumerate(parts)]
+    rows = tuple(filter(None, lengths[0])) or (0,)
+    blocks = zip(*(_blocks(x, own, rows) for x, own in zip(sources, lengths)))
+    parts = [(dict(zip(views, x)) or None, dict(zip(more, x[len(views) :]))) for x in blocks]
+    task, largest = dask.delayed(_of_rows), rows.index(max(rows))
+    first = task(blank, *parts.pop(largest), largest).compute()
+    if first._schema:  # a short block may not show the kind
+        blank = blank._of(replace(blank._options, kind=first._schema.kind), blank._squashing, None)
+    rest = [task(blank, *part, i + (i >= largest)) for i, part in enumerate(parts)]
+    return [*rest[:largest], dask.delayed(first, traverse=False), *rest[largest:]]
+
+
+def _with_lengths(source: Any) -> tuple[Any, tuple[int, ...]]:
+    """As a Dask collection. Frames stay frames, so that their names and indexes are heeded."""
+    if hasattr(source, "iloc") and not hasattr(source, "npartitions"):
+        source = import_extra("dask.dataframe", "dask").from_pandas(
+            source, chunksize=1 << 20, sort=False
+        )
+    if hasattr(source, "map_partitions"):
+        return source, tuple(dask.compute(*map(dask.delayed(len), source.to_delayed())))
+    if is_table(source):
+        raise InputError("a table must be Dask's or pandas'")
+    source = import_extra("dask.array", "dask").asarray(source)
+    source = source.copy().compute_chunk_sizes() if source.size != source.size else source
+    return source, source.chunks[0]
+
+
+def _blocks(source: Any, lengths: tuple[int, ...], rows: tuple[int, ...]) -> list[Any]:
+    if not hasattr(source, "map_partitions"):
+        source = source[:, None] if source.ndim == 1 else source  # or two rows pass for one
+        return list(source.rechunk((rows, *source.shape[1:])).to_delayed().ravel())
+    join = dask.delayed(import_extra("pandas", "dask").concat)
+    parts = list(zip(source.to_delayed(), pairwise([0, *accumulate(lengths)])))
+    return [
+        join([x.iloc[max(0, low - a) : high - a] for x, (a, b) in parts if a <= high and low <= b])
+        for low, high in pairwise([0, *accumulate(rows)])
+    ]
 
 
 def _file_parts(inputs: list[Input], blank: RiskSketch, spec: Spec) -> list[Any]:

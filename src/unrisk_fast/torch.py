@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._check.scores import read_scores
+from ._check.gate import read_scores
 from ._core.arrays import Array
 from ._core.errors import InputError, import_extra, warn_unless_reliable
 from ._core.numerics import Seed

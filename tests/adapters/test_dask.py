@@ -72,3 +72,20 @@ def test_a_worker_that_dies_loses_and_doubles_nothing(tmp_path):
     a, b, c = (da.from_array(view, (500, 3)) for view in VIEWS)
     assert_whole(sketch([a, b.map_blocks(die_once, meta=VIEWS[1][:0]), c], 3))
     assert (tmp_path / "died").exists()
+
+
+def test_frames_in_a_mapping_are_matched_by_name_whatever_their_partitions():
+    views, _ = problem(3, 3000)
+    frames = [pd.DataFrame(x, columns=["cat", "dog", "eel"]) for x in views]
+    frames = dd.from_pandas(frames[0], 3), dd.from_pandas(frames[1].iloc[:, ::-1], 7), frames[2]
+    report = sketch(dict(zip("abc", frames)), 3).estimate()
+    assert report.classes == ("cat", "dog", "eel")
+    assert report.accuracy.value == pytest.approx(ur.estimate_risk(views).accuracy.value, abs=1e-3)
+
+
+def test_single_columns_with_a_block_of_two_rows():
+    views = [x[:, 1] - x[:, 0] for x in problem(2, 2002)[0]]
+    for view in views:
+        view[:2] = 0.25, 0.5
+    found = sketch([da.from_array(x, ((2, 1000, 1000),)) for x in views], 2)
+    assert found.estimate().risk.value == pytest.approx(ur.estimate_risk(views).risk.value, 0.01)

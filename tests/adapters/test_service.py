@@ -51,6 +51,7 @@ def test_concurrent_clients_lose_no_row_and_an_outage_is_exported(ask):
     table["age"] /= 10
     rows, scores = table.to_dict("records"), scorer()(table)[:, 1].tolist()
     assert gauges(ask)["model_state", "too few rows"] == 1
+    assert ask("/predict", {"features": {"age": 3}, "score": 0.5})[0] == 422
 
     def client(i):
         scrape = ask("/metrics")[0] if i % 300 == 0 else 200

@@ -4,11 +4,13 @@ import pytest
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.estimator_checks import check_estimator
 from synthetic import accuracy, shifted_features
 
 import unrisk_fast as ur
@@ -117,3 +119,72 @@ def test_witnesses_find_the_groups_and_judge_a_black_box():
     assert (report.verdict, report.classes) == ("approximate", (-1, 1))
     assert [witnesses.groups_[view][0] for view in report.moved_views] == ["x0"]
     assert report.accuracy.low < accuracy(model, (y + 1) // 2) < report.accuracy.high
+
+
+TWO_COLUMNS = """estimators_overwrite_params estimators_fit_returns_self readonly_memmap_input
+sample_weights_pandas_series sample_weights_not_an_array sample_weights_shape fit_idempotent
+sample_weights_not_overwritten fit_check_is_fitted n_features_in"""
+CLASSIFIERS = " classifier_data_not_an_array classifiers_classes classifiers_train"
+NARROW, MAPPING = "its X has two columns, and three views need three", "transform gives a mapping"
+EXCEPTIONS = [
+    (FewLabelClassifier(), {"-1 marks a row without a label": "classifiers_classes"}),
+    (
+        AdaptedClassifier(LogisticRegression(), [[0], [1], slice(2, None)]),
+        {NARROW: TWO_COLUMNS + CLASSIFIERS},
+    ),
+    (
+        Witnesses(cv=2),
+        {
+            NARROW: TWO_COLUMNS,
+            MAPPING: "pipeline_consistency estimators_pickle transformer_data_not_an_array "
+            "transformer_general methods_sample_order_invariance methods_subset_invariance",
+            "cv is a number of folds, never a list": "sample_weight_equivalence_on_dense_data",
+        },
+    ),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("estimator", "exceptions"), EXCEPTIONS, ids=["few", "adapted", "witness"])
+def test_scikit_learns_checks(estimator, exceptions):
+    failed = {
+        x["check_name"] for x in check_estimator(estimator, on_fail=None) if x["status"] == "failed"
+    }
+    assert failed <= {f"check_{name}" for names in exceptions.values() for name in names.split()}
+
+
+def test_both_names_of_the_rows_and_a_score_that_skips_the_unlabelled():
+    few = np.where(np.arange(600) < 30, BLOB, -1)
+    old, new = FewLabelClassifier().fit(x=POINTS, y=few), FewLabelClassifier().fit(X=POINTS, y=few)
+    assert (old.predict(x=POINTS) == new.predict(X=POINTS)).all() and new.score(POINTS, few) == 1
+    wrong = np.where(np.arange(600) < 10, (BLOB + 1) % 3, few)
+    assert new.score(POINTS, wrong, 1 + (np.arange(600) < 10)) == 0.5
+
+
+def test_weights_keep_a_flood_of_junk_out_of_the_adaptation():
+    seed = LogisticRegression().fit(*frame(3, 0))
+    (x, _), (fresh, y) = (frame(3, s, shift=1.5 * np.sign(seed.coef_[0])) for s in (1, 2))
+    junk = x * 0 + np.tile(RNG.normal(size=(len(x), 6)), 3)
+    model, both = AdaptedClassifier(seed, GROUPS, radius=4), pd.concat([x, junk], ignore_index=True)
+    assert model.fit(both, sample_weight=np.repeat([1, 0], len(x))).score(fresh, y) > 0.9
+    assert model.fit(both).score(fresh, y) < 0.85
+
+
+def test_witnesses_in_a_pipeline_know_their_columns():
+    x, y = frame(2, 0)
+    witnesses = Witnesses(GROUPS, estimator=LogisticRegression())
+    views = make_pipeline(FunctionTransformer(), witnesses).fit_transform(x, y)
+    assert list(views) == [*"abc"] and list(witnesses.feature_names_in_) == list(x)
+    assert list(witnesses.get_feature_names_out()[:3]) == ["a_cat", "a_dog", "b_cat"]
+
+
+@pytest.mark.parametrize("model", [SVC(kernel="linear"), SGDClassifier("log_loss", random_state=0)])
+def test_weights_that_feed_no_softmax_are_refused(model):
+    x, y = frame(3, 0)
+    model.fit(x[:500], y[:500])
+    with pytest.raises(ur.InputError, match="softmax"):
+        ur.split_linear(model, x, GROUPS)
+    with pytest.raises(ur.InputError, match="softmax"):
+        AdaptedClassifier(model, GROUPS).fit(x)
+    views = ur.split_linear(plain := LinearSVC().fit(x, y), x, GROUPS)
+    assert (NAMES[sum(views.values()).argmax(1)] == plain.predict(x)).all()

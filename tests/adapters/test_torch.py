@@ -3,6 +3,7 @@ import pytest
 from synthetic import problem
 
 import unrisk_fast as ur
+from unrisk_fast._core import arrays
 from unrisk_fast._summarise import device
 
 torch = pytest.importorskip("torch")
@@ -60,7 +61,10 @@ def test_tensors_are_summed_where_they_are(monkeypatch, dtype, probabilities):
     host, there, moved = ur.RiskSketch(4, sample_size=500), ur.RiskSketch(4, sample_size=500), []
     host.update(views)
     monkeypatch.setattr(device, "library", lambda array: torch)
-    monkeypatch.setattr(device, "to_host", lambda array: moved.append(len(array)) or array)
+    on_host = arrays.on_host
+    monkeypatch.setattr(
+        arrays, "on_host", lambda x: moved.append(len(x) * torch.is_tensor(x)) or on_host(x)
+    )
     there.update(views)
     assert sum(moved) <= 3 * (1000 + 501)
     for ours, theirs in zip(*(vars(x._snapshot().moments).values() for x in (there, host))):

@@ -1,5 +1,7 @@
 import _thread
 import multiprocessing
+import subprocess
+import sys
 import threading
 import tracemalloc
 
@@ -195,6 +197,24 @@ def test_the_variable_chooses_the_back_end(backend, monkeypatch):
 def test_thread_limits_are_respected(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert (thread_count(None), thread_count(3)) == (1, 3)
-    for text, quota in ("150000 100000", 2), ("max 100000", None):
-        (tmp_path / "cpu.max").write_text(text)
+    (inner := tmp_path / "sys/fs/cgroup/pod/job").mkdir(parents=True)
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text("0::/pod/job\n")
+    (inner / "cpu.max").write_text("max 100000")
+    assert cgroup_quota.__wrapped__(tmp_path) is None
+    for folder, text, quota in (inner, "350000 100000", 4), (inner.parent, "150000 100000", 2):
+        (folder / "cpu.max").write_text(text)
         assert cgroup_quota.__wrapped__(tmp_path) == quota
+
+
+@pytest.mark.parametrize("rows", [200, 5000, 1_000_000])
+def test_a_daemon_thread_in_a_kernel_lets_the_interpreter_exit(rows):
+    program = f"""
+import threading, time, numpy, unrisk_fast
+a, kernel = numpy.ones(({rows}, 16)), unrisk_fast.kernels.third_moment
+def work():
+    while True: kernel(a, a, a)
+for _ in range(3): threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+    assert [subprocess.run([sys.executable, "-c", program]).returncode for _ in range(3)] == [0] * 3

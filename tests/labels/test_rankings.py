@@ -82,3 +82,11 @@ def test_twins_tie():
 def test_mistakes_are_named(models, message):
     with pytest.raises(ur.InputError, match=message):
         ur.compare_models(models)
+
+
+@pytest.mark.parametrize("rate", [ur.compare_models, ur.rate_voters])
+def test_labels_of_the_rows_that_one_model_flagged_are_no_random_sample(rate):
+    rows = np.flatnonzero(VOTES["a"])[:200]
+    found = rate(VOTES, labels=(rows, Y[rows]))
+    assert (found.verdict, found.findings[0].code) == ("unreliable", "labels_unlike_rows")
+    assert rate(VOTES, labels=labelled(200)).verdict == "reliable"

@@ -27,6 +27,7 @@ def test_the_sheet_may_be_sorted_saved_another_way_and_partly_filled(unrisk):
     sheet = filled(unrisk)
     sheet.to_csv("s.csv", index=False)
     whole = unrisk(ESTIMATE)["accuracy"]
+    assert "would be lost" in unrisk("plan logs.parquet --reference m.ref --rows 9 -o s.csv", 2)
     assert whole["low"] < true_accuracy(TABLE, Y) < whole["high"] < whole["low"] + 0.1
     twice = pd.concat([sheet, sheet[:5]]).sort_values("label").iloc[:, ::-1]
     twice.to_csv("s.csv", index=False, sep=";", encoding="utf-16", lineterminator="\r\n")

@@ -112,3 +112,17 @@ def test_any_text_is_a_limit_or_refused(text):
         assert np.isfinite(Limit.parsed(text).value)
     except ur.InputError as error:
         assert "f1" in str(error)
+
+
+def test_labels_alert_where_the_rows_look_as_usual():
+    table, rows = logs()[:ROWS], np.arange(150)
+    y = np.where((rows % 2 == 0) & (table.score[:150] < 0.5), 1, table.y[:150])
+    found = watched(table, labels=(rows, y), alerts=["recall < 0.8"])
+    assert states(found) == ["alert"] and found.windows[0].cause == "its labels"
+    assert "rule for the label" in " ".join(repr(found).split())
+
+
+def test_a_feed_that_stops_is_named():
+    table = logs()[: 2 * ROWS]
+    found = watched(table, segments=np.where(np.arange(2 * ROWS) < 1000, "US", "DE"))
+    assert found.status.endswith("Too few rows to judge since 2025-02, US.")

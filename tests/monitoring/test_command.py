@@ -34,6 +34,10 @@ def test_exit_codes(unrisk):
     last = unrisk(f"{MONITOR} --json")["windows"][3]["report"]["accuracy"]
     limit = (last["low"] + last["value"]) / 2
     assert "CANNOT TELL" in unrisk(f"{MONITOR} --alert accuracy<{limit}", 4)
+    assert "CANNOT TELL" in unrisk(f"{MONITOR} --alert accuracy<{limit} --last 1", 4)
+    write([4], logs().assign(ts=logs().ts - pd.Timedelta("365D")))
+    write([3])
+    assert "Fine since" in unrisk(f"{MONITOR} --alert f1<0.6 --last 2")
     write([4])
     for flag in "--alert f1<0.6", "--min-accuracy 0.72":
         assert "broken: age" in unrisk(f"{MONITOR} {flag}", 3)

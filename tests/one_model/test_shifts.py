@@ -316,3 +316,20 @@ def test_one_small_category_is_a_slice_and_a_sentinel_is_named():
     assert holds(report.accuracy, true_accuracy(table[rows], y[rows]))
     table = table[:N].assign(spend=table.spend[:N].where(CHANCE > 0.03, -999))
     assert "spend is -999 in 3% of rows" in estimate(table).shift.summary
+
+
+def test_scores_of_other_rows_are_not_blamed_on_a_column_that_moved_a_little():
+    table, y = customers(N, 1)
+    table.loc[::50, "noise"] = np.nan
+    scores = np.random.default_rng(0).permutation(scorer()(table))
+    report = ur.estimate_risk(model=scores, features=table, reference=reference())
+    assert codes(report)[0] == "scores_changed" and report.shift.columns == ()
+    assert report.accuracy.value == pytest.approx(np.mean(scores.argmax(1) == y), abs=0.05)
+
+
+@pytest.mark.parametrize("band", [(41, 44), (53, 57), (60, 120)])
+def test_a_band_of_ages_is_a_selection_wherever_it_ends(band):
+    table, y = customers(60_000, 1)
+    report = estimate(table[rows := table.age.between(*band)])
+    assert (report.shift.kind, report.shift.columns) == ("selection", ("age",))
+    assert report.accuracy.value == pytest.approx(true_accuracy(table[rows], y[rows]), abs=0.04)

@@ -9,17 +9,26 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError, option
-from .._core.names import UNKNOWN, Names, brief, factorize, is_missing
+from .._core.names import UNKNOWN, Names, brief
 from .._core.schema import MAX_SCORE, Schema
-from .._read.cells import Chunk, Source, are_missing, to_names, to_numbers
-from .._read.columns import Layout, class_columns, discover_views, find_column, fold, lay_out
-from .._read.inputs import Input
-from .._read.times import TimeReader
+from .._read.cells import Chunk, Source, are_missing, as_keys, to_names, to_numbers
+from .._read.columns import (
+    Layout,
+    check_second_class,
+    class_columns,
+    discover_views,
+    find_column,
+    fold,
+    lay_out,
+)
+from .._read.inputs import Dialect, Input
+from .._read.times import NOT_A_TIME, TimeReader
 from .faults import Faults, are_absent
 from .features import FeatureTable, read_feature_table
+from .gate import check_kind, read_scores
 from .inputs_among import why_no_input
-from .kinds import invalid_rows, is_absent, missing_remedy
-from .scores import Scores, check_kind, read_scores
+from .kinds import check_only_scores, invalid_rows, is_absent, missing_remedy
+from .scores import Scores
 from .weights import WEIGHT_FAULT, invalid_weights
 
 AUTO = "auto"
@@ -52,6 +61,7 @@ class Spec:
     """Whether the views are models to compare, of which two are enough."""
     carried: Sequence[str] = ()
     """Columns to pass on as they are, such as an id."""
+    no_quoting: bool = False
 
 
 class By(NamedTuple):
@@ -108,30 +118,43 @@ class Reader:
         self.spec, self.schema = spec, schema
         self.left_out: dict[str, str] = {}
         """The columns that `AUTO` did not take for features, and why."""
+        self.scores: list[str] = []
+        """The columns that were taken for them."""
+        self.unused: list[str] = []
         self._times = TimeReader(spec.date_order)
 
     def batches(self, file: Input, resume_at: int = 0) -> Iterator[Batch]:
-        with file.open(self.spec.encoding, self.spec.allow_missing) as source:
+        spec = self.spec
+        with file.open(Dialect(spec.encoding, spec.allow_missing, not spec.no_quoting)) as source:
             if not source.names:
                 return
-            plan, done = self._plan(source), 0
+            own = set(map(fold, source.names))
+            folders = {name: x for name, x in file.partitions.items() if fold(name) not in own}
+            plan, done = self._plan(source, list(folders)), 0
             numeric = [name for columns in plan.sources for name in columns]
             numeric += filter(None, [plan.offset, plan.weight])
             shared = [plan.time, plan.segment, *plan.features, *plan.carried]  # as an input may be
             other = [name for name in dict.fromkeys([plan.label, *shared]) if name]
             if len(set(numeric + other)) < len(numeric + other) or plan.label in plan.features:
                 raise InputError("a column may serve only one purpose, but one is named twice")
-            for chunk in source.chunks(numeric, other):
+            if not self.schema:
+                used = {"", *numeric, *other}
+                self.scores, self.unused = numeric, [x for x in source.names if x not in used]
+            for chunk in source.chunks(numeric, [x for x in other if x not in folders]):
+                chunk.columns |= {x: np.full(len(chunk), folders[x]) for x in other if x in folders}
                 if len(chunk) and done + len(chunk) > resume_at:
                     yield self._batch(chunk, plan, done, max(0, resume_at - done))
                 done += len(chunk)
 
-    def _plan(self, source: Source) -> _Plan:
+    def _plan(self, source: Source, folders: list[str]) -> _Plan:
         spec, names = self.spec, source.names
-        roles = spec.time, spec.segment, spec.offset, spec.weight
-        time, segment, offset, weight = (x and require_column(names, x) for x in roles)
+        time, segment = (
+            x and require_column(names + folders, x) for x in (spec.time, spec.segment)
+        )
+        offset, weight = (x and require_column(names, x) for x in (spec.offset, spec.weight))
         find = require_column if spec.need_labels else find_column
-        label = spec.label and find(names, spec.label)
+        label = spec.label and find(names + folders, spec.label)
+        label = label or (None if source.has_all_names else spec.label)
         own = None if source.class_names is None else tuple(source.class_names)
         classes = self.schema.classes if self.schema else spec.classes or own
         if own and list(map(str, own)) != list(map(str, classes or ())):
@@ -147,18 +170,23 @@ class Reader:
         if prefix:
             taken |= {*class_columns(names, prefix).values(), find_column(names, prefix)}
         free = [name for name in names if name not in taken]
-        features = self._find_features([x for x in free if x] if spec.features == AUTO else names)
+        features = self._find_features(
+            [x for x in free if x] if spec.features == AUTO else names + folders
+        )
         alone = spec.features is not None or (self.schema and not self.schema.views)
         wanted = spec.views or ([] if listed or alone else self._find_views(source, free, classes))
         wanted, free = ([*wanted, prefix], names) if prefix else (wanted, free)
-        views, named = lay_out(free, wanted, classes)
+        views, named = lay_out(free, wanted, classes, spec.classes is not None)
         if classes is None and named:
             classes = tuple(sorted(named, key=lambda x: x if isinstance(x, int) else fold(x)))
             if classes != named and (listed or model or any(len(x) == 1 for x in views.values())):
                 raise InputError("some scores have no class names; give their order with --classes")
             views, _ = lay_out(free, wanted, classes)
+        for columns in [*views.values(), *listed.values()]:
+            if len(columns) == 1 and spec.kind != "votes" and columns[0] not in source.whole_views:
+                check_second_class(columns[0], classes)
         model = views.pop(prefix) if prefix else model
-        carried = [require_column(names, name) for name in spec.carried]
+        carried = [require_column(names + folders, name) for name in spec.carried]
         roles = time, segment, offset, weight
         return _Plan(
             views | listed, model, classes, label, *roles, features, source.whole_views, carried
@@ -229,26 +257,29 @@ class Reader:
         return to_names(cells[0]) if text else numbers
 
     def _settle(self, plan: _Plan, arrays: list[Array], faults: Faults) -> Schema:
-        gaps: list[Any] = [are_missing(x) if x.ndim == 1 else np.isnan(x).any(1) for x in arrays]
-        n_views, clean = len(plan.views), np.ones(len(arrays[0]), bool)
-        own = [
-            np.resize(x[~gap], x.shape) for x, gap in zip(arrays[:n_views], gaps) if not gap.all()
-        ]
-        if self.spec.allow_missing and own:  # each view shows its kind on rows of its own, or none
-            others = iter(own)
-            arrays = [own[0] if gap.all() else next(others) for gap in gaps[:n_views]] + arrays[
-                n_views:
-            ]
-            gaps[:n_views] = [~clean] * n_views
-        for columns, array, empty in zip(plan.sources, arrays, gaps):
-            clean &= ~empty
-            if not clean.any():
-                faults.in_scores(empty, array, columns, "logits")
+        """Each source shows its kind and classes on those rows that it has."""
+        filled = [x[~(are_missing(x) if x.ndim == 1 else np.isnan(x).any(1))] for x in arrays]
+        stand_in = next((x for x in filled[: len(plan.views)] if len(x)), None)
+        for v, (columns, array) in enumerate(zip(plan.sources, arrays)):
+            if (
+                not len(filled[v])
+                and self.spec.allow_missing
+                and stand_in is not None
+                and v < len(plan.views)
+            ):
+                filled[v] = stand_in
+            elif not len(filled[v]):
+                faults.in_scores(np.ones(len(array), bool), array, columns, "logits")
                 faults.raise_first(skippable=False)
-        arrays = [_whole_numbers(array[clean]) for array in arrays]
+        n = max(map(len, filled))
+        arrays = [_whole_numbers(np.resize(x, (n, *x.shape[1:]))) for x in filled]
+        if self.spec.classes is None and plan.classes:
+            for array, columns in zip(arrays, plan.sources):
+                check_only_scores(array, "the scores", tuple(columns))
         views, model = dict(zip(plan.views, arrays)), arrays[-1] if plan.model else None
         given: dict[str, Any] = {"kind": self.spec.kind, "loss": self.spec.loss, "model": model}
         offset = 0.0 if plan.offset else None
+        given["allow_missing"] = True  # each batch reports its own gaps
         given["fewest_views"] = 2 if self.spec.are_models else 3
         return read_scores(views or None, classes=plan.classes, offset=offset, **given).schema
 
@@ -270,7 +301,9 @@ class Reader:
             if kind == "votes" and arrays[v].ndim == 1:
                 needed = not (spec.allow_missing and is_view)
                 remedy = missing_remedy() * is_view
-                arrays[v] = faults.in_labels(arrays[v], columns[0], schema.classes, needed, remedy)
+                arrays[v] = faults.in_labels(
+                    arrays[v], columns[0], schema.classes, needed, remedy, votes=True
+                )
                 if spec.classes is None and (arrays[v] == UNKNOWN).any():
                     faults.raise_first(skippable=False)  # skipping them would drop a whole class
             elif width != len(schema.classes):
@@ -290,6 +323,8 @@ class Reader:
             y = faults.in_labels(labels, plan.label, schema.classes, spec.need_labels)
         if plan.offset:
             offset = to_numbers(chunk.columns[plan.offset], chunk.decimal)
+            if offset.ndim > 1:
+                raise InputError(f"column {plan.offset!r} holds lists, not one number a row")
             faults.add(~np.isfinite(offset), plan.offset, "is not a number")
         if plan.weight:
             weights = to_numbers(chunk.columns[plan.weight], chunk.decimal)
@@ -297,8 +332,8 @@ class Reader:
                 raise InputError(f"column {plan.weight!r} holds lists, not one weight a row")
             faults.add(invalid_weights(weights.astype(np.float64)), plan.weight, WEIGHT_FAULT)
         if plan.time:
-            times = self._times(chunk.columns[plan.time])
-            faults.add(np.isnat(times), plan.time, "is not a time; ISO 8601 always works")
+            times = self._times(chunk.columns[plan.time], f"column {plan.time!r}")
+            faults.add(np.isnat(times), plan.time, NOT_A_TIME)
         by = By(times, as_keys(chunk.columns[plan.segment]) if plan.segment else None)
         if not spec.skip_bad_rows:
             faults.raise_first()
@@ -322,15 +357,3 @@ def _whole_numbers(array: Array) -> Array:
     """So that votes which a text file spells 1 name the class 1, not 1.0."""
     whole = array.ndim == 1 and array.dtype.kind == "f" and (np.abs(array) < 2**53).all()
     return array.astype(np.int64) if whole and (array == np.round(array)).all() else array
-
-
-def as_keys(column: Array) -> Array:
-    """Segments or ids, spelt one way in any format; as numbers, so that 2 comes before 10."""
-
-    def name(value: Any) -> Any:
-        text = str(value).removesuffix(".0" if isinstance(value, float) else "")
-        whole = text.isdecimal() and str(int(text)) == text
-        return None if is_missing(value) else int(text) if whole else text
-
-    values, codes = factorize(to_names(column), "segments")
-    return np.fromiter(map(name, values), object)[codes]

@@ -6,11 +6,21 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.names import MISSING, UNKNOWN, Names, is_missing, label_fault, plain, positions
+from .._core.names import (
+    MISSING,
+    NO_ANSWER,
+    UNKNOWN,
+    Names,
+    are_marks,
+    is_missing,
+    label_fault,
+    plain,
+    positions,
+)
 from .._read.cells import Chunk
 from .kinds import describe_fault
 
-NO_LABEL = {"na", "n/a", "nan", "null", "none", "-", "?"}
+NO_LABEL = {*NO_ANSWER, "none"}
 
 
 def are_absent(cells: Array) -> Array:
@@ -76,11 +86,19 @@ class Faults:
             self._cell(column, row, f"is not {wanted}", remedy)
 
     def in_labels(
-        self, labels: Array, column: str, classes: Names, needed: bool, remedy: str = ""
+        self,
+        labels: Array,
+        column: str,
+        classes: Names,
+        needed: bool,
+        remedy: str = "",
+        votes: bool = False,
     ) -> Array:
         found = positions(labels, classes, f"column {column!r}")
         for i in np.flatnonzero(found == UNKNOWN):
             found[i] = MISSING if str(labels[i]).lower() in NO_LABEL else UNKNOWN
+        if votes and (found == UNKNOWN).any():
+            found[(found == UNKNOWN) & are_marks(labels, column)] = MISSING
         if (row := self._mark(found < (0 if needed else MISSING))) is not None:
             fault = label_fault(plain(labels[row]), classes) + remedy * int(found[row] == MISSING)
             self._found.append((row, f", column {column!r}: {fault}"))

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.arrays import Array, as_rectangle
+from .._core.arrays import Array, as_float, as_rectangle
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional
 from .._read.cells import to_number
@@ -111,7 +111,7 @@ def _meaning(value: Any, decimal: str) -> float | str:
     if is_missing(value):
         return np.nan
     if isinstance(value, Number) and not isinstance(value, complex):
-        return float(max(-1e30, min(value, 1e30)))  # type: ignore[call-overload]
+        return as_float(value)
     if isinstance(value, datetime.datetime):
         return value.replace(tzinfo=value.tzinfo or datetime.UTC).timestamp()
     if isinstance(value, datetime.date):
@@ -168,8 +168,6 @@ def _check_width(count: int) -> None:
 def _block(values: Any, title: str) -> Any:
     if hasattr(values, "tocsr"):
         return values.tocsr()
-    if hasattr(values, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
-        values = values.detach().cpu().float()
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
     if isinstance(values, list | tuple):  # NumPy would turn the numbers beside a text into text

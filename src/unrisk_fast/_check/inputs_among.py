@@ -7,7 +7,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._read.cells import are_missing
 from .._read.columns import fold
-from .._read.times import as_times
+from .._read.times import from_iso
 from .features import MAX_NUMBER, FeatureTable, Words, is_text
 
 ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level_\d+_*|")
@@ -33,7 +33,7 @@ def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
     first = cells[:100][~are_missing(cells[:100])] if cells.dtype.kind in "OU" else cells[:0]
     written = len(first) and (
         all(DATE.fullmatch(str(x)) for x in first)
-        or (len(texts) and not np.isnat(as_times(first.astype(object))).any())
+        or (len(texts) and not np.isnat(from_iso(first.astype(object))).any())
     )
     epoch = TIME_NAME.fullmatch(fold(name)) and len(numbers) and numbers.min() > LEAST_EPOCH
     if cells.dtype.kind == "M" or written or epoch:

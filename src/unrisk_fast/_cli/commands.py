@@ -118,7 +118,7 @@ def _label_column(flags: Namespace, inputs: list[Input]) -> str | None:
     if not flags.label or flags.label_sample or not reading.labels_the_reference(flags):
         return cast(str | None, flags.label)
     if inputs[0].can_be_read_again and not inputs[0].is_stored:
-        with inputs[0].open(flags.encoding) as source:
+        with inputs[0].open(reading.dialect_of(flags)) as source:
             if find_column(source.names, flags.label):
                 warnings.warn(
                     "the logs' own labels are not used without --label-sample", stacklevel=1
@@ -191,7 +191,7 @@ def backtest(flags: Namespace) -> Result:
     if not batches:
         raise InputError(f"{flags.files[0]}: there are no rows")
     reading.report_skipped(sum(batch.skipped for batch in batches))
-    reading.report_features(reader)
+    reading.report_columns(reader)
 
     def whole(parts: list[Any]) -> Any:
         return None if parts[0] is None else np.concatenate(parts)

@@ -21,12 +21,12 @@ from .._jobs.reference import fit_reference
 from .._jobs.scan import Scan
 from .._judge.choose import Request
 from .._read.columns import fold
-from .._read.inputs import Input
+from .._read.inputs import Dialect, Input
 from .._summarise.summary import SAMPLE_SIZE
 from .._summarise.windows import Split
 from . import reading
 from .result import Result
-from .sheets import Sheet, as_csv, as_kept, tickets
+from .sheets import Sheet, as_csv, as_kept, holds_labels, tickets
 
 
 class Labels(NamedTuple):
@@ -40,7 +40,9 @@ def join_labels(scan: Scan, inputs: list[Input], flags: Namespace) -> Sheet | No
     if not flags.labels:
         return None
     assert scan.reader.schema
-    sheet = Sheet(flags.labels, flags.on, flags.label, scan.reader.schema.classes, flags.encoding)
+    sheet = Sheet(
+        flags.labels, flags.on, flags.label, scan.reader.schema.classes, Dialect(flags.encoding)
+    )
     with reading.progress_bar() as progress:
         scan.relabel(inputs, progress, [] if sheet.is_plan else [flags.on], sheet.of_batch)
     if not sheet.is_plan and (unknown := sheet.unmatched()):
@@ -71,6 +73,8 @@ def _models_spec(flags: Namespace, **more: Any) -> Spec:
 
 def plan(flags: Namespace) -> Result:
     check_count("--rows", flags.rows)
+    if holds_labels(flags.output):
+        raise InputError(f"{flags.output} holds labels, which would be lost; choose another name")
     inputs, known = reading.inputs_of(flags), reading.reference_of(flags)
     if once := [file for file in inputs if not file.can_be_read_again]:
         raise InputError(f"{once[0]} cannot be read again, and a plan needs its rows twice")
@@ -107,10 +111,16 @@ def plan(flags: Namespace) -> Result:
     # With the mark, a spreadsheet reads the text as UTF-8.
     write_atomically(flags.output, codecs.BOM_UTF8 + as_csv(table))
     command, classes = "compare" if flags.models else "estimate", summary.schema.classes
+    kept = {
+        "--threshold": flags.threshold,
+        "--cost": flags.cost and ",".join(f"{x:g}" for x in flags.cost),
+    }
+    options = "".join(f" {flag} {value}" for flag, value in kept.items() if value)
+    options += " --metrics" * (flags.metric not in ("accuracy", "risk"))
     text = (
         f"{flags.output}: {flags.rows:,} of {summary.n_rows:,} rows. "
         f"Fill in its labels ({brief(classes)}), from the top.\n"
-        f"Then run unrisk {command} on the same logs, with --labels {flags.output}"
+        f"Then run unrisk {command} on the same logs, with --labels {flags.output}{options}"
     )
     return Result({"output": flags.output, "rows": found.rows + 1, "classes": classes}, text)
 
@@ -118,7 +128,7 @@ def plan(flags: Namespace) -> Result:
 def _id_column(file: Input, flags: Namespace) -> list[str]:
     if flags.on:
         return [flags.on]
-    with file.open(flags.encoding) as source:
+    with file.open(reading.dialect_of(flags)) as source:
         return [x for x in source.names if ID_NAME.fullmatch(fold(x)) and fold(x).endswith("id")]
 
 

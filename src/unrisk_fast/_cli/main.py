@@ -1,16 +1,16 @@
 """Runs a command, and turns failures into messages and exit codes."""
 
-import os
-import sys
+import errno
 import warnings
 from collections.abc import Sequence
 
 from .._core.errors import InputError, MissingExtraError, ReliabilityWarning, spelling
+from .outputs import check_outputs, say, status_stream, write
 from .parser import build_parser
 
 SAME_NAMES = (
-    "classes kind reference offset model features threshold positive allow_missing sample_size "
-    "second_pass"
+    "views classes kind reference offset model features threshold positive allow_missing "
+    "sample_size second_pass date_order"
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in SAME_NAMES.split()}
 FLAGS |= {"labels": "--labels", "costs": "--cost", "weights": "--weight"}
@@ -19,29 +19,26 @@ FLAGS |= {"labels": "--labels", "costs": "--cost", "weights": "--weight"}
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
+        check_outputs(arguments)
+        stream = status_stream(arguments)
         from .commands import run
 
         with warnings.catch_warnings(), spelling(FLAGS):
             warnings.simplefilter("ignore", ReliabilityWarning)  # the output has the verdict
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             text, code = run(arguments)
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        write(text, stream)
         return code
     except KeyboardInterrupt:
-        _say("interrupted")
+        say("interrupted")
         return 130
-    except BrokenPipeError:  # the reader, such as head, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return code
     except (InputError, MissingExtraError) as error:
-        _say(f"error: {error}")
+        say(f"error: {error}")
         return 2
-    except (OSError, MemoryError) as error:
-        _say(f"error: {error or 'out of memory'}")
+    except MemoryError as error:
+        say(f"error: out of memory. {error}".strip())
+        return 5
+    except OSError as error:
+        say(f"error: {error}")
         mistakes = FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError
-        return 2 if isinstance(error, mistakes) else 5
-
-
-def _say(message: str) -> None:
-    print(f"unrisk: {message}", file=sys.stderr)
+        return 2 if isinstance(error, mistakes) or error.errno == errno.ENAMETOOLONG else 5

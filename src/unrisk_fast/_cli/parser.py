@@ -10,7 +10,7 @@ EXIT_CODES = """exit codes:
   0    done
   2    bad input or usage
   3    a limit (--alert, --min-accuracy, --max-risk) was crossed
-  4    a limit was given, but nobody can tell whether it was crossed
+  4    a limit was given, but the estimate is unreliable or, under --alert, cannot tell
   5    the system failed, as with a full disk
   130  interrupted"""
 FILES = "Parquet, Arrow, CSV, TSV, JSON Lines (gzip too), .npy or .npz; globs, folders, or -"
@@ -59,6 +59,7 @@ def _scores(parser: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COLUMN", help="how many rows each one stands for")
     add("--allow-missing", action="store_true", help="accept a view that is absent from a row")
     add("--encoding", type=_encoding, help="of text without a BOM (default: UTF-8)")
+    add("--no-quoting", action="store_true", help="read quotation marks as text")
     add("--skip-bad-rows", action="store_true", help="skip rows with a bad cell, and count them")
 
 
@@ -83,7 +84,9 @@ def _windows(parser: argparse.ArgumentParser) -> None:
     one("--rows", type=int, metavar="N", help="by row count")
     group.add_argument("--segment", metavar="COLUMN", help="by a column's values; with either too")
     group.add_argument("--every", metavar="SPAN", help="15min, 6h, 1d (default), 1w, 1mo")
-    group.add_argument("--date-order", choices=["dmy", "mdy"], help="for dates like 01/02/2024")
+    group.add_argument(
+        "--date-order", choices=["dmy", "mdy", "ymd"], help="for dates like 01/02/2024"
+    )
 
 
 def _labels(parser: argparse.ArgumentParser) -> None:
@@ -182,6 +185,7 @@ def build_parser() -> argparse.ArgumentParser:
     _reference(parser)
     about = "the change in accuracy that alerts (default: 0.02)"
     parser.add_argument("--tolerance", type=float, help=about)
+    parser.add_argument("--last", type=int, metavar="N", help="exit by the latest N windows only")
     parser.add_argument("--csv", metavar="PATH", help="write one row for each window")
     _results(parser)
     _long_run(parser, 20_000)

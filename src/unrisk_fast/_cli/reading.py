@@ -9,7 +9,6 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,16 +24,18 @@ from .._jobs.scan import Scan
 from .._jobs.sketch import RiskSketch
 from .._read.cells import are_missing, to_names, to_numbers
 from .._read.columns import as_classes
-from .._read.inputs import Input, find_inputs
+from .._read.inputs import READ, Dialect, Input, find_inputs, standard_input
 from .._summarise.summary import SAMPLE_SIZE, Summary
 from .._summarise.windows import Split
+from .outputs import outputs_of, say
 
-AS_GIVEN = "views kind loss model offset encoding skip_bad_rows weight allow_missing"
+AS_GIVEN = "views kind loss model offset encoding skip_bad_rows weight allow_missing no_quoting"
 CHEAP_TEXT_CELLS = 50_000_000  # a few seconds of parsing
 NEEDS = {
     "date_order": ["time"],
     "checkpoint_every": ["checkpoint"],
     "on": ["labels"],
+    "last": ["time", "rows"],
     "label_sample": ["label", "labels"],
 }
 NOT_COMPONENTS = ("", "index", "id", "unnamed: 0", "__index_level_0__")
@@ -54,7 +55,14 @@ def spec_of(flags: Namespace, known: Reference | None = None, **more: Any) -> Sp
             raise InputError("the reference's features have no names; list them with --features")
         features = features if unnamed else source_columns(schema.features)
     model = spec.model or list(known._model_columns)
-    return replace(spec, model=model, features=features, classes=classes or classes_of(known))
+    kind = schema.kind if spec.kind == "auto" and schema.kind == "probabilities" else spec.kind
+    return replace(
+        spec, model=model, kind=kind, features=features, classes=classes or classes_of(known)
+    )
+
+
+def dialect_of(flags: Namespace) -> Dialect:
+    return Dialect(flags.encoding, quoted=not getattr(flags, "no_quoting", False))
 
 
 def windows_of(flags: Namespace, known: Reference | None) -> tuple[Spec, Split]:
@@ -72,24 +80,23 @@ def windows_of(flags: Namespace, known: Reference | None) -> tuple[Spec, Split]:
 
 
 def inputs_of(flags: Namespace, stored: bool = False) -> list[Input]:
-    """Checks the outputs too, so that a long run does not end in a path that cannot be written."""
-    outputs = list(filter(None, map(vars(flags).get, ("output", "html", "csv", "checkpoint"))))
-    known = list(filter(None, map(vars(flags).get, ("reference", "labels"))))
+    outputs, known = (
+        outputs_of(flags),
+        list(filter(None, map(vars(flags).get, ("reference", "labels")))),
+    )
     # A reference that lies among the logs is not one of them, nor an earlier merge a shard.
-    aside = set(map(os.path.realpath, outputs if stored else known))
-    inputs = find_inputs(flags.files, stored, aside)
+    ours = [x for x in outputs if stored or not READ.fullmatch(os.path.basename(x))]
+    inputs = find_inputs(flags.files, stored, set(map(os.path.realpath, known + ours)))
     read = {os.path.realpath(path) for path in chain(known, *(file.paths for file in inputs))}
-    for path in outputs:
-        if Path(path).is_dir() or not Path(path).resolve().parent.is_dir():
-            raise InputError(f"{path}: cannot be written: it is a folder, or its folder is missing")
-        if not stored and os.path.realpath(path) in read:
+    for path in () if stored else outputs:
+        if os.path.realpath(path) in read:
             raise InputError(f"{path}: is among the inputs, and would be overwritten")
     return inputs
 
 
 @contextlib.contextmanager
 def progress_bar(unit: str = "rows", total: int | None = None) -> Iterator[Callable[[int], object]]:
-    if not sys.stderr.isatty() or not importlib.util.find_spec("tqdm"):
+    if not (sys.stderr and sys.stderr.isatty()) or not importlib.util.find_spec("tqdm"):
         yield lambda rows: None
         return
     from tqdm import tqdm
@@ -106,7 +113,7 @@ def scanned(flags: Namespace, inputs: list[Input], spec: Spec, split: Split) -> 
     with progress_bar() as progress:
         scan.run(inputs, progress, flags.checkpoint, interval)
     report_skipped(scan.skipped)
-    report_features(scan.reader)
+    report_columns(scan.reader)
     return scan
 
 
@@ -127,20 +134,23 @@ def summary_of(scan: Scan, inputs: list[Input], flags: Namespace) -> Summary:
 
 def report_skipped(count: int, what: str = "bad") -> None:
     if count:
-        print(f"unrisk: skipped {count:,} {what} row{'s' if count > 1 else ''}", file=sys.stderr)
+        say(f"skipped {count:,} {what} row{'s' if count > 1 else ''}")
 
 
-def report_features(reader: Reader) -> None:
+def report_columns(reader: Reader) -> None:
+    """Those that no flag named."""
+    if reader.unused and not (reader.spec.views or reader.spec.view_columns or reader.spec.model):
+        say(f"scores: {brief(reader.scores)}; left out: {brief(reader.unused)}")
     if reader.spec.features == AUTO and reader.schema:
         taken = brief(source_columns(reader.schema.features), 40)
         left = ", ".join(f"{name!r} ({why})" for name, why in reader.left_out.items())
-        print(f"unrisk: features: {taken}" + f"; left out: {left}" * bool(left), file=sys.stderr)
+        say(f"features: {taken}" + f"; left out: {left}" * bool(left))
 
 
 def merged(inputs: list[Input]) -> RiskSketch:
     total = None
     for file in inputs:
-        piped = None if file.paths else RiskSketch.from_bytes(sys.stdin.buffer.read())
+        piped = None if file.paths else RiskSketch.from_bytes(standard_input().read())
         sketch = piped or RiskSketch.load(*file.paths)
         try:
             total = total + sketch if total else sketch
@@ -155,7 +165,7 @@ def labelled_reference(inputs: list[Input], spec: Spec) -> Reference:
     with progress_bar() as progress:
         scan.run(inputs, progress)
     report_skipped(scan.skipped, "bad reference")
-    report_features(scan.reader)
+    report_columns(scan.reader)
     return reference_from(scan.labelled[None].sample, spec.allow_missing, spec.model or ())
 
 
@@ -184,6 +194,8 @@ def check_effects(flags: Namespace) -> None:
             warnings.warn(
                 f"--{name.replace('_', '-')} has no effect without {others}", stacklevel=1
             )
+    if "labels" in given and getattr(flags, "label_sample", None) == "ignore":
+        raise InputError("--label-sample ignore leaves --labels unused; give one of them")
     if {"tolerance", "alert"} <= given:
         warnings.warn("--tolerance has no effect beside --alert", stacklevel=1)
     if flags.command == "plan" and flags.label and not labels_the_reference(flags):
@@ -196,7 +208,7 @@ def alignment_of(inputs: list[Input], flags: Namespace) -> tuple[list[str], Alig
     """The components' titles, and their classes."""
     joints, labels, columns = [], [], flags.columns
     for file in inputs:
-        with file.open(flags.encoding) as source:
+        with file.open(dialect_of(flags)) as source:
             label, done = require_column(source.names, flags.label), 0
             rest = [x for x in source.names if x != label and x.lower() not in NOT_COMPONENTS]
             columns = [require_column(source.names, name) for name in columns or rest]

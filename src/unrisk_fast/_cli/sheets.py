@@ -4,26 +4,29 @@ A plan's row carries a ticket, which holds all that the estimate needs of its dr
 be sorted, cut, renamed and saved by a spreadsheet, which does not touch such a text.
 """
 
+import contextlib
 import csv
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._check.batches import Batch, as_keys, require_column
+from .._check.batches import Batch, require_column
 from .._check.faults import Faults
 from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import MISSING, Names
 from .._fit.labels.design import Design, Weights
-from .._read.cells import Source, to_names
+from .._read.cells import Source, are_missing, as_keys, to_names
 from .._read.columns import find_column
-from .._read.inputs import find_inputs
+from .._read.inputs import Dialect, Input, find_inputs
 
 TICKET = re.compile(
     r"(t_(\d+)_(\d+)_(\d+)_([cs])_([0-9.e+-]+)_([0-9.e+-]+))_([0-9a-f]{8})_([0-9a-f]{8})"
@@ -60,6 +63,15 @@ def tickets(places: Array, n_rows: int, design: Design, scores: Array) -> Iterat
         yield f"{text}_{zlib.crc32(text.encode()):08x}_{_fingerprint(own)}"
 
 
+def holds_labels(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with contextlib.suppress(InputError), Input((Path(path),)).open(Dialect("latin-1")) as source:
+        name = require_column(source.names, "label")
+        return any(not are_missing(x.columns[name]).all() for x in source.chunks([], [name]))
+    return False
+
+
 class Ticket(NamedTuple):
     place: int
     n_rows: int
@@ -89,11 +101,11 @@ class Sheet:
     """Each key's class. A key is an id or, in a plan's table, a ticket."""
 
     def __init__(
-        self, path: str, on: str | None, label: str | None, classes: Names, encoding: str | None
+        self, path: str, on: str | None, label: str | None, classes: Names, dialect: Dialect
     ) -> None:
         self.path, self.labels, self.is_plan = path, dict[Any, int](), False
         for file in find_inputs([path]):
-            with file.open(encoding) as source:
+            with file.open(dialect) as source:
                 self._read(source, on, label, classes)
         if all(code == MISSING for code in self.labels.values()):
             raise InputError(f"{path}: no row has a label")

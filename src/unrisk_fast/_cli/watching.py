@@ -11,7 +11,7 @@ from dataclasses import replace
 from .. import __version__
 from .._check.decisions import read_costs
 from .._check.rows import Rows
-from .._core.errors import InputError, check_between
+from .._core.errors import InputError, check_between, check_count
 from .._core.storage import write_atomically
 from .._jobs.monitor import Watch
 from .._jobs.reference import fit_reference
@@ -31,6 +31,7 @@ WORTH_KEEPING = 100  # rows: a shorter window takes less to judge again than to 
 
 def monitor(flags: Namespace) -> Result:
     check_between("--level", flags.level, 0, 1)
+    check_count("--last", 1 if flags.last is None else flags.last)
     tolerance = 0.02 if flags.tolerance is None else flags.tolerance
     rules = Rules.of(flags.alert, flags.min_accuracy, flags.max_risk, tolerance)
     inputs, known = reading.inputs_of(flags), reading.reference_of(flags)
@@ -72,7 +73,8 @@ def monitor(flags: Namespace) -> Result:
     write_html(flags.html, found)
     if flags.csv:
         write_atomically(flags.csv, _as_csv(found))
-    code = exit_code(list(found.windows), rules)
+    recent = list(dict.fromkeys(x.label for x in found.windows))[-(flags.last or 0) :]
+    code = exit_code([x for x in found.windows if x.label in recent], rules)
     return Result(found.to_dict() | {"skipped_rows": scan.skipped}, repr(found), code)
 
 
@@ -86,7 +88,7 @@ def _judged(scan: Scan, watch: Watch) -> dict[Hashable, Window]:
     costs = None if request.costs is None else request.costs.tolist()
     reference = _checksum(request.reference.rows if request.reference else None)
     options = [__version__, reference, request.level, watch.level, request.threshold, costs]
-    options += [request.random_labels, list(map(str, watch.rules.figures))]
+    options += [request.random_labels, repr(watch.rules)]
     earlier, scan.judged = scan.judged, {}
     with reading.progress_bar("windows", len(scan.windows.counts)) as progress:
         for key, n_rows in scan.windows.counts.items():

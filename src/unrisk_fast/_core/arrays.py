@@ -1,6 +1,8 @@
 """Arrays from what users pass, and passes over them in bounded memory."""
 
 from collections.abc import Iterator
+from decimal import Decimal
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,30 +14,69 @@ Array: TypeAlias = NDArray[Any]
 PASS_CELLS = 1 << 22  # 16 MB of float32: a pass over so many outlasts its cost in Python
 
 
+def has_mask(values: Any) -> bool:
+    """pandas' nullable arrays would pass NumPy's own test."""
+    return np.ma.isMaskedArray(values) and np.ma.is_masked(values)
+
+
 def as_numbers(values: Any, what: str) -> Array:
     """``values`` as a real array, without a copy where it already is one."""
-    if np.ma.is_masked(values):
+    if has_mask(values):
         row = np.argwhere(np.atleast_1d(np.ma.getmaskarray(values)))[0, 0]
         raise InputError(f"{what}, row {row}: a value is masked; drop or fill it")
     array = as_rectangle(values, what)
     if array.dtype.kind in "biuf":
         return array
-    for index in np.ndindex(array.shape):
-        value = array[index]
-        if not isinstance(value, int | float | np.integer | np.floating):
+    numbers = np.full(array.shape, np.nan)
+    for index, value in np.ndenumerate(array):
+        if isinstance(value, Real | Decimal | np.bool_):
+            numbers[index] = as_float(value)
+        elif value is not None and type(value).__name__ != "NAType":
             shown = value.item() if isinstance(value, np.generic) else value
             place = f", row {index[0]}" if index else ""
             raise InputError(f"{what}{place}: {shown!r} is not a real number")
-    return array.astype(np.float64)
+    return numbers
+
+
+def as_float(number: Any) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return np.inf if number > 0 else -np.inf
+
+
+def on_host(values: Any) -> Any:
+    """PyTorch's and CuPy's arrays, from any device, and of a type that NumPy has."""
+    if type(values).__module__.startswith("cupy"):
+        return values.get()
+    if not hasattr(values, "detach"):
+        return values
+    values = values.detach().cpu()
+    return values.float() if values.is_floating_point() and values.itemsize < 4 else values
 
 
 def as_rectangle(values: Any, what: str) -> Array:
+    if hasattr(values, "toarray"):
+        raise InputError(f"{what} is a sparse matrix; make it dense with toarray()")
     try:
-        return np.asarray(values)
+        return np.asarray(on_host(values))
     except ValueError:
         shapes = [np.shape(np.asarray(row, dtype=object)) for row in values]
         row = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), 0)
         raise InputError(f"{what}, row {row}: its length differs from the first row's") from None
+
+
+def as_cells(values: Any, what: str) -> Array:
+    """`as_rectangle` for a column of labels or ids, which NumPy alone would alter: it drops a mask,
+    gives an Arrow null some category, and rounds 64-bit numbers beside a null."""
+    if has_mask(values):
+        return np.where(values.mask, np.array(None), values.data.astype(object))
+    if hasattr(getattr(values, "type", None), "index_type"):
+        return np.fromiter(values.to_pylist(), object)
+    cells = as_rectangle(values, what)
+    listed = getattr(values, "to_pylist", None) or getattr(values, "to_list", None)
+    rounded = cells.dtype == float and cells.ndim == 1 and (np.abs(cells) >= 2**53).any()
+    return np.fromiter(listed(), object) if listed and rounded else cells
 
 
 def as_matrix(rows: Any, what: str) -> Array:

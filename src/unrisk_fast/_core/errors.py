@@ -1,6 +1,7 @@
 """The package's error and warnings, and the checks on plain arguments that raise the error."""
 
 import contextlib
+import errno
 import importlib
 import math
 import warnings
@@ -8,6 +9,9 @@ from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
 from numbers import Integral, Real
 from types import ModuleType
+
+OF_THE_SYSTEM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+"""Failures that are never the input's fault."""
 
 
 class InputError(ValueError):

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, as_cells
 from .errors import InputError, option
 
 Names = tuple[Hashable, ...]
 MISSING, UNKNOWN = -1, -2
+NO_ANSWER = {"na", "n/a", "<na>", "#n/a", "nan", "null", "-", "?"}
 
 
 def plain(name: Any) -> Any:
@@ -39,7 +41,7 @@ def as_labels(values: Any, what: str) -> Array:
     """A 1-D array. Lists of tuples or of mixed types stay objects, which NumPy would mangle."""
     if isinstance(values, list | tuple) and not _one_scalar_type(values):
         return np.fromiter(values, object, len(values))
-    labels = np.asarray(values)
+    labels = as_cells(values, what)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -54,13 +56,20 @@ def _one_scalar_type(values: Iterable[Any]) -> bool:
 
 def is_missing(label: Any) -> bool:
     try:
-        return label is None or bool(label != label) or (isinstance(label, str) and not label)
+        return (
+            label is None
+            or label is np.ma.masked
+            or bool(label != label)
+            or (isinstance(label, str) and not label)
+        )
     except TypeError:  # pandas.NA has no truth value
         return True
 
 
 def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
     """The distinct labels, and each row's position among them."""
+    if labels.ndim != 1 or labels.dtype.names:
+        raise InputError(f"{what} must hold one value a row, not a list")
     if labels.dtype != object:
         values, codes = np.unique(labels, return_inverse=True)
         return values.tolist(), codes
@@ -68,7 +77,7 @@ def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
     try:
         codes = np.fromiter((seen.setdefault(x, len(seen)) for x in labels), np.intp, len(labels))
     except TypeError as error:
-        raise InputError(f"{what} must hold one label a row: {error}") from None
+        raise InputError(f"{what} must hold one value a row, not a list: {error}") from None
     return list(map(plain, seen)), codes
 
 
@@ -77,10 +86,14 @@ def classes_in(label_arrays: Iterable[Array], what: str) -> Names:
     found: list[Any] = []
     for labels in label_arrays:
         values = [x for x in factorize(labels, what)[0] if not is_missing(x)]
-        exact, known, own = set(found), set(map(_spelling, found)), Counter(map(_spelling, values))
+        exact, known, own = (
+            set(found),
+            set(map(spelling_of, found)),
+            Counter(map(spelling_of, values)),
+        )
         # Another array's "CAT" is this one's "cat", unless one array tells the two apart.
         new = [x for x in values if x not in exact]
-        found += [x for x in new if _spelling(x) not in known or own[_spelling(x)] > 1]
+        found += [x for x in new if spelling_of(x) not in known or own[spelling_of(x)] > 1]
     try:
         return tuple(sorted(found))
     except TypeError:
@@ -91,21 +104,30 @@ def positions(labels: Array, classes: Names, what: str) -> Array:
     """Each label's position in ``classes``, or MISSING, or UNKNOWN."""
     values, codes = factorize(labels, what)
     exact = {name: j for j, name in enumerate(classes)}
-    spellings = Counter(map(_spelling, classes))
-    loose = {_spelling(name): j for name, j in exact.items() if spellings[_spelling(name)] == 1}
+    spellings = Counter(map(spelling_of, classes))
+    loose = {spelling_of(name): j for name, j in exact.items() if spellings[spelling_of(name)] == 1}
     table = [
-        MISSING if is_missing(value) else exact.get(value, loose.get(_spelling(value), UNKNOWN))
+        MISSING if is_missing(value) else exact.get(value, loose.get(spelling_of(value), UNKNOWN))
         for value in values
     ]
     return np.array(table, np.intp)[codes]
 
 
-def _spelling(name: Any) -> Any:
+def spelling_of(name: Any) -> Any:
     """Text files spell the class 1 as "1", "+1" or "1.0", and either side may come from one."""
+    if isinstance(name, int):
+        return name
     text = " ".join(str(name).replace("_", " ").split()).casefold()
-    if re.fullmatch(r"[+-]?[0-9]+(\.0*)?", text):
-        return int(text.partition(".")[0])
+    if re.fullmatch(r"[+-]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d)?", text):
+        return Fraction(text)
     return {"false": 0, "true": 1}.get(text, text)
+
+
+def are_marks(labels: Array, what: str) -> Array:
+    """Which are among the ways in which people write "no answer", and may yet be classes."""
+    values, codes = factorize(labels, what)
+    spelt = map(spelling_of, values)
+    return np.array([x in NO_ANSWER if isinstance(x, str) else x < 0 for x in spelt], bool)[codes]
 
 
 def encode(labels: Array, classes: Names, what: str, missing_ok: bool = False) -> Array:
@@ -127,12 +149,12 @@ def label_fault(label: Any, classes: Names) -> str:
     if is_missing(label):
         return "the label is missing"
     return (
-        f"{label!r} is not one of the classes {brief(classes)}; "
+        f"{brief([label])} is not one of the classes {brief(classes)}; "
         f"name the classes with {option('classes')}, in the order of the score columns"
     )
 
 
 def brief(names: Iterable[Any], most: int = 12) -> str:
-    shown = [repr(name) for name in names]
+    shown = [repr(name)[:200] for name in names]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more

@@ -69,6 +69,9 @@ class Schema:
         schema = cls(**{key: as_tuples(stored[key]) for key in STORED}, features=features)
         if {schema.kind, schema.model_kind} - {*KINDS, None} or schema.loss not in LOSSES:
             raise ValueError("an unknown kind or loss")
+        for names in schema.views, schema.classes, schema.features:
+            if not isinstance(names, tuple) or len(set(names)) < len(names):
+                raise ValueError("the names are malformed")
         return schema
 
 

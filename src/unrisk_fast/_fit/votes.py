@@ -52,13 +52,13 @@ def fit_votes(
     return VoteModel(shares, confusion, counts, posterior, converged)
 
 
-def excess_agreement(votes: Array, model: VoteModel) -> tuple[Array, Array, Array]:
-    """For each pair of voters: how much more often they agree than the model expects, that as a
-    binomial z, and the number of rows on which both voted."""
+def excess_agreement(votes: Array, model: VoteModel) -> tuple[Array, Array, Array, Array]:
+    """For each pair of voters: how often they agree, how much more that is than the model expects,
+    that as a binomial z, and the number of rows on which both voted."""
     cast = (votes >= 0).astype(np.float32)
     ballots = ((votes == c).astype(np.float32) for c in range(len(model.shares)))
     shared, agreed = cast.T @ cast, sum(x.T @ x for x in ballots)
     weighted = (model.confusion * np.sqrt(model.shares)[:, None]).reshape(len(shared), -1)
     expected = (weighted @ weighted.T).clip(1e-3, 1 - 1e-3)
-    excess = agreed / np.maximum(shared, 1) - expected
-    return excess, excess * np.sqrt(shared / (expected * (1 - expected))), shared
+    excess = (agreement := agreed / np.maximum(shared, 1)) - expected
+    return agreement, excess, excess * np.sqrt(shared / (expected * (1 - expected))), shared

@@ -11,7 +11,6 @@ from .._check.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.names import read_labels
 from .._core.numerics import generator
 from .._fit.shift.reference import ReferenceFit, kept_rows
 from .._judge.choose import Request
@@ -86,6 +85,7 @@ def backtest(
     classes: Any = None,
     weights: Any = None,
     allow_missing: bool = False,
+    date_order: str | None = None,
 ) -> Backtest:
     """Hides each window's labels, and compares our estimate of its accuracy and the `baselines`'
     with the truth. Windows are `monitor`'s. Without a ``reference``, the first window is that."""
@@ -93,8 +93,8 @@ def backtest(
         raise InputError("a backtest needs y, the true class of each row")
     by_row = {"model": model, "weights": weights, "allow_missing": allow_missing}
     scores = read_like(reference, views, kind, classes, features=features, **by_row)
-    codes = read_labels(y, scores.schema.classes, len(scores), "y")
-    split, by = read_split(len(scores), times, every, rows, segments)
+    codes = scores.labels(y)
+    split, by = read_split(scores, times, every, rows, segments, date_order)
     return run_backtest(scores, codes, split, by, reference)
 
 

@@ -2,21 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._check.gate import as_source, read_scores
+from .._check.indexes import common_index
 from .._check.kinds import detect_kind
 from .._check.labelled import labelled_among
 from .._check.rows import Rows
-from .._check.scores import Scores, as_source, read_scores
+from .._check.scores import Scores
+from .._check.votes import check_wide, classes_voted
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, spelling, warn_unless_reliable
-from .._core.names import as_labels, as_names, classes_in
+from .._core.names import Names, as_labels, as_names, classes_in
 from .._core.numerics import generator, softmax
 from .._core.schema import MAX_VIEWS
 from .._fit.labels.design import Weights
 from .._fit.labels.pooled import Models, Pooled
+from .._fit.labels.representative import chance_of_votes
 from .._judge import rules
 from .._read.columns import class_columns, discover_views
 from .._read.tables import by_class_name, column_names, is_table, table_views
@@ -66,7 +71,10 @@ def compare(summary: Summary, labelled: Rows | None, level: float) -> Ranking:
     models = Models(summary.population().sample, summary.n_rows)
     known = labelled or no_labels(models.rows)
     fit = Pooled(models, known, Weights.random(known.mass))
-    return ranking_of(fit, list(rules.about_ranking(len(known))), level)
+    votes, seen = (x.scores.argmax(2) for x in (models.rows, known))
+    stands_for = np.ones(len(votes)) if models.rows.stands_for is None else models.rows.stands_for
+    chance = chance_of_votes(votes, stands_for / stands_for.sum(), seen) if labelled else 1
+    return ranking_of(fit, list(rules.about_ranking(len(known), chance)), level)
 
 
 def no_labels(rows: Rows) -> Rows:
@@ -75,42 +83,40 @@ def no_labels(rows: Rows) -> Rows:
 
 def read_models(models: Any, classes: Any, y: Any = (), **more: Any) -> Scores:
     """Each model as one view. ``y`` may hold a class for which no model votes."""
+    listed = dict(enumerate(models)) if isinstance(models, list | tuple) else models
+    index = common_index({"models": listed, "weights": more["weights"]})
+    classes = None if classes is None else as_names(classes, "classes")
     if is_table(models):
         names = [name for name in column_names(models) if isinstance(name, str)]
-        if any(len(class_columns(names, x)) > 1 for x in discover_views(names, None, [])):
-            models, classes = table_views(models, None, classes and as_names(classes, "classes"))
+        if any(len(class_columns(names, x)) > 1 for x in discover_views(names, classes, [])):
+            listed, classes = table_views(models, None, classes)
         else:
-            models = {name: models[name] for name in column_names(models)}
-    if not isinstance(models, Mapping | list | tuple) or not 2 <= len(models) <= MAX_VIEWS:
+            listed = {name: models[name] for name in column_names(models)}
+    if not isinstance(listed, Mapping) or not 2 <= len(listed) <= MAX_VIEWS:
         raise InputError(f"models must be a mapping, a list or a table of 2 to {MAX_VIEWS} models")
-    named = dict(models) if isinstance(models, Mapping) else dict(enumerate(models))
+    check_wide(listed)
     with spelling({"view": "model"}):
-        arrays, classes = by_class_name(
-            list(named.values()), classes and as_names(classes, "classes")
-        )
-        arrays = [as_source(x, f"model {name!r}", classes, True) for name, x in zip(named, arrays)]
-        kinds = [detect_kind(array) for array in arrays]
-        if classes is None and all(
-            kind == "votes" and x.ndim == 1 for kind, x in zip(kinds, arrays)
-        ):
-            classes = classes_in([*arrays, as_labels(y, "labels")], "the models")
-        if len(set(kinds)) == 1:
-            return read_scores(dict(zip(named, arrays)), classes=classes, fewest_views=2, **more)
-        widths = (
-            2 if x.ndim == 1 else x.shape[1] for kind, x in zip(kinds, arrays) if kind != "votes"
-        )
-        options = {
-            "classes": classes or range(next(widths)),
-            "fewest_views": 1,
-            "allow_missing": more["allow_missing"],
-        }
-        alike = {
-            name: _probabilities(read_scores({name: x}, **options))
-            for name, x in zip(named, arrays)
-        }
-        return read_scores(
-            alike, kind="probabilities", classes=options["classes"], fewest_views=2, **more
-        )
+        return replace(_alike(dict(listed), classes, y, more), index=index)
+
+
+def _alike(named: dict[Any, Any], classes: Names | None, y: Any, more: dict[str, Any]) -> Scores:
+    """Models of several kinds all become probabilities."""
+    titles = [f"model {name!r}" for name in named]
+    values, classes = by_class_name(list(named.values()), titles, classes)
+    arrays = [as_source(x, title, classes, True) for title, x in zip(titles, values)]
+    kinds = [detect_kind(array) for array in arrays]
+    if classes is None and all(kind == "votes" and x.ndim == 1 for kind, x in zip(kinds, arrays)):
+        voted = as_labels(classes_voted(dict(zip(titles, arrays))), "models")
+        classes = classes_in([voted, as_labels(y, "labels")], "the models")
+    if len(set(kinds)) == 1:
+        return read_scores(dict(zip(named, arrays)), classes=classes, fewest_views=2, **more)
+    scored = next(x for kind, x in zip(kinds, arrays) if kind != "votes")
+    classes = classes or tuple(range(2 if scored.ndim == 1 else scored.shape[1]))
+    read = partial(
+        read_scores, classes=classes, fewest_views=1, allow_missing=more["allow_missing"]
+    )
+    alike = {name: _probabilities(read({name: x})) for name, x in zip(named, arrays)}
+    return read_scores(alike, kind="probabilities", classes=classes, fewest_views=2, **more)
 
 
 def _probabilities(scores: Scores) -> Array:

@@ -52,6 +52,7 @@ def monitor(
     max_risk: float | None = None,
     tolerance: float = 0.02,
     level: float = 0.95,
+    date_order: str | None = None,
     progress: bool = False,
 ) -> Timeline:
     """`estimate_risk` for each window, with alerts. Arguments that are not listed here are its.
@@ -71,16 +72,18 @@ def monitor(
     labels, random_labels
         ``(rows, y)``: whatever labels have come in. They are checked against the scores, and
         reweighted by them if they are not random, or ``random_labels`` is False.
+    date_order
+        ``"dmy"``, ``"mdy"`` or ``"ymd"``, for times such as ``"01/02/24"``.
     progress
         Shows a bar.
     """
     rules = Rules.of(alerts, min_accuracy, max_risk, tolerance)
     by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
     scores = read_like(reference, views, kind, classes, loss=loss, features=features, **by_row)
-    split, by = read_split(len(scores), times, every, rows, segments)
+    split, by = read_split(scores, times, every, rows, segments, date_order)
     scores.check()
     windows = dict(split.groups(len(scores), 0, by)) if len(scores) else {}
-    y = None if labels is None else labels_by_row(labels, len(scores), scores.schema.classes)
+    y = None if labels is None else labels_by_row(scores, labels)
 
     def rows_of(key: Hashable) -> tuple[Summary, Rows | None]:
         own = scores.subset(windows[key])
@@ -116,12 +119,8 @@ class Watch:
         rules.check(schema.classes, request.costs is not None)
         if not (schema.views or request.reference):
             raise InputError(f"to monitor one model, pass a labelled {option('reference')}")
-        self.split, self.rules, self.level, self.keys = (
-            split,
-            rules,
-            request.level,
-            split.in_order(list(keys)),
-        )
+        self.split, self.level, self.keys = split, request.level, split.in_order(list(keys))
+        self.rules = replace(rules, has_costs=request.costs is not None)
         # Bonferroni's: some one of many segments would otherwise look bad by chance.
         level = 1 - (1 - request.level) / len(set(map(split.segment, keys)))
         self.request = replace(request, level=level, remedies=("reference", "labels", "features"))
@@ -144,14 +143,11 @@ class Watch:
         estimated, measured = (
             {str(x): x.of(each) for x in self.rules.figures} for each in (report, other)
         )
-        widths = [x.accuracy.high - x.accuracy.low for x in (report, other)]
+        window = Window("", summary.n_rows, other, n_labels=len(labelled), measured=measured)
         if report.verdict == "unreliable":
-            return Window("", summary.n_rows, other, n_labels=len(labelled), measured=measured)
-        # A few labels say less than a calm window's own estimate, unless they contradict it.
-        best = other if widths[1] < widths[0] or "labels_contradict" in codes else report
-        return Window(
-            "", summary.n_rows, best, n_labels=len(labelled), estimated=estimated, measured=measured
-        )
+            return window
+        overrule = "labels_contradict" in codes or self.rules.labels_overrule(report, other)
+        return replace(window, report=other if overrule else report, estimated=estimated)
 
     def _kept(self, report: Report) -> Report:
         return replace(report._without_rows(metrics=True), level=self.level)

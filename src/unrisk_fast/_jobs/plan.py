@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._check.indexes import check_labels_index
 from .._check.rows import Rows
 from .._core import storage
 from .._core.arrays import Array
@@ -82,6 +83,7 @@ class Plan:
 
     def _codes(self, y: Any) -> Array:
         rows = self.rows.tolist()
+        check_labels_index(y, self.rows, None)
         if isinstance(y, Mapping):
             if unknown := y.keys() - set(rows):
                 raise InputError(f"y: row {min(unknown, key=str)!r} is not in the plan")

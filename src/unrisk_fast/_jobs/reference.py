@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .._check.gate import check_kind, read_scores
 from .._check.labelled import read_labelled
 from .._check.rows import Rows
-from .._check.scores import Scores, check_kind, read_scores
+from .._check.scores import Scores
 from .._core import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.names import Names, is_positional, read_labels
+from .._core.names import Names, is_positional
 from .._core.schema import Schema, check_storable
 from .._fit.shift.reference import ReferenceFit, kept_rows
 from .._summarise.stored import Parts
@@ -48,16 +49,18 @@ class Reference:
             views, kind=kind, classes=classes, loss=loss, features=features, **by_row
         )
         scores.check()
-        labels, kept = (
-            read_labels(y, scores.schema.classes, len(scores), "y"),
-            kept_rows(scores.schema, len(scores)),
-        )
+        labels, kept = scores.labels(y), kept_rows(scores.schema, len(scores))
         rows = replace(scores.take(np.arange(len(scores))[kept]), y=labels[kept])
         self._fit, self._gaps = ReferenceFit(rows), scores.allow_missing
 
     @property
     def classes(self) -> Names:
         return self._fit.rows.schema.classes
+
+    @property
+    def features(self) -> Names:
+        """One model's input columns, which later rows must have."""
+        return self._fit.rows.schema.features
 
     @property
     def dependence(self) -> Array:

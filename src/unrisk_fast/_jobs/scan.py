@@ -5,11 +5,11 @@ import json
 import os
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,11 +24,12 @@ from .._core.schema import Schema, as_tuples
 from .._read.inputs import Input
 from .._summarise import sampling
 from .._summarise.spill import Spilled
-from .._summarise.stored import SketchOptions, from_parts, to_parts
+from .._summarise.stored import Parts, SketchOptions, from_parts, to_parts
 from .._summarise.summary import Squashing, Summary, sample_size_for
 from .._summarise.windows import Split, Windows
 
 T = TypeVar("T")
+STORES = {"windows": "", "labelled_windows": "l"}  # in a checkpoint, and their arrays' marks
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:
@@ -85,6 +86,8 @@ class Scan:
         """The checkpoint holds the sketches and the rows that they cover in one atomic file, and
         is written between batches only, so the two always agree."""
         stamps = [_stamp(file) if checkpoint else (str(i), []) for i, file in enumerate(inputs)]
+        if checkpoint:
+            storage.remove_leftovers(checkpoint)
         if checkpoint and os.path.exists(checkpoint):
             self._resume(checkpoint, dict(stamps))
         saved, self.is_checkpointed = time.monotonic(), bool(checkpoint)
@@ -149,77 +152,93 @@ class Scan:
     def _add_labelled(self, batch: Batch, first: int) -> None:
         if (y := batch.y) is None or not (y >= 0).any():
             return
-        size, k = sample_size_for(self.schema, self.windows.sample_size), len(self.schema.classes)
         for key, rows in self.windows.split.groups(len(y), first, batch.by):
             if n := len(known := np.arange(len(y))[rows][y[rows] >= 0]):
                 fetch = partial(_labelled_rows, batch.scores, y, known)
-                held = self.labelled.get(key) or Summary(
-                    0, fetch(np.arange(0)), None, Squashing.standard(k), size
-                )
-                sample = sampling.uniform(held.sample, held.n_rows, fetch, n, n, size)
+                held = self.labelled.get(key) or self._of_labelled(0, fetch(np.arange(0)))
+                sample = sampling.uniform(held.sample, held.n_rows, fetch, n, n, held.sample_size)
                 self.labelled[key] = replace(held, n_rows=held.n_rows + n, sample=sample)
 
     def save(self, path: str) -> None:
-        meta: dict[str, Any] = {"settings": json.dumps(self._settings), "files": self._files}
-        meta |= {"skipped": self.skipped, "labelled": 0, "judged": self.judged}
-        arrays: dict[str, Array] = {}
+        """One window at a time, so that a long history takes no more memory."""
         gaps, split = self.reader.spec.allow_missing, self.windows.split
-        is_whole = not (split.ordered or self.reader.spec.segment)
-        stores = {
-            "windows": self.windows.summaries,
-            "labelled_windows": {} if is_whole else self._from_column,
-        }
-        for (name, summaries), mark in zip(stores.items(), ("", "l")):
-            meta[name] = []
-            for i, (key, summary) in enumerate(summaries.items()):
-                own_meta, own = to_parts(
-                    SketchOptions.of(summary, gaps), summary.squashing, summary
-                )
-                meta[name].append([key, own_meta])
-                arrays |= {f"{mark}{i}/{part}": array for part, array in own.items()}
-        if is_whole and (held := self._from_column.get(None)):
-            own, meta["labelled"] = held.sample.to_stored(), held.n_rows
-            own["levels"] = np.c_[held.sample.constants, own.pop("y")]
-            arrays |= {f"labelled/{name}": array for name, array in own.items()}
-        is_new = gaps or split.segmented or bool(self.reader.schema and not self.schema.views)
-        storage.write_atomically(path, storage.pack("checkpoint", meta, arrays, is_new))
+        held = self._from_column.get(None) if self._is_whole else None
+        stores = self.windows.summaries, {} if self._is_whole else self._from_column
 
-    def _restore(self, meta: dict[str, Any], arrays: dict[str, Array]) -> list[Any]:
-        parts: dict[str, dict[str, Array]] = defaultdict(dict)
-        for name, array in arrays.items():
-            parts[name.partition("/")[0]][name.partition("/")[2]] = array
-        for name, mark, put in (
-            ("windows", "", self.windows.put),
-            ("labelled_windows", "l", self.labelled.__setitem__),
-        ):
-            for i, (key, own_meta) in enumerate(meta.get(name, ())):
-                if summary := from_parts(own_meta, parts[f"{mark}{i}"])[2]:
-                    put(as_tuples(key), summary)
+        def parts(summary: Summary) -> Parts:
+            return to_parts(SketchOptions.of(summary, gaps), summary.squashing, summary)
+
+        def arrays() -> storage.Named:
+            for mark, store in zip(STORES.values(), stores):
+                for i, summary in enumerate(store.values()):
+                    yield from ((f"{mark}{i}/{name}", x) for name, x in parts(summary)[1].items())
+            if held:
+                own = held.sample.to_stored()
+                own["levels"] = np.c_[held.sample.constants, own.pop("y")]
+                yield from ((f"labelled/{name}", x) for name, x in own.items())
+
+        meta: dict[str, Any] = {"settings": json.dumps(self._settings), "files": self._files}
+        meta |= {"skipped": self.skipped, "labelled": held.n_rows if held else 0}
+        meta |= {"judged": self.judged}
+        for name, store in zip(STORES, stores):
+            meta[name] = [[key, parts(summary)[0]] for key, summary in store.items()]
+        is_new = gaps or split.segmented or bool(self.reader.schema and len(self.schema.views) < 3)
+        storage.write_atomically(path, storage.pieces("checkpoint", meta, arrays, is_new))
+
+    def _restore(self, meta: dict[str, Any], arrays: storage.Named) -> list[Any]:
+        if (settings := self._comparable(meta["settings"])) != self._settings:
+            return settings
+        puts = self.windows.put, self.labelled.__setitem__
+        entries = {
+            f"{mark}{i}": (put, key, own_meta)
+            for (name, mark), put in zip(STORES.items(), puts)
+            for i, (key, own_meta) in enumerate(meta.get(name, ()))
+        }
+        for group, members in groupby(arrays, lambda each: each[0].partition("/")[0]):
+            own = {name.partition("/")[2]: array for name, array in members}
+            if group == "labelled":
+                own |= {"levels": own["levels"][:, :-1], "y": own["levels"][:, -1].astype(np.intp)}
+                self.labelled[None] = self._of_labelled(
+                    int(meta["labelled"]), Rows.from_stored(self.schema, own)
+                )
+            elif group in entries:
+                put, key, own_meta = entries.pop(group)
+                if summary := from_parts(own_meta, own)[2]:
+                    key = None if self._is_whole else self.windows.split.stored_key(as_tuples(key))
+                    twin = self.windows.summaries.get(key) if group.isdigit() else None
+                    put(key, twin.merged(summary) if twin else summary)
                     self.reader.schema = summary.schema
-        self.skipped, self._files, self.judged = (
-            int(meta["skipped"]),
-            meta["files"],
-            dict(meta.get("judged", {})),
-        )
-        if meta["labelled"] and self.reader.schema:
-            own = parts["labelled"]
-            own |= {"levels": own["levels"][:, :-1], "y": own["levels"][:, -1].astype(np.intp)}
-            rows, size = (
-                Rows.from_stored(self.schema, own),
-                sample_size_for(self.schema, self.windows.sample_size),
+        self.skipped, self.judged = int(meta["skipped"]), dict(meta.get("judged", {}))
+        self._files = {
+            name: {"stamp": x["stamp"], "rows": int(x["rows"]), "done": bool(x["done"])}
+            for name, x in meta["files"].items()
+        }
+        counts = [self.skipped, *(x["rows"] for x in self._files.values())]
+        if entries or min(counts) < 0 or sum(counts[1:]) != self.skipped + self.windows.n_rows:
+            raise ValueError("its windows do not hold the rows that it counts")
+        return settings
+
+    @property
+    def _is_whole(self) -> bool:
+        return not (self.windows.split.ordered or self.reader.spec.segment)
+
+    def _comparable(self, stored: str) -> list[Any]:
+        settings, label = _with_defaults(stored), self.reader.spec.label
+        # Release 0.1.0's monitor took the flag for the reference alone.
+        if label and settings[0]["label"] is None and not self._is_whole:
+            settings[0]["label"] = label
+            warnings.warn(
+                "the checkpoint holds no labels of the rows that it has counted", stacklevel=1
             )
-            self.labelled[None] = Summary(
-                int(meta["labelled"]), rows, None, Squashing.standard(rows.n_classes), size
-            )
-        return _with_defaults(meta["settings"])
+        return settings
+
+    def _of_labelled(self, n_rows: int, sample: Rows) -> Summary:
+        size = sample_size_for(self.schema, self.windows.sample_size)
+        return Summary(n_rows, sample, None, Squashing.standard(sample.n_classes), size)
 
     def _resume(self, path: str, stamps: dict[str, list[int]]) -> None:
-        stored, label = storage.load(path, "checkpoint", self._restore), self.reader.spec.label
-        if label and stored[0]["label"] is None and None not in self.windows.counts:
-            stored[0]["label"] = (
-                label  # release 0.1.0's monitor took the flag for the reference alone
-            )
-            warnings.warn(f"{path} holds no labels of the rows that it has counted", stacklevel=1)
+        with open(path, "rb") as file:
+            stored = storage.read(file, "checkpoint", self._restore, path)
         if stored != self._settings:
             raise InputError(f"{path} was made with other options; use those, or a new checkpoint")
         for name, state in self._files.items():

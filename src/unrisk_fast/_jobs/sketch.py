@@ -12,8 +12,9 @@ import numpy as np
 
 from .._check.features import Words
 from .._check.few_rows import QuickGate, as_block, as_scores
+from .._check.gate import check_kind, read_scores
 from .._check.labelled import read_labelled
-from .._check.scores import Scores, check_kind, read_scores
+from .._check.scores import Scores
 from .._core import storage
 from .._core.arrays import Array
 from .._core.errors import InputError, spelling, warn_unless_reliable
@@ -145,8 +146,7 @@ class RiskSketch:
         with using_threads(threads):
             if plain and model is None and (batch := self._on_device(views)):
                 return self._add(batch, batch.moments)
-            by_row = map(device.to_host, (model, offset, weights, features))
-            scores = self._read(device.each_view(views, device.to_host), *by_row)
+            scores = self._read(views, model, offset, weights, features)
             if offset is weights is None and self._state and 0 < scores.n_cells <= BUFFERED_CELLS:
                 scores.check()
                 return self._hold(*as_block(scores))
@@ -156,7 +156,7 @@ class RiskSketch:
         options = self._options
         if not options.moments or options.allow_missing or not device.all_on_device(views):
             return None
-        head = self._read(device.each_view(views, lambda x: device.to_host(x[:1000])))
+        head = self._read(device.first_rows(views, 1000))
         usable = head.schema.kind != "votes" and len(head) and head.arrays[0].ndim == 2
         return device.DeviceScores(views, head.schema) if usable else None
 
@@ -181,7 +181,11 @@ class RiskSketch:
         )
         if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,):
             given = list(views.values()) if isinstance(views, dict) else views
-            if isinstance(given, list | tuple) and np.ndim(given[0]) == 1:
+            if (
+                isinstance(given, list | tuple)
+                and np.ndim(given[0]) == 1
+                and not hasattr(given[0], "iloc")
+            ):
                 raise InputError("a view of shape (2,) may be one row or two; use (1, 2) or (2, 1)")
         if like and options.kind == "auto":
             check_kind(scores)

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from .._check.indexes import common_index
 from .._check.labelled import read_label_pair
+from .._check.votes import check_wide, classes_voted, vote_codes
 from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, check_between, warn_unless_reliable
-from .._core.names import Names, as_labels, as_names, brief, classes_in, encode
+from .._core.names import Names, as_labels, as_names, brief
 from .._core.numerics import generator
 from .._fit.base import Estimate, Mean
+from .._fit.labels.representative import chance_of_votes
 from .._fit.labels.voters import with_labels
 from .._fit.votes import VoteModel, fit_votes
 from .._judge import rules
@@ -54,11 +57,17 @@ def rate_voters(
     """Rates three or more voters who err independently, by Dawid and Skene's method.
 
     ``votes`` is a list or mapping with one sequence a voter, or a table with one column a voter.
-    None, NaN or "" is a missing vote. A voter with (rows, classes) scores votes for its best.
+    None, NaN or "" is a missing vote. A voter with (rows, classes) scores votes for its best,
+    and abstains where all are equal.
     The intervals are a jackknife over rows, and leave out any dependence that is not found. With
     ``labels``, which are ``(rows, y)`` for a random sample, they hold whatever the voters share.
     """
     check_between("level", level, 0, 1)
+    index = common_index(
+        {"votes": votes}
+        if not isinstance(votes, list | tuple)
+        else {f"voter {v}": x for v, x in enumerate(votes)}
+    )
     if is_table(votes):
         votes = {name: votes[name] for name in column_names(votes)}
     if not isinstance(votes, Mapping | list | tuple):
@@ -67,17 +76,18 @@ def rate_voters(
     if len(named) < 3:
         raise InputError(f"need at least three voters; got {len(named)}")
     names = None if classes is None else as_names(classes, "classes")
-    arrays, names = by_class_name(list(named.values()), names)
-    named = dict(zip(named, arrays))
-    columns = {f"voter {v!r}": _as_votes(x, f"voter {v!r}", names) for v, x in named.items()}
-    names = names or classes_in(columns.values(), "votes")
+    check_wide(named)
+    titles = [f"voter {name!r}" for name in named]
+    arrays, names = by_class_name(list(named.values()), titles, names)
+    columns = {title: _as_votes(x, title, names) for title, x in zip(titles, arrays)}
+    names = names or classes_voted(columns)
     k, n = len(names), len(next(iter(columns.values())))
     if k < 2 or len(named) * k * k > MAX_CELLS:
         raise InputError(f"need two or more classes, and voters x classes^2 under {MAX_CELLS:,}")
     for title, column in columns.items():
         if len(column) != n:
             raise InputError(f"{title} has {len(column)} rows, but the first has {n}")
-    codes = np.stack([encode(x, names, title, missing_ok=True) for title, x in columns.items()], 1)
+    codes = np.stack([vote_codes(x, names, title) for title, x in columns.items()], 1)
     if silent := [name for name, cast in zip(named, (codes >= 0).sum(0)) if not cast]:
         raise InputError(f"these voters cast no vote: {brief(silent)}")
 
@@ -86,11 +96,10 @@ def rate_voters(
         findings = tuple(rules.about_voters(codes, model, tuple(named)))
         accuracies = _jackknifed(model, codes, shared=verdict_of(findings) == "unreliable")
     else:
-        rows, y = read_label_pair(labels, n, names)
-        (model, accuracies), findings = (
-            with_labels(model, codes, rows, y),
-            tuple(rules.about_ranking(len(y))),
-        )
+        rows, y = read_label_pair(labels, n, names, index)
+        model, accuracies = with_labels(model, codes, rows, y)
+        chance = chance_of_votes(codes, np.full(n, 1 / n), codes[rows])
+        findings = tuple(rules.about_ranking(len(y), chance))
     accuracy = {name: each.interval(level) for name, each in zip(named, accuracies)}
     judged = verdict_of(findings), reasons_of(findings)
     warn_unless_reliable(*judged)
@@ -119,7 +128,7 @@ def _as_votes(values: Any, title: str, classes: Names | None) -> Array:
     if classes and len(classes) != scores.shape[1]:
         raise InputError(f"{title} scores {scores.shape[1]} classes, not {len(classes)}")
     votes = np.fromiter(classes or range(scores.shape[1]), object)[scores.argmax(1)]
-    votes[np.isnan(scores).any(1)] = None
+    votes[~(np.ptp(scores, axis=1) > 0)] = None
     return votes
 
 

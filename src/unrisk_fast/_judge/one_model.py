@@ -56,7 +56,7 @@ def named_columns(fit: OneModel) -> list[int]:
     if found.kind != "other":
         selected_by = [j for j in found.weighting.by if j < d]
         return sorted(found.broken, key=lambda j: -found.broken[j]) or selected_by
-    sizes = _changes(fit)
+    sizes = _changes(fit) * (not found.same_inputs)
     return [int(j) for j in np.argsort(-sizes)[:NAMED_COLUMNS] if sizes[j]]
 
 
@@ -105,7 +105,7 @@ def about_shift(fit: OneModel) -> Iterator[Finding]:
 
 def _about_drift(fit: OneModel) -> Finding:
     found, d = fit.explanation, len(fit.baseline.columns)
-    if count := int(np.count_nonzero(_changes(fit))):
+    if not found.same_inputs and (count := int(np.count_nonzero(_changes(fit)))):
         return Finding("drift", "approximate", details={"changed": count, "count": d})
     if found.same_inputs or not d:
         return Finding("scores_changed", "approximate")

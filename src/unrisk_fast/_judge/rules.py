@@ -35,6 +35,7 @@ CONTRADICTION_Z = 3  # standard errors between an accuracy and the labels: 0.3% 
 WIDEST_ACCURACY = 0.2  # past this an interval's normal approximation is not to be trusted
 OUTLYING_SHARE = 0.5  # of the risk's standard error: outlying rows that weigh less do not matter
 OVERLAP = 0.1  # of the rows must have three votes
+COPY_SHARE = 0.05  # of a usual pair's disagreement: two voters with less are taken for copies
 PAIR_ROWS = 100  # on which both voted, for a pair's agreement to be near normal
 VOTER_ALARMS = 0.005  # the chance of a false alarm, over all pairs of voters
 NOT_RANDOM = 0.001  # the chance of such scores, under which labelled rows are no random sample
@@ -238,7 +239,10 @@ def about_plan(labelled: int, unlabelled: int) -> Iterator[Finding]:
     yield Finding("planned_labels", "note", details={"labels": labelled})
 
 
-def about_ranking(labelled: int) -> Iterator[Finding]:
+def about_ranking(labelled: int, chance_random: float) -> Iterator[Finding]:
+    if chance_random < NOT_RANDOM:
+        yield Finding("labels_unlike_rows", "unreliable")
+        return
     if not labelled:
         yield Finding("agreement_alone", "unreliable")
         return
@@ -257,8 +261,13 @@ def about_voters(votes: Array, model: VoteModel, names: Names) -> Iterator[Findi
     if np.mean((votes >= 0).sum(1) >= 3) < OVERLAP:
         yield Finding("few_shared_votes", "unreliable")
         return
-    excess, z, shared = excess_agreement(votes, model)
+    agreement, excess, z, shared = excess_agreement(votes, model)
     testable = np.triu(shared >= PAIR_ROWS, 1)
+    # The fit takes two copies for the truth, and so finds the excess among the others.
+    u, v = np.unravel_index(np.where(testable, agreement, -1).argmax(), z.shape)
+    if testable.any() and 1 - agreement[u, v] < COPY_SHARE * np.median(1 - agreement[testable]):
+        yield Finding("duplicated_voter", "unreliable", (names[u], names[v]))
+        return
     u, v = np.unravel_index(np.where(testable, z, -np.inf).argmax(), z.shape)
     limit = critical(VOTER_ALARMS / max(1, testable.sum()))
     if testable[u, v] and z[u, v] > limit and excess[u, v] > NEGLIGIBLE_SHARE:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._check.scores import read_scores
+from .._check.gate import read_scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_choice, warn_unless_reliable
 from .._core.names import Names, as_names, read_labels
@@ -64,13 +64,15 @@ def adapt(
     intercept: Any = None,
     labelled: tuple[Any, Any] | None = None,
     classes: Any = None,
+    weights: Any = None,
     rng: Seed = 0,
 ) -> Adaptation:
     """Minimises the log loss on unlabelled rows, over a ball around the origin or the ``"seed"``.
 
     ``features`` has one (rows, d_v) array a view, dense, sparse or memory-mapped, and ``theta``
     one (d_v, classes) array. Given an ``intercept``, it is fitted too, outside the ball.
-    ``labelled=(features, y)`` adds those rows' loss to the objective. The solver stops early if
+    ``labelled=(features, y)`` adds those rows' loss to the objective, and ``weights`` are the
+    unlabelled rows'. The solver stops early if
     the risk on held-out rows plainly rises.
     """
     check_between("radius", radius)
@@ -87,20 +89,21 @@ def adapt(
         return Adaptation(seed.theta, seed.intercept, names, False, reasons, before, before)
 
     risks = [] if labelled is None else [_labelled_risk(labelled, seed, names)]
-    labels = soft_labels(read_scores(views, kind="logits", classes=names), draws)
+    scores = read_scores(views, kind="logits", classes=names, weights=weights)
+    mass = np.ones(len(held)) if scores.weights is None else scores.weights.astype(float)
+    labels = soft_labels(scores, draws)
     before = labels.report
     if before.verdict == "unreliable":
         return kept(Finding("seed_not_estimable", "unreliable"), *before.reasons)
-    risks.insert(0, Risk.of(xs, labels.by_view, ~held / (~held).sum()))
+    risks.insert(0, Risk.of(xs, labels.by_view, ~held * mass / mass[~held].sum()))
     centre = seed if center == "seed" else replace(seed, theta=[0 * t for t in seed.theta])
     most = max(LEAST_CHECKED, CHECKED_CELLS // sum(x.width for x in xs))
     rows = np.flatnonzero(held)[thinned(int(held.sum()), most)]
     own = [Features(x.matrix[rows]) for x in xs], [y[rows] for y in labels.by_view]
-    held_risk = Risk.of(*own, np.full(len(rows), 1 / len(rows)))  # paired, so its noise is small
+    held_risk = Risk.of(*own, mass[rows] / mass[rows].sum())  # paired, so its noise is small
     model, converged = minimise_in_ball(risks, centre, radius, held_risk)
-    after = report_on_scores(
-        read_scores([h[held] for h in model.views(xs)], kind="logits", classes=names), draws
-    )
+    adapted = replace(scores, arrays=model.views(xs)).subset(np.flatnonzero(held))
+    after = report_on_scores(adapted, draws)
     if after.verdict == "unreliable":
         return kept(Finding("adapted_not_estimable", "unreliable"), *after.reasons)
     if after.risk.value >= before.risk.value or held_risk(model)[0] >= held_risk(seed)[0]:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy
 
-from .._check.scores import read_scores
+from .._check.gate import read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice, check_count
 from .._core.numerics import Seed, generator

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._check.scores import read_scores
+from .._check.gate import read_scores
 from .._core.arrays import Array, as_numbers, check_finite
 from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator, log_softmax

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._check.gate import read_scores
 from .._check.rows import Rows
-from .._check.scores import read_scores
 from .._core.arrays import Array
 from .._core.errors import (
     InputError,

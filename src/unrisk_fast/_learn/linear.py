@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from .._check.indexes import common_index
 from .._core.arrays import Array, as_numbers, check_finite, row_chunks
 from .._core.errors import InputError
 
@@ -82,6 +83,7 @@ def as_list(values: Any, what: str) -> list[Any]:
 
 def read_features(features: Any, what: str = "features") -> list[Features]:
     listed = as_list(features, what)
+    common_index({f"{what} of view {v}": x for v, x in enumerate(listed)})
     found = [Features.checked(x, f"{what} of view {v}") for v, x in enumerate(listed)]
     for v, each in enumerate(found):
         if len(each) != len(found[0]):

@@ -33,14 +33,14 @@ def soft_labels(scores: Scores, rng: Seed) -> SoftLabels:
     others = np.empty((len(scores.arrays), n, k))
     sums = np.zeros((len(others), k, k))
     for rows in row_chunks(n, k, 1 << 20):
-        statistics = predict.statistics(scores.take(rows))
+        statistics = predict.statistics(some := scores.take(rows))
         logits = mixture.logits(statistics)
         views = range(len(logits))
         posterior = mixture.given(logits, views).widened()
         rest = [mixture.given(logits, [u for u in views if u != v]) for v in views]
         storing = (stored(u, out[rows].T) for u, out in zip(rest, others))
         found = sweep(*(outer(posterior, u) for u in rest), *storing)
-        sums += np.array(found[: len(rest)]) * posterior.n_rows
+        sums += np.array(found[: len(rest)]) * some.mass.sum()
     present = present_classes(report.class_prior * n)
     for u, total in zip(others, sums):
         unmix, square = np.eye(k), np.ix_(present, present)

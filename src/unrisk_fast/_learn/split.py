@@ -1,5 +1,6 @@
 """Three views from one linear model, by groups of its columns."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +10,17 @@ import scipy
 from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError
 from .._core.names import brief
+from .._core.numerics import softmax, thinned
 from .._read.tables import column_names, is_table, stack
 from .linear import LinearModel, as_list, read_features
+
+CHECKED_ROWS, ROUNDING = 500, 1e-3  # for comparing with a model's own probabilities
 
 
 def group_positions(groups: Any, names: list[Any] | None, width: int, whole: bool) -> list[Array]:
     """Each group's column numbers. No column may serve twice; if ``whole``, each serves once."""
+    if width < 3:
+        raise InputError(f"three groups need three columns, and there are {width} feature(s)")
     place = {name: j for j, name in enumerate(names or ())}
     found = []
     for v, group in enumerate(as_list(groups, "groups")):
@@ -65,6 +71,30 @@ def linear_parts(model: Any) -> tuple[Array, Array]:
     return weights.T, biases
 
 
+def check_softmax(model: Any, x: Any) -> None:
+    """``coef_`` may hold pairs of classes, as an SVC's does, or feed another link than a
+    softmax."""
+    if not hasattr(model, "predict") or not x.shape[0]:
+        return
+    (weights, intercept), classes = linear_parts(model), np.asarray(getattr(model, "classes_", ()))
+    some = (x.tocsr() if scipy.sparse.issparse(x) else x)[thinned(x.shape[0], CHECKED_ROWS)]
+    some = some.toarray() if scipy.sparse.issparse(some) and some.shape[1] < 10_000 else some
+    ours = softmax(np.asarray(some @ weights + intercept, float), 1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        agrees = len(classes) == ours.shape[1]
+        if agrees and hasattr(model, "predict_proba"):
+            agrees = np.allclose(model.predict_proba(some), ours, atol=ROUNDING)
+        if agrees:
+            chosen = np.asarray(model.predict(some))[:, None] == classes
+            agrees = bool(((ours * chosen).sum(1) > ours.max(1) - ROUNDING).all())
+    if not agrees:
+        raise InputError(
+            f"this {type(model).__name__} does not predict by a softmax of its coef_, so that "
+            "cannot be split. Pass its scores as model=, with its features= and a reference="
+        )
+
+
 def split_linear(model: Any, x: Any, groups: Any) -> list[Array] | dict[Any, Array]:
     """Per-view scores that add up exactly to a linear classifier's.
 
@@ -88,4 +118,5 @@ def split_linear(model: Any, x: Any, groups: Any) -> list[Array] | dict[Any, Arr
     positions = group_positions(groups, names, len(weights), whole=True)
     parts = LinearModel.checked([weights[columns] for columns in positions], intercept)
     views = parts.views(read_features(column_groups(x, positions)))
+    check_softmax(model, x)
     return dict(zip(groups, views)) if isinstance(groups, Mapping) else views

@@ -1,15 +1,17 @@
 """A file's cells, whatever its format, and the numbers and names that people write in them."""
 
+import datetime
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._core.names import factorize, is_missing
+from .._core.arrays import Array, as_float
+from .._core.names import factorize, is_missing, plain
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Source(Protocol):
     whole_views: list[str]
     """The columns that could be a view each."""
     class_names: list[object] | None
+    has_all_names: bool
+    """False if a later row may bring another."""
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
         """The wanted columns; those in ``numeric`` should hold scores."""
@@ -38,18 +42,18 @@ class Source(Protocol):
 
 def to_number(cell: Any, decimal: str) -> float:
     if not isinstance(cell, str):
-        usable = abs(cell) < 1e308 if type(cell) is int else isinstance(cell, Real | np.number)
-        return float(cell) if usable else np.nan
-    text = cell.strip().lstrip("'").replace("\u2212", "-")
-    if text.endswith("%"):
-        return to_number(text[:-1], decimal) / 100
+        return as_float(cell) if isinstance(cell, Real | Decimal) else np.nan
+    text, scale = cell.strip().lstrip("'").replace("\u2212", "-"), 1.0
     if text.startswith("(") and text.endswith(")"):
-        return -to_number(text[1:-1], decimal)
+        text, scale = text[1:-1], -1.0
+    if text.endswith("%"):
+        text, scale = text[:-1], 100 * scale
     thousands = "," if decimal == "." else "."
     if re.fullmatch(rf"[+-]?\d{{1,3}}([{thousands}'\s]\d{{3}})+[{decimal}]\d*", text):
         text = re.sub(rf"[{thousands}'\s]", "", text)
     try:
-        return np.nan if thousands in text or "_" in text else float(text.replace(decimal, "."))
+        is_odd = thousands in text or "_" in text
+        return np.nan if is_odd else float(text.replace(decimal, ".")) / scale
     except ValueError:
         return np.nan
 
@@ -57,7 +61,7 @@ def to_number(cell: Any, decimal: str) -> float:
 def to_numbers(column: Array, decimal: str) -> Array:
     """A column of numbers, or a matrix from a column of lists."""
     if column.dtype.kind in "biuf":
-        return column
+        return column.astype(np.float32) if column.dtype == np.float16 else column
     cells = [_items(cell) for cell in column.tolist()]
     widths = [len(cell) for cell in cells if isinstance(cell, list)]
     if len(widths) <= len(cells) / 2:
@@ -75,11 +79,11 @@ def _items(cell: Any) -> Any:
     return cell.tolist() if isinstance(cell, np.ndarray) else cell
 
 
-def to_names(column: Array) -> Array:
+def to_names(column: Array, what: str = "a column") -> Array:
     """Votes, labels or segments: text is trimmed, and is missing if nothing is left."""
     if column.dtype.kind not in "OUS":
         return column
-    values, codes = factorize(column, "a column")
+    values, codes = factorize(column, what)
     values = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in values]
     trimmed = (x.strip() or None if isinstance(x, str) else x for x in values)
     return np.fromiter(trimmed, object)[codes]
@@ -88,3 +92,31 @@ def to_names(column: Array) -> Array:
 def are_missing(column: Array) -> Array:
     values, codes = factorize(column, "a column")
     return np.array(list(map(is_missing, values)), bool)[codes]
+
+
+def keyed(cell: Any) -> Mapping[Any, Any] | None:
+    """Scores by class: a mapping, or a map as Arrow and Polars give it, in pairs."""
+    if isinstance(cell, list | np.ndarray) and len(cell) and isinstance(cell[0], Mapping | tuple):
+        pairs = [tuple(x.values() if isinstance(x, Mapping) else x) for x in cell]
+        return dict(pairs) if all(len(x) == 2 and np.isscalar(x[0]) for x in pairs) else None
+    return cell if isinstance(cell, Mapping) else None
+
+
+def as_keys(column: Array, what: str = "segments") -> Array:
+    """Segments or ids, spelt one way in any format; as numbers, so that 2 comes before 10."""
+    if column.dtype.kind == "M":
+        column = np.where(np.isnat(column), "", np.datetime_as_string(column, "auto"))
+    values, codes = factorize(to_names(column, what), what)
+    return np.fromiter(map(_key, values), object)[codes]
+
+
+def _key(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_key(plain(each)) for each in value)
+    if is_missing(value):
+        return None
+    if isinstance(value, datetime.date) and not getattr(value, "tzinfo", None):
+        return str(np.datetime_as_string(np.datetime64(value), "auto"))
+    if whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,40})(\.0+)?", text := str(value)):
+        return int(whole[1])
+    return text.title() if text.lower() in ("true", "false") else text

@@ -5,27 +5,60 @@ import csv
 import glob
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
+import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from .._core import storage
-from .._core.errors import InputError
+from .._core.errors import OF_THE_SYSTEM, InputError
+from .._core.names import brief
 from .cells import Source
 from .numpy_files import NumpySource, StoredArray, holds_one_view, npz_source
 
-SUFFIXES = {"parquet", "pq", "arrow", "arrows", "feather", "ipc", "npy", "npz"}
-SUFFIXES |= {"csv", "tsv", "jsonl", "ndjson"}
-BINARY = {b"PAR1": "parquet", b"ARROW1": "file", b"\x93NUMPY": "npy", b"PK": "npz"}
-ARROW_STREAM = b"\xff\xff\xff\xff"
-DAMAGE = (ValueError, EOFError, OSError, NotImplementedError)
-DAMAGE_IN_FORMATS = (zipfile.BadZipFile, zlib.error, csv.Error)
+READ = re.compile(
+    r"[^_].*\.(parquet|pq|arrows?|feather|ipc|np[yz]|[ct]sv|jsonl|ndjson)|part-.*\.json"
+)
+MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\d+)")
+BINARY = {
+    rb"PAR1[^ -~]": "parquet",
+    rb"ARROW1\0": "file",
+    rb"\x93NUMPY": "npy",
+    rb"PK[\3\5]": "npz",
+    rb"\xff{4}": "stream",
+}
+REFUSED = {
+    re.escape(storage.MAGIC): "a saved sketch or reference, not a file of scores",
+    rb"PARE[^A-Za-z_ ]": "encrypted Parquet; decrypt it first",
+    rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "compressed, and not by gzip; pipe it through its tool",
+    rb"\x80[\2-\5]": "a pickle, which is never opened; save it as Parquet",
+}
+DAMAGE = (
+    ValueError,
+    EOFError,
+    OSError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    zlib.error,
+    csv.Error,
+)
+
+
+class Dialect(NamedTuple):
+    """What the user said about text."""
+
+    encoding: str | None = None
+    gaps: bool = False
+    """Whether a row of empty cells is one on which every view is absent."""
+    quoted: bool = True
 
 
 @dataclass(frozen=True)
@@ -44,56 +77,70 @@ class Input:
     def is_binary(self) -> bool:
         """For one that can be read again."""
         with open(self.paths[0], "rb") as stream:
-            return stream.read(8).startswith((*BINARY, ARROW_STREAM))
+            return bool(_matching(BINARY, stream.read(8)))
 
     @property
     def is_stored(self) -> bool:
         """Whether it is a sketch or a reference. A pipe is not looked at, which would drain it."""
         return len(self.paths) == 1 and self.paths[0].is_file() and storage.is_stored(self.paths[0])
 
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The columns that folders such as ``day=2025-03-29`` hold."""
+        folders = Path(os.path.abspath(self.paths[0])).parent.parts if self.paths else ()
+        pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name[1:])
+        return {key: None if x == "__HIVE_DEFAULT_PARTITION__" else x for key, x in pairs}
+
     @contextlib.contextmanager
-    def open(self, encoding: str | None, gaps: bool = False) -> Iterator[Source]:
+    def open(self, dialect: Dialect) -> Iterator[Source]:
         """Whatever goes wrong while it is open is reported with the file's name."""
         try:
             with contextlib.ExitStack() as stack:
                 streams = [stack.enter_context(open(path, "rb")) for path in self.paths]
                 if len(streams) > 1:
                     pairs = zip(self.paths, streams)
-                    yield NumpySource({path.stem: StoredArray(x, path.name) for path, x in pairs})
+                    yield NumpySource({x.stem: StoredArray(own, x.name) for x, own in pairs})
                 else:
-                    yield _source(
-                        streams[0] if streams else sys.stdin.buffer, encoding, gaps, stack
-                    )
+                    yield _source(streams[0] if streams else standard_input(), dialect, stack)
         except InputError as error:
             raise InputError(f"{self}: {error}") from None
-        except (*DAMAGE, *DAMAGE_IN_FORMATS) as error:
+        except DAMAGE as error:
+            if getattr(error, "errno", None) in OF_THE_SYSTEM:
+                raise
             raise InputError(f"{self}: cannot be read: {error}") from None
 
 
-def _source(stream: Any, encoding: str | None, gaps: bool, stack: contextlib.ExitStack) -> Source:
+def standard_input() -> Any:
+    if sys.stdin is None:
+        raise InputError("it is closed")
+    return sys.stdin.buffer
+
+
+def _matching(patterns: dict[bytes, str], start: bytes) -> str | None:
+    return next((name for magic, name in patterns.items() if re.match(magic, start)), None)
+
+
+def _source(stream: Any, dialect: Dialect, stack: contextlib.ExitStack) -> Source:
     if zipped := stream.peek(8).startswith(b"\x1f\x8b"):
         stream = gzip.GzipFile(fileobj=stream)
-    start = stream.peek(8)[:8]
-    if start == storage.MAGIC:
-        raise InputError("this is a saved sketch or reference, not a file of scores")
-    layout = next((name for magic, name in BINARY.items() if start.startswith(magic)), None)
-    if layout and (zipped or not isinstance(stream.name, str) or not os.path.isfile(stream.name)):
-        # These formats need to seek.
-        spool = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+    if refusal := _matching(REFUSED, start := stream.peek(8)[:8]):
+        raise InputError(f"this is {refusal}")
+    if not (layout := _matching(BINARY, start)):
+        from .text_files import text_source
+
+        return text_source(stream, start, *dialect)
+    is_file = not zipped and isinstance(stream.name, str) and os.path.isfile(stream.name)
+    if layout != "stream" and not is_file:  # these formats need to seek
+        spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(stream, spool)
-        spool.seek(0)
-        stream = spool
+        (stream := spool).seek(0)
     if layout == "npy":
         return NumpySource({"view": StoredArray(stream, "the array")})
     if layout == "npz":
         return npz_source(stream)
-    if layout or start.startswith(ARROW_STREAM):
-        from .arrow_files import ArrowSource
+    from .arrow_files import ArrowSource
 
-        return ArrowSource(stream, layout or "stream")
-    from .text_files import text_source
-
-    return text_source(stream, start, encoding, gaps)
+    return ArrowSource(stream.name if is_file else stream, layout)
 
 
 def find_inputs(
@@ -109,7 +156,7 @@ def find_inputs(
             continue
         exact = os.path.exists(pattern)
         matches = [pattern] if exact else sorted(glob.glob(pattern, recursive=True))
-        paths = [each for match in map(Path, matches) for each in _files_in(match, stored)]
+        paths = [x for match in map(Path, matches) for x in _files_in(match, stored, aside)]
         paths = [x for x in paths if x == Path(pattern) or os.path.realpath(x) not in aside]
         if not paths:
             fault = "holds no file to read" if matches else "no such file"
@@ -124,11 +171,30 @@ def find_inputs(
     return [Input((path,)) for path in paths] + [Input(())] * ("-" in patterns)
 
 
-def _files_in(path: Path, stored: bool) -> list[Path]:
+def _files_in(path: Path, stored: bool, aside: Collection[str]) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = (each for each in sorted(path.rglob("*")) if each.is_file())
-    visible = [x for x in found if not any(part[0] in "._" for part in x.relative_to(path).parts)]
+    found = []
+    for folder, folders, names in os.walk(path, onerror=_fail, followlinks=True):
+        if {"_delta_log", ".hoodie"} & {*folders}:
+            warnings.warn(
+                f"{folder} is a Delta or Hudi table, whose removed files are read too; export it",
+                stacklevel=1,
+            )
+        folders[:] = [name for name in folders if name[0] not in "._"]
+        found += [Path(folder, name) for name in names if name[0] != "."]
+    found = sorted(x for x in found if x.is_file() and os.path.realpath(x) not in aside)
     if stored:
-        return [each for each in visible if storage.is_stored(each)]
-    return [x for x in visible if x.name.lower().removesuffix(".gz").rpartition(".")[2] in SUFFIXES]
+        return [each for each in found if each.name[0] != "_" and storage.is_stored(each)]
+    taken = {x: None for x in found if READ.fullmatch(x.name.lower().removesuffix(".gz"))}
+    if left := [
+        str(x.relative_to(path)) for x in found if x not in taken and not MARKER.fullmatch(x.name)
+    ]:
+        warnings.warn(
+            f"{path}: left out {brief(left, 5)}; name a file to have it read", stacklevel=1
+        )
+    return list(taken)
+
+
+def _fail(error: OSError) -> None:
+    raise error

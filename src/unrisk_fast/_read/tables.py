@@ -1,15 +1,16 @@
 """Views from pandas, Polars and Arrow tables, none of which is imported here."""
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, as_matrix, as_numbers
+from .._core.arrays import Array, as_cells, as_matrix, as_numbers
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, is_positional
-from .columns import discover_views, fold, lay_out
+from .cells import keyed
+from .columns import check_second_class, discover_views, lay_out
+from .headers import class_orders
 
 TELLING_ROWS = 1000  # show which columns hold lists, though some are null
 
@@ -24,9 +25,7 @@ def column_names(table: Any) -> list[Any]:
 
 def column(series: Any, title: str) -> Array:
     """A list column becomes a matrix."""
-    if hasattr(getattr(series, "type", None), "index_type"):
-        series = series.cast(series.type.value_type)  # NumPy would get a value for each null
-    values = np.asarray(series)
+    values = as_cells(series, title)
     lists = values.ndim == 1 and _holds_lists(values)
     return as_matrix(values.tolist(), title) if lists else values
 
@@ -39,56 +38,79 @@ def _holds_lists(values: Array) -> bool:
 def stack(table: Any, names: Sequence[Any]) -> Array:
     if len(names) == 1:
         return column(table[names[0]], f"column {names[0]!r}")
-    return np.stack([as_numbers(table[name], f"column {name!r}") for name in names]).T
+    parts = [as_numbers(table[name], f"column {name!r}") for name in names]
+    if odd := [name for name, x in zip(names, parts) if x.shape != (len(parts[0]),)]:
+        raise InputError(f"column {odd[0]!r} must be named once, and hold one number a row")
+    return np.stack(parts).T
+
+
+def named_columns(value: Any) -> dict[Any, Any] | None:
+    """Of a table, a mapping, a structured array, or a column of structs or maps."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return {name: value[name] for name in value.dtype.names} if value.dtype.names else None
+    if is_table(value):
+        columns = {name: value[name] for name in as_names(column_names(value), "column names")}
+        return (len(columns) == 1 and named_columns(*columns.values())) or columns
+    first = next((x for x in _cells(value, TELLING_ROWS) if x is not None), None)
+    if not (keys := list(keyed(first) or ())):
+        return None
+    records = [keyed(cell) or {} for cell in _cells(value, None)]
+    if odd := [row for row, x in enumerate(records) if not x.keys() <= {*keys}]:
+        raise InputError(
+            f"row {odd[0]} has the classes {brief(records[odd[0]])}, not {brief(keys)}"
+        )
+    return {key: [x.get(key) for x in records] for key in keys}
+
+
+def _cells(value: Any, most: int | None) -> Any:
+    if hasattr(value, "to_pylist"):
+        return value[:most].to_pylist()
+    if hasattr(value, "to_list"):
+        return getattr(value, "iloc", value)[:most].to_list()
+    return value[:most] if isinstance(value, list | np.ndarray) and np.ndim(value[:0]) == 1 else ()
 
 
 def table_views(
-    table: Any, views: Names | None, classes: Names | None
+    table: Any, views: Names | None, classes: Names | None, settled: bool = True
 ) -> tuple[dict[Any, Array], Names | None]:
     """The named ``views`` of a table, or those that its columns show."""
-    names = [name for name in column_names(table) if isinstance(name, str)]
-    if views is not None and not is_positional(views):
-        wanted = list(map(str, views))
-    else:
-        lists = [name for name in names if _holds_lists(np.asarray(table[:TELLING_ROWS][name]))]
-        wanted = discover_views(names, classes, lists)
+    names, lists, columns = list[str](), list[str](), dict[str, Any]()
+    for name in (x for x in column_names(table) if isinstance(x, str)):
+        plain = (
+            isinstance(kind := getattr(own := table[name], "dtype", None), np.dtype)
+            and kind.kind != "O"
+        )
+        fields = None if plain else named_columns(own)
+        parts = {f"{name}_{key}": x for key, x in fields.items()} if fields else {name: own}
+        names, columns = [*names, *parts], columns | parts
+        if not (plain or fields) and _holds_lists(np.asarray(table[name][:TELLING_ROWS])):
+            lists.append(name)
+    is_named = views is not None and not is_positional(views)
+    wanted = list(map(str, views or ())) if is_named else discover_views(names, classes, lists)
     if not wanted:
         raise InputError(
             f"found no views among the columns {brief(names)}; name the columns <view>_<class>, "
             "or pass a mapping from view names to arrays"
         )
-    layout, classes = lay_out(names, wanted, classes)
-    return {view: stack(table, columns) for view, columns in layout.items()}, classes
+    layout, classes = lay_out(names, wanted, classes, settled)
+    return {view: stack(columns, own) for view, own in layout.items()}, classes
 
 
-def by_class_name(tables: list[Any], classes: Names | None) -> tuple[list[Any], Names | None]:
-    """Reorders tables of one view each to one order of classes, by what their headers end in.
-
-    Headers that have nothing in common leave the order as it is.
-    """
-    headers = [column_names(each) for each in tables if is_table(each) and each.shape[1] > 1]
-    if classes is None and headers and all(_folded(x) == _folded(headers[0]) for x in headers):
-        classes = as_names(headers[0], "column names")
-    orders = [list(map(fold, classes or ())), *map(_endings, headers[:1])]
-
-    def ordered(table: Any) -> Array:
-        names = column_names(table)
-        for keys, order in product([list(map(fold, names)), _endings(names)], orders):
-            if sorted(keys) == sorted(order) and len(set(keys)) == len(keys):
-                return stack(table, [names[keys.index(key)] for key in order])
-        return stack(table, list(classes or ()) if set(names) == set(classes or ()) else names)
-
-    return [ordered(each) if is_table(each) else each for each in tables], classes
-
-
-def _folded(names: list[Any]) -> set[str]:
-    return set(map(fold, names))
-
-
-def _endings(names: list[Any]) -> list[str]:
-    """Without the prefix that all share, such as ``audio_``."""
-    folded = list(map(fold, names))
-    words = [name.split("_") for name in folded]
-    while all(len(each) > 1 and each[0] == words[0][0] for each in words):
-        words = [each[1:] for each in words]
-    return ["_".join(each) for each in words]
+def by_class_name(
+    values: list[Any], titles: Sequence[str], classes: Names | None, settled: bool = True
+) -> tuple[list[Any], Names | None]:
+    """Those that name their columns become arrays, in one order of classes."""
+    tables = {i: found for i, x in enumerate(values) if (found := named_columns(x))}
+    headers = {titles[i]: list(x) for i, x in tables.items() if len(x) > 1}
+    orders, classes = class_orders(headers, classes, settled)
+    arrays = [
+        stack(tables[i], orders.get(titles[i]) or list(tables[i])) if i in tables else x
+        for i, x in enumerate(values)
+    ]
+    for i, x in enumerate(arrays):
+        name = next(iter(tables[i])) if i in tables else getattr(x, "name", None)
+        if isinstance(name, str) and np.ndim(x) == 1 and np.asarray(x).dtype.kind == "f":
+            check_second_class(name, classes)
+    return arrays, classes

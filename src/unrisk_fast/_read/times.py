@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+import time
 import warnings
 from functools import partial
 from typing import Any
@@ -10,88 +11,112 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.errors import InputError, import_extra
+from .._core.errors import InputError, check_choice, import_extra, option
 from .._core.names import factorize, is_missing
-from .cells import to_names, to_number
+from .cells import to_number
 
-DEFAULT_DAYS = ((2000, 1, 1), (2004, 3, 3))
-NUMERIC_DATE = re.compile(r"\s*(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b")
-
-
-def as_times(values: Array) -> Array:
-    """UTC seconds, NaT where a value is no time. Times without a zone are taken as they are."""
-    if values.dtype.kind == "M":
-        return values.astype("M8[s]")
-    if values.dtype.kind in "iuf":
-        return _from_epoch(values.astype(np.float64))
-    distinct, codes = factorize(values, "times")
-    return np.array([_as_time(value) for value in distinct], "M8[s]")[codes]
+ORDERS = ("dmy", "mdy", "ymd")
+NUMERIC_DATE = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b")
+ZONE = re.compile(r"(?:GMT|UTC)\s*([+-][\d:]+)( \(.*\))?$")  # dateutil would reverse its sign
+YEAR = 365.25 * 86400
+# Other digits spell dates too, as 250329134500 does: Unix times must be in plausible years.
+EARLIEST_SECONDS, EARLIEST_FINER, YEARS_AHEAD = 1e8, 4e11, 10
+NOT_A_TIME = "is not a time; ISO 8601 always works"
 
 
-def _from_epoch(numbers: Array) -> Array:
-    """Seconds, milliseconds, microseconds or nanoseconds since 1973, told apart by their size;
-    or dates written as 20240131."""
+def from_iso(values: Array) -> Array:
+    return np.array(list(map(_from_iso, values)), "M8[s]")
+
+
+def _from_iso(value: Any) -> Any:
+    with contextlib.suppress(ValueError, OverflowError):
+        value = getattr(value, "start_time", value)  # of a pandas period
+        if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
+            is_month = len(value) == 7 and value[4] == "-"
+            value = datetime.datetime.fromisoformat(value + "-01" * is_month)
+        if isinstance(value, datetime.datetime) and value.tzinfo:
+            return value.astimezone(datetime.UTC).replace(tzinfo=None)
+        if isinstance(value, datetime.date | np.datetime64) and not is_missing(value):
+            return value
+    return None
+
+
+def _from_numbers(numbers: Array) -> Array:
+    """Digits such as 20240131 or 20240131134500, if most spell a date; or else Unix time, in
+    seconds or a finer unit that its size shows."""
+    times, some = (
+        np.full(len(numbers), "NaT", "M8[s]"),
+        np.unique(numbers[:: 1 + len(numbers) // 50]),
+    )
+    if 2 * sum(map(bool, map(_compact, some))) > len(some):
+        distinct, codes = np.unique(numbers, return_inverse=True)
+        return np.array(list(map(_compact, distinct)), "M8[s]")[codes]
     for _ in range(3):
-        numbers = np.where(numbers >= 1e11, numbers / 1000, numbers)
-    times, valid = np.full(len(numbers), "NaT", "M8[s]"), (numbers >= 1e8) & (numbers < 1e11)
+        numbers = np.where(numbers >= EARLIEST_FINER, numbers / 1000, numbers)
+    valid = (numbers >= EARLIEST_SECONDS) & (numbers < time.time() + YEARS_AHEAD * YEAR)
     times[valid] = numbers[valid].astype(np.int64)
-    for compact in np.unique(numbers[(numbers > 19e6) & (numbers < 22e6)].astype(np.int64)):
-        times[numbers == compact] = _as_time(str(compact))
     return times
 
 
-def _as_time(value: Any) -> Any:
-    if isinstance(value, str):
-        try:
-            value = datetime.datetime.fromisoformat(value.strip())
-        except ValueError:
-            return None
-    if is_missing(value) or not isinstance(value, datetime.date):
-        return None
-    if isinstance(value, datetime.datetime) and value.tzinfo:
-        return value.astimezone(datetime.UTC).replace(tzinfo=None)
-    return value
+def _compact(number: float) -> Any:
+    found = re.fullmatch(r"((?:19|20)\d{6})((?:\d\d){0,3})", f"{number:.0f}")
+    return found and _from_iso(f"{found[1]}T{found[2] or '00'}")
 
 
 class TimeReader:
-    """Remembers whether the day or the month comes first, once a date has shown it."""
+    """Remembers the order of day, month and year, once the dates have shown it. A time without a
+    zone is taken as it is."""
 
-    def __init__(self, order: str | None) -> None:
-        self.day_first = None if order is None else order == "dmy"
+    def __init__(self, order: str | None = None) -> None:
+        check_choice(option("date_order"), order or ORDERS[0], ORDERS)
+        self.orders = [order] if order else list(ORDERS)
 
-    def __call__(self, column: Array) -> Array:
-        if column.dtype.kind in "Miuf":
-            return as_times(column)
-        values, codes = factorize(to_names(column), "times")
-        texts = np.fromiter(values, object)
-        times = as_times(texts)
-        rest = [i for i in np.flatnonzero(np.isnat(times)) if not is_missing(values[i])]
-        self._settle_order([str(values[i]) for i in rest])
+    def __call__(self, column: Array, what: str = "times") -> Array:
+        if column.dtype.kind in "Miuf" and column.ndim == 1:
+            is_time = column.dtype.kind == "M"
+            return column.astype("M8[s]") if is_time else _from_numbers(column.astype(float))
+        values, codes = factorize(column, what)
+        values = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in values]
+        cells = np.fromiter((x.strip() if isinstance(x, str) else x for x in values), object)
+        times, numbers = from_iso(cells), np.full(len(cells), np.nan)
+        numbers[np.isnat(times)] = [to_number(x, ".") for x in cells[np.isnat(times)]]
+        known = np.isfinite(numbers)
+        times[known] = _from_numbers(numbers[known])
+        rest = [i for i in np.flatnonzero(np.isnat(times) & ~known) if isinstance(cells[i], str)]
+        dates = self._as_iso({x[0]: x.groups() for x in map(NUMERIC_DATE.match, cells[rest]) if x})
         for i in rest:
-            times[i] = self._parse(str(values[i]))
+            times[i] = _parsed(NUMERIC_DATE.sub(lambda x: dates.get(x[0], x[0]), cells[i], 1))
         return times[codes]
 
-    def _settle_order(self, texts: list[str]) -> None:
-        dates = [(int(m[1]), int(m[2]), m.string) for m in map(NUMERIC_DATE.match, texts) if m]
-        if self.day_first is None:
-            self.day_first = next((a > 12 for a, b, _ in dates if max(a, b) > 12), None)
-        if self.day_first is None and (open_ones := [text for a, b, text in dates if a != b]):
-            raise InputError(
-                f"the date {open_ones[0]!r} may have its day or its month first; "
-                "say which with --date-order dmy or mdy"
-            )
+    def _as_iso(self, dates: dict[str, tuple[str, ...]]) -> dict[str, str]:
+        """By the order in which most of them are dates, and not years ahead."""
+        read = {x: {text: _date(parts, x) for text, parts in dates.items()} for x in self.orders}
+        latest = str(datetime.date.today() + datetime.timedelta(366))
+        for is_good in bool, lambda day: bool(day) and day <= latest:
+            counts = {x: sum(map(is_good, read[x].values())) for x in self.orders}
+            self.orders = [x for x in self.orders if counts[x] == max(counts.values())]
+        for text in dates:
+            if len({read[order][text] for order in self.orders}) > 1:
+                raise InputError(
+                    f"the date {text!r} may be in several orders; say which with "
+                    f"{option('date_order')}: {' or '.join(self.orders)}"
+                )
+        return {text: day or "no date" for text, day in read[self.orders[0]].items()}
 
-    def _parse(self, text: str) -> Any:
-        if not np.isnan(number := to_number(text, ".")):
-            return as_times(np.array([number]))[0]
-        parser, numeric = import_extra("dateutil.parser", "files"), NUMERIC_DATE.match(text)
-        if numeric and int(numeric[2 if self.day_first else 1]) > 12:
-            return None  # the parser would swap them in silence
-        # Two defaults show a date that lacks a part; an unknown zone warns, and is refused.
-        with contextlib.suppress(ValueError, OverflowError, Warning), warnings.catch_warnings():
-            warnings.simplefilter("error")
-            parse = partial(parser.parse, text, dayfirst=bool(numeric and self.day_first))
-            first, second = (parse(default=datetime.datetime(*day)) for day in DEFAULT_DAYS)
-            if first == second:
-                return as_times(np.array([first], object))[0]
-        return None
+
+def _date(parts: tuple[str, ...], order: str) -> str:
+    year = "%Y" if len(parts[order.index("y")]) == 4 else "%y"
+    with contextlib.suppress(ValueError):
+        layout = " ".join(year if x == "y" else f"%{x}" for x in order)
+        return str(datetime.datetime.strptime(" ".join(parts), layout).date())
+    return ""
+
+
+def _parsed(text: str) -> Any:
+    parse = partial(import_extra("dateutil.parser", "files").parse, ZONE.sub(r"\1", text[:200]))
+    # Two defaults show a date that lacks its year or month; an unknown zone warns, and is refused.
+    with contextlib.suppress(ValueError, ArithmeticError, Warning), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        first, second = (parse(default=datetime.datetime(*x, 1)) for x in ((2000, 1), (2004, 3)))
+        return _from_iso(first) if first == second else None
+    return None

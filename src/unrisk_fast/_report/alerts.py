@@ -134,6 +134,7 @@ class Rules:
     """The change from a baseline's accuracy that counts."""
     are_alerts: bool = False
     """Whether some were given as alerts, which then stand in for the baseline."""
+    has_costs: bool = False
 
     @classmethod
     def of(
@@ -160,8 +161,9 @@ class Rules:
 
     @property
     def figures(self) -> list[Figure]:
-        """Those that are watched, or else the accuracy."""
-        return list(dict.fromkeys(each.figure for each in self.limits)) or [Figure("accuracy")]
+        """Those that are watched, or else the accuracy; and any cost."""
+        watched = [each.figure for each in self.limits] or [Figure("accuracy")]
+        return list(dict.fromkeys(watched + [Figure("cost")] * self.has_costs))
 
     def check(self, classes: Names, has_costs: bool) -> None:
         for figure in self.figures:
@@ -182,6 +184,20 @@ class Rules:
                 direction, side = ("down", "below") if limit.is_floor else ("up", "above")
                 text = f"{limit.figure} {found.value:.3f} is {side} {limit.value:g}"
                 yield Alert(str(limit.figure), direction, True, text)
+
+    def labels_overrule(self, estimated: "Report", measured: "Report") -> bool:
+        """A few labels say less than a calm window's own estimate: unless they are the sharper,
+        part from it, or lie wholly past a limit."""
+        for figure in self.figures:
+            if (guess := figure.of(estimated)) and (seen := figure.of(measured)):
+                limits = (x for x in self.limits if x.figure == figure)
+                if (
+                    seen.high - seen.low < guess.high - guess.low
+                    or max(seen.low, guess.low) > min(seen.high, guess.high)
+                    or any(x.is_crossed(seen.low) and x.is_crossed(seen.high) for x in limits)
+                ):
+                    return True
+        return False
 
     def state(self, report: "Report", baseline: Estimate | None = None) -> str:
         """A wide interval never means that all is well: if the rows have changed and the interval

@@ -80,7 +80,7 @@ def _episode(run: list[Window], is_open: bool) -> str:
     return _tag(
         "details",
         _tag("summary", _tag("b", window.state, style=f"color:{colour}"), head),
-        _tag("p", escape(f"{figures}. {report.shift or ''}")),
+        _tag("p", escape(f"{figures}. {window._explanation}")),
         _histograms(report),
         style=f"border-color:{colour}",
         **({"open": ""} if is_open else {}),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._check.decisions import read_costs
-from .._check.scores import check_kind, read_scores
+from .._check.gate import check_kind, read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names

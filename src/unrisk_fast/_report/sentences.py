@@ -95,6 +95,8 @@ STATEMENTS = {
     "complaints. Label some random rows to be sure.",
     "labels_not_random": "The labels are not used: they are no random sample, and {share:.0%} of "
     "the rows have scores unlike any labelled row's. Label some random rows.",
+    "labels_unlike_rows": "The labelled rows are no random sample: the models answer them "
+    "otherwise than the rest. The figures may be far off. Label some random rows, or make a plan.",
     "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever the "
     "model's confidence is worth.",
     "unlabelled_rows": "Unlabelled rows: {count:,} of the plan's {planned:,}. They are taken to be "
@@ -105,6 +107,8 @@ STATEMENTS = {
     "that share their errors then look good, and the best may rank last. Label 50 to 100 rows, "
     "best by a plan.",
     "few_shared_votes": "Few rows have three votes, and two cannot show who is wrong.",
+    "duplicated_voter": "Voters {views_and} nearly always agree, like copies, so both may look "
+    "better than they are. Leave one out, or label some random rows.",
     "voters_agree": "Voters {views_and} agree {excess:.1%} more often than independent voters "
     "would, so the accuracies are optimistic, and may be out of order. Label some random rows.",
     "voters_assumed_independent": "Independent errors are assumed. Votes cannot show errors that "

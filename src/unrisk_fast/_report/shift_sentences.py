@@ -15,7 +15,7 @@ CHANGES = {
     "relations_changed": "Each column looks as it did, but they go together differently.",
     "scores_changed": "The scores have changed, and no change of class mix or of a column that was "
     "passed explains it. Check the model's version, its other inputs, and how "
-    "its scores are logged.",
+    "its scores are logged and joined to their rows.",
     "column_missing": "{column} is missing in {share_text} of rows, usually {usual_text}{matters}.",
     "column_new_values": "{column} has values that the reference lacks in {share_text} of rows, "
     "such as {value}{matters}.",

@@ -15,7 +15,7 @@ HEADS = {ALERT: "ALERT", CANNOT_TELL: "CANNOT TELL", DRIFT: "Fine", FINE: "Fine"
 
 def summed_up(timeline: Timeline) -> Timeline:
     timeline = _with_record(_with_ranking(timeline))
-    return replace(timeline, status=_status(timeline))
+    return replace(timeline, status=_status(timeline) + _silences(timeline))
 
 
 def _by_segment(timeline: Timeline) -> dict[str | None, list[Window]]:
@@ -52,6 +52,16 @@ def _status(timeline: Timeline) -> str:
         latest = earlier[-1].title + _cause(earlier[-1])
         parts.append(f"Windows in trouble before: {len(earlier):,}, the last {latest}.")
     return " ".join(parts)
+
+
+def _silences(timeline: Timeline) -> str:
+    """A feed that has stopped must not pass for a healthy one."""
+    groups, told = _by_segment(timeline) if timeline.ordered else {}, []
+    for run in groups.values():
+        quiet = list(takewhile(lambda x: x.state not in HEADS, run[::-1]))
+        told += [quiet[-1].title] if 0 < len(quiet) < len(run) else []
+    more = f" and {len(told) - 3:,} more" if len(told) > 3 else ""
+    return f" Too few rows to judge since {'; '.join(told[:3])}{more}." if told else ""
 
 
 def _why(window: Window) -> str:

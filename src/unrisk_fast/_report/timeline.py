@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._fit.base import Estimate
-from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Alert, Figure, Rules, is_in_doubt
+from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Alert, Figure, Rules, has_changed, is_in_doubt
 from .render import Table, as_frame, bullets, html_list, html_table, jsonable, printable, text_table
 from .report import Report
 from .sentences import sentence
@@ -19,6 +19,10 @@ from .shift_sentences import CHANGES, column_title
 TROUBLE = (ALERT, CANNOT_TELL)
 MOST_REASONS = 10
 NO_RULES = Rules()
+BY_LABELS = (
+    "The rows look as usual, so the labels alone show this. Check whether the rule for the label, "
+    "or how it is recorded, has changed."
+)
 CAUSES = {"none": "", "broken columns": "broken", "other": "drift"}
 
 
@@ -44,16 +48,36 @@ class Window:
         """In a few words; empty if nothing changed."""
         if not (report := self.report):
             return ""
+        if self._by_labels_alone:
+            return "its labels"
         if shift := report.shift:
             titles = ", ".join(
                 [*map(column_title, shift.columns[:3]), *["..."] * (len(shift.columns) > 3)]
             )
             kind = CAUSES.get(shift.kind, shift.kind)
+            kind = "the scores" if shift.evidence[0].code == "scores_changed" else kind
             return f"{kind}: {titles}" if titles else kind
         if report.moved_views:
             return f"moved: {', '.join(map(str, report.moved_views))}"
         doubted = is_in_doubt(report) or report.verdict == "unreliable"
         return report.findings[0].code.replace("_", " ") if doubted else ""
+
+    @property
+    def _by_labels_alone(self) -> bool:
+        report = self.report
+        is_measured = bool(self.alerts and report and report.method == "prediction-powered")
+        return is_measured and bool(report and not has_changed(report))
+
+    @property
+    def _explanation(self) -> str:
+        return (
+            BY_LABELS if self._by_labels_alone else str((self.report and self.report.shift) or "")
+        )
+
+    def _estimate(self, figure: Figure) -> Estimate | None:
+        """Without labels, if there is one."""
+        own = figure.of(self.report) if self.report else None
+        return (self.estimated or {}).get(str(figure)) or own
 
     @property
     def title(self) -> str:
@@ -119,7 +143,7 @@ class Timeline:
             ["window", "rows", *figures, *measured, "state", "verdict", "cause", "alerts"]
         ]
         for x in self._shown():
-            cells: list[object] = [(x.report and figure.of(x.report)) or "" for figure in figures]
+            cells: list[object] = [x._estimate(figure) or "" for figure in figures]
             cells += [(x.measured or {}).get(str(figures[0])) or "" for _ in measured]
             state, alerts = (
                 x.state.upper() if x.state in TROUBLE else x.state,
@@ -164,15 +188,15 @@ class Timeline:
             (latest[code][0].title, count, sentence(latest[code][1]))
             for code, count in counts.most_common(MOST_REASONS)
         ]
-        return [f"{title if n == 1 else f'{n:,} windows'}: {text}" for title, n, text in told]
+        return [
+            f"{title if n == 1 else f'{n:,} windows, such as {title}'}: {text}"
+            for title, n, text in told
+        ]
 
     def _lines(self) -> list[str]:
         troubles = [run for run in self._episodes() if run[0].state in TROUBLE][-MOST_REASONS:]
-        shifts = ((span(run), run[-1].report and run[-1].report.shift) for run in troubles)
-        return [f"{title}: {shift}" for title, shift in shifts if shift] + [
-            *self.notes,
-            *self._reasons(),
-        ]
+        told = [f"{span(run)}: {run[-1]._explanation}" for run in troubles if run[-1]._explanation]
+        return [*told, *self.notes, *self._reasons()]
 
     def __repr__(self) -> str:
         return "\n\n".join(

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._check.gate import read_scores
 from .._check.rows import Rows
-from .._check.scores import Scores, read_scores
+from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
 from .._core.schema import Schema
@@ -25,15 +26,10 @@ def library(array: Any) -> Any:
     return sys.modules["torch"] if getattr(array, "is_cuda", False) else None
 
 
-def to_host(array: Any) -> Any:
-    """The gate itself takes PyTorch tensors."""
-    return array.get() if type(array).__module__.startswith("cupy") else array
-
-
-def each_view(views: Any, change: Any) -> Any:
+def first_rows(views: Any, n: int) -> Any:
     if isinstance(views, Mapping):
-        return {name: change(view) for name, view in views.items()}
-    return [change(view) for view in views] if isinstance(views, list | tuple) else to_host(views)
+        return {name: view[:n] for name, view in views.items()}
+    return [view[:n] for view in views]
 
 
 def all_on_device(views: Any) -> bool:
@@ -55,7 +51,7 @@ class DeviceScores:
         return len(self.arrays[0])
 
     def _on_host(self, rows: Any) -> Scores:
-        return read_scores([to_host(x[rows]) for x in self.arrays], like=self.schema)
+        return read_scores([x[rows] for x in self.arrays], like=self.schema)
 
     def _doubles(self, array: Any) -> Any:
         if self.xp.__name__ == "cupy":

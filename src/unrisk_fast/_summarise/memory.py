@@ -4,8 +4,8 @@ import contextlib
 import functools
 import math
 import os
-from pathlib import Path
 
+from .._core.cgroups import limits
 from .._core.errors import InputError, option
 from .._core.schema import Schema
 
@@ -18,9 +18,8 @@ def _machine_bytes() -> float:
     found = [math.inf]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         found.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in "memory.max", "memory/memory.limit_in_bytes":
-        with contextlib.suppress(ValueError, OSError):  # "max" means that there is no limit
-            found.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    for each in *limits("", "memory.max"), *limits("memory", "memory.limit_in_bytes"):
+        found += each
     return min(found)
 
 

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._check.gate import check_options
 from .._check.rows import Rows
-from .._check.scores import check_options
 from .._core.arrays import Array
 from .._core.errors import InputError, check_count
 from .._core.names import Names

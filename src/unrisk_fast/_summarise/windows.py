@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._check.batches import By
+from .._check.indexes import common_index
 from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_count
-from .._core.names import as_labels, factorize, is_missing
-from .._read.times import as_times
+from .._core.names import as_labels, brief, factorize, plain
+from .._read.cells import as_keys
+from .._read.times import NOT_A_TIME, TimeReader
 from .spill import Spilled
 from .summary import Squashing, Summary, sample_size_for
 
@@ -80,14 +82,17 @@ class Split:
             by = (by.astype(f"M8[{unit}]").astype(np.int64) - origin) // length
         keys, codes = factorize(by, "segments")
         check_window_count(len(keys))
-        order, missing = np.argsort(codes, kind="stable"), []
-        for key, rows in zip(keys, np.split(order, np.bincount(codes).cumsum()[:-1])):
-            if is_missing(key):
-                missing.append(rows)
-            else:
-                yield key, slice(None) if len(keys) == 1 else rows
-        if missing:
-            yield None, np.sort(np.concatenate(missing))
+        parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+        yield from zip(keys, parts if len(keys) > 1 else [slice(None)])
+
+    def stored_key(self, key: Any) -> Hashable:
+        """Checked, and with its segment spelt as it now would be."""
+        if not self.ordered:
+            return cast(Hashable, as_keys(np.fromiter([key], object))[0])
+        number, segment = key if self.segmented else (key, None)
+        if type(number) is not int or abs(number) > 2**40:
+            raise ValueError(f"{key!r} is no window")
+        return (number, Split().stored_key(segment)) if self.segmented else number
 
     def in_order(self, keys: list[Any]) -> list[Any]:
         """With the empty windows between them."""
@@ -134,7 +139,12 @@ def check_window_count(count: int, most: int = MAX_WINDOWS) -> None:
 
 
 def read_split(
-    n_rows: int, times: Any, every: str | None, rows: int | None, segments: Any
+    scores: Scores,
+    times: Any,
+    every: str | None,
+    rows: int | None,
+    segments: Any,
+    order: str | None,
 ) -> tuple[Split, By]:
     ordered = (times is not None) + (rows is not None)
     if ordered > 1 or not (ordered or segments is not None) or (times is None) != (every is None):
@@ -142,16 +152,14 @@ def read_split(
             "choose the windows by times= with every=, or by rows=; by segments=; or by both"
         )
     split = Split(every, rows, bool(ordered) and segments is not None)
-    given = {"times": times, "segments": segments}
-    times, segments = (None if x is None else as_labels(x, what) for what, x in given.items())
-    for what, values in ("times", times), ("segments", segments):
-        if values is not None and len(values) != n_rows:
-            raise InputError(f"{what} has {len(values)} values for {n_rows} rows")
-    if times is not None and np.isnat(times := as_times(times)).any():
-        raise InputError(f"times, row {np.isnat(times).argmax()}: not a time, or not in ISO 8601")
-    if segments is not None and segments.dtype.kind == "M":
-        segments = np.datetime_as_string(segments, "auto")
-    return split, By(times, segments)
+    common_index(given := {"times": times, "segments": segments}, scores.index)
+    cells, segments = (None if x is None else as_labels(x, what) for what, x in given.items())
+    for what, values in ("times", cells), ("segments", segments):
+        if values is not None and len(values) != len(scores):
+            raise InputError(f"{what} has {len(values)} values for {len(scores)} rows")
+    if cells is not None and (bad := np.isnat(times := TimeReader(order)(cells))).any():
+        raise InputError(f"times, row {bad.argmax()}: {brief([plain(cells[bad][0])])} {NOT_A_TIME}")
+    return split, By(times, None if segments is None else as_keys(segments))
 
 
 class Windows:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .._core.cgroups import limits
 from .._core.errors import BackendWarning, check_choice, check_count
 from . import _numpy
 
@@ -81,14 +82,12 @@ def thread_count(threads: int | None) -> int:
         return fixed[1]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    limits = cores, cgroup_quota(), int(asked) if asked.isdecimal() else None
-    return min((limit for limit in limits if limit), default=1)
+    bounds = cores, cgroup_quota(), int(asked) if asked.isdecimal() else None
+    return min(filter(None, bounds), default=1)
 
 
 @functools.cache
-def cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # "max" means that there is no quota
-            quota, period = map(int, " ".join((root / f).read_text() for f in files).split())
-            return math.ceil(quota / period) if quota > 0 else None
-    return None
+def cgroup_quota(root: Path = Path("/")) -> int | None:
+    found = [*limits("", "cpu.max", root=root)]
+    found += limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us", root=root)
+    return min((math.ceil(x[0] / x[1]) for x in found if len(x) == 2 and min(x) > 0), default=None)

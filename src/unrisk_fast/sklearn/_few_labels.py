@@ -9,9 +9,10 @@ from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, ReliabilityWarning
 from .._core.names import brief
 from .._fit.alignment import align
-from ._shared import Classifier, is_fitted, labelled_rows
+from ._shared import Classifier, also_as_x, is_fitted, labelled_rows, row_weights
 
 IMPOSSIBLE = -1e300
+MOST_REPEATS = 10  # of a row, on average
 
 
 class FewLabelClassifier(Classifier):
@@ -45,9 +46,22 @@ class FewLabelClassifier(Classifier):
         self.classes = classes
         self.random_state = random_state
 
-    def fit(self, x: Any, y: Any) -> "FewLabelClassifier":
-        x = self._validated(x, reset=True)
-        known, labels = labelled_rows(y, x.shape[0], self.classes)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not isinstance(self.mixture, GaussianMixture | None)
+        return tags
+
+    @also_as_x
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "FewLabelClassifier":
+        """A mixture takes no weights, so it is fitted on rows that are drawn by them."""
+        x = self._validated(X, reset=True)
+        if y is None:
+            raise InputError("FewLabelClassifier requires y to be passed, but the target y is None")
+        mass, (known, labels) = (
+            row_weights(X, y, sample_weight, x.shape[0]),
+            labelled_rows(y, x.shape[0], self.classes),
+        )
+        labels, known = labels[mass[known] > 0], known & (mass > 0)
         if not known.any():
             raise InputError("y has no labels, and naming the components needs a few")
         self.classes_ = np.unique(labels if self.classes is None else self.classes)
@@ -56,7 +70,7 @@ class FewLabelClassifier(Classifier):
         mixture = self.mixture
         if mixture is None:
             mixture = GaussianMixture(len(self.classes_), n_init=5, random_state=self.random_state)
-        self.mixture_ = mixture if is_fitted(mixture) else clone(mixture).fit(x)
+        self.mixture_ = mixture if is_fitted(mixture) else clone(mixture).fit(x[_drawn(mass)])
         found = align(self._log_joint(x[known]), labels, self.method, self.classes_)
         if not found.valid or found.ambiguous:
             warnings.warn(
@@ -95,6 +109,13 @@ class FewLabelClassifier(Classifier):
                 c = found.class_names.index(name)
                 logits[:, c] = np.logaddexp(logits[:, c], column)
         return logits
+
+
+def _drawn(weights: Array) -> Array:
+    """Systematically, so that whole weights repeat their rows."""
+    ends = weights.cumsum()
+    n = round(np.clip(ends[-1], np.count_nonzero(weights), MOST_REPEATS * len(weights)))
+    return np.searchsorted(ends, (np.arange(n) + 0.5) / n * ends[-1])
 
 
 def _gaussian_log_joint(mixture: Any, x: Array) -> Array:

@@ -4,22 +4,24 @@ from typing import Any
 
 import numpy as np
 import scipy
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from .._check.indexes import common_index
 from .._core.arrays import Array, as_rectangle
 from .._core.errors import InputError, check_count
-from .._core.names import as_labels, brief, classes_in, factorize, is_missing, read_labels
+from .._core.names import brief, classes_in, factorize, is_missing, read_labels
 from .._jobs.reference import Reference
 from .._learn.split import group_positions
 from .._read.tables import column_names, is_table
+from ._shared import also_as_x, read_target, row_weights
 
 MAX_PROPOSED_COLUMNS = 2000
 
 
-class Witnesses(BaseEstimator):
+class Witnesses(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Three views from any table: one small model on each of three groups of its columns.
 
     Without ``groups``, it proposes three that are informative and as little dependent within a
@@ -47,15 +49,29 @@ class Witnesses(BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
-    def fit(self, x: Any, y: Any) -> "Witnesses":
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    @also_as_x
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Witnesses":
         check_count("cv", self.cv, 2)
-        self.columns_ = column_names(x) if is_table(x) else None
-        columns = self._columns(x)
-        self.classes_ = classes_in([as_labels(y, "y")], "y")
+        self.columns_ = column_names(X) if is_table(X) else None
+        columns = self._columns(X)
+        validate_data(
+            self, X if is_table(X) else np.empty((0, len(columns))), y, skip_check_array=True
+        )
+        self._weights = (
+            None if sample_weight is None else row_weights(X, y, sample_weight, len(columns[0]))
+        )
+        common_index({"X": X, "y": y})
+        self.classes_ = classes_in([y := read_target(y)], "y")
         self._y = read_labels(y, self.classes_, len(columns[0]), "y")
         counts = np.bincount(self._y)
         if len(counts) < 2 or counts.min() < self.cv:
-            raise InputError(f"y needs two or more classes, with at least {self.cv} rows of each")
+            raise InputError(f"y needs more than one class, with at least {self.cv} rows of each")
         self._codes = [_category_codes(column) for column in columns]
         matrix = self._matrix(columns, fitting=True)
         if self.groups is None:
@@ -74,15 +90,26 @@ class Witnesses(BaseEstimator):
                 max_iter=50, max_leaf_nodes=8, l2_regularization=1.0, random_state=self.random_state
             )
         folds = StratifiedKFold(self.cv, shuffle=True, random_state=self.random_state)
-        predict = partial(cross_val_predict, model, y=self._y, cv=folds, method="predict_proba")
+        more = {} if self._weights is None else {"sample_weight": self._weights}
+        predict = partial(
+            cross_val_predict, model, y=self._y, cv=folds, params=more, method="predict_proba"
+        )
         self._cross_fitted = {x: predict(matrix[:, at]) for x, at in zip(names, self._positions)}
-        self.estimators_ = [clone(model).fit(matrix[:, each], self._y) for each in self._positions]
+        self.estimators_ = [
+            clone(model).fit(matrix[:, each], self._y, **more) for each in self._positions
+        ]
         return self
 
-    def transform(self, x: Any) -> dict[Any, Array]:
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """``<view>_<class>``, for the views side by side."""
+        check_is_fitted(self)
+        return np.array([f"{view}_{c}" for view in self.groups_ for c in self.classes_], object)
+
+    @also_as_x
+    def transform(self, X: Any) -> dict[Any, Array]:
         """Each witness's class probabilities: views for `unrisk_fast.estimate_risk`."""
         check_is_fitted(self)
-        matrix = self._matrix(self._columns(x))
+        matrix = self._matrix(self._columns(X))
         parts = zip(self.groups_, self.estimators_, self._positions)
         return {name: model.predict_proba(matrix[:, each]) for name, model, each in parts}
 
@@ -94,7 +121,12 @@ class Witnesses(BaseEstimator):
         check_is_fitted(self)
         y = [self.classes_[c] for c in self._y]
         return Reference(
-            self._cross_fitted, y, model=model, kind="probabilities", classes=self.classes_
+            self._cross_fitted,
+            y,
+            model=model,
+            kind="probabilities",
+            classes=self.classes_,
+            weights=getattr(self, "_weights", None),
         )
 
     def _columns(self, x: Any) -> list[Array]:
@@ -104,15 +136,20 @@ class Witnesses(BaseEstimator):
                 raise InputError(f"x lacks the columns {brief(missing)}")
             return [np.asarray(x[name]) for name in names]
         matrix = as_rectangle(x, "x")
-        if matrix.ndim != 2 or not matrix.size:
-            raise InputError(f"x must be a table or a dense matrix; its shape is {matrix.shape}")
+        try:
+            check_array(matrix, dtype=None, ensure_all_finite=False)
+        except ValueError as error:
+            raise InputError(str(error)) from None
         return list(matrix.T)
 
     def _matrix(self, columns: list[Array], fitting: bool = False) -> Array:
         if not len(columns[0]):
             raise InputError("x has no rows")
         if len(columns) != len(self._codes):
-            raise InputError(f"x has {len(columns)} columns, not {len(self._codes)}")
+            raise InputError(
+                f"X has {len(columns)} features, but Witnesses is expecting {len(self._codes)} "
+                "features as input"
+            )
         matrix = np.empty((len(columns[0]), len(columns)))
         for j, (column, codes) in enumerate(zip(columns, self._codes)):
             if codes is None and column.dtype.kind in "biuf":
@@ -146,7 +183,10 @@ def propose_groups(matrix: Array, y: Array) -> list[Array]:
     """Joins the columns that are most correlated within a class, while no group holds much more
     than a third of what the columns say about the class."""
     if not 3 <= matrix.shape[1] <= MAX_PROPOSED_COLUMNS:
-        raise InputError(f"a proposal takes 3 to {MAX_PROPOSED_COLUMNS} columns; pass groups=")
+        raise InputError(
+            f"a proposal takes 3 to {MAX_PROPOSED_COLUMNS} columns, and X has {matrix.shape[1]} "
+            "feature(s); pass groups="
+        )
     ranks = scipy.stats.rankdata(np.nan_to_num(matrix, nan=-np.inf), axis=0)
     members = np.eye(y.max() + 1)[y]
     residual = ranks - (members.T @ ranks / members.sum(0)[:, None])[y]

@@ -1,5 +1,6 @@
 """Whether labelled rows have the scores of a random sample, and weights that give them those."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -49,3 +50,18 @@ def representation(rows: Rows, labelled: Rows) -> Representation:
     chance = scipy.special.chdtrc(max(1, np.count_nonzero(shares) - 1), max(0, statistic))
     factors = shares / np.maximum(seen, 1) * len(labelled) + 1e-9
     return Representation(float(chance), float(shares[seen == 0].sum()), factors[strata[1]])
+
+
+def chance_of_votes(votes: Array, shares: Array, labelled: Array) -> float:
+    """That a random sample is as unlike the rows in some voter's share of some class, or in how
+    often all agree: binomial tails, by Bonferroni. Votes are (rows, voters), with -1 for none."""
+
+    def events(x: Array) -> Iterator[Array]:
+        yield ((x == x.max(1, keepdims=True)) | (x < 0)).all(1, keepdims=True)
+        yield from (x == c for c in range(votes.max() + 1))
+
+    usual = np.concatenate([shares @ x for x in events(votes)]).clip(0, 1)
+    seen, n = np.concatenate([x.sum(0) for x in events(labelled)]), len(labelled)
+    usual = (usual + 1 / len(votes)) / (1 + 2 / len(votes))
+    tails = scipy.special.bdtr(seen, n, usual), scipy.special.bdtrc(seen - 1, n, usual)
+    return float(min(1, 2 * len(usual) * np.min(tails)))

@@ -77,7 +77,7 @@ def explain(baseline: Baseline, rows: Rows) -> Explanation:
     ratios, unchanged = class_ratios(chances, rows.mass, baseline.shares), plain.fits(among)
     if unchanged and not is_clear_mix(baseline, ratios, now):
         return found
-    mix, selected = remixed(baseline, now, ratios), list(selections(baseline, plain, inputs))
+    mix, selected = remixed(baseline, now, ratios), list(selections(baseline, table, plain, inputs))
     if calm := _calm(found, mix, selected, among, inputs):
         return calm
     if unchanged:

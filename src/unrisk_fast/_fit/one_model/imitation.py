@@ -35,7 +35,10 @@ class Imitation:
             self.columns = np.union1d(broken, np.argsort(baseline.leanings)[-TREE_COLUMNS:])
             self._grow(np.vstack([usual, table]), np.vstack([missed, logits - self(table)]))
             missed = scores - self(usual)
-        self.carry = min(1, np.mean(missed**2) / (np.mean((logits - self(table)) ** 2) + 1e-300))
+        usually, now = np.mean(missed**2), np.mean((logits - self(table)) ** 2)
+        self.lost = (now - usually) / (scores.var(0).mean() + 1e-300)
+        """The share of the scores' variance that the inputs no longer account for."""
+        self.carry = min(1, usually / (now + 1e-300))
         """The share of what it misses on the new rows that owes nothing to the broken columns."""
 
     def _grow(self, table: Array, targets: Array) -> None:

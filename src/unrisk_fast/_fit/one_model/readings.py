@@ -13,13 +13,14 @@ from ..shift.reference import ReferenceFit
 from .baseline import Baseline
 from .calibration import Calibration, class_ratios
 from .drift import Reading
-from .explain import SLIGHT_DRIFT, explain
+from .explain import SLIGHT_DRIFT, SLOW_DRIFT, Explanation, explain
 from .fit import CHECKED_ROWS, OneModel
 from .mending import Mended
 from .weightings import Weighting
 
 # The chance of a true change from which a selection that fits is preferred to a fault.
 LIKELIER = 0.3
+DETACHED = 0.3  # of the scores' variance; shuffling a sixth of the scores loses so much
 REFUTED = 0.02  # the chance under which a true change in the world is left out of the interval
 
 
@@ -49,6 +50,11 @@ def fit_one_model(summary: Summary, reference: ReferenceFit) -> OneModel:
         mended = Mended.fitted(baseline, sample, broken, _calibration(baseline, broken.weighting))
         world = max((channel.world for channel in mended.channels.values()), default=0)
         found = broken if world < LIKELIER else found
+        if _are_detached(found, mended):
+            found, mended = (
+                replace(found, kind="other", broken={}, sources={}, same_inputs=True),
+                None,
+            )
     calm = _calibrated(baseline, found.weighting)
     if found.kind in ("none", "class mix", "selection"):
         if mended and world < 1 - REFUTED:
@@ -71,6 +77,13 @@ def fit_one_model(summary: Summary, reference: ReferenceFit) -> OneModel:
         return made(calm, readings)
     low, median, high = _by_accuracy(readings, baseline, sample)
     return made(median, [low, high])
+
+
+def _are_detached(found: Explanation, mended: Mended) -> bool:
+    """Whether the scores have stopped following the inputs, which a slight change in some column
+    beside that does not explain."""
+    slight = found.broken and (found.plain.columns[list(found.broken)] < SLOW_DRIFT).all()
+    return bool(slight and mended.imitation.lost > DETACHED)
 
 
 def _with_own_mix(mended: Mended, rows: Rows, shares: Array) -> Mended:

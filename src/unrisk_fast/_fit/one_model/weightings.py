@@ -19,6 +19,7 @@ LEAST_OVERLAP, LEAST_ROWS = 0.08, 150
 CATEGORY_ROWS = 20
 SUSPECTS = 3  # columns, the most changed, are tried for a selection, or left out of a class mix
 RAKINGS = 5
+CUT = 0.05  # of the reference outside the range of the rows, which chance does not give
 MOST_MIX_CELLS = 20_000  # classes times columns, for a class mix to be fitted to the columns
 MOST_LEFT = 0.35  # of the changes that some weights claim to explain
 
@@ -86,13 +87,19 @@ def remixed_by_columns(baseline: Baseline, plain: Misfit, inputs: Array) -> Iter
     yield remixed(baseline, plain.new, np.maximum(ratios / (ratios @ baseline.shares + 1e-9), 1e-6))
 
 
-def selections(baseline: Baseline, plain: Misfit, inputs: Array) -> Iterator[Weighting]:
+def selections(
+    baseline: Baseline, table: Array, plain: Misfit, inputs: Array
+) -> Iterator[Weighting]:
     """By one of the most changed columns, by the scores, or by a few columns (raking: Deming and
     Stephan, 1940). Values that the reference lacks cannot have been selected from it."""
     old, now = baseline.binned, plain.new
 
     def raked(*by: int) -> Weighting:
         factors = np.ones(len(baseline.y))
+        for j in (j for j in by if j < table.shape[1]):  # a slice may end inside a bin
+            before = baseline.table[:, j]
+            inside = (before >= table[:, j].min()) & (before <= table[:, j].max())
+            factors *= inside if 0 < inside.mean() < 1 - CUT else 1
         for j in by * (RAKINGS if by[1:] else 1):
             shares = np.bincount(old.binned[j], old.weights * factors, old.bins.count)
             factors *= (now.shares[j] / (shares + 1e-12))[old.binned[j]]

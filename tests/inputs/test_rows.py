@@ -1,0 +1,111 @@
+"""Every row is used or counted."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from logged import LOGS, RIGHT
+
+TEXTS = ["plain", "# heading", '"so she said', '5"', "a,b", "", "a\tb", '""', "x\ny", "NA"]
+
+
+def lines(table, delimiter=","):
+    return [delimiter.join(map(str, row)) for row in [table.columns, *table.to_numpy()]]
+
+
+@settings(max_examples=120)
+@given(
+    st.dictionaries(st.integers(0, 79), st.sampled_from(TEXTS), max_size=6),
+    st.sampled_from([0, 4, 9]),
+    st.sampled_from([",", "\t", ";"]),
+    st.sampled_from(["quoted", "raw", "json"]),
+    st.sampled_from([1 << 22, 3000]),
+)
+def test_rows_in_are_rows_used_and_rows_reported(
+    unrisk, monkeypatch, texts, place, delimiter, form, block
+):
+    monkeypatch.setattr("unrisk_fast._read.text_files.BLOCK_BYTES", block)
+    table = LOGS[:80].copy()
+    table.insert(place, "text", [texts.get(row, "plain") for row in range(80)])
+    raw = "\n".join(lines(table.replace("x\ny", "xy"), delimiter))
+    written = {"quoted": table.to_csv(sep=delimiter, index=False), "raw": raw}
+    Path("t").write_text(written.get(form) or table.to_json(orient="records", lines=True))
+    line = "sketch t -o s --views a,b,c --skip-bad-rows --json"
+    try:
+        found = unrisk(line)
+    except AssertionError as refusal:
+        assert form == "raw" and "--no-quoting" in str(refusal)
+        found = unrisk(f"{line} --no-quoting")
+    assert found["n_rows"] + found["skipped_rows"] == 80
+    assert found["skipped_rows"] <= (form == "raw") * len(texts)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda x: x.replace(",", ",7,", 1), lambda x: x.split(",", 1)[1]]
+)
+def test_a_shifted_row_is_refused_though_the_last_column_is_spare(unrisk, spoil):
+    rows = lines(LOGS.assign(n=1, note=""))
+    rows[200] = spoil(rows[200])
+    Path("t.csv").write_text("\n".join(rows))
+    assert "row 200 (line 201): the header has 11 cells" in unrisk("estimate t.csv", 2)
+
+
+def test_comments_pass_and_a_header_in_another_order_stops_the_run(unrisk):
+    Path("t.csv").write_text("\n".join([*lines(LOGS), "# exported, at noon"]))
+    assert unrisk("estimate t.csv --json")["n_rows"] == len(LOGS)
+    Path("t.csv").write_text("\n".join([*lines(LOGS), *lines(LOGS.iloc[:, ::-1])]))
+    assert "line 902 is the header in another order" in unrisk("estimate t.csv --skip-bad-rows", 2)
+
+
+def test_a_folder_names_what_it_leaves_out(unrisk):
+    for folder in "logs/_delta_log", "elsewhere":
+        Path(folder).mkdir(parents=True)
+    Path("logs/linked").symlink_to("../elsewhere")
+    LOGS[:400].to_json("logs/part-00000-ab.json", orient="records", lines=True)
+    LOGS[400:].to_parquet("elsewhere/a.parquet")
+    LOGS.to_csv("logs/more.txt")
+    Path("logs/_SUCCESS").touch()
+    said = unrisk("estimate logs")
+    assert "900 rows" in said and "left out 'more.txt';" in said and "Delta" in said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LOGS.to_csv(sep=";", decimal=",", index=False),
+        "Scores, March\n" + LOGS.to_csv(sep="\t", decimal=",", index=False),
+        LOGS.to_json(),
+        LOGS.to_json(indent=2),
+        json.dumps(LOGS.to_dict("list")),
+        LOGS.assign(PK=1).iloc[:, ::-1].to_csv(index=False),
+        LOGS.assign(text=["x" * 200_000 * (i == 3) for i in range(900)]).to_csv(index=False),
+    ],
+    ids=range(7),
+)
+def test_forms_that_look_like_others(unrisk, text):
+    Path("t").write_text(text)
+    found = unrisk("estimate t --json")
+    assert (found["n_rows"], found["accuracy"]["value"]) == (900, RIGHT)
+
+
+def test_one_object_that_may_be_one_row_is_refused(unrisk):
+    for text in LOGS.to_json(orient="split"), LOGS.to_json(orient="index"):
+        Path("t").write_text(text)
+        assert re.search("orient='records'", unrisk("estimate t", 2))
+
+
+def test_a_file_of_one_column(unrisk):
+    LOGS.a_ant.rename("score").to_csv("t.csv", index=False, sep=";", decimal=",")
+    assert unrisk("sketch t.csv --model score -o s --json")["n_rows"] == 900
+
+
+def test_a_label_that_first_comes_late_in_json_lines(unrisk):
+    records = [
+        x | ({"y": "ant"} if i > 2500 else {}) for i, x in enumerate(LOGS.to_dict("records") * 3)
+    ]
+    Path("t").write_text("\n".join(map(json.dumps, records)))
+    found = unrisk("compare t --label y --json")
+    assert found["n_labels"] == 199
