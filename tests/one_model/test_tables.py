@@ -196,3 +196,14 @@ def test_no_table_gives_a_crash_or_a_nan(k, sizes, columns, models, kind):
     assert 0 <= report.risk.low <= report.risk.high < np.inf
     assert "nan" not in repr(report) and json.dumps(report.to_dict(), allow_nan=False)
     np.testing.assert_allclose(report.predict_proba(**now).sum(1), 1)
+
+
+def test_capitals_in_the_header_and_spaces_after_commas_are_no_shift(unrisk):
+    reference().save("m.ref")
+    table = customers(1000, 1)[0]
+    text = table.assign(score=scorer()(table)[:, 1]).rename(columns=str.upper).to_csv(index=False)
+    with open("t.csv", "w") as file:
+        file.write(text.replace(",", ", "))
+    assert (
+        unrisk("estimate t.csv --model score --reference m.ref --json")["shift"]["kind"] == "none"
+    )

@@ -20,6 +20,7 @@ from .._core.arrays import Array, as_float, as_rectangle
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional
 from .._read.cells import to_number
+from .._read.columns import find_column
 from .._read.tables import column, column_names, is_table
 
 MAX_FEATURES = 4096
@@ -185,6 +186,9 @@ def feature_order(have: Names, want: Names, whose: str) -> Array:
             raise InputError(f"features has {len(have)} columns, but {whose} has {len(want)}")
         if set(have) != set(want):
             return np.arange(len(want))
+    texts = [name for name in have if isinstance(name, str)]
+    close = {x: find_column(texts, x) for x in want if x not in places and isinstance(x, str)}
+    places |= {name: places[found] for name, found in close.items() if found and found not in want}
     if missing := [name for name in want if name not in places]:
         raise InputError(f"features lacks the columns {brief(missing)}, which {whose} has")
     return np.array([places[name] for name in want], np.intp)

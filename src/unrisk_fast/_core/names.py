@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from fractions import Fraction
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -117,7 +118,7 @@ def spelling_of(name: Any) -> Any:
     """Text files spell the class 1 as "1", "+1" or "1.0", and either side may come from one."""
     if isinstance(name, int):
         return name
-    text = " ".join(str(name).replace("_", " ").split()).casefold()
+    text = " ".join(normalize("NFC", str(name)).replace("_", " ").split()).casefold()
     if re.fullmatch(r"[+-]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d)?", text):
         return Fraction(text)
     return {"false": 0, "true": 1}.get(text, text)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Protocol
+from unicodedata import normalize
 
 import numpy as np
 
@@ -117,6 +118,8 @@ def _key(value: Any) -> Any:
         return None
     if isinstance(value, datetime.date) and not getattr(value, "tzinfo", None):
         return str(np.datetime_as_string(np.datetime64(value), "auto"))
-    if whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,40})(\.0+)?", text := str(value)):
+    if whole := re.fullmatch(
+        r"(0|-?[1-9][0-9]{0,40})(\.0+)?", text := normalize("NFC", str(value))
+    ):
         return int(whole[1])
     return text.title() if text.lower() in ("true", "false") else text

@@ -14,7 +14,7 @@ import numpy as np
 from .._core.errors import InputError, import_extra
 from .arrow_files import pa, to_numpy
 from .blocks import MAX_ROW_BYTES, as_objects, count_lines, parsed
-from .cells import Chunk, to_number
+from .cells import Chunk, to_names, to_number
 
 Guess: TypeAlias = tuple[tuple[int, ...], str, int, list[str], list[list[str]]]
 """Its merit, the delimiter, the lines up to the header's end, the header, and some rows."""
@@ -53,6 +53,7 @@ class CsvSource:
         cells = zip(self.names, self._sample[0] if self._sample else ())
         self.whole_views = [name for name, cell in cells if cell.startswith("[")]
         lines = first.splitlines(keepends=True)[: self._header_lines]
+        self._is_spaced = f"{self._delimiter} ".encode() in lines[-1]
         self._blocks = chain([first[sum(map(len, lines)) :]], blocks)
 
     def _records(
@@ -122,6 +123,7 @@ class CsvSource:
             if self._quoted and b'"' in block and len(table) < count_lines(block):
                 careful()  # it refuses a quote that has taken rows in
             columns = {name: to_numpy(table[str(j)]) for name, j in places.items()}
+            columns |= {name: to_names(columns[name]) for name in other if self._is_spaced}
             return Chunk(columns, lambda row: careful().place(row), decimal=decimal)  # type: ignore[misc]
 
         return parsed(self._blocks, self._header_lines + 1, parse)
