@@ -1,41 +1,17 @@
 """Accuracy under real shifts with dependent views, beside the usual estimators."""
 
 import copy
-import importlib.util
 from itertools import product
 from unittest import mock
 
 import numpy as np
+from peers import NANNYML, OUR_VERSIONS
 from problems import arguments, header, show, true_figures
 from scipy.special import softmax
 from shifts import all_cases
 
 import unrisk_fast as ur
 from unrisk_fast._fit.shift import moved_views
-from unrisk_fast._jobs.backtest import PEERS
-
-
-def cbpe(scores, reference, y):
-    import nannyml
-    import pandas
-
-    nannyml.disable_usage_logging()  # or it reports each call to its makers
-    k = scores.shape[1]
-
-    def frame(logits, **more):
-        columns = {f"p{c}": p for c, p in enumerate(softmax(logits, axis=1).T)}
-        return pandas.DataFrame(columns | {"guess": logits.argmax(1), **more})
-
-    estimator = nannyml.CBPE(
-        metrics=["accuracy"],
-        y_pred="guess",
-        y_pred_proba="p1" if k == 2 else {c: f"p{c}" for c in range(k)},
-        y_true="y",
-        problem_type="classification_binary" if k == 2 else "classification_multiclass",
-        chunk_number=1,
-    )
-    result = estimator.fit(frame(reference, y=y)).estimate(frame(scores))
-    return float(result.filter(period="analysis").to_df()["accuracy", "value"].iloc[0])
 
 
 def estimate(case, reference=None):
@@ -43,17 +19,12 @@ def estimate(case, reference=None):
 
 
 def table(cases):
-    peers, errors, inside = (
-        PEERS | ({"CBPE": cbpe} if importlib.util.find_spec("nannyml") else {}),
-        [],
-        [],
-    )
+    peers, errors, inside = OUR_VERSIONS | NANNYML, [], []
     header("data", "shift", "true", "ours", "interval", *peers)
     for case in cases:
         (risk, accuracy), r = true_figures([case.scores], case.y), estimate(case)
-        others = [
-            peer(case.scores, case.reference_scores, case.reference_y) for peer in peers.values()
-        ]
+        chances = softmax(case.scores, axis=1), softmax(case.reference_scores, axis=1)
+        others = [peer(*chances, case.reference_y) for peer in peers.values()]
         errors.append(np.array([r.accuracy.value, *others]) - accuracy)
         inside.append(
             [

@@ -13,8 +13,8 @@ import pyarrow.parquet
 from problems import arguments, header, normal_views, show
 
 FORMATS = {
-    "parquet": (pyarrow.parquet.ParquetWriter, "pyarrow.parquet.read_table", 1.5),
-    "csv": (pyarrow.csv.CSVWriter, "pyarrow.csv.read_csv", 1.3),
+    "parquet": (pyarrow.parquet.ParquetWriter, "pyarrow.parquet.read_table"),
+    "csv": (pyarrow.csv.CSVWriter, "pyarrow.csv.read_csv"),
 }
 # The first read in a process pays for fresh memory, as the command does; a second reuses it.
 READER = """import sys, timeit, pyarrow.csv, pyarrow.parquet
@@ -41,22 +41,14 @@ def run(code, *args):
 
 if __name__ == "__main__":
     flags = arguments(__doc__, data=False, parts=list(FORMATS))
-    header(
-        "file",
-        "rows",
-        "PyArrow, first read",
-        "second read",
-        "unrisk estimate",
-        "goal",
-        "peak memory",
-    )
+    header("file", "rows", "PyArrow, first read", "second read", "unrisk estimate", "peak memory")
     for name in flags.only:
-        writer, read, factor = FORMATS[name]
+        writer, read = FORMATS[name]
         for millions in (1, 10):
             with tempfile.TemporaryDirectory() as folder:
                 write(path := Path(folder) / f"scores.{name}", writer, millions)
                 command = LAUNCHER, sys.executable, "-m", "unrisk_fast", "estimate", path
                 runs = [run(READER.format(read), path) + run(*command) for _ in range(3)]
             (_, first, second, ours, _), memory = np.min(runs, axis=0), np.max(runs, axis=0)[-1]
-            times = (f"{seconds:.1f} s" for seconds in (first, second, ours, 2 + factor * first))
+            times = (f"{seconds:.1f} s" for seconds in (first, second, ours))
             show(name, f"{millions} million", *times, f"{memory:.0f} MB")

@@ -5,13 +5,11 @@ from collections import defaultdict
 
 import deployments
 import numpy as np
+from peers import NANNYML, OUR_VERSIONS
 from problems import arguments, header, show
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import unrisk_fast as ur
-from unrisk_fast import baselines
-
-PEERS = {"confidence": baselines.calibrated_confidence, "ATC": baselines.atc, "COT": baselines.cot}
 
 
 def measured(case):
@@ -22,7 +20,10 @@ def measured(case):
     alone = ur.estimate_risk(model=now.p, reference=reference).accuracy
     mended = report.predict_proba(model=now.p, features=now.x).argmax(1)
     estimates = {"ours": found.value, "scores alone": alone.value}
-    estimates |= {name: peer(now.p, valid.p, valid.y) for name, peer in PEERS.items()}
+    estimates |= {name: peer(now.p, valid.p, valid.y) for name, peer in OUR_VERSIONS.items()}
+    start = time.process_time()
+    estimates |= {name: peer(now.p, valid.p, valid.y) for name, peer in NANNYML.items()}
+    theirs = {f"CPU seconds, {name}": time.process_time() - start for name in NANNYML}
     blamed = set(shift.columns) if shift.kind == "broken columns" else set()
     return {name: abs(value - now.accuracy) for name, value in estimates.items()} | {
         "covered": found.low <= now.accuracy <= found.high,
@@ -32,6 +33,7 @@ def measured(case):
         "won back": np.mean(mended == now.y) - now.accuracy,
         "promised": shift.gain,
         "CPU seconds": seconds,
+        **theirs,
     }
 
 

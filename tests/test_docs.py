@@ -1,26 +1,77 @@
 """The examples in the docstrings, the README and docs/ run."""
 
+import ast
+import dataclasses
 import doctest
 import importlib
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+import unrisk_fast as ur
 from unrisk_fast._cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WITH_EXAMPLES = [path for path in sorted(ROOT.glob("src/**/*.py")) if ">>>" in path.read_text()]
+MODULES = ["", "baselines", "kernels", "plots", "sklearn", "torch", "dask"]
+METHOD = (ROOT / "docs/method.md").read_text()
 
 
-@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.stem)
-def test_docstrings(path):
-    result = doctest.testmod(
-        importlib.import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
+def public(module):
+    """Each public function and class, by name."""
+    if module == "torch":
+        pytest.importorskip("torch")
+    home = importlib.import_module(f"unrisk_fast.{module}".rstrip("."))
+    things = {name: getattr(home, name) for name in home.__all__}
+    return {name: thing for name, thing in things.items() if not inspect.ismodule(thing)}
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_public_name_has_an_example_that_runs(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    parser, runner, shared = doctest.DocTestParser(), doctest.DocTestRunner(), {}
+    for example in parser.get_examples(ur.__doc__):
+        exec(example.source, shared)
+    for name, thing in public(module).items():
+        names = vars(inspect.getmodule(thing)) | shared
+        result = runner.run(parser.get_doctest(inspect.getdoc(thing), names, name, None, 0))
+        assert result.attempted and not result.failed, name
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_parameter_and_result_is_described(module):
+    for name, thing in public(module).items():
+        members = vars(thing).items() if inspect.isclass(thing) else []
+        calls = {key: getattr(thing, key) for key, _ in members if key[0] != "_"}
+        calls = {
+            key: x for key, x in calls.items() if inspect.isroutine(x) and "request" not in key
+        }
+        is_made = "__init__" in dict(members) and not dataclasses.is_dataclass(thing)
+        for key, call in (calls | ({name: thing} if is_made or not members else {})).items():
+            words = set(re.findall(r"\w+", call.__doc__ or ""))
+            assert {*inspect.signature(call).parameters} - {"self"} <= words, (name, key)
+        if inspect.isfunction(thing) and thing.__annotations__["return"] is not None:
+            assert "Returns\n" in thing.__doc__, name
+
+
+def test_the_methods_table_of_constants_is_true():
+    rows = re.findall(r"^\| `([\w/]+)\.py` \| `(\w+)` \| ([^|]+) \|", METHOD, re.MULTILINE)
+    for path, name, value in rows:
+        module = importlib.import_module(f"unrisk_fast.{path.replace('/', '.')}")
+        found = getattr(module, name)
+        found = tuple(found.values()) if isinstance(found, dict) else found
+        assert found == ast.literal_eval(value), name
+    assert len(rows) > 30
+
+
+def test_the_code_cites_every_formula_and_no_other():
+    source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
+    assert set(re.findall(r"\(M\d+\)", source)) == set(
+        re.findall(r"\(M\d+\)$", METHOD, re.MULTILINE)
     )
-    assert result.attempted and not result.failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,6 +1,16 @@
 """A classifier's loss and accuracy on shifted data, without labels.
 
-``plots``, ``sklearn``, ``torch`` and ``dask`` need their extras, and are imported by name.
+``plots``, ``sklearn``, ``torch`` and ``dask`` need their extras, and are imported by name. The
+examples in the docstrings share these names: three views of three classes; and the same as one
+model's inputs and scores, with a reference.
+
+>>> import numpy as np
+>>> import unrisk_fast as ur
+>>> rng = np.random.default_rng(0)
+>>> y = rng.integers(3, size=3000)
+>>> views = [2 * np.eye(3)[y] + rng.normal(size=(3000, 3)) for _ in range(3)]
+>>> x, scores = np.hstack(views), sum(views)
+>>> reference = ur.Reference(y=y[:1500], model=scores[:1500], features=x[:1500])
 """
 
 import importlib

@@ -49,12 +49,44 @@ def _calibrated(scores: Any, reference: Any, y: Any, classes: Any) -> _Calibrate
 
 
 def calibrated_confidence(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
-    """Accuracy as the mean top probability, after temperature scaling on the reference."""
+    """Accuracy as the mean top probability, after temperature scaling on the reference.
+
+    Parameters
+    ----------
+    scores, reference, y, classes
+        As for `atc`.
+
+    Returns
+    -------
+    float
+        The accuracy.
+
+    Examples
+    --------
+    >>> round(ur.baselines.calibrated_confidence(scores[:1500], scores[1500:], y[1500:]), 1)
+    1.0
+    """
     return float(_calibrated(scores, reference, y, classes).target.max(0).mean())
 
 
 def difference_of_confidences(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
-    """The reference's accuracy, moved by the change in confidence (Guillory et al., 2021)."""
+    """The reference's accuracy, moved by the change in confidence (Guillory et al., 2021).
+
+    Parameters
+    ----------
+    scores, reference, y, classes
+        As for `atc`.
+
+    Returns
+    -------
+    float
+        The accuracy.
+
+    Examples
+    --------
+    >>> round(ur.baselines.difference_of_confidences(scores[:1500], scores[1500:], y[1500:]), 1)
+    1.0
+    """
     found = _calibrated(scores, reference, y, classes)
     change = found.target.max(0).mean() - found.reference.max(0).mean()
     return float(np.clip(found.accuracy + change, 0, 1))
@@ -62,7 +94,26 @@ def difference_of_confidences(scores: Any, reference: Any, y: Any, *, classes: A
 
 def atc(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
     """Average thresholded confidence (Garg et al., 2022): the share of rows above the confidence
-    that as many reference rows pass as are right."""
+    that as many reference rows pass as are right.
+
+    Parameters
+    ----------
+    scores, reference
+        The model's (rows, classes) logits or probabilities on the unlabelled rows, and on a
+        labelled set from before the shift.
+    y, classes
+        That set's labels, and the class of each column.
+
+    Returns
+    -------
+    float
+        The accuracy.
+
+    Examples
+    --------
+    >>> round(ur.baselines.atc(scores[:1500], scores[1500:], y[1500:]), 1)
+    1.0
+    """
     found = _calibrated(scores, reference, y, classes)
     threshold = np.quantile(found.reference.max(0), 1 - found.accuracy)
     return float(np.mean(found.target.max(0) >= threshold))
@@ -70,7 +121,23 @@ def atc(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
 
 def cot(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
     """Confidence optimal transport (Lu et al., 2023), with an entropic plan: the mean probability
-    of the classes that the rows get when the reference's class mix is imposed on them."""
+    of the classes that the rows get when the reference's class mix is imposed on them.
+
+    Parameters
+    ----------
+    scores, reference, y, classes
+        As for `atc`.
+
+    Returns
+    -------
+    float
+        The accuracy.
+
+    Examples
+    --------
+    >>> round(ur.baselines.cot(scores[:1500], scores[1500:], y[1500:]), 1)
+    1.0
+    """
     found = _calibrated(scores, reference, y, classes)
     gain = 30 * found.target
     plan = softmax(
@@ -83,6 +150,18 @@ def cot(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
 def predictive_entropy(scores: Any) -> float:
     """The log loss that the model expects of itself.
 
+    Parameters
+    ----------
+    scores
+        (rows, classes) logits or probabilities.
+
+    Returns
+    -------
+    float
+        In nats.
+
+    Examples
+    --------
     >>> round(predictive_entropy([[0.5, 0.5]]), 4)
     0.6931
     """

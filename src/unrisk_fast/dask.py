@@ -37,12 +37,28 @@ def sketch(
 ) -> RiskSketch:
     """One `RiskSketch` of a Dask collection, merged in a tree on the current scheduler.
 
-    ``data`` is a list or mapping of Dask arrays or frames, one a view and chunked in any way; a 3-D
-    array (views, rows, classes); a dataframe with columns ``<view>_<class>``; or paths of files,
-    globs or folders that every worker can read. For arrays, ``model``, ``features`` and ``weights``
-    are arrays too, and ``data`` is None for one model. For a dataframe or files they are names: the
-    model's column or prefix, a list of columns, and a column. ``options`` are `RiskSketch`'s. Pass
-    ``kind=`` if a partition may be too small to show it.
+    Parameters
+    ----------
+    data
+        A list or mapping of Dask arrays or frames, one a view and chunked in any way; a 3-D array
+        (views, rows, classes); a dataframe with columns ``<view>_<class>``; paths of files, globs
+        or folders that every worker can read; or None, for one model's arrays.
+    model, features, weights
+        Arrays, beside arrays. For a dataframe or files they are names: the model's column or
+        prefix, a list of columns, and a column.
+    n_classes, options
+        `RiskSketch`'s. Pass ``kind=`` if a dataframe's partition may be too small to show it.
+
+    Returns
+    -------
+    RiskSketch
+        Of all the rows.
+
+    Examples
+    --------
+    >>> from dask.array import from_array
+    >>> sketch([from_array(view, 1000) for view in views], 3).n_rows
+    3000
     """
     blank = RiskSketch(n_classes, **options)
     data = [data] if isinstance(data, str | os.PathLike) else data

@@ -72,7 +72,24 @@ def _heat_map(ax: Any, values: Array, names: Iterable[object], top: float) -> An
 
 
 def confusion(report: Report, ax: Any = None) -> Any:
-    """What the model predicts for each true class. A class with less than a row stays blank."""
+    """What the model predicts for each true class. A class with less than a row stays blank.
+
+    Parameters
+    ----------
+    report
+        From any estimate.
+    ax
+        Matplotlib axes; by default, those of a new figure that pyplot does not manage.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        That of the axes.
+
+    Examples
+    --------
+    >>> figure = confusion(ur.estimate_risk(views))
+    """
     shares = report.class_prior[:, None]
     rates = np.where(shares * report.n_rows >= 1, report.confusion / (shares + 1e-300), np.nan)
     ax = _heat_map(ax, rates, report.classes, 1)
@@ -81,7 +98,24 @@ def confusion(report: Report, ax: Any = None) -> Any:
 
 
 def dependence(report: Report, ax: Any = None) -> Any:
-    """The correlation between views that the classes leave unexplained."""
+    """The correlation between views that the classes leave unexplained.
+
+    Parameters
+    ----------
+    report
+        Of views.
+    ax
+        Matplotlib axes; by default, those of a new figure that pyplot does not manage.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        That of the axes.
+
+    Examples
+    --------
+    >>> figure = dependence(ur.estimate_risk(views))
+    """
     if not report.views:
         raise InputError("this report is of one model, which has no views to depend on each other")
     values = np.where(np.eye(len(report.views)), np.nan, report.dependence)
@@ -91,7 +125,24 @@ def dependence(report: Report, ax: Any = None) -> Any:
 
 
 def class_mix(report: Report, ax: Any = None) -> Any:
-    """The estimated true shares, with intervals, beside the shares that the model predicts."""
+    """The estimated true shares, with intervals, beside the shares that the model predicts.
+
+    Parameters
+    ----------
+    report
+        From any estimate.
+    ax
+        Matplotlib axes; by default, those of a new figure that pyplot does not manage.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        That of the axes.
+
+    Examples
+    --------
+    >>> figure = class_mix(ur.estimate_risk(views))
+    """
     ax, at, prior = _axes(ax), np.arange(len(report.classes)), report.class_prior
     errors = np.abs(report.class_prior_interval.T - prior)
     ax.bar(at - 0.2, prior, 0.4, yerr=errors, color=BLUE, label="true (estimated)")
@@ -105,7 +156,26 @@ def class_mix(report: Report, ax: Any = None) -> Any:
 
 def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) -> Any:
     """Each window's estimate of a metric, with its interval, limits, alerts and what labels showed.
-    Of several segments it draws the worst. Unreliable windows are marked, and not drawn."""
+    Of several segments it draws the worst. Unreliable windows are marked, and not drawn.
+
+    Parameters
+    ----------
+    timeline
+        From `monitor`.
+    quantity
+        A metric, as in an alert.
+    ax
+        Matplotlib axes; by default, those of a new figure that pyplot does not manage.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        That of the axes.
+
+    Examples
+    --------
+    >>> figure = over_time(ur.monitor(views, rows=1000), "f1[2]")
+    """
     figure, ax = Figure.named(quantity), _axes(ax, 10.4, 3.4)
     series = {
         name: [x for x in timeline.windows if x.segment == name]
@@ -188,7 +258,19 @@ def _draw_states(ax: Any, windows: list[Window], figure: Figure) -> None:
 
 
 def save_html(result: Report | Timeline, path: FilePath) -> None:
-    """Writes one page with the tables and plots, which needs no other file and no network."""
+    """Writes one page with the tables and plots, which needs no other file and no network.
+
+    Parameters
+    ----------
+    result
+        A `Report` or a `Timeline`.
+    path
+        It is replaced atomically.
+
+    Examples
+    --------
+    >>> save_html(ur.estimate_risk(views), "report.html")
+    """
     if isinstance(result, Report):
         plots = (confusion, class_mix, dependence) if result.views else (confusion, class_mix)
         body = report_body(result, "".join(_image(x(result), x.__name__) for x in plots))

@@ -22,11 +22,26 @@ __all__ = ["ThreeViewLoss", "collect"]
 
 
 def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str, Array]:
-    """The ``model`` and ``features`` of `estimate_risk` and `Reference`, by those names: what the
-    network's last layer gives and what it reads.
+    """What a network's last layer gives and what it reads.
 
-    A batch is a tensor, a pair that starts with one, or a mapping of keyword arguments. ``layer``
-    is by default the last ``torch.nn.Linear`` that runs. The network's mode is left as it was.
+    Parameters
+    ----------
+    network
+        Its mode is left as it was.
+    batches
+        Each is a tensor, a pair that starts with one, or a mapping of keyword arguments.
+    layer
+        By default, the last ``torch.nn.Linear`` that runs.
+
+    Returns
+    -------
+    dict
+        The ``model`` and ``features`` of `estimate_risk` and `Reference`, by those names.
+
+    Examples
+    --------
+    >>> collect(torch.nn.Linear(9, 3), torch.ones(20, 9).split(8))["features"].shape
+    (20, 9)
     """
     layers = [
         x
@@ -58,11 +73,20 @@ def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str
 class ThreeViewLoss(torch.nn.Module):
     """An estimate of the cross-entropy of the branches' summed logits, which autograd can follow.
 
-    Make it from the seed network's logits on all the unlabelled rows, one (rows, classes) array a
-    branch. Call it with a batch's new logits and those rows' numbers. Each branch is taught by
-    soft labels from the other branches, so it must see only its own view.
-
+    Each branch is taught by soft labels from the others, so it must see only its own view.
     ``report`` is the estimate for the seed network: do not train if it is ``"unreliable"``.
+
+    Parameters
+    ----------
+    seed_views
+        The seed network's logits on all the unlabelled rows, one (rows, classes) array a branch.
+    rng
+        A seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> loss = ThreeViewLoss(views)
+    >>> loss([torch.tensor(view, requires_grad=True) for view in views]).backward()
     """
 
     def __init__(self, seed_views: Sequence[Any], *, rng: Seed = 0) -> None:
@@ -73,6 +97,7 @@ class ThreeViewLoss(torch.nn.Module):
         warn_unless_reliable(self.report.verdict, self.report.reasons)
 
     def forward(self, views: Sequence[Any], rows: Any = slice(None)) -> Any:
+        """The loss of a batch's new logits, ``views``, which are of those ``rows``."""
         labels = self.labels[:, rows]
         if [tuple(h.shape) for h in views] != [tuple(y.shape) for y in labels]:
             raise InputError(

@@ -15,15 +15,36 @@ OF_THE_SYSTEM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the view, row or column at fault."""
+    """Input that cannot be used. The message names the view, row or column at fault.
+
+    Examples
+    --------
+    >>> try:
+    ...     ur.estimate_risk(views[:2])
+    ... except ur.InputError as error:
+    ...     print(error)
+    need at least three views and at most 64; got 2: 0, 1
+    """
 
 
 class ReliabilityWarning(UserWarning):
-    """A result whose verdict is not ``"reliable"``. The message holds its reasons."""
+    """A result whose verdict is not ``"reliable"``. The message holds its reasons.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", ur.ReliabilityWarning)
+    """
 
 
 class BackendWarning(UserWarning):
-    """The C++ kernels are not installed, so the slower NumPy ones are in use."""
+    """The C++ kernels are not installed, so the slower NumPy ones are in use.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", ur.BackendWarning)
+    """
 
 
 class MissingExtraError(ImportError):

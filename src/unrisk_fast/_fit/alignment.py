@@ -18,7 +18,13 @@ from ..kernels._api import MAX_REGRET_SIDE, match_with_regrets
 
 @dataclass(frozen=True)
 class Alignment:
-    """Which class each component is."""
+    """Which class each component is.
+
+    Examples
+    --------
+    >>> ur.align([[-9.0, -1.0], [-1.0, -7.0]], ['cat', 'dog']).valid
+    True
+    """
 
     classes: tuple[Any, ...]
     """The class of each column of ``log_joint``; None for a column that no class took."""
@@ -42,13 +48,29 @@ class Alignment:
 def align(
     log_joint: ArrayLike, y: ArrayLike, method: str = "mle", classes: Any = None
 ) -> Alignment:
-    """Names the columns of ``log_joint[row, j] = log(weight_j * density_j(x_row))`` from ``y``.
+    """Names a mixture's components from a few labels (Dan et al.).
 
-    With ``w[c, j]`` the sum of column j over the rows labelled c: ``"mle"`` is the matching that
-    maximises w, ``"greedy"`` gives each class its best column, and ``"vote"`` names each column
-    by the commonest label among the rows where it is the likeliest. ``-inf`` is allowed: the
-    matching first has as few impossible rows as it can. Pass ``classes`` if some have no label.
+    Parameters
+    ----------
+    log_joint
+        (rows, components): ``log(weight_j * density_j(x_row))``. ``-inf`` is allowed: the matching
+        first has as few impossible rows as it can.
+    y
+        Those rows' classes.
+    method
+        With ``w[c, j]`` the sum of column j over the rows labelled c: ``"mle"`` is the matching
+        that maximises w, ``"greedy"`` gives each class its best column, and ``"vote"`` names each
+        column by the commonest label among the rows where it is the likeliest.
+    classes
+        Needed if some have no label.
 
+    Returns
+    -------
+    Alignment
+        Which class each component is.
+
+    Examples
+    --------
     >>> align([[-9.0, -1.0], [-1.0, -7.0]], ["cat", "dog"]).classes
     ('dog', 'cat')
     """
@@ -154,18 +176,29 @@ def _vote(joint: Array, codes: Array, n_classes: int) -> tuple[Array, Array, Arr
 
 
 def labels_needed(shares: int | ArrayLike, delta: float = 0.05, vote_gap: float = 1.0) -> int:
-    """How many random labels name every component rightly with probability ``1 - delta``.
-
-    This is about naming a mixture's components. For the labels that an estimate of accuracy
-    needs, see `Plan.labels_for`.
-
-    ``shares`` are the class shares, or the number of equally common classes. ``vote_gap`` is the
-    least lead, over the components' regions, of the right label's share on any other's: 1 for
-    components that do not overlap. The bound is for voting; the MLE usually needs fewer.
+    """How many random labels name every component of a mixture rightly. For the labels that an
+    estimate of accuracy needs, see `Plan.labels_for`.
 
     Each region needs m = 2 log(2K(K - 1) / delta) / gap^2 labels (Hoeffding), or one if the gap
     is 1, and gets them from n = 2 (log(2K / delta) + m) / min(shares) (Lemma D.2, corrected).
 
+    Parameters
+    ----------
+    shares
+        The class shares, or the number of equally common classes.
+    delta
+        The chance of failing.
+    vote_gap
+        The least lead, over the components' regions, of the right label's share on any other's: 1
+        for components that do not overlap.
+
+    Returns
+    -------
+    int
+        A bound for voting; the MLE usually needs fewer.
+
+    Examples
+    --------
     >>> labels_needed(10)
     140
     """

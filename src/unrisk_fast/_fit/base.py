@@ -1,4 +1,4 @@
-"""What every estimator gives: a mean and its error for any quantity."""
+"""What every estimator gives: a mean and its error for any quantity (M1)."""
 
 import math
 from abc import ABC, abstractmethod
@@ -20,7 +20,13 @@ from .totals import Tables, Totals
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its confidence interval."""
+    """A value and its confidence interval.
+
+    Examples
+    --------
+    >>> print(ur.Estimate(0.9, 0.85, 0.95))
+    0.900 [0.850, 0.950]
+    """
 
     value: float
     low: float
@@ -78,7 +84,13 @@ def as_means(
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """The bias from a within-class correlation between all the views that could go undetected."""
+    """The bias from a within-class correlation between all the views that could go undetected.
+
+    Examples
+    --------
+    >>> ur.estimate_risk(views).sensitivity.correlation < 0.2
+    True
+    """
 
     correlation: float
     risk: float

@@ -32,6 +32,14 @@ PEERS = {
 
 @dataclass(frozen=True)
 class Trial:
+    """One window of a `Backtest`.
+
+    Examples
+    --------
+    >>> ur.backtest(views, y, rows=1000).trials[0].label
+    'rows 1001-2000'
+    """
+
     label: str
     accuracy: float
     """The true one."""
@@ -42,6 +50,14 @@ class Trial:
 
 @dataclass(frozen=True, repr=False)
 class Backtest:
+    """What `backtest` gives.
+
+    Examples
+    --------
+    >>> list(ur.backtest(views, y, rows=1000).mean_errors)[:3]
+    ['unrisk', 'no change', 'confidence']
+    """
+
     trials: tuple[Trial, ...]
     mean_errors: dict[str, float]
     """Each method's mean absolute error."""
@@ -87,8 +103,30 @@ def backtest(
     allow_missing: bool = False,
     date_order: str | None = None,
 ) -> Backtest:
-    """Hides each window's labels, and compares our estimate of its accuracy and the `baselines`'
-    with the truth. Windows are `monitor`'s. Without a ``reference``, the first window is that."""
+    """Hides each window's labels, and compares our estimate of its accuracy, and those of the usual
+    methods, with the truth.
+
+    Parameters
+    ----------
+    y
+        The true class of each row.
+    times, every, rows, segments, date_order
+        The windows, as for `monitor`.
+    reference
+        Without one, the first window is that.
+    views, model, features, kind, classes, weights, allow_missing
+        As for `estimate_risk`.
+
+    Returns
+    -------
+    Backtest
+        Each method's error in each window.
+
+    Examples
+    --------
+    >>> ur.backtest(views, y, rows=1000).mean_errors["unrisk"] < 0.01
+    True
+    """
     if y is None:
         raise InputError("a backtest needs y, the true class of each row")
     by_row = {"model": model, "weights": weights, "allow_missing": allow_missing}

@@ -50,12 +50,18 @@ def compare_models(
         any, the ranking only shows who agrees with whom, and is ``"unreliable"``.
     allow_missing
         Accepts a model that gave no answer on a row. That counts as a guess.
+    classes, weights, level
+        As for `estimate_risk`.
+
+    Returns
+    -------
+    Ranking
+        It also warns, unless its verdict is ``"reliable"``.
 
     Examples
     --------
-    >>> votes = {"old": [0, 1, 1, 0] * 50, "new": [0, 1, 0, 0] * 50}
-    >>> compare_models(votes, labels=(np.arange(40), [0, 1, 0, 0] * 10)).best
-    'new'
+    >>> ur.compare_models({"one": views[0], "all": scores}, labels=(np.arange(99), y[:99])).best
+    'all'
     """
     check_between("level", level, 0, 1)
     y = labels[1] if isinstance(labels, tuple | list) and len(labels) == 2 else ()

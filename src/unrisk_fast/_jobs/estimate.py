@@ -73,15 +73,25 @@ def estimate_risk(
         For two classes: the second is predicted from this probability up. The risk is unchanged.
     sample_size
         The rows on which the mixture is fitted and tested. Every figure then uses every row.
+    level
+        Of the intervals.
+    rng
+        A seed or a NumPy generator. The same one gives the same report.
+    threads
+        By default, all that the process is allowed.
+
+    Returns
+    -------
+    Report
+        It also raises `ReliabilityWarning`, unless its verdict is ``"reliable"``.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> rng = np.random.default_rng(0)
-    >>> y = rng.integers(3, size=5000)
-    >>> report = estimate_risk([2 * np.eye(3)[y] + rng.normal(size=(5000, 3)) for _ in range(3)])
+    >>> report = ur.estimate_risk(views)
     >>> report.verdict, round(report.accuracy.value, 2)
     ('reliable', 0.99)
+    >>> ur.estimate_risk(model=scores, features=x, reference=reference).shift.kind
+    'none'
     """
     request = Request(
         method,

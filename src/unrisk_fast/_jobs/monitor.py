@@ -55,7 +55,7 @@ def monitor(
     date_order: str | None = None,
     progress: bool = False,
 ) -> Timeline:
-    """`estimate_risk` for each window, with alerts. Arguments that are not listed here are its.
+    """`estimate_risk` for each window, with alerts.
 
     Parameters
     ----------
@@ -76,6 +76,20 @@ def monitor(
         ``"dmy"``, ``"mdy"`` or ``"ymd"``, for times such as ``"01/02/24"``.
     progress
         Shows a bar.
+    views, reference, model, features, kind, classes, loss, offset
+        As for `estimate_risk`.
+    weights, allow_missing, threshold, level
+        As for `estimate_risk`.
+
+    Returns
+    -------
+    Timeline
+        It does not warn: read each window's state.
+
+    Examples
+    --------
+    >>> ur.monitor(views, rows=1000, alerts=["accuracy < 0.9"]).status
+    'Fine in all 3 windows that could be judged.'
     """
     rules = Rules.of(alerts, min_accuracy, max_risk, tolerance)
     by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}

@@ -31,7 +31,14 @@ POOL_FACTOR = 20  # times the labels: they are drawn from a sample of at least s
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Plan:
-    """Rows to label, each with its chance of having been drawn. `plan_labels` makes one."""
+    """Rows to label, each with its chance of having been drawn. `plan_labels` makes one.
+
+    Examples
+    --------
+    >>> plan = ur.plan_labels(50, model=scores, open_ended=True)
+    >>> plan.extend(30, y[plan.rows])
+    Plan(80 of 3,000 rows)
+    """
 
     _planner: Planner
     _chosen: Array
@@ -55,8 +62,13 @@ class Plan:
     def estimate(self, y: Any, *, level: float = 0.95) -> Report | Ranking:
         """A report; or a ranking, for a plan of several models.
 
-        ``y`` holds the true class of each of `rows`, or maps rows to their classes. None, NaN or ""
-        marks a row that nobody could label.
+        Parameters
+        ----------
+        y
+            The true class of each of `rows`, or a mapping from rows to their classes. None, NaN or
+            "" marks a row that nobody could label.
+        level
+            Of the intervals.
         """
         found = self._estimate(self._codes(y), level)
         warn_unless_reliable(found.verdict, found.reasons)
@@ -95,7 +107,8 @@ class Plan:
         return encode(labels, self._planner.summary.schema.classes, "y", missing_ok=True)
 
     def extend(self, n: int, y: Any, *, rng: Seed = 0) -> "Plan":
-        """This plan and ``n`` more rows, chosen in the light of ``y``, its labels so far."""
+        """This plan and ``n`` more rows, drawn with ``rng`` in the light of ``y``, its labels so
+        far."""
         return self._with_round(n, self._labelled(self._codes(y)), generator(rng))
 
     def _with_round(self, n: int, labelled: Rows | None, rng: np.random.Generator) -> "Plan":
@@ -119,11 +132,16 @@ class Plan:
         )
 
     def labels_for(self, width: float, y: Any = None, *, level: float = 0.95) -> int:
-        """About how many labels in all give the plan's metric an interval of this full width; for
-        several models, the difference between the best two.
+        """About how many labels in all give the plan's metric an interval of some width; for
+        several models, the difference between the best two. `labels_needed` is about something
+        else.
 
-        Pass the labels so far if there are any: without them it takes the model's word for how
-        often it errs. (`labels_needed` is about something else: naming a mixture's components.)
+        Parameters
+        ----------
+        width, level
+            The full width that is wanted, and its level.
+        y
+            The labels so far. Without them it takes the model's word for how often it errs.
         """
         check_between("width", width)
         if y is None:
@@ -173,12 +191,13 @@ class Plan:
         return type(self)._from_parts, self._parts()
 
     def save(self, path: storage.FilePath) -> None:
-        """Atomically. The file holds a sample of the rows and any reference, so it is enough."""
+        """Writes it to ``path``, atomically, with a sample of the rows and any reference."""
         check_storable(self._planner.summary.schema.names)
         storage.write_atomically(path, storage.pack("plan", *self._parts(), True))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Plan":
+        """From the ``path`` that `save` wrote."""
         return storage.load(path, "plan", cls._from_parts)
 
     def __repr__(self) -> str:
@@ -211,10 +230,10 @@ def plan_labels(
     open_ended: bool = False,
     rng: Seed = 0,
 ) -> Plan:
-    """Chooses the ``n`` rows whose labels tell most about a metric.
+    """Chooses the rows whose labels tell most about a metric.
 
     The estimate's intervals hold however wrong the model's confidence is: that only makes them
-    wider. Arguments that are not listed here are `estimate_risk`'s.
+    wider.
 
     Parameters
     ----------
@@ -231,12 +250,20 @@ def plan_labels(
     open_ended
         Say so if you may `Plan.extend` the plan until the answer suits you. Every round's interval
         then holds at once, for a first one that is about a seventh wider.
+    n
+        How many rows to label.
+    views, model, features, reference, threshold, kind, classes, weights, allow_missing, rng
+        As for `estimate_risk`.
+
+    Returns
+    -------
+    Plan
+        Its ``rows`` are those to label.
 
     Examples
     --------
-    >>> p = np.linspace(0.01, 0.99, 1000)
-    >>> plan = plan_labels(100, model=p)
-    >>> plan.estimate(p[plan.rows] > 0.4).accuracy.low < 0.9
+    >>> plan = ur.plan_labels(100, model=scores)
+    >>> plan.estimate(y[plan.rows]).accuracy.low > 0.9
     True
     """
     check_count("n", n)

@@ -22,8 +22,20 @@ from .._summarise.stored import Parts
 class Reference:
     """A labelled validation set, fitted once, for use as ``reference=`` any number of times.
 
-    The arguments are `estimate_risk`'s, with the true classes ``y``. The model must not have been
-    trained on these rows. It holds up to 50,000 of them, with any features, and so does its file.
+    The model must not have been trained on these rows. It holds up to 50,000 of them, with any
+    features, and so does its file.
+
+    Parameters
+    ----------
+    y
+        The true class of each row.
+    views, model, features, kind, classes, loss, weights, allow_missing
+        As for `estimate_risk`.
+
+    Examples
+    --------
+    >>> ur.Reference(y=y, model=scores, features=x)
+    Reference(3,000 rows, 9 features, 3 classes)
     """
 
     _model_columns: tuple[str, ...] = ()
@@ -55,6 +67,7 @@ class Reference:
 
     @property
     def classes(self) -> Names:
+        """In the order of the scores."""
         return self._fit.rows.schema.classes
 
     @property
@@ -64,12 +77,12 @@ class Reference:
 
     @property
     def dependence(self) -> Array:
-        """(views, views): the views' correlation within a class."""
+        """Each pair of views' correlation within a class."""
         n = self._fit.rows.n_views
         return self._fit.dependence.strength[:n, :n] if n else np.zeros((0, 0))
 
     def save(self, path: storage.FilePath) -> None:
-        """Atomically, in the format of docs/formats.md."""
+        """Writes it to ``path``, atomically."""
         schema = self._fit.rows.schema
         check_storable(schema.names)
         is_new = self._gaps or not schema.views
@@ -77,6 +90,7 @@ class Reference:
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Reference":
+        """From the ``path`` that `save` wrote."""
         return reference_from(*storage.load(path, "reference", _stored_rows))
 
     def __getstate__(self) -> Parts:

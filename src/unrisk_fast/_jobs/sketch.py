@@ -51,15 +51,25 @@ class _State(NamedTuple):
 class RiskSketch:
     """`estimate_risk` from one pass over any number of rows, in fixed memory.
 
-    It holds the moments of all rows, from which the risk comes, and a sample of about
-    ``sample_size`` of the rows themselves, from which the other figures and the verdict come.
-    The sample favours the rows of rare classes, and keeps their weights. Many threads may use one
-    sketch.
+    It holds a sample of the rows, which favours rare classes and keeps their weights, and for
+    views the moments of all rows, which sharpen the risk. Many threads may use one sketch.
 
-    ``pilot`` is a few typical rows, which centre and scale the scores; pass it if one class's
-    score has a large bias, and give every shard the same. ``moments=False`` keeps only the sample,
-    and so takes more than 48 classes. The other arguments are `estimate_risk`'s.
+    Parameters
+    ----------
+    n_classes
+        How many there are.
+    kind, classes, loss, allow_missing
+        As for `estimate_risk`.
+    sample_size
+        The rows that it keeps, on which the verdict and all figures but the risk rest.
+    pilot
+        A few typical rows, which centre and scale the scores. Pass it if one class's score has a
+        large bias, and give every shard the same.
+    moments
+        False keeps only the sample, and so takes more than 48 classes.
 
+    Examples
+    --------
     >>> sketch = RiskSketch(2, kind="logits")
     >>> sketch.update([[[0.3, -1.2]], [[1.1, -0.4]], [[0.2, 0.6]]])
     >>> (sketch + sketch).n_rows
@@ -117,6 +127,7 @@ class RiskSketch:
 
     @property
     def n_rows(self) -> int:
+        """All that were added."""
         with self._lock:
             state = self._state
             return (
@@ -135,10 +146,15 @@ class RiskSketch:
         weights: Any = None,
         threads: int | None = None,
     ) -> None:
-        """Adds (rows, classes) scores: all of them or, on an error or Ctrl-C, none.
+        """Adds rows: all of them or, on an error or Ctrl-C, none.
 
         The first rows fix the kind and the names. PyTorch and CuPy arrays on a GPU are summed
-        there. For one model, pass ``model`` and any ``features``, without views.
+        there.
+
+        Parameters
+        ----------
+        views, model, features, offset, weights, threads
+            As for `estimate_risk`.
         """
         plain = offset is None and weights is None and features is None
         if plain and self._state and (block := self._state.gate(views, model)) is not None:
@@ -225,7 +241,8 @@ class RiskSketch:
         return summary if summary and summary.n_rows else None
 
     def merge(self, other: "RiskSketch") -> "RiskSketch":
-        """A new sketch of both sketches' rows. Neither is changed."""
+        """A new sketch of this one's rows and the ``other``'s, as from ``+``. Neither is
+        changed."""
         if not isinstance(other, RiskSketch):
             raise InputError(f"a sketch merges with a sketch, not with {type(other).__name__}")
         for name in ("n_classes", "loss", "sample_size", "moments"):
@@ -266,7 +283,12 @@ class RiskSketch:
     ) -> Report:
         """A report on a snapshot of the rows so far; updates go on meanwhile.
 
-        ``labelled`` is `estimate_risk`'s ``labels``, as the rows' own ``(views, y)``.
+        Parameters
+        ----------
+        labelled
+            `estimate_risk`'s ``labels``, as the rows' own ``(views, y)``.
+        reference, level, method, random_labels, threshold, rng
+            As for `estimate_risk`.
         """
         request = Request(
             method, level, remedies=("reference", "labels", "pilot", "sample_size", "features")
@@ -309,14 +331,16 @@ class RiskSketch:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RiskSketch":
+        """From the ``data`` that `to_bytes` gave."""
         return storage.unpack(data, "sketch", cls._from_parts)
 
     def save(self, path: storage.FilePath) -> None:
-        """Writes `to_bytes` atomically."""
+        """Writes `to_bytes` to ``path``, atomically."""
         storage.write_atomically(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "RiskSketch":
+        """From the ``path`` that `save` wrote."""
         return storage.load(path, "sketch", cls._from_parts)
 
     def __repr__(self) -> str:

@@ -10,10 +10,25 @@ from .sketch import RiskSketch
 
 
 class SlidingSketch:
-    """The rows of the last ``seconds``, such as "the last hour". Many threads may use one.
+    """The latest rows, such as those of the last hour. Many threads may use one.
 
-    Rows expire a bucket at a time, so the window is up to ``seconds / buckets`` longer than asked.
-    Each bucket is a `RiskSketch`, made with ``options``.
+    Parameters
+    ----------
+    n_classes, options
+        Of each bucket's `RiskSketch`.
+    seconds
+        The length of the window.
+    buckets
+        Rows expire a bucket at a time, so the window is up to ``seconds / buckets`` longer.
+    clock
+        Gives the time in seconds.
+
+    Examples
+    --------
+    >>> last_hour = ur.SlidingSketch(3, seconds=3600)
+    >>> last_hour.update(views)
+    >>> last_hour.estimate().n_rows
+    3000
     """
 
     def __init__(
@@ -42,7 +57,7 @@ class SlidingSketch:
         return [bucket for index, bucket in sorted(buckets.items()) if index >= oldest]
 
     def update(self, views: Any = None, **options: Any) -> None:
-        """`RiskSketch.update`, at the clock's time."""
+        """`RiskSketch.update` of ``views`` and ``options``, at the clock's time."""
         index = self._now()
         bucket = self._buckets.get(index) or self._buckets.setdefault(index, self._fresh())
         bucket.update(views, **options)
@@ -54,6 +69,7 @@ class SlidingSketch:
 
     @property
     def n_rows(self) -> int:
+        """In the window now."""
         return sum(bucket.n_rows for bucket in self._live())
 
     def snapshot(self) -> RiskSketch:
@@ -61,5 +77,5 @@ class SlidingSketch:
         return sum(self._live(), self._blank + self._blank)
 
     def estimate(self, *args: Any, **options: Any) -> Report:
-        """`RiskSketch.estimate` on a snapshot."""
+        """`RiskSketch.estimate` on a snapshot, with these ``args`` and ``options``."""
         return self.snapshot().estimate(*args, **options)

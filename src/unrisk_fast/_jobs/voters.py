@@ -30,6 +30,14 @@ JACKKNIFE = 10  # groups of rows; each costs one more fit
 
 @dataclass(frozen=True, repr=False)
 class VoterRatings:
+    """What `rate_voters` gives.
+
+    Examples
+    --------
+    >>> ur.rate_voters([view.argmax(1) for view in views]).posterior.shape
+    (3000, 3)
+    """
+
     accuracy: dict[Hashable, Estimate]
     """Each voter's, on the rows on which it voted."""
     classes: Names
@@ -56,11 +64,29 @@ def rate_voters(
 ) -> VoterRatings:
     """Rates three or more voters who err independently, by Dawid and Skene's method.
 
-    ``votes`` is a list or mapping with one sequence a voter, or a table with one column a voter.
-    None, NaN or "" is a missing vote. A voter with (rows, classes) scores votes for its best,
-    and abstains where all are equal.
-    The intervals are a jackknife over rows, and leave out any dependence that is not found. With
-    ``labels``, which are ``(rows, y)`` for a random sample, they hold whatever the voters share.
+    Parameters
+    ----------
+    votes
+        A list or mapping with one sequence a voter, or a table with one column a voter. None, NaN
+        or "" is a missing vote. A voter with (rows, classes) scores votes for its best, and
+        abstains where all are equal.
+    classes
+        By default, the votes that occur.
+    labels
+        ``(rows, y)`` for a random sample. With them the intervals hold whatever the voters share.
+        Without, they are a jackknife over rows, which leaves out dependence that is not found.
+    level
+        Of the intervals.
+
+    Returns
+    -------
+    VoterRatings
+        Each voter's accuracy and confusion, and each row's likely class.
+
+    Examples
+    --------
+    >>> round(ur.rate_voters([view.argmax(1) for view in views]).accuracy[0].value, 1)
+    0.9
     """
     check_between("level", level, 0, 1)
     index = common_index(

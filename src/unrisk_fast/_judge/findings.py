@@ -12,7 +12,13 @@ SEVERITIES: tuple[Severity, ...] = ("note", "approximate", "unreliable")
 
 @dataclass(frozen=True)
 class Finding:
-    """One reason or note. Programs should test ``code``: the sentences may be reworded."""
+    """One reason or note. Programs should test ``code``: the sentences may be reworded.
+
+    Examples
+    --------
+    >>> ur.estimate_risk([*views[:2], views[0]]).findings[0].code
+    'duplicated_view'
+    """
 
     code: str
     """Stable between releases; docs/reports.md lists them."""

@@ -24,7 +24,13 @@ CHECKED_CELLS, LEAST_CHECKED = 1 << 24, 2000  # the held-out features that are c
 
 @dataclass(frozen=True)
 class Adaptation:
-    """The adapted model or, if ``adapted`` is False, the seed model and why it was kept."""
+    """The adapted model or, if ``adapted`` is False, the seed model and why it was kept.
+
+    Examples
+    --------
+    >>> ur.adapt(views, [np.eye(3) + [1, 0, 0]] * 3).predict_proba(views).shape
+    (3000, 3)
+    """
 
     theta: list[Array]
     intercept: Array | None
@@ -37,13 +43,15 @@ class Adaptation:
     """The adapted model, on the fifth of the rows that it did not fit; else ``before``."""
 
     def views(self, features: Any) -> list[Array]:
-        """Each view's scores, for `estimate_risk`."""
+        """Each view's scores from its ``features``, for `estimate_risk`."""
         return LinearModel(self.theta, self.intercept).views(read_features(features))
 
     def predict_proba(self, features: Any) -> Array:
+        """(rows, classes), from each view's ``features``."""
         return softmax(np.sum(self.views(features), axis=0), axis=1)
 
     def predict(self, features: Any) -> Array:
+        """Each row's class, from each view's ``features``."""
         same_type = len(set(map(type, self.classes))) == 1 and np.isscalar(self.classes[0])
         names = np.array(self.classes) if same_type else np.fromiter(self.classes, object)
         return names[self.predict_proba(features).argmax(1)]
@@ -67,13 +75,40 @@ def adapt(
     weights: Any = None,
     rng: Seed = 0,
 ) -> Adaptation:
-    """Minimises the log loss on unlabelled rows, over a ball around the origin or the ``"seed"``.
+    """Minimises the log loss on unlabelled rows, over a ball (Corollary 3.2).
 
-    ``features`` has one (rows, d_v) array a view, dense, sparse or memory-mapped, and ``theta``
-    one (d_v, classes) array. Given an ``intercept``, it is fitted too, outside the ball.
-    ``labelled=(features, y)`` adds those rows' loss to the objective, and ``weights`` are the
-    unlabelled rows'. The solver stops early if
-    the risk on held-out rows plainly rises.
+    The solver stops early if the risk on held-out rows plainly rises.
+
+    Parameters
+    ----------
+    features
+        One (rows, d_v) array a view: dense, sparse or memory-mapped.
+    theta
+        One (d_v, classes) array a view.
+    radius, center
+        The ball: around the ``"origin"``, or the ``"seed"`` model.
+    intercept
+        If one is given, it is fitted too, outside the ball.
+    labelled
+        ``(features, y)``, whose loss joins the objective.
+    classes
+        The class of each column of ``theta``.
+    weights
+        Of the unlabelled rows.
+    rng
+        A seed or a NumPy generator.
+
+    Returns
+    -------
+    Adaptation
+        With the seed model, if nothing better was found.
+
+    Examples
+    --------
+    >>> biased = [np.eye(3) + [1, 0, 0]] * 3
+    >>> found = ur.adapt(views, biased)
+    >>> found.adapted, bool(np.mean(found.predict(views) == y) > 0.95)
+    (True, True)
     """
     check_between("radius", radius)
     check_choice("center", center, ("origin", "seed"))

@@ -30,6 +30,15 @@ ASSUMES = (
 
 @dataclass(frozen=True)
 class Certificate:
+    """What `certify` gives.
+
+    Examples
+    --------
+    >>> certificate = ur.certify(views, x)
+    >>> certificate.report.risk.high <= certificate.r0
+    True
+    """
+
     certified: bool
     r0: float
     """The threshold that the risk's upper end must not pass. Negative if none exists."""
@@ -59,13 +68,36 @@ def certify(
     index: Curve | None = None,
     log_covering: Curve | None = None,
 ) -> Certificate:
-    """Tests that a model is too good to be so by chance under some permutation of the classes.
+    """Tests that a model is too good to be so by chance under some permutation of the classes
+    (Algorithm 2).
 
-    ``features`` are the rows' inputs, as one matrix or one a view. ``"simulate"`` draws labellings
-    from Theorem 4.4's prior and sets r0 below all but ``delta`` of this model's optimistic risks
-    under them. ``"bound"`` takes r0 from the theorem, or from your own ``index``, r -> alpha_r;
-    ``log_covering``, radius -> log N(radius) of a model family, makes it hold for a model chosen
-    from that family on these rows (Proposition F.1).
+    Parameters
+    ----------
+    views, kind, classes, rng
+        As for `estimate_risk`.
+    features
+        The rows' inputs, as one matrix or one a view.
+    delta
+        The chance of certifying a model that is unrelated to the labels.
+    method
+        ``"simulate"`` draws labellings from Theorem 4.4's prior, and sets r0 below all but
+        ``delta`` of this model's optimistic risks under them. ``"bound"`` takes r0 from the
+        theorem.
+    index
+        For the bound: your own identifiability index, r -> alpha_r.
+    log_covering
+        radius -> log N(radius) of a model family, so that the bound holds for a model that was
+        chosen from it on these rows (Proposition F.1).
+
+    Returns
+    -------
+    Certificate
+        It does not warn: read its ``reasons``.
+
+    Examples
+    --------
+    >>> ur.certify(views, x).certified
+    True
     """
     check_choice("method", method, ("simulate", "bound"))
     check_between("delta", delta, 0, 1)
@@ -170,8 +202,28 @@ def _bound(
 def log_index_bounds(
     log_covering: Curve, r: float, n_classes: int, epsilon: float
 ) -> tuple[float, float]:
-    """Theorem 4.5: bounds on the log of the least identifiability index at ``r`` of any prior on
-    a family whose covering numbers are ``exp(log_covering(radius))``."""
+    """Theorem 4.5: bounds on the log of the least identifiability index of any prior on a family.
+
+    Parameters
+    ----------
+    log_covering
+        radius -> the log of the family's covering number.
+    r
+        The risk at which the index is taken.
+    n_classes, epsilon
+        The theorem's k and epsilon.
+
+    Returns
+    -------
+    tuple
+        The lower bound, and the upper.
+
+    Examples
+    --------
+    >>> low, high = ur.log_index_bounds(lambda radius: 5 * np.log(1 / radius), 0.1, 3, 0.1)
+    >>> low <= high
+    True
+    """
     check_count("n_classes", n_classes, 2)
     check_between("r", r)
     check_between("epsilon", epsilon, 0, min(1, r))

@@ -22,12 +22,22 @@ ARMIJO = 0.1  # the share of the predicted fall that a step must reach
 
 @dataclass(frozen=True)
 class Descent:
+    """What `descend` gives.
+
+    Examples
+    --------
+    >>> def score(bias):
+    ...     return [view + bias for view in views], lambda by: sum(by).sum(0)
+    >>> ur.descend(score, [1.0, 0, 0], steps=5).verdict
+    'reliable'
+    """
+
     parameters: Array
     """Those with the least estimated risk on held-out rows; the start if none beat it."""
     risks: Array
     """That risk at the start and after each step."""
     movements: Array
-    """Each step's E max_j |f(new) - f(old)|, the left side of equation 8."""
+    """Each step's ``E max_j |f(new) - f(old)|``, the left side of equation 8."""
     allowances: Array
     """Each step's (gap(old) + gap(new)) / 2, the right side."""
     stopped: str
@@ -51,12 +61,35 @@ def descend(
 ) -> Descent:
     """Minimises the log loss of any differentiable per-view scores on unlabelled rows.
 
-    ``score(parameters)`` returns each view's (rows, classes) scores and a function that maps the
-    gradients with respect to those scores to the gradient with respect to ``parameters``, as
-    ``jax.vjp`` does. Each view's scores must depend on that view's input alone.
-
     Every step is halved until the risk falls and Lemma 3.3 certifies that the classes keep their
     names. The soft labels are made once, from the starting model.
+
+    Parameters
+    ----------
+    score
+        Takes parameters. It returns each view's (rows, classes) scores, and a function that maps
+        the gradients with respect to those to the gradient with respect to the parameters, as
+        ``jax.vjp`` does. Each view's scores must depend on that view's input alone.
+    start
+        The first parameters.
+    steps, step_size
+        The most steps, and the longest.
+    rng
+        A seed or a NumPy generator.
+
+    Returns
+    -------
+    Descent
+        The best parameters, and the path to them.
+
+    Examples
+    --------
+    >>> def score(biases):
+    ...     moved = [view + bias for view, bias in zip(views, biases)]
+    ...     return moved, lambda by: [each.sum(0) for each in by]
+    >>> found = ur.descend(score, [np.array([1.0, 0, 0])] * 3, steps=5)
+    >>> bool(found.risks.min() < found.risks[0])
+    True
     """
     check_count("steps", steps)
     check_between("step_size", step_size)

@@ -29,6 +29,14 @@ from .soft_labels import soft_labels
 
 @dataclass(frozen=True)
 class Gradient:
+    """What `risk_gradient` gives.
+
+    Examples
+    --------
+    >>> ur.risk_gradient(views, [np.eye(3)] * 3).verdict
+    'reliable'
+    """
+
     gradient: list[Array]
     """Of the risk, in the shapes of ``theta``."""
     linear: list[Array]
@@ -54,9 +62,34 @@ def risk_gradient(
 ) -> Gradient:
     """The gradient of the log loss of the scores ``sum(features[v] @ theta[v]) + intercept``.
 
-    ``"direct"`` takes one decomposition and one pass. ``"projections"`` is Algorithm 1, with
-    ``n_projections`` or with Theorem 3.1's number for ``epsilon`` and ``delta``; it calls
-    ``progress(done, total)``, and refuses a run that would outlast ``max_seconds``.
+    Parameters
+    ----------
+    features
+        One (rows, d_v) array a view: dense, sparse or memory-mapped.
+    theta
+        One (d_v, classes) array a view.
+    method
+        ``"direct"`` takes one decomposition and one pass. ``"projections"`` is Algorithm 1.
+    intercept
+        One value a class.
+    n_projections, epsilon, delta
+        Algorithm 1's number of projections; or the error and chance for Theorem 3.1's number.
+    max_seconds
+        A run that would take longer is refused.
+    progress
+        Is called with ``(done, total)``.
+    rng
+        A seed or a NumPy generator.
+
+    Returns
+    -------
+    Gradient
+        Of the risk, and of its linear part.
+
+    Examples
+    --------
+    >>> ur.risk_gradient(views, [np.eye(3)] * 3).gradient[0].shape
+    (3, 3)
     """
     check_choice("method", method, ("direct", "projections"))
     xs, model = read_features(features), LinearModel.checked(theta, intercept)

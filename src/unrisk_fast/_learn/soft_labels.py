@@ -23,7 +23,7 @@ class SoftLabels:
 
 
 def soft_labels(scores: Scores, rng: Seed) -> SoftLabels:
-    """With u the other views' posterior and N its class means, E[N^-1 u | x_v, y] = onehot(y)."""
+    """(M9): with u the others' posterior and N its class means, E[N^-1 u | x_v, y] = onehot(y)."""
     draws, n, k = generator(rng), len(scores), len(scores.schema.classes)
     summary = summarise(scores, SAMPLE_SIZE, draws)
     population = summary.population()

@@ -98,10 +98,24 @@ def check_softmax(model: Any, x: Any) -> None:
 def split_linear(model: Any, x: Any, groups: Any) -> list[Array] | dict[Any, Array]:
     """Per-view scores that add up exactly to a linear classifier's.
 
-    ``model`` has scikit-learn's ``coef_`` and ``intercept_``, or is that pair. ``groups`` is a
-    list or mapping of column names, numbers or slices that together hold every column once. With
-    two classes, the second column less the first adds up to the decision function.
+    Parameters
+    ----------
+    model
+        With scikit-learn's ``coef_`` and ``intercept_``, or that pair. One whose predictions are no
+        softmax of those is refused.
+    x
+        Its inputs.
+    groups
+        A list or mapping of column names, numbers or slices that together hold every column once.
 
+    Returns
+    -------
+    list or dict
+        One (rows, classes) array a group. With two classes, the second column less the first adds
+        up to the decision function.
+
+    Examples
+    --------
     >>> split_linear(([[1, 2, 3], [0, 0, 0]], [3, 0]), [[1, 1, 1]], [[0], [1], [2]])
     [array([[2., 0.]]), array([[3., 0.]]), array([[4., 0.]])]
     """

@@ -37,6 +37,14 @@ FINE, DRIFT, ALERT, CANNOT_TELL, TOO_FEW = "fine", "drift", "alert", "cannot tel
 
 @dataclass(frozen=True)
 class Alert:
+    """Why a `Window` alerts.
+
+    Examples
+    --------
+    >>> ur.monitor(views, rows=3000, min_accuracy=0.999).windows[0].alerts[0].direction
+    'down'
+    """
+
     quantity: str
     """A metric, such as ``"accuracy"`` or ``"f1[fraud]"``."""
     direction: str

@@ -20,7 +20,14 @@ CONFIDENCE_BINS = 10
 
 @dataclass(frozen=True)
 class Metrics:
-    """A class's ratio is None where the class, or its prediction, has less than one row."""
+    """What `Report.metrics` gives. A class's ratio is None where the class, or its prediction, has
+    less than one row.
+
+    Examples
+    --------
+    >>> ur.estimate_risk(views).metrics().recall[2].low > 0.95
+    True
+    """
 
     precision: dict[Hashable, Estimate | None]
     recall: dict[Hashable, Estimate | None]

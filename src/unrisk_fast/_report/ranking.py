@@ -18,7 +18,14 @@ from .sentences import reasons_of, sentence
 
 @dataclass(frozen=True, repr=False)
 class Ranking:
-    """Several models on the same rows. Read ``verdict`` before the numbers."""
+    """Several models on the same rows. Read ``verdict`` before the numbers.
+
+    Examples
+    --------
+    >>> ranking = ur.compare_models([views[0], scores], labels=(np.arange(99), y[:99]))
+    >>> ranking.difference(1, 0).low > 0
+    True
+    """
 
     accuracy: dict[Hashable, Estimate]
     best: Hashable
@@ -35,7 +42,7 @@ class Ranking:
     _differences: dict[tuple[Hashable, Hashable], Estimate] = field(default_factory=dict)
 
     def difference(self, a: Hashable, b: Hashable) -> Estimate:
-        """a's accuracy less b's. Both are on the same rows, so this is sharper than either."""
+        """Model ``a``'s accuracy less ``b``'s. On the same rows, this is sharper than either."""
         if unknown := [name for name in (a, b) if name not in self.accuracy]:
             raise InputError(f"there is no model {unknown[0]!r} among {brief(self.accuracy)}")
         if (b, a) in self._differences:

@@ -30,7 +30,13 @@ SAME_ROWS = ("accuracy", "class_prior", "confusion", "views", "gap", "separation
 
 @dataclass(frozen=True)
 class ViewReport:
-    """One view judged as a model by itself."""
+    """One view judged as a model by itself.
+
+    Examples
+    --------
+    >>> round(ur.estimate_risk(views).views[0].accuracy.value, 1)
+    0.9
+    """
 
     risk: Estimate
     accuracy: Estimate
@@ -38,7 +44,13 @@ class ViewReport:
 
 @dataclass(frozen=True)
 class Conditioning:
-    """The quantities on which Theorem 2.2's number of rows depends."""
+    """The quantities on which Theorem 2.2's number of rows depends.
+
+    Examples
+    --------
+    >>> round(ur.estimate_risk(views).conditioning.pi_min, 1)
+    0.3
+    """
 
     lambda_: float
     """The least singular value of a view's class means, with a constant beside centred scores."""
@@ -48,7 +60,14 @@ class Conditioning:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """A model's estimated performance. Read ``verdict`` before the numbers."""
+    """A model's estimated performance. Read ``verdict`` before the numbers.
+
+    Examples
+    --------
+    >>> report = ur.estimate_risk(views)
+    >>> report.classes, report.confusion.shape
+    ((0, 1, 2), (3, 3))
+    """
 
     risk: Estimate
     accuracy: Estimate
@@ -108,7 +127,7 @@ class Report:
         return found
 
     def state(self, alerts: Iterable[str] = ()) -> str:
-        """A `Window`'s state under limits such as ``"f1 < 0.7"``, for a service that pages."""
+        """A `Window`'s state under ``alerts`` such as ``"f1 < 0.7"``, for a service that pages."""
         rules = Rules.of(alerts)
         rules.check(self.classes, has_costs=bool(self._request and self._request.costs is not None))
         return rules.state(self)
@@ -122,7 +141,13 @@ class Report:
         allow_missing: bool = False,
     ) -> Array:
         """(rows, classes) probabilities that use what the unlabelled rows taught. For one model
-        they are calibrated, and allow for the shift that was found."""
+        they are calibrated, and allow for the shift that was found.
+
+        Parameters
+        ----------
+        views, model, features, allow_missing
+            These rows or later ones, as `estimate_risk` was given them.
+        """
         schema = self._held().rows.schema
         offset = 0.0 if schema.loss == "additive" else None
         scores = read_scores(
@@ -142,7 +167,8 @@ class Report:
         return found / found.sum(1, keepdims=True)
 
     def rows_needed(self, width: float, quantity: str = "risk") -> int:
-        """The rows for an interval of this full width, at the rate of 1 / sqrt(rows).
+        """The rows for an interval of this full ``width`` around a ``quantity``, the risk or the
+        accuracy, at the rate of 1 / sqrt(rows).
 
         A sketch's accuracy rests on its sample, so raise ``sample_size`` to match. With
         ``labels=`` the count is of labelled rows.

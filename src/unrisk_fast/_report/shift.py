@@ -15,7 +15,16 @@ from .shift_sentences import CHANGES
 
 @dataclass(frozen=True)
 class Shift:
-    """The explanation that fits the rows."""
+    """What changed for one model: the explanation that fits the rows.
+
+    Examples
+    --------
+    >>> broken = x * [1, 1, 1, 1, 100, 1, 1, 1, 1]
+    >>> now = broken.reshape(-1, 3, 3).sum(1)
+    >>> shift = ur.estimate_risk(model=now, features=broken, reference=reference).shift
+    >>> shift.kind, shift.columns
+    ('broken columns', (4,))
+    """
 
     kind: str
     """``"none"``, ``"class mix"``, ``"selection"``, ``"broken columns"`` or ``"other"``."""

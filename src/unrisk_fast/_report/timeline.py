@@ -28,6 +28,15 @@ CAUSES = {"none": "", "broken columns": "broken", "other": "drift"}
 
 @dataclass(frozen=True)
 class Window:
+    """One span of time, run of rows or segment in a `Timeline`.
+
+    Examples
+    --------
+    >>> window = ur.monitor(views, rows=1000).windows[0]
+    >>> window.label, window.state
+    ('rows 1-1000', 'fine')
+    """
+
     label: str
     n_rows: int
     report: Report | None
@@ -81,11 +90,20 @@ class Window:
 
     @property
     def title(self) -> str:
+        """Its label, and any segment."""
         return self.label if self.segment is None else f"{self.label}, {self.segment}"
 
 
 @dataclass(frozen=True, repr=False)
 class Timeline:
+    """What `monitor` gives.
+
+    Examples
+    --------
+    >>> len(ur.monitor(views, rows=1000).windows)
+    3
+    """
+
     windows: tuple[Window, ...]
     baseline: Estimate | None
     """The accuracy that alerts compare with: the reference's; without one, that of the first

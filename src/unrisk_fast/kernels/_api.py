@@ -23,9 +23,21 @@ def is_native_float(array: Array) -> bool:
 def third_moment(a: ArrayLike, b: ArrayLike, c: ArrayLike, threads: int | None = None) -> Array:
     """The mean over rows of the outer product: ``T[i, j, l] = mean(a[:, i] * b[:, j] * c[:, l])``.
 
-    The arrays may be strided, read-only or memory-mapped, and are never copied whole. Products
-    and sums are float64, with the same bits for any number of threads. NaN propagates.
+    Parameters
+    ----------
+    a, b, c
+        Matrices with the same rows. They may be strided, read-only or memory-mapped, and are never
+        copied whole. NaN propagates.
+    threads
+        Any number gives the same bits.
 
+    Returns
+    -------
+    numpy.ndarray
+        In float64, as the products and sums are.
+
+    Examples
+    --------
     >>> third_moment([[1.0], [3.0]], [[2.0], [2.0]], [[1.0, 0.0], [1.0, 1.0]])
     array([[[4., 3.]]])
     """
@@ -52,7 +64,13 @@ def third_moment(a: ArrayLike, b: ArrayLike, c: ArrayLike, threads: int | None =
 
 @dataclass(frozen=True)
 class Decomposition:
-    """``tensor ~ sum(weights[j] * v (x) v (x) v)`` over the columns ``v`` of ``vectors``."""
+    """``tensor ~ sum(weights[j] * v (x) v (x) v)`` over the columns ``v`` of ``vectors``.
+
+    Examples
+    --------
+    >>> ur.kernels.tensor_power(np.ones((2, 2, 2)), 1).converged
+    True
+    """
 
     weights: Array
     vectors: Array
@@ -74,8 +92,24 @@ def tensor_power(
 ) -> Decomposition:
     """The robust tensor power method of Anandkumar et al., on the tensor's symmetric part.
 
-    Each component is the heaviest of ``restarts`` runs from random starts, and is then deflated.
+    Parameters
+    ----------
+    tensor
+        (k, k, k)
+    rank
+        How many components. Each is deflated before the next.
+    restarts, rng
+        A component is the heaviest of so many runs, from starts that this seed draws.
+    max_iterations, tolerance
+        End a run.
 
+    Returns
+    -------
+    Decomposition
+        The components, and whether they converged.
+
+    Examples
+    --------
     >>> tensor = np.zeros((2, 2, 2))
     >>> tensor[0, 0, 0], tensor[1, 1, 1] = 3, 2
     >>> tensor_power(tensor, 2).weights.round(6)
@@ -108,10 +142,20 @@ def tensor_power(
 def match(weights: ArrayLike) -> Array:
     """Each row's column in the matching of greatest total weight, in O(k^3).
 
-    With more rows than columns, the rows left out get -1. A weight of ``-inf`` forbids a pair.
-    NaN, ``+inf`` and a matrix with no full matching raise ``InputError``. Among tied matchings a
-    back end always returns the same one; `second_best_match` reveals the tie by a gap of 0.
+    Parameters
+    ----------
+    weights
+        A matrix, in which ``-inf`` forbids a pair. NaN, ``+inf`` and a matrix with no full matching
+        raise `InputError`.
 
+    Returns
+    -------
+    numpy.ndarray
+        With more rows than columns, the rows left out get -1. Among tied matchings a back end
+        always returns the same one; `second_best_match` reveals the tie by a gap of 0.
+
+    Examples
+    --------
     >>> match([[1, 5], [2, 4]])
     array([1, 0])
     """
@@ -120,7 +164,13 @@ def match(weights: ArrayLike) -> Array:
 
 @dataclass(frozen=True)
 class RunnerUp:
-    """The best matching, the next one (None if there is none), and their difference in weight."""
+    """The best matching, the next one (None if there is none), and their difference in weight.
+
+    Examples
+    --------
+    >>> ur.kernels.second_best_match([[1, 1], [1, 1]]).gap
+    0.0
+    """
 
     best: Array
     second: Array | None
@@ -128,8 +178,20 @@ class RunnerUp:
 
 
 def second_best_match(weights: ArrayLike) -> RunnerUp:
-    """The two best matchings, under the rules of `match`, in O(k^3).
+    """The two best matchings, in O(k^3).
 
+    Parameters
+    ----------
+    weights
+        As for `match`.
+
+    Returns
+    -------
+    RunnerUp
+        Both, and the gap between them.
+
+    Examples
+    --------
     >>> second_best_match([[1, 5], [2, 4]])
     RunnerUp(best=array([1, 0]), second=array([0, 1]), gap=2.0)
     """

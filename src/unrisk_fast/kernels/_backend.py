@@ -45,9 +45,18 @@ def _fastest() -> str:
 
 
 def backend() -> str:
-    """The kernels in use: ``"avx512"``, ``"avx2"``, ``"baseline"`` or ``"numpy"``.
+    """The kernels in use: the fastest that the machine can run, unless the variable
+    ``UNRISK_BACKEND`` names others.
 
-    The fastest that the machine can run, unless the variable ``UNRISK_BACKEND`` names one.
+    Returns
+    -------
+    str
+        ``"avx512"``, ``"avx2"``, ``"baseline"`` or ``"numpy"``.
+
+    Examples
+    --------
+    >>> ur.backend() in ("avx512", "avx2", "baseline", "numpy")
+    True
     """
     name = os.environ.get("UNRISK_BACKEND") or _fastest()
     check_choice("UNRISK_BACKEND", name, available())

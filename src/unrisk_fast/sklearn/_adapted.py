@@ -15,14 +15,27 @@ from ._shared import Classifier, also_as_x, is_fitted, labelled_rows, row_weight
 class AdaptedClassifier(Classifier):
     """A linear classifier adapted to unlabelled rows by `unrisk_fast.adapt`.
 
-    ``groups`` holds three or more groups of column names or numbers, independent given the class.
-    ``fit(X)`` adapts a fitted ``estimator``. In ``fit(X, y)``, None or NaN marks a row without
-    a label; where there are none, -1 does, unless it is one of the estimator's classes.
-    The labelled rows join the objective, and first train ``estimator`` if it is unfitted.
+    After fitting, ``adaptation_`` says whether the seed was kept, and has the risk before and
+    after; it is None if every row had a label. ``coef_`` and ``intercept_`` are shaped as the
+    estimator's.
 
-    After fitting, ``adaptation_`` says whether the seed was kept and has the risk before and
-    after. ``coef_`` and ``intercept_`` are shaped as the estimator's. If every row has a label,
-    there is nothing to adapt to, and ``adaptation_`` is None.
+    Parameters
+    ----------
+    estimator
+        The seed. If it is unfitted, the labelled rows train it first.
+    groups
+        Three or more groups of column names or numbers, independent given the class.
+    radius, center
+        As for `adapt`.
+    random_state
+        A seed.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> seed, groups = LogisticRegression().fit(x[:30], y[:30]), np.arange(9).reshape(3, 3).tolist()
+    >>> AdaptedClassifier(seed, groups).fit(x).score(x, y) > 0.95
+    True
     """
 
     adaptation_: Adaptation | None
@@ -49,7 +62,9 @@ class AdaptedClassifier(Classifier):
 
     @also_as_x
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "AdaptedClassifier":
-        """A labelled row counts once in the adaptation, unless its weight is 0."""
+        """Adapts to the rows ``X``. In ``y``, None or NaN marks a row without a label; where there
+        are none, -1 does, unless it is one of the estimator's classes. A labelled row joins the
+        objective once, unless its ``sample_weight`` is 0."""
         x, seed = self._validated(X, reset=True), self.estimator
         mass = row_weights(X, y, sample_weight, x.shape[0])
         known, labels = labelled_rows(y, x.shape[0], getattr(seed, "classes_", None))

@@ -18,17 +18,29 @@ MOST_REPEATS = 10  # of a row, on average
 class FewLabelClassifier(Classifier):
     """A mixture fitted without labels, whose components are then named by a few (Dan et al.).
 
-    ``mixture`` is one of:
+    ``alignment_`` is `unrisk_fast.align`'s result. If it is not valid or is ambiguous there is a
+    warning, and components without a class are left out.
 
-    - None, for a Gaussian mixture with one component a class;
-    - an estimator whose ``predict_proba`` gives the components, fitted here unless it already is;
-    - a list of components, each a fitted density (``KernelDensity``, a ``GaussianMixture``) or a
-      function from rows to log densities, with their ``weights`` (equal by default).
+    Parameters
+    ----------
+    mixture
+        None, for a Gaussian mixture with one component a class; an estimator whose
+        ``predict_proba`` gives the components, fitted here unless it already is; or a list of
+        components, each a fitted density or a function from rows to log densities.
+    weights
+        Of such a list; equal by default.
+    method
+        As for `align`.
+    classes
+        Needed if some have no label, or if -1 is one.
+    random_state
+        A seed.
 
-    In ``fit(X, y)``, None or NaN marks a row without a label; where there are none, -1 does.
-    ``classes`` lists the classes if
-    some have no label, or if -1 is one. ``alignment_`` is `unrisk_fast.align`'s result; if it is
-    not valid or is ambiguous there is a warning, and components without a class are left out.
+    Examples
+    --------
+    >>> few = np.where(np.arange(3000) < 20, y, -1)
+    >>> FewLabelClassifier().fit(x, few).score(x, y) > 0.95
+    True
     """
 
     def __init__(
@@ -53,7 +65,8 @@ class FewLabelClassifier(Classifier):
 
     @also_as_x
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "FewLabelClassifier":
-        """A mixture takes no weights, so it is fitted on rows that are drawn by them."""
+        """Fits the mixture to ``X``, or to rows that are drawn from it by ``sample_weight``. In
+        ``y``, None or NaN marks a row without a label; where there are none, -1 does."""
         x = self._validated(X, reset=True)
         if y is None:
             raise InputError("FewLabelClassifier requires y to be passed, but the target y is None")

@@ -24,16 +24,25 @@ MAX_PROPOSED_COLUMNS = 2000
 class Witnesses(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Three views from any table: one small model on each of three groups of its columns.
 
-    Without ``groups``, it proposes three that are informative and as little dependent within a
-    class as it can find. ``estimator`` is the model for each, small boosted trees by default.
-    Text columns and missing values are allowed. To judge a deployed model through the witnesses::
-
-        witnesses = Witnesses().fit(x_reference, y_reference)
-        reference = witnesses.reference(model=deployed.predict_proba(x_reference))
-        estimate_risk(witnesses.transform(x), model=deployed.predict_proba(x), reference=reference)
-
-    The deployed model must not have been trained on the reference rows. For that job,
+    Text columns and missing values are allowed. To judge a deployed model,
     ``estimate_risk(model=..., features=...)`` is more accurate, and names the column at fault.
+
+    Parameters
+    ----------
+    groups
+        By default it proposes three that are informative, and as little dependent within a class as
+        it can find.
+    estimator
+        The model for each; small boosted trees by default.
+    cv
+        The folds by which `reference` scores the fitting rows.
+    random_state
+        A seed.
+
+    Examples
+    --------
+    >>> witnesses = Witnesses(cv=2).fit(x[:1500], y[:1500])
+    >>> report = ur.estimate_risk(witnesses.transform(x[1500:]), reference=witnesses.reference())
     """
 
     def __init__(
@@ -57,6 +66,7 @@ class Witnesses(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     @also_as_x
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Witnesses":
+        """Fits the witnesses to the table ``X``, its classes ``y`` and any ``sample_weight``."""
         check_count("cv", self.cv, 2)
         self.columns_ = column_names(X) if is_table(X) else None
         columns = self._columns(X)
@@ -101,13 +111,13 @@ class Witnesses(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """``<view>_<class>``, for the views side by side."""
+        """``<view>_<class>``, for the views side by side; ``input_features`` is not needed."""
         check_is_fitted(self)
         return np.array([f"{view}_{c}" for view in self.groups_ for c in self.classes_], object)
 
     @also_as_x
     def transform(self, X: Any) -> dict[Any, Array]:
-        """Each witness's class probabilities: views for `unrisk_fast.estimate_risk`."""
+        """Each witness's probabilities for ``X``: views for `unrisk_fast.estimate_risk`."""
         check_is_fitted(self)
         matrix = self._matrix(self._columns(X))
         parts = zip(self.groups_, self.estimators_, self._positions)

@@ -16,7 +16,7 @@ SHRINKAGE = 0.5  # the most that the value leaves out of a correction which is w
 
 class Planned(Fit):
     """value = mean of f + sum over the labelled rows of weight (g[y] - f), with f the guide's mean
-    of g: the generalised regression estimator (Sarndal, Swensson and Wretman, 1992).
+    of g: the generalised regression estimator (M8) (Sarndal, Swensson and Wretman, 1992).
 
     The accuracy that is shown leans towards the guide's, which lowers its error by about a tenth.
     Its interval does not.

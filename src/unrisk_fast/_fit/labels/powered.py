@@ -1,4 +1,4 @@
-"""A few random labels correct any fit, so that its intervals hold whatever it assumed."""
+"""A few random labels correct any fit, so that its intervals hold whatever it assumed (M8)."""
 
 import numpy as np
 

@@ -3,7 +3,7 @@
 The others give a second view of the true value: z, their regression's prediction of it. With
 J[b, s] the share of rows whose true bin is b and whose seen bin is s,
 
-    mean(z 1[seen = s]) = sum_b J[b, s] E[z | b]
+    mean(z 1[seen = s]) = sum_b J[b, s] E[z | b]    (M6)
 
 where the reference gives E[z | b]. J's margins are known, and it is taken from a family that holds
 the usual faults. Some rows are intact. On the rest, the seen value follows the true one by a

@@ -1,6 +1,6 @@
 """Class probabilities for rows with broken columns: the model's, had it seen the true values.
 
-    p(y | row) = mean over draws x* of calibration(f(x*) + carry (scores - f(row)))
+    p(y | row) = mean over draws x* of calibration(f(x*) + carry (scores - f(row)))    (M7)
 
 x* is the row with its broken columns drawn from their channels, and f imitates the model. A draw
 that changes nothing keeps the model's own scores. That mean is too blunt, as the draws heed only

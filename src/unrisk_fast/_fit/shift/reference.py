@@ -43,7 +43,7 @@ class Member(NamedTuple):
 
 
 class Shifted(Fit):
-    """The first member's mean of g, less its error on the reference. Its variance is
+    """The first member's mean of g, less its error on the reference. Its variance is (M5)
 
         sampling + var(members) / 4 + (DOUBT_OF_CHANGE x change)^2 + (DOUBT_OF_LEVEL x sd)^2
 

@@ -1,7 +1,7 @@
 """One Newton step from the sample's fit to the population's, along the basis.
 
 If each group of views' own posterior p[v] is right, and so the joint one q, then for any function
-f of that group the mean of f (q - p[v]) is zero, and the mean of q is the shares. Tilting each
+f of that group the mean of f (q - p[v]) is zero (M3), and the mean of q is the shares. Tilting each
 p[v] by exp(step[v] . f) and the shares by exp(-t / 2) tilts q by the sum of the steps and t. The
 equations' Jacobian is then each group's own missing information, less the joint posterior's.
 """

@@ -1,7 +1,7 @@
 """Class means from third moments, through the rows: O(rows x k^2), with no k^3 tensor.
 
 With M a view's class means, w = M^-1 z has E[w | y] = onehot(y). From three views' a, b and c,
-W = ab + ac + bc - 2abc has E[W | any one view, y] = onehot(y), whatever their distributions.
+W = ab + ac + bc - 2abc has E[W | any one view, y] = onehot(y), whatever their distributions (M4).
 """
 
 from functools import cached_property
