@@ -220,7 +220,7 @@ def log_index_bounds(
 
     Examples
     --------
-    >>> low, high = ur.log_index_bounds(lambda radius: 5 * np.log(1 / radius), 0.1, 3, 0.1)
+    >>> low, high = ur.log_index_bounds(lambda radius: 5 * np.log(1 / radius), 0.5, 3, 0.1)
     >>> low <= high
     True
     """
