@@ -11,12 +11,14 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ._check.batches import Reader, Spec
+from ._check.batches import Reader
+from ._check.roles import Spec
 from ._core.errors import InputError, import_extra
 from ._core.names import brief
 from ._core.schema import Schema
 from ._jobs.sketch import RiskSketch
-from ._read.columns import discover_views, lay_out
+from ._read.columns import lay_out
+from ._read.discovery import discover_views
 from ._read.inputs import Input, find_inputs
 from ._read.tables import is_table
 from .kernels._backend import using_threads

@@ -12,7 +12,7 @@ from stored import CHECKPOINTED, write_log
 from synthetic import problem, shifted_features
 
 import unrisk_fast as ur
-from unrisk_fast._check.batches import Spec
+from unrisk_fast._check.roles import Spec
 from unrisk_fast._cli.main import main
 from unrisk_fast._core.schema import Schema
 

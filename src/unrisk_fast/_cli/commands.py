@@ -8,8 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._check.batches import By, Reader, Spec
+from .._check.batches import By, Reader
 from .._check.decisions import read_costs
+from .._check.roles import Spec
 from .._check.scores import concatenated
 from .._core.errors import InputError, MissingExtraError, check_between, import_extra
 from .._fit.labels.priorities import Goal

@@ -6,8 +6,8 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._check.batches import Spec
 from .._check.inputs_among import ID_NAME
+from .._check.roles import Spec
 from .._check.rows import Rows
 from .._core.errors import InputError, check_between, check_count, spelling
 from .._core.names import brief

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from .._check.batches import AUTO, Reader, Spec, require_column, source_columns
+from .._check.batches import Reader
 from .._check.faults import Faults
+from .._check.roles import AUTO, Spec, require_column, source_columns
 from .._check.scores import Scores
 from .._core.errors import InputError, check_between, check_count
 from .._core.names import as_names, brief, is_positional

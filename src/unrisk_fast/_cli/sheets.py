@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._check.batches import Batch, require_column
+from .._check.batches import Batch
 from .._check.faults import Faults
+from .._check.roles import require_column
 from .._check.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError

@@ -23,7 +23,8 @@ from .._fit.labels.design import Weights
 from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.representative import chance_of_votes
 from .._judge import rules
-from .._read.columns import class_columns, discover_views
+from .._read.columns import class_columns
+from .._read.discovery import discover_views
 from .._read.tables import by_class_name, column_names, is_table, table_views
 from .._report.ranking import Ranking, ranking_of
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._check.batches import Batch, Reader, Spec
+from .._check.batches import Batch, Reader
+from .._check.roles import Spec
 from .._check.rows import Rows
 from .._check.scores import Scores
 from .._core import storage

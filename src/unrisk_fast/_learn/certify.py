@@ -221,7 +221,7 @@ def log_index_bounds(
     Examples
     --------
     >>> low, high = ur.log_index_bounds(lambda radius: 5 * np.log(1 / radius), 0.5, 3, 0.1)
-    >>> low <= high
+    >>> bool(low <= high)
     True
     """
     check_count("n_classes", n_classes, 2)

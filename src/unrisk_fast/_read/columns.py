@@ -1,4 +1,4 @@
-"""Finding the views among a table's columns, which are named ``<view>_<class>``."""
+"""Each view's columns, which are named ``<view>_<class>``."""
 
 import re
 import warnings
@@ -15,10 +15,10 @@ Layout = dict[str, list[str]]
 """Each view's columns: one per class in the classes' order, or one in all."""
 # Endings of what is logged beside a view's scores.
 NOT_CLASSES = re.compile(
-    r"(.*_)?(id|at|name|date|time|version|latency|ms|pred|predicted|prediction|argmax|confidence|conf|entropy|margin)"
+    r"(.*_)?(id|at|name|date|time|version|latency|ms)"
+    r"|(.*_)?(pred|predicted|prediction|argmax|confidence|conf|entropy|margin)"
     r"|label|class|decision|vote|guess|top|top1|max|correct|weight"
 )
-EMBEDDING = re.compile(r"(.*_)?(emb|embed|embeddings?|vec|vector|feats?|features|hidden)(_.*|\d*)")
 ONE_SCORE = {"p", "prob", "proba", "probability", "score", "class", "logit"}
 
 
@@ -46,11 +46,11 @@ def _by_fold(names: tuple[str, ...]) -> dict[str, list[str]]:
 
 def class_columns(names: Sequence[str], prefix: str) -> dict[str, str]:
     """The columns ``<prefix>_<class>``, by class."""
-    return _splits(tuple(names)).get(fold(prefix), ("", {}))[1]
+    return prefixes(tuple(names)).get(fold(prefix), ("", {}))[1]
 
 
 @lru_cache(8)
-def _splits(names: tuple[str, ...]) -> dict[str, tuple[str, dict[str, str]]]:
+def prefixes(names: tuple[str, ...]) -> dict[str, tuple[str, dict[str, str]]]:
     """Every way to read a name as view and class: by folded view, its spelling and columns."""
     found: dict[str, tuple[str, dict[str, str]]] = {}
     for name in names:
@@ -59,66 +59,6 @@ def _splits(names: tuple[str, ...]) -> dict[str, tuple[str, dict[str, str]]]:
             view = text[: gap.start()]
             found.setdefault(fold(view), (view, {}))[1][text[gap.end() :]] = name
     return found
-
-
-def has_classes(names: Sequence[str]) -> bool:
-    """Whether the names may be ``<view>_<class>``."""
-    try:
-        return bool(discover_views(names, None, []))
-    except InputError:
-        return True
-
-
-def discover_views(names: Sequence[str], classes: Names | None, lists: list[str]) -> list[str]:
-    """The largest set of views that all have the same classes, or the columns that hold lists."""
-    splits, sharing = _splits(tuple(names)), defaultdict(list)
-    wanted = frozenset(map(spelling_of, classes or ()))
-    for view, columns in splits.values():
-        own = frozenset(spelling_of(x) for x in columns if not NOT_CLASSES.fullmatch(fold(x)))
-        if classes and wanted <= set(map(spelling_of, columns)):
-            sharing[wanted].append(view)
-        elif own and (not classes or len(own) == 1) and view not in lists:
-            sharing[own].append(view)
-    ranked = sorted(
-        (len(views) * len(suffixes), -min(len(str(x)) for x in suffixes), views, suffixes)
-        for suffixes, views in sharing.items()
-        if len(views) >= 3 or (len(views) == 2 and len(suffixes) > 1)
-    )
-    if not ranked or (len(lists) >= 3 and len(ranked[-1][2]) < 3):
-        return _unless_embeddings(lists, classes)
-    size, _, views, suffixes = ranked[-1]
-    taken = {column for view in views for column in splits[fold(view)][1].values()}
-    rivals = [lists] if len(lists) >= 3 and suffixes != wanted else []
-    for count, _, other, theirs in ranked[:-1]:
-        # Of two readings of the same columns, as left/eye_cat and left_eye/cat, take the longer.
-        is_apart = not taken & {*splits[fold(other[0])][1].values()}
-        if is_apart and (count == size or (len(other) >= 3 and len(theirs) > 1)):
-            rivals.append(other)
-    if rivals:
-        raise InputError(
-            f"the views could be {brief(views)} or {brief(rivals[-1])}; {_name_them()}"
-        )
-    # A view that lacks a column must not be dropped in silence: the model's sum would change.
-    for view, columns in splits.values():
-        theirs = frozenset(map(spelling_of, columns))
-        if len(theirs & suffixes) >= max(2, len(suffixes) / 2) and not taken & {*columns.values()}:
-            raise InputError(
-                f"view {view!r} and view {views[0]!r} differ in the classes "
-                f"{brief(sorted(map(str, theirs ^ suffixes)))}; mend the columns, or {_name_them()}"
-            )
-    if "model" in map(fold, views):
-        raise InputError("the columns 'model_<class>' may be a view or the model; say which")
-    return _unless_embeddings(views, classes)
-
-
-def _name_them() -> str:
-    return f"name the views with {option('views', '{name: scores}')}"
-
-
-def _unless_embeddings(views: list[str], classes: Names | None) -> list[str]:
-    if not classes and (odd := [view for view in views if EMBEDDING.fullmatch(fold(view))]):
-        raise InputError(f"{brief(odd)} may be embeddings, not scores; {_name_them()}")
-    return views
 
 
 def lay_out(
@@ -139,10 +79,9 @@ def lay_out(
         elif not by_class:
             raise InputError(f"no column is named {view!r} or '{view}_<class>' in {brief(names)}")
         elif len(by_class) == 1 or (classes and len(scored) == 1):
-            layout[view] = [str(find_column(names, (scored or list(by_class.values()))[0]))]
-            if spelling_of(layout[view][0].strip()[len(view) :].lstrip("_ ")) == spelling_of(
-                (classes or (0,))[0]
-            ):
+            ending = next(x for x in by_class if x not in others or not scored)
+            layout[view] = [str(find_column(names, by_class[ending]))]
+            if spelling_of(ending) == spelling_of(classes[0] if classes else 0):
                 raise InputError(f"view {view!r} has one column, which must be the second class's")
         else:
             check_class_names(others if classes is None else [], view)

@@ -19,46 +19,39 @@ def class_orders(
     """
     if not headers:
         return {}, classes
-    whose, first = next(
-        ((t, x) for t, x in headers.items() if not _is_numbered(x)), next(iter(headers.items()))
-    )
+    named = [title for title, names in headers.items() if not _is_numbered(names)]
+    first = headers[whose := (named or list(headers))[0]]
     if classes is None:
         check_class_names(_readings(first, str)[1], whose)
         if all({*_readings(x)[0]} == {*_readings(first)[0]} for x in headers.values()):
             classes = as_names(first, "column names")
     wanted, orders = [spelling_of(x) for x in classes or ()], {}
     for title, names in headers.items():
-        readings = _readings(names)
-        renamed = not any({*keys} & {*wanted} for keys in readings)
-        rivals = [wanted, *(_readings(first) if renamed else ())]
-        if classes and {*classes} <= {*names}:
-            orders[title] = list(classes)
-        elif found := [
-            (keys, order)
-            for keys in readings
-            for order in rivals
-            if order
-            and len({*keys}) == len(keys)
-            and ({*order} == {*keys} or (order is wanted and {*order} < {*keys}))
-        ]:
-            places = dict(zip(found[0][0], names))
-            orders[title] = [places[key] for key in found[0][1]]
-        elif _is_numbered(names):
-            orders[title] = names
-        else:
-            expected = (
-                f"{whose} has {brief(first)}"
-                if renamed
-                else f"the classes are {brief(classes or ())}"
+        is_renamed = not any({*keys} & {*wanted} for keys in _readings(names))
+        order = list(classes) if classes and {*classes} <= {*names} else _picked(names, wanted)
+        for keys in _readings(first) if is_renamed and len(names) == len(first) else ():
+            order = order or _picked(names, keys)
+        if not order and title in named:
+            others = f"{whose} has" if is_renamed else "the classes are"
+            raise InputError(
+                f"{title} has the columns {brief(names)}, but {others} "
+                f"{brief(first if is_renamed else classes or ())}; rename them"
             )
-            raise InputError(f"{title} has the columns {brief(names)}, but {expected}; rename them")
-        left = (
-            [x for x in names if x not in {*orders[title]} and not NOT_CLASSES.fullmatch(fold(x))]
-            if len(names) > len(orders[title])
-            else []
-        )
-        check_left_out(left, classes or (), settled and not _is_numbered(names))
+        orders[title] = order or names
+        taken = {*orders[title]}
+        left = [x for x in names if x not in taken and not NOT_CLASSES.fullmatch(fold(x))]
+        check_left_out(left, classes or (), settled and title in named)
     return orders, classes
+
+
+def _picked(names: list[Any], wanted: list[Any]) -> list[Any]:
+    """The name for each that is wanted, by the first reading that has them all; or none."""
+    for keys in _readings(names):
+        if len(places := dict(zip(keys, names))) == len(names) and len({*wanted} & {*keys}) == len(
+            wanted
+        ):
+            return [places[key] for key in wanted]
+    return []
 
 
 def _readings(names: list[Any], spelt: Callable[[Any], Any] = spelling_of) -> list[list[Any]]:

@@ -14,7 +14,8 @@ from .._core.errors import InputError, import_extra
 from .arrow_files import flattened, pa, to_numpy
 from .blocks import as_objects, parsed
 from .cells import Chunk
-from .columns import fold, has_classes
+from .columns import fold
+from .discovery import has_classes
 
 
 def _loaded(data: bytes) -> Any:

@@ -16,7 +16,7 @@ from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
 from .._core.schema import MAX_VIEWS
 from .cells import Chunk
-from .columns import has_classes
+from .discovery import has_classes
 
 NOT_VIEWS = {"y", "label", "labels", "classes", "time", "times", "segment", "offset", "model"}
 CHUNK_CELLS = 1 << 21

@@ -9,7 +9,8 @@ from .._core.arrays import Array, as_cells, as_matrix, as_numbers
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, is_positional
 from .cells import keyed
-from .columns import check_second_class, discover_views, lay_out
+from .columns import check_second_class, lay_out
+from .discovery import discover_views
 from .headers import class_orders
 
 TELLING_ROWS = 1000  # show which columns hold lists, though some are null
