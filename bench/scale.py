@@ -47,23 +47,28 @@ def billion():
         show(f"{goal:.0e}", *(f"{abs(x):.5f}" for x in errors), *rates, f"{peak():,.0f} MB")
 
 
-def many(k, n, signal, confusion):
+def many(k, n, signal, confusion, sample):
     views, y = normal_views(k, n, np.random.default_rng(0), signal=signal, dtype=np.float32)
     for view in views:
         view[np.arange(n), y ^ 1] += confusion
     start, before = time.process_time(), peak()
     with warnings.catch_warnings(action="ignore"):
-        report = ur.estimate_risk(views, threads=1)
+        report = ur.estimate_risk(views, threads=1, sample_size=sample)
     cost = f"{time.process_time() - start:.0f}", f"{peak() - before:,.0f} MB"
     accuracies = float(np.mean(sum(views).argmax(1) == y)), report.accuracy.value
-    show(k, f"{n:,}", "in pairs" if confusion else "none", *accuracies, *cost, report.verdict)
+    sizes = f"{n:,}", f"{sample:,}"
+    show(k, *sizes, "in pairs" if confusion else "none", *accuracies, *cost, report.verdict)
 
 
 def classes():
-    header(
-        "classes", "rows", "confusions", "true", "estimate", "CPU seconds", "more memory", "verdict"
-    )
-    for case in ((100, 200_000, 2.25, 0), (100, 200_000, 2.4, 1.2), (1000, 100_000, 2.8, 1.5)):
+    results = "true", "estimate", "CPU seconds", "more memory", "verdict"
+    header("classes", "rows", "sample", "confusions", *results)
+    for case in (
+        (100, 200_000, 2.25, 0, 50_000),
+        (100, 200_000, 2.25, 0, 200_000),
+        (100, 200_000, 2.4, 1.2, 50_000),
+        (1000, 100_000, 2.8, 1.5, 50_000),
+    ):
         apart(many, *case)
 
 

@@ -2,6 +2,8 @@
 
 import ast
 import dataclasses
+import graphlib
+import importlib.util
 import inspect
 import typing
 from pathlib import Path
@@ -29,6 +31,20 @@ def test_a_part_imports_only_those_before_it(part):
     files = [*SOURCE.glob(f"{part}.py"), *SOURCE.glob(f"{part}/**/*.py")]
     allowed = {*ORDER[: ORDER.index(part) + 1], "__version__"}
     assert files and {name for path in files for name in imported_parts(path)} <= allowed
+
+
+def test_no_modules_import_each_other():
+    imports = {}
+    for path in SOURCE.rglob("*.py"):
+        *package, name = path.relative_to(SOURCE.parent).with_suffix("").parts
+        found = imports[".".join([*package, name])] = set()
+        for node in ast.parse(path.read_text()).body:  # not those for type checkers alone
+            if isinstance(node, ast.ImportFrom) and node.level:
+                relative = "." * node.level + (node.module or "")
+                origin = importlib.util.resolve_name(relative, ".".join(package))
+                found |= {origin, *(f"{origin}.{x.name}" for x in node.names)}
+    assert "unrisk_fast._fit.reference" in imports["unrisk_fast._jobs.reference"]
+    graphlib.TopologicalSorter(imports).prepare()  # raises on a cycle, and names it
 
 
 def test_no_part_is_left_out_of_the_order():

@@ -17,7 +17,7 @@ from .._fit.labels.guides import Guide, recalibrated
 from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.priorities import Goal
 from .._fit.quantities import RATIOS
-from .._fit.shift.reference import ReferenceFit
+from .._fit.reference import ReferenceFit
 from .._judge import rules
 from .._judge.choose import Judgement, Request, guide_for, with_plan
 from .._report.ranking import Ranking, ranking_of

@@ -15,7 +15,7 @@ from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import Names, is_positional
 from .._core.schema import Schema, check_storable
-from .._fit.shift.reference import ReferenceFit, kept_rows
+from .._fit.reference import ReferenceFit, kept_rows
 from .._summarise.stored import Parts
 
 

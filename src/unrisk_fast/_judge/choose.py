@@ -22,7 +22,7 @@ from .._fit.labels.representative import representation
 from .._fit.one_model.fit import OneModel
 from .._fit.one_model.readings import fit_one_model
 from .._fit.quantities import ACCURACY, RISK
-from .._fit.shift.reference import ReferenceFit
+from .._fit.reference import ReferenceFit
 from .._fit.three_view.dependence import Dependence
 from .._fit.three_view.influence import ThreeView
 from .._fit.three_view.moments import MomentRisk, WithRisk, why_no_moments

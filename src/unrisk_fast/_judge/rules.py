@@ -16,7 +16,8 @@ from .._fit.expansion import MAX_DENSE_CLASSES
 from .._fit.labels.representative import Representation
 from .._fit.naming import RARE_ROWS
 from .._fit.quantities import RISK
-from .._fit.shift.reference import ReferenceFit, Shifted
+from .._fit.reference import ReferenceFit
+from .._fit.shift.ensemble import Shifted
 from .._fit.three_view.canonical import Signal
 from .._fit.three_view.dependence import Dependence
 from .._fit.three_view.fitting import CONFUSIONS

@@ -19,7 +19,7 @@ from .._core.errors import (
     warn_unless_reliable,
 )
 from .._core.numerics import Seed, generator, inverse_root, softmax
-from .._fit.three_view.moments import by_power_method
+from .._fit.three_view.decomposition import by_power_method
 from .._jobs.estimate import report_on_scores
 from .._summarise.summary import MAX_TENSOR_CLASSES, Squashing
 from ..kernels import match, third_moment

@@ -44,7 +44,8 @@ STATEMENTS = {
     "rare_classes": "Absent or very rare classes: {classes}. Their own metrics mean little; use a "
     "longer window if they matter.",
     "faint_classes": "The views' agreement shows only {clear} of {k} classes clearly. The others "
-    "(the rarest: {classes}) are taken to be scored like those. More rows help.",
+    "(the rarest: {classes}) are taken to be scored like those. More rows help, with a sample "
+    "large enough to hold them.",
     "not_converged": "The solver did not converge, which weak views cause. Add rows or a stronger "
     "view.",
     "ambiguous_naming": "Ambiguous matching: the scores do not settle which group of rows is "

@@ -8,8 +8,8 @@ import numpy as np
 from ..._check.rows import Rows
 from ..._core.arrays import Array
 from ..._summarise.summary import Summary
+from ..reference import ReferenceFit
 from ..shift.moved_views import FITTING_ROWS
-from ..shift.reference import ReferenceFit
 from .baseline import Baseline
 from .calibration import Calibration, class_ratios
 from .drift import Reading

@@ -34,6 +34,7 @@ PLAIN_DIFFICULTY = 3.3  # is lower, as that is one test, and what it finds biase
 NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
 LEAST_HIDDEN = 0.02  # is quoted however many rows there are: not all dependence is shared noise
 MOST_HIDDEN = 0.35  # where the tests have next to no power, as on votes, whose fit absorbs it
+MOST_FOUND = 0.6  # keeps r / (1 - r)^2 finite for copies; the intervals are all but useless by then
 FOUND_Z = 4.5  # a dependence that moves the test of like statistics so far is found 9 times in 10
 AMPLE_ROWS = 4 * 10**5  # times the classes: even weak views then show the least hidden correlation
 POWER_CELLS = 8000  # rows times classes measure that power to about a tenth
@@ -72,7 +73,7 @@ class Dependence:
         """The bias from the dependence that was found, in units of its first-order slope. With
         Gaussian noise of correlation r it grows as r / (1 - r)^2. A marginal finding is as
         likely a false alarm, and counts half."""
-        r = min(0.6, ABSORBED * self.strength.max() + self.hidden / 2) if self.pairs else 0.0
+        r = min(MOST_FOUND, ABSORBED * self.strength.max() + self.hidden / 2) if self.pairs else 0
         return float(r / (1 - r) ** 2 / (1 + self.marginal))
 
 
