@@ -130,3 +130,17 @@ def test_one_sentinel_is_found_on_every_route_and_moves_no_accuracy(route, value
     report = ur.estimate_risk(views, sample_size=size) if in_memory else sum(sketches).estimate()
     assert codes(report) == ["outlying_rows"] and holds(report.risk, log_loss(sum(views), y))
     assert holds(report.accuracy, accuracy(sum(views), y), 0.005 if in_memory else 0.015)
+
+
+@pytest.mark.parametrize(
+    ("n_voters", "n", "share", "right", "noise"),
+    [(3, 1000, 0.15, 0.8, 0), (5, 1000, 0.05, 0.93, 0), (5, 10_000, 0.15, 0.8, 0.01)],
+)
+def test_votes_on_a_rare_class(n_voters, n, share, right, noise):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        y = (rng.random(n) < share).astype(int)
+        votes = np.where(rng.random((n_voters, n)) < right, y, 1 - y)
+        views = 2 * np.eye(2)[votes] + rng.normal(0, noise, (n_voters, n, 2)) if noise else votes
+        truth = np.mean((votes.mean(0) > 0.5) == y)
+        assert ur.estimate_risk(list(views)).accuracy.value == pytest.approx(truth, abs=0.05)

@@ -5,16 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._check.rows import Rows
+from ..._core.arrays import Array
+from ..._core.numerics import effective_count, thinned
 from ...kernels._api import third_moment
-from ...kernels._lazy import Lazy, stack
+from ...kernels._lazy import Lazy, on_rows, stack
+from ..votes import fit_votes
 from .canonical import Agreement, canonical, whitened
 from .decomposition import by_power_method
-from .fitting import CLEAR_CLASS, CLEAR_GAIN, Freer, fit_shared, kish
+from .fitting import CLEAR_CLASS, CLEAR_GAIN, MOST_FREE_CLASSES, Freer, fit_shared, kish
 from .mixture import Likelihood, Mixture
 
 DEAD = 0.1  # of an equal share: a class under this may have died in the fit
 RARE_START = 0.003  # of the commonest class; from here the solver reaches 0.0001 and 0.03 alike
 START_SHARPNESS = 3  # turns the moments' unmixed indicators, 0 or 1, into logits
+EVEN_LEADS = 0.15  # scores whose best leads by so nearly the same on every row are like votes
 AILING = 0.6  # of an equal share: in an irregular fit, such a class may have lost rows to another
 
 
@@ -50,6 +55,37 @@ def revived(fit: Mixture, freer: Freer) -> Mixture:
         rival = freer.dense(start)
         return rival if freer.gain(rival, fit) > 3 * CLEAR_GAIN else fit
     return fit
+
+
+def best_for_votes(fit: Mixture, rows: Rows, statistics: list[Lazy]) -> Mixture:
+    """Votes have few values, so the likelihood has ridges on which L-BFGS stalls. The rival is
+    Dawid and Skene's fit from the majority, as logits: log share[c] + log confusion[v, c, vote]."""
+    k, scores = rows.n_classes, rows.scores[:, : len(statistics)]
+    if k > MOST_FREE_CLASSES or not all(map(_is_like_votes, scores.swapaxes(0, 1))):
+        return fit
+    votes = np.where(scores.any(2), scores.argmax(2), -1)
+    patterns, codes = np.unique(votes, axis=0, return_inverse=True)
+    mass = rows.mass * effective_count(rows.mass) / rows.mass.sum()
+    model = fit_votes(patterns, k, np.bincount(codes.ravel(), mass))
+    solved = []
+    for own, confusion, x in zip(votes.T, model.confusion, statistics):
+        some = np.concatenate([np.flatnonzero(own == vote)[:50] for vote in range(-1, k)])
+        logits = np.log(model.shares) + (own[some, None] >= 0) * np.log(confusion.T[own[some]])
+        values = np.c_[on_rows(some, x)[0].values().T, np.ones(len(some))]
+        solved.append(np.linalg.lstsq(values, logits, rcond=1e-4)[0].T)
+    weights, biases = np.array(solved)[..., :-1], np.array(solved)[..., -1]
+    columns = np.tile(np.arange(weights.shape[2]), (k, 1))
+    rival = Mixture(columns, weights, biases, np.zeros(k), 0 * biases, irregular=k > 2)
+    rival = Likelihood(rival, statistics).mixture
+    rival = replace(rival, intercept=np.log(model.shares) - rival.log_normalisers.sum(0))
+    gain = Likelihood(rival, statistics).evidence - Likelihood(fit, statistics).evidence
+    return rival if gain > CLEAR_GAIN + len(statistics) * k * (k - 2) else fit
+
+
+def _is_like_votes(scores: Array) -> bool:
+    leads = np.diff(np.sort(scores[thinned(len(scores), 200)])[:, -2:].astype(float))
+    leads = leads[leads > 0]
+    return bool(len(leads)) and bool(leads.std() < EVEN_LEADS * leads.mean())
 
 
 def _weakest_correlation(mixture: Mixture, statistics: list[Lazy]) -> float:

@@ -30,7 +30,7 @@ from .canonical import Agreement, Signal
 from .dependence import Dependence
 from .fitting import Freer, fit_shared
 from .mixture import Mixture, Posterior, one_class
-from .restarts import DEAD, fit_rare, revived
+from .restarts import DEAD, best_for_votes, fit_rare, revived
 from .unreadable import WithUnreadable, readable, shared_difficulty
 
 HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
@@ -89,6 +89,7 @@ def fit_unlabelled(
         mixture, agreement = one_class(n_views, k, only), None
     else:
         mixture = _completed(mixture or fit_shared(views, k), views, held_out)
+        mixture = best_for_votes(mixture, rows, views)
     if agreement:
         dependence, independent_model = _test(rows, distinct, tested, mixture)
         if independent_model:  # it is one more witness
