@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
-from logged import CLASSES, FRAMES, LOGS, RIGHT, VIEWS, accuracy, refused
+from logged import CLASSES, FRAMES, LOGS, RIGHT, VIEWS, Y, accuracy, refused
 from scipy.special import softmax
 from synthetic import problem
 
@@ -179,3 +179,77 @@ def test_a_refusal_names_the_true_cause(unrisk, tmp_path):
     assert "pickle" in unrisk("estimate t", 2)
     (tmp_path / "t").write_bytes(b"PARE\x10\0\0\0" * 9)
     assert "encrypted" in unrisk("estimate t", 2)
+
+
+LONE = problem(2, 300)[0][0] @ [-1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [
+        *((x, ["cat", "dog"]) for x in ("P(cat)", "prob.cat", "probCat", "cat_pred")),
+        *((x, None) for x in ("p_0", "p0", "prob.0")),
+    ],
+)
+def test_however_the_first_class_is_spelt(name, classes):
+    with refused("second class"):
+        ur.Reference(y=[0, 1] * 150, model=pd.Series(LONE, name=name), classes=classes)
+
+
+def test_numbered_views_are_not_named_for_a_class():
+    views = [pd.Series(x @ [-1, 1], name=f"p{v}") for v, x in enumerate(problem(2, 300)[0])]
+    assert accuracy(views) > 0.8
+
+
+def test_listed_columns_must_not_be_named_for_another_order(unrisk):
+    LOGS.to_csv("t.csv")
+    LOGS.iloc[:, :2].set_axis(["p_0", "p_1"], axis=1).to_csv("p.csv")
+    assert "as 'p_0', 'p_1'" in unrisk("sketch p.csv --model p_1,p_0 -o s", 2)
+    assert unrisk("sketch p.csv --model p_1,p_0 --classes 1,0 -o s --json")["n_rows"] == 900
+    line = "estimate t.csv --json" + "".join(
+        f" --view {v}={v}_zebra,{v}_ant,{v}_mole" for v in "abc"
+    )
+    assert unrisk(line)["accuracy"]["value"] == RIGHT
+    with pytest.raises(AssertionError, match="another order"):
+        unrisk(line.replace("c_zebra,c_ant", "c_ant,c_zebra"))
+
+
+def test_later_tables_are_matched_to_the_first_though_the_classes_rename_it():
+    turned, others = (
+        [x.iloc[:, ::-1] for x in FRAMES],
+        [x.set_axis([*"xyz"], axis=1) for x in FRAMES],
+    )
+    sketches = [ur.RiskSketch(3, classes=[0, 1, 2]) for _ in range(2)]
+    for sketch, first in zip(sketches, (FRAMES, turned)):
+        sketch.update([x[:450] for x in first])
+        sketch.update([x[450:] for x in turned])
+    assert sketches[0].estimate().class_prior == pytest.approx(np.bincount(Y) / 900, abs=0.03)
+    with refused("other classes"):
+        sum(sketches)
+    reference = ur.Reference(FRAMES, Y, classes=[0, 1, 2])
+    assert accuracy(turned, reference=reference) == accuracy(VIEWS, reference=reference)
+    for call in sketches[0].update, ur.estimate_risk(FRAMES).predict_proba:
+        with refused("earlier table has"):
+            call(others)
+    with refused("earlier table has"):
+        accuracy(others, reference=reference)
+    with pytest.warns(UserWarning, match="'x', 'y', 'z' are taken for the classes"):
+        accuracy(others, reference=ur.Reference(VIEWS, np.array(CLASSES)[Y], classes=CLASSES))
+    camel = [x.rename(columns=lambda c: f"prob{c.title()}") for x in turned]
+    assert ur.estimate_risk(camel, classes=CLASSES).class_prior[0] > 0.5
+
+
+def test_a_table_of_costs_is_read_by_name():
+    report = ur.estimate_risk(FRAMES)
+    costs = pd.DataFrame([[0, 1, 2], [9, 0, 4], [30, 5, 0]], CLASSES, CLASSES)
+    assert (
+        report.metrics(costs=costs.iloc[::-1, [1, 2, 0]]).cost
+        == report.metrics(costs=costs.to_numpy()).cost
+    )
+    with refused("costs has the columns"):
+        report.metrics(costs=costs.set_axis([*"xyz"]))
+
+
+def test_a_table_as_a_mapping_of_columns_is_not_taken_for_views_in_silence():
+    with pytest.warns(UserWarning, match="pass them as a table"):
+        accuracy(LOGS.to_dict("list"))

@@ -23,6 +23,7 @@ CALLS = {
     "labels": lambda f: accuracy(LOGS, labels=(np.arange(90), f(LABELS[:90]))),
     "voters": lambda f: ur.rate_voters([*VOTES[:2], f(VOTES[2])]),
     "models": lambda f: ur.compare_models({"a": VOTES[0], "b": f(FRAMES[1])}),
+    "align": lambda f: ur.align(MODEL, f(LABELS)),
     "a plan": lambda f: (plan := ur.plan_labels(50, LOGS)).estimate(f(LABELS[plan.rows])),
 }
 
@@ -49,3 +50,15 @@ def test_labels_may_be_given_by_index(index):
     assert accuracy(logs, labels=(np.arange(0, 900, 3), some)) == right
     with refused("index"):
         accuracy(logs, labels=(some.index.to_numpy()[::-1], some))
+
+
+def test_a_plan_knows_its_rows_index_after_saving(tmp_path):
+    order = np.random.default_rng(0).permutation(900)
+    ur.plan_labels(50, LOGS.iloc[order]).save(tmp_path / "p")
+    plan, y = ur.Plan.load(tmp_path / "p"), LABELS.iloc[order]
+    assert (
+        plan.estimate(y.iloc[plan.rows]).accuracy == plan.estimate(y.to_numpy()[plan.rows]).accuracy
+    )
+    for wrong in y[plan.rows], y.iloc[plan.rows].sort_index():
+        with refused("iloc"):
+            plan.estimate(wrong)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from logged import FRAMES, VIEWS, Y, accuracy, refused
+from logged import CLASSES, FRAMES, VIEWS, Y, accuracy, refused
 
 import unrisk_fast as ur
 
@@ -84,3 +84,14 @@ def test_a_long_table_is_refused(names):
 def test_a_duplicated_voter_is_the_one_named():
     finding = ur.rate_voters([*PLAIN, PLAIN[0]]).findings[0]
     assert (finding.code, finding.views) == ("duplicated_voter", (0, 5))
+
+
+@pytest.mark.parametrize("odd", ["Ant", "ant ", " ", "None"])
+def test_a_vote_that_may_be_no_class_of_its_own_needs_the_classes(odd):
+    votes = [np.array(CLASSES, object)[x.argmax(1)] for x in VIEWS]
+    right = [x.copy() for x in votes]
+    votes[0][:20], right[0][:20] = odd, "ant" if "nt" in odd else None
+    with refused("classes="):
+        ur.rate_voters(votes)
+    found, wanted = (ur.rate_voters(x, classes=CLASSES).accuracy for x in (votes, right))
+    assert found == wanted

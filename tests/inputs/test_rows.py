@@ -4,10 +4,11 @@ import json
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logged import LOGS, RIGHT
+from logged import LOGS, RIGHT, VIEWS
 
 TEXTS = ["plain", "# heading", '"so she said', '5"', "a,b", "", "a\tb", '""', "x\ny", "NA"]
 
@@ -61,7 +62,7 @@ def test_comments_pass_and_a_header_in_another_order_stops_the_run(unrisk):
 
 
 def test_a_folder_names_what_it_leaves_out(unrisk):
-    for folder in "logs/_delta_log", "elsewhere":
+    for folder in "logs/_delta_log", "logs/_old", "elsewhere":
         Path(folder).mkdir(parents=True)
     Path("logs/linked").symlink_to("../elsewhere")
     LOGS[:400].to_json("logs/part-00000-ab.json", orient="records", lines=True)
@@ -69,7 +70,7 @@ def test_a_folder_names_what_it_leaves_out(unrisk):
     LOGS.to_csv("logs/more.txt")
     Path("logs/_SUCCESS").touch()
     said = unrisk("estimate logs")
-    assert "900 rows" in said and "left out 'more.txt';" in said and "Delta" in said
+    assert "900 rows" in said and "left out '_old', 'more.txt';" in said and "Delta" in said
 
 
 @pytest.mark.parametrize(
@@ -109,3 +110,64 @@ def test_a_label_that_first_comes_late_in_json_lines(unrisk):
     Path("t").write_text("\n".join(map(json.dumps, records)))
     found = unrisk("compare t --label y --json")
     assert found["n_labels"] == 199
+
+
+VOTES = pd.DataFrame({v: LOGS.filter(like=f"{v}_").idxmax(axis=1).str[2:] for v in "abc"})
+
+
+@pytest.mark.parametrize("closed", [None, 101, 300])
+def test_a_stray_quote_among_text_is_refused_but_prose_is_not(unrisk, closed):
+    notes = (
+        pd.Series("ok", VOTES.index)
+        .mask(VOTES.index == 100, '"so')
+        .mask(VOTES.index == closed, '5"')
+    )
+    Path("t").write_text("\n".join(lines(VOTES.assign(note=notes))))
+    assert "line 102: a quote opens" in unrisk("estimate t --views a,b,c", 2)
+    VOTES.assign(note="Well, yes, no, maybe,\nthanks").to_csv("t", index=False)
+    assert unrisk("estimate t --views a,b,c --json")["n_rows"] == 900
+
+
+def test_a_column_without_a_name_is_placed_or_refused(unrisk):
+    header, *rows = lines(LOGS)
+    for form in "{i},{row}", "{row},":
+        Path("t").write_text(
+            "\n".join([header, *(form.format(i=i, row=x) for i, x in enumerate(rows))])
+        )
+        assert unrisk("estimate t --json")["accuracy"]["value"] == RIGHT
+    LOGS.assign(label=None).to_csv("t", index_label=False)
+    assert "one cell more" in unrisk("estimate t", 2)
+    Path("t").write_text("\n".join([header, *(f"{x},0.5" for x in rows)]))
+    assert "one cell more" in unrisk("estimate t", 2)
+
+
+def test_text_in_another_encoding_is_refused_where_it_is_read(unrisk):
+    LOGS.assign(s=["Müller", "Möller"] * 450).to_csv("t", encoding="cp1252")
+    assert unrisk("estimate t --json")["n_rows"] == 900
+    assert "column 's' is not UTF-8" in unrisk("monitor t --segment s", 2)
+    assert len(unrisk("monitor t --segment s --encoding cp1252 --json")["windows"]) == 2
+
+
+def test_a_comma_that_may_mark_thousands(unrisk):
+    VOTES.assign(w=["1,500", "20"] * 450).to_csv("t")
+    assert "decimals or thousands" in unrisk("estimate t --views a,b,c --weight w", 2)
+    lists = {
+        v: ["[" + "; ".join(map(str, x)).replace(".", ",") + "]" for x in own]
+        for v, own in zip("abc", VIEWS)
+    }
+    pd.DataFrame(lists).to_csv("t")
+    assert unrisk("estimate t --json")["accuracy"]["value"] == RIGHT
+
+
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_a_gap_in_a_file_of_one_column_is_counted(unrisk, gap):
+    LOGS.a_ant.rename("score").mask(LOGS.index == 7).to_csv("t", index=False, na_rep=gap)
+    found = unrisk("sketch t --model score -o s --skip-bad-rows --json")
+    assert (found["n_rows"], found["skipped_rows"]) == (899, 1)
+
+
+def test_a_short_row_is_no_comment_where_rows_start_like_one(unrisk):
+    rows = lines(VOTES.assign(id=[f"#{i}" for i in range(900)]).iloc[:, ::-1])
+    rows[500] = rows[500].rsplit(",", 1)[0]
+    Path("t").write_text("\n".join(rows))
+    assert "row 500" in unrisk("estimate t --views a,b,c", 2)

@@ -104,3 +104,31 @@ def test_one_segment_stays_one_across_files(unrisk):
     as_json("1", BIG)
     ROWS.assign(s=pd.array(BIG, "Int64")).to_parquet("2")
     assert found() == [(name, 32) for name, _ in IDS]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Sat 01/03/2025", "10:00 01.03.2025", "01. 03. 2025", "01 03 2025", "Sat, 1-3-25 10:00"],
+)
+def test_a_date_needs_its_order_wherever_it_stands(text):
+    with refused("date_order="):
+        ur.monitor(ROWS, times=[text] * 48, every="1d")
+    for order, day in ("dmy", "2025-03-01"), ("mdy", "2025-01-03"):
+        assert windows(ur.monitor(ROWS, times=[text] * 48, every="1d", date_order=order)) == [
+            (day, 48)
+        ]
+
+
+@pytest.mark.parametrize("text", ["10:00 2025/03/01", "1 Mar 2025 10:11", "01-Mar-25"])
+def test_a_date_that_shows_its_order(text):
+    assert windows(ur.monitor(ROWS, times=[text] * 48, every="1d")) == [("2025-03-01", 48)]
+
+
+def test_digits_that_spell_two_dates_are_refused():
+    with refused("not a time"):
+        ur.monitor(ROWS, times=[2003011000] * 48, every="1d")
+
+
+def test_large_ids_in_a_bare_pandas_array():
+    ids = pd.array([2**60, 2**60 + 1, None] * 16, "Int64")
+    assert len(ur.monitor(ROWS, segments=ids).windows) == 3

@@ -47,6 +47,7 @@ def test_faults_of_the_sheet_and_of_the_logs_are_named(unrisk):
         ),
         "row 301 (line 302)": pd.concat([sheet, pd.DataFrame({"row": [7], "label": 1})]),
         "is not a row of the plan": sheet.assign(ticket=sheet.ticket.str.replace("t_", "t_1")),
+        "sort whole rows": sheet.assign(ticket=sheet.ticket.sort_values().to_numpy()),
         "'maybe'": sheet.assign(label="maybe"),
         "no row has a label": sheet.assign(label=None),
         "no column 'ticket'": sheet.drop(columns="ticket"),
@@ -72,3 +73,12 @@ def test_models_are_compared_on_a_plan_or_on_labels_joined_by_id(unrisk):
         assert found["best"] == "score" and difference["low"] < -gain < difference["high"] < 0
     late.assign(id=late.id.replace("000007", "nobody")).to_csv("late.csv", index=False)
     assert "'nobody'" in unrisk(f"compare logs.parquet --models old,score --labels {flags}", 2)
+
+
+def test_a_plans_ids_join_without_its_tickets_and_a_missing_column_is_named(unrisk):
+    sheet = filled(unrisk)
+    sheet.to_csv("s.csv", index=False)
+    assert "has no column 'finl'" in unrisk(ESTIMATE.replace("--json", "--label finl"))
+    sheet[["id", "label"]].to_csv("s.csv", index=False)
+    found = unrisk("compare logs.parquet --models old,score --labels s.csv --on id --json")
+    assert found["n_labels"] == 300

@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unrisk_fast as ur
+from unrisk_fast._check.features import read_feature_table
 
 TABLE, Y = customers(1500, 1)
 BROKEN = TABLE.assign(plan=TABLE.plan.where(TABLE.luck < 0.5))
@@ -207,3 +208,10 @@ def test_capitals_in_the_header_and_spaces_after_commas_are_no_shift(unrisk):
     assert (
         unrisk("estimate t.csv --model score --reference m.ref --json")["shift"]["kind"] == "none"
     )
+
+
+def test_a_spreadsheets_numbers_and_numbered_columns_as_text():
+    table = pd.DataFrame({0: [12345, 7, None], 1: [1, 2, 3]})
+    saved = pd.DataFrame({"1": [1, 2, 3], "0": ["12,345", "7", "#N/A"]})
+    found = read_feature_table(saved, 3).named((0, 1), "the reference").coded()[0]
+    assert np.array_equal(found, read_feature_table(table, 3).coded()[0])

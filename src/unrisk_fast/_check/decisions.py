@@ -6,7 +6,11 @@ import numpy as np
 
 from .._core.arrays import Array, as_numbers, check_finite
 from .._core.errors import InputError, check_between, option
+from .._core.names import Names
 from .._core.schema import Schema
+from .._read.headers import class_orders
+from .._read.tables import column_names, is_table
+from .indexes import index_of
 
 
 def check_threshold(threshold: float, schema: Schema) -> None:
@@ -15,10 +19,10 @@ def check_threshold(threshold: float, schema: Schema) -> None:
         raise InputError(f"{option('threshold')} needs two classes' probabilities or logits")
 
 
-def read_costs(costs: Any, n_classes: int) -> Array | None:
+def read_costs(costs: Any, classes: Names) -> Array | None:
     if costs is None:
         return None
-    matrix = as_numbers(costs, "costs").astype(np.float64)
+    n_classes, matrix = len(classes), as_numbers(costs, "costs").astype(np.float64)
     matrix = matrix.reshape(n_classes, -1) if matrix.shape == (n_classes**2,) else matrix
     if matrix.shape != (n_classes, n_classes):
         raise InputError(
@@ -26,4 +30,9 @@ def read_costs(costs: Any, n_classes: int) -> Array | None:
             f"for each predicted class; its shape is {matrix.shape}"
         )
     check_finite(matrix, "costs")
+    if is_table(costs):
+        index = range(n_classes) if (own := index_of(costs)) is None else own
+        for axis, names in enumerate([list(index), column_names(costs)]):
+            order = class_orders({"costs": names}, classes, earlier=classes)[0]["costs"]
+            matrix = matrix.take(list(map(names.index, order)), axis)
     return matrix

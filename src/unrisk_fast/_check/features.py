@@ -18,8 +18,8 @@ import numpy as np
 
 from .._core.arrays import Array, as_float, as_rectangle
 from .._core.errors import InputError
-from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional
-from .._read.cells import to_number
+from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional, plain
+from .._read.cells import THOUSANDS, to_number
 from .._read.columns import find_column
 from .._read.tables import column, column_names, is_table
 
@@ -27,7 +27,9 @@ MAX_FEATURES = 4096
 MAX_NUMBER = np.float32(1e30)
 EMPTY = np.finfo(np.float32).max
 FIRST_CODE, CODES = 0x72000000, 0x0C000000  # the bits of the floats from 2^101 to 2^125
-SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(("", "na", "n/a", "nan", "null"), np.nan)
+SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(
+    ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!"), np.nan
+)
 COMMON_WORD, EXAMPLES = 0.01, 20  # of a batch's rows; of rarer values, only so many texts are kept
 LONGEST_WORD = 60
 
@@ -121,7 +123,9 @@ def _meaning(value: Any, decimal: str) -> float | str:
     if decimal == ".":
         with contextlib.suppress(ValueError):
             return float(text)
-    number = to_number(text, decimal)
+    number = to_number(
+        text + decimal * bool(THOUSANDS.fullmatch(text) and decimal not in text), decimal
+    )
     return SPELT_NUMBERS.get(text.strip().lower(), text if np.isnan(number) else number)
 
 
@@ -180,12 +184,13 @@ def _block(values: Any, title: str) -> Any:
 
 def feature_order(have: Names, want: Names, whose: str) -> Array:
     """Each wanted column's position: by name, or by place if either side has no names."""
-    places = {name: j for j, name in enumerate(have)}
+    places, spelt = ({f(name): j for j, name in enumerate(have)} for f in (plain, str))
+    if len(spelt) == len(have) and spelt.keys() == {*map(str, want)}:  # a file spells 0 as "0"
+        return np.array([spelt[str(name)] for name in want], np.intp)
     if is_positional(have) or is_positional(want):
         if len(have) != len(want):
             raise InputError(f"features has {len(have)} columns, but {whose} has {len(want)}")
-        if set(have) != set(want):
-            return np.arange(len(want))
+        return np.arange(len(want))
     texts = [name for name in have if isinstance(name, str)]
     close = {x: find_column(texts, x) for x in want if x not in places and isinstance(x, str)}
     places |= {name: places[found] for name, found in close.items() if found and found not in want}

@@ -1,5 +1,6 @@
 """The one gate that scores pass: shapes, kinds and names at once, values as they are read."""
 
+import warnings
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -19,6 +20,7 @@ from .._core.names import (
     plain,
 )
 from .._core.schema import KINDS, LOSSES, MAX_CLASSES, MAX_VIEWS, Schema, view_title
+from .._read.columns import prefixes
 from .._read.tables import by_class_name, column, is_table, table_views
 from .features import read_feature_table
 from .indexes import common_index
@@ -60,8 +62,11 @@ def read_scores(
     like: Schema | None = None,
     n_classes: int | None = None,
     fewest_views: int = 3,
+    columns: Names | None = None,
 ) -> Scores:
-    """Settles what the scores are, or, given ``like``, checks that they are like those."""
+    """Settles what the scores are, or, given ``like``, checks that they are like those.
+    ``columns`` are a reference's."""
+    columns = like.columns or (None if classes else ()) if like else columns
     settled = like is None or classes is not None
     if like is not None:
         kind, classes, loss = like.kind, like.classes, like.loss
@@ -76,7 +81,7 @@ def read_scores(
     values += [model] * (model is not None)
     by_title = {"views": views if is_table(views) else None, **dict(zip(titles, values))}
     index = common_index(by_title | {"features": features, "offset": offset, "weights": weights})
-    values, classes = by_class_name(values, titles, classes, settled)
+    values, classes, columns = by_class_name(values, titles, classes, settled, columns)
     arrays = [
         as_source(value, title, classes, allow_missing) for value, title in zip(values, titles)
     ]
@@ -110,7 +115,8 @@ def read_scores(
     inputs = None if features is None else read_feature_table(features, n_rows)
     if inputs and like:
         inputs = inputs.named(like.features, "the earlier rows' table")
-    schema = Schema(kind, loss, names, classes, model_kind, inputs.names if inputs else ())
+    features = inputs.names if inputs else ()
+    schema = Schema(kind, loss, names, classes, model_kind, features, columns=columns)
     by_row = _read_offset(offset, loss, n_rows), read_weights(weights, n_rows)
     return Scores(schema, arrays, *by_row, bool(allow_missing), inputs, index=index)
 
@@ -149,6 +155,7 @@ def _named_views(
         views, classes = table_views(views, like.views if like else None, classes, settled)
     if isinstance(views, Mapping):
         names, values = as_names(views, "view names"), list(views.values())
+        _check_not_a_table(names, values)
     elif isinstance(views, list | tuple) or getattr(views, "ndim", 0) == 3:
         names, values = tuple(range(len(views))), views
     elif getattr(views, "ndim", 0) in (1, 2):
@@ -171,6 +178,18 @@ def _named_views(
     if len(names) == len(like.views) and (is_positional(names) or is_positional(like.views)):
         return like.views, list(values), classes
     raise InputError(f"the views are {brief(names)}, but must be {brief(like.views)}")
+
+
+def _check_not_a_table(names: Names, values: list[Any]) -> None:
+    texts = [name for name in names if isinstance(name, str)]
+    found = [x for _, x in prefixes(tuple(texts)).values() if len(x) > 1]
+    are_alike = len(found) >= 3 and all(x.keys() == found[0].keys() for x in found)
+    if are_alike and all(isinstance(next(iter(x), 0), float | np.floating) for x in values):
+        warnings.warn(
+            f"each of {brief(names, 4)} is taken for a view; if they are <view>_<class>, pass them "
+            "as a table",
+            stacklevel=1,
+        )
 
 
 def as_source(value: Any, title: str, classes: Names | None, allow_missing: bool) -> Array:

@@ -1,7 +1,10 @@
 """Rows are paired by position, so pandas indexes that say otherwise are refused."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError
@@ -54,6 +57,24 @@ def check_labels_index(y: Any, rows: Array, index: Indexed | None) -> None:
         raise InputError(
             "the labels' index names other rows than those that they are given for. Put them in "
             "the rows' order or, if they are in it, pass their .to_numpy()"
+        )
+
+
+def checksums(labels: Any) -> Array:
+    """What a plan stores of an index, whose labels may be of any type."""
+    return np.array([zlib.crc32(str(x).encode(errors="replace")) for x in labels], np.int64)
+
+
+def check_planned_index(y: Any, rows: Array, meant: Array | None) -> None:
+    """``meant`` are the `checksums` of the rows' own labels, unless those are their positions."""
+    if meant is None or (own := index_of(y)) is None:
+        check_labels_index(y, rows, None)
+    elif not np.array_equal(checksums(own), meant) and (
+        not is_fresh(own) or own.tolist() == rows.tolist()
+    ):
+        raise InputError(
+            "the labels' index is not that of the plan's rows, which are positions. Take them "
+            "with .iloc[plan.rows] or, if they are right, pass their .to_numpy()"
         )
 
 

@@ -8,8 +8,9 @@ from .._core.errors import InputError, option
 from .._core.names import Names, brief
 from .._core.schema import Schema
 from .._read.cells import Source
-from .._read.columns import Layout, check_second_class, class_columns, find_column, fold, lay_out
+from .._read.columns import Layout, class_columns, find_column, fold, lay_out
 from .._read.discovery import discover_views
+from .._read.headers import check_listed, check_second_class
 
 AUTO = "auto"
 
@@ -114,9 +115,9 @@ def find_roles(spec: Spec, schema: Schema | None, source: Source, folders: list[
         if classes != named and (listed or model or any(len(x) == 1 for x in views.values())):
             raise InputError("some scores have no class names; give their order with --classes")
         views, _ = lay_out(free, wanted, classes)
-    for columns in [*views.values(), *listed.values()]:
-        if len(columns) == 1 and spec.kind != "votes" and columns[0] not in source.whole_views:
-            check_second_class(columns[0], classes)
+    lone = [x[0] for x in (views | listed).values() if len(x) == 1 and spec.kind != "votes"]
+    check_second_class([name for name in lone if name not in source.whole_views], classes)
+    check_listed([x for x in (*listed.values(), model) if len(x) > 1], classes)
     model = views.pop(prefix) if prefix else model
     carried = [require_column(names + folders, name) for name in spec.carried]
     roles = time, segment, offset, weight

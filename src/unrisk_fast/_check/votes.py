@@ -46,6 +46,12 @@ def classes_voted(columns: Mapping[str, Array]) -> Names:
                 f"{title} has {own:,} values that no other has, like an id; {ONE_EACH}"
             )
     classes = classes_in(columns.values(), "votes")
+    spelt = Counter(map(spelling_of, classes))
+    if twice := [x for x in classes if spelt[spelling_of(x)] > 1 and len(str(x)) > 1]:
+        raise InputError(
+            f"the votes {brief(twice)} may be one class or several; list the classes with "
+            f"{option('classes')}"
+        )
     marks = [x for x, is_mark in zip(classes, are_marks(as_labels(classes, ""), "")) if is_mark]
     is_scale = not any(isinstance(spelling_of(x), str) for x in marks) and (
         len(marks) > 1 or len(classes) == 2

@@ -82,7 +82,7 @@ def estimate(flags: Namespace) -> Result:
     remedies += ("labels",) * (not sketches) + ("second_pass",) * (not once)
     known, costs = (
         fit_reference(reference, summary.schema),
-        read_costs(flags.cost, summary.sample.n_classes),
+        read_costs(flags.cost, summary.schema.classes),
     )
     rules.check(summary.schema.classes, costs is not None)
     request = Request(

@@ -43,6 +43,13 @@ def join_labels(scan: Scan, inputs: list[Input], flags: Namespace) -> Sheet | No
     sheet = Sheet(
         flags.labels, flags.on, flags.label, scan.reader.schema.classes, Dialect(flags.encoding)
     )
+    if fold(flags.label or sheet.column) != fold(sheet.column) and not reading.labels_the_reference(
+        flags
+    ):
+        warnings.warn(
+            f"{flags.labels} has no column {flags.label!r}, so its {sheet.column!r} is read",
+            stacklevel=1,
+        )
     with reading.progress_bar() as progress:
         scan.relabel(inputs, progress, [] if sheet.is_plan else [flags.on], sheet.of_batch)
     if not sheet.is_plan and (unknown := sheet.unmatched()):

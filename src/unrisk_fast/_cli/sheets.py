@@ -53,6 +53,13 @@ def as_kept(cell: Any) -> str:
     return f"'{text}" if ALTERED_NUMBER.fullmatch(text) else text
 
 
+def _as_given(key: Any) -> Any:
+    """An id from a plan's table, without the mark that kept it as text."""
+    if isinstance(key, str) and key == as_text(as_kept(key[1:])):
+        return as_keys(np.array([key[1:]], object))[0]
+    return key
+
+
 def _fingerprint(scores: Array) -> str:
     return f"{zlib.crc32(np.round(10 * scores.astype(float)).astype('<i8').tobytes()):08x}"
 
@@ -122,10 +129,16 @@ class Sheet:
         self.key = ticket if self.is_plan and ticket else require_column(source.names, str(on))
         name = label and find_column(source.names, label)
         name = name or require_column(source.names, "label" if self.is_plan else label or "label")
-        for chunk in source.chunks([], [self.key, name]):
+        place = find_column(source.names, "row") if self.is_plan else None
+        self.column = name
+        for chunk in source.chunks([], [self.key, name, *filter(None, [place])]):
             faults, keys = Faults(chunk, done), as_keys(chunk.columns[self.key]).tolist()
             codes = faults.in_labels(to_names(chunk.columns[name]), name, classes, needed=False)
-            keys = list(map(Ticket.parsed, keys)) if self.is_plan else keys
+            keys = list(map(Ticket.parsed if self.is_plan else _as_given, keys))
+            if place:
+                rows = as_keys(chunk.columns[place]).tolist()
+                apart = [bool(x and row) and row != x.place + 1 for x, row in zip(keys, rows)]
+                faults.add(np.array(apart, bool), place, "is not its ticket's; sort whole rows")
             unknown = np.array([key is None for key in keys], bool) & (codes != MISSING)
             faults.add(unknown, self.key, "is not a row of the plan")
             faults.raise_first(skippable=False)

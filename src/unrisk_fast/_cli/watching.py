@@ -53,7 +53,7 @@ def monitor(flags: Namespace) -> Result:
             f"--label has no effect: no row has a label in a column {column!r}", stacklevel=1
         )
     schema = scan.schema
-    costs = read_costs(flags.cost, len(schema.classes))
+    costs = read_costs(flags.cost, schema.classes)
     request = Request(
         level=flags.level,
         reference=fit_reference(known, schema),

@@ -75,6 +75,7 @@ def as_cells(values: Any, what: str) -> Array:
         return np.fromiter(values.to_pylist(), object)
     cells = as_rectangle(values, what)
     listed = getattr(values, "to_pylist", None) or getattr(values, "to_list", None)
+    listed = listed or (hasattr(values, "isna") and values.tolist)
     rounded = cells.dtype == float and cells.ndim == 1 and (np.abs(cells) >= 2**53).any()
     return np.fromiter(listed(), object) if listed and rounded else cells
 

@@ -127,8 +127,9 @@ def spelling_of(name: Any) -> Any:
 def are_marks(labels: Array, what: str) -> Array:
     """Which are among the ways in which people write "no answer", and may yet be classes."""
     values, codes = factorize(labels, what)
-    spelt = map(spelling_of, values)
-    return np.array([x in NO_ANSWER if isinstance(x, str) else x < 0 for x in spelt], bool)[codes]
+    spelt = ("" if str(x) == "None" else spelling_of(x) for x in values)
+    marks = [not x or x in NO_ANSWER if isinstance(x, str) else x < 0 for x in spelt]
+    return np.array(marks, bool)[codes]
 
 
 def encode(labels: Array, classes: Names, what: str, missing_ok: bool = False) -> Array:
@@ -149,6 +150,8 @@ def read_labels(y: Any, classes: Names, n_rows: int, what: str) -> Array:
 def label_fault(label: Any, classes: Names) -> str:
     if is_missing(label):
         return "the label is missing"
+    if spelling_of(label) in NO_ANSWER:
+        return f"{label!r} is not one of the classes {brief(classes)}; a gap is None, or empty"
     return (
         f"{brief([label])} is not one of the classes {brief(classes)}; "
         f"name the classes with {option('classes')}, in the order of the score columns"

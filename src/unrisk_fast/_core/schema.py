@@ -1,7 +1,7 @@
 """What a set of scores is: its kind, loss, views and classes."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .errors import InputError, noun
@@ -28,6 +28,8 @@ class Schema:
     """The model's inputs. Only a schema without views has any."""
     threshold: float | None = None
     """The second class's probability from which it is predicted. It is never stored."""
+    columns: Names = field(default=(), compare=False)
+    """What a table called each class, so that later ones are matched to it. Nor is this."""
 
     @property
     def judges_votes(self) -> bool:
@@ -45,14 +47,16 @@ class Schema:
         return [*found, ("model", self.model_kind)] if self.model_kind else found
 
     def check_same(self, other: "Schema", what: str) -> None:
-        for field in fields(self):
-            ours, theirs = getattr(self, field.name), getattr(other, field.name)
-            if ours != theirs and field.name == "features":
+        for name in (each.name for each in fields(self) if each.compare):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if ours != theirs and name == "features":
                 names = [x for x in ours + theirs if (x in ours) != (x in theirs)]
                 raise InputError(f"{what} differ in features: {brief(names) or 'their order'}")
             if ours != theirs:
-                name = field.name.replace("_", " ")
+                name = name.replace("_", " ")
                 raise InputError(f"{what} differ in {name}: {ours!r} and {theirs!r}")
+        if self.columns != other.columns and {*self.columns} == {*other.columns}:
+            raise InputError(f"{what} took the columns {brief(self.columns)} for other classes")
 
     @property
     def names(self) -> Names:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._check.indexes import common_index
 from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, check_between, check_choice, check_count
 from .._core.names import Names, as_labels, as_names, brief, classes_in, read_labels
@@ -75,6 +76,7 @@ def align(
     ('dog', 'cat')
     """
     check_choice("method", method, ("mle", "greedy", "vote"))
+    common_index({"log_joint": log_joint, "y": y})
     joint = _checked(log_joint)
     given = None if classes is None else as_names(classes, "classes")
     names = classes_in([as_labels(y, "y")], "y") if given is None else given

@@ -109,7 +109,7 @@ def read_models(models: Any, classes: Any, y: Any = (), **more: Any) -> Scores:
 def _alike(named: dict[Any, Any], classes: Names | None, y: Any, more: dict[str, Any]) -> Scores:
     """Models of several kinds all become probabilities."""
     titles = [f"model {name!r}" for name in named]
-    values, classes = by_class_name(list(named.values()), titles, classes)
+    values, classes, _ = by_class_name(list(named.values()), titles, classes)
     arrays = [as_source(x, title, classes, True) for title, x in zip(titles, values)]
     kinds = [detect_kind(array) for array in arrays]
     if classes is None and all(kind == "votes" and x.ndim == 1 for kind, x in zip(kinds, arrays)):

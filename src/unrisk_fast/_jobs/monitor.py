@@ -108,7 +108,7 @@ def monitor(
         return summary, replace(own.take(known), y=codes[known])
 
     known = fit_reference(reference, scores.schema, allow_missing)
-    costs = read_costs(costs, len(scores.schema.classes))
+    costs = read_costs(costs, scores.schema.classes)
     request = Request(
         level=level, reference=known, random_labels=random_labels, threshold=threshold, costs=costs
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._check.indexes import check_labels_index
+from .._check.indexes import check_planned_index, checksums, is_fresh
 from .._check.rows import Rows
 from .._core import storage
 from .._core.arrays import Array
@@ -45,6 +45,8 @@ class Plan:
     """Positions in the planner's sample."""
     _design: Design
     _open_ended: bool
+    _index: Array | None = None
+    """For each row of the sample: a checksum of its pandas label."""
 
     @property
     def rows(self) -> Array:
@@ -95,7 +97,9 @@ class Plan:
 
     def _codes(self, y: Any) -> Array:
         rows = self.rows.tolist()
-        check_labels_index(y, self.rows, None)
+        check_planned_index(
+            y, self.rows, None if self._index is None else self._index[self._chosen]
+        )
         if isinstance(y, Mapping):
             if unknown := y.keys() - set(rows):
                 raise InputError(f"y: row {min(unknown, key=str)!r} is not in the plan")
@@ -164,6 +168,7 @@ class Plan:
             "chances": self._design.chances,
             "rounds": self._design.rounds,
         }
+        design |= {} if self._index is None else {"index": self._index}
         return meta | {"open_ended": self._open_ended}, arrays | design
 
     @classmethod
@@ -177,6 +182,7 @@ class Plan:
             not (len(chosen) == len(chances) == len(rounds) > 0)
             or chances.min() <= 0
             or sample.places is None
+            or arrays.get("index", sample.places).shape != (len(sample),)
         ):
             raise ValueError("the draw is malformed")
         design = Design(
@@ -185,7 +191,7 @@ class Plan:
             rounds,
             len(sample) == planner.summary.n_rows,
         )
-        return cls(planner, chosen, design, bool(meta["open_ended"]))
+        return cls(planner, chosen, design, bool(meta["open_ended"]), arrays.get("index"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self)._from_parts, self._parts()
@@ -287,4 +293,7 @@ def plan_labels(
         if models is None
         else ForModels(summary)
     )
-    return first_round(planner, n, bool(open_ended), draws)
+    plan = first_round(planner, n, bool(open_ended), draws)
+    if scores.index and not is_fresh(scores.index.labels):
+        return replace(plan, _index=checksums(scores.index.labels[summary.sample.places]))
+    return plan

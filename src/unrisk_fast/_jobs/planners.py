@@ -46,7 +46,7 @@ def read_goal(metric: str, positive: Any, costs: Any, schema: Schema) -> Goal:
         if positive is None
         else encode(as_labels([positive], "positive"), schema.classes, "positive")[0]
     )
-    return Goal(metric, int(place), read_costs(costs, len(schema.classes)))
+    return Goal(metric, int(place), read_costs(costs, schema.classes))
 
 
 class ForOne:

@@ -154,9 +154,10 @@ def kind_of(reference: Any, kind: str) -> str:
 def read_like(reference: Any, views: Any, kind: str, classes: Any, **more: Any) -> Scores:
     """`read_scores`, with what the caller left open taken from the reference."""
     lent = kind if views is not None else kind_of(reference, kind)
-    scores = read_scores(
-        views, kind=lent, classes=classes_of(reference) if classes is None else classes, **more
-    )
+    if classes is None and isinstance(reference, Reference):
+        more["columns"] = reference._fit.rows.schema.columns
+        classes = reference.classes if more["columns"] else classes_of(reference)
+    scores = read_scores(views, kind=lent, classes=classes, **more)
     if lent != kind:
         check_kind(scores)
     return scores

@@ -104,7 +104,7 @@ def rate_voters(
     names = None if classes is None else as_names(classes, "classes")
     check_wide(named)
     titles = [f"voter {name!r}" for name in named]
-    arrays, names = by_class_name(list(named.values()), titles, names)
+    arrays, names, _ = by_class_name(list(named.values()), titles, names)
     columns = {title: _as_votes(x, title, names) for title, x in zip(titles, arrays)}
     names = names or classes_voted(columns)
     k, n = len(names), len(next(iter(columns.values())))

@@ -14,6 +14,8 @@ import numpy as np
 from .._core.arrays import Array, as_float
 from .._core.names import factorize, is_missing, plain
 
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # or, with one mark, three decimals
+
 
 @dataclass
 class Chunk:
@@ -76,7 +78,7 @@ def to_numbers(column: Array, decimal: str) -> Array:
 
 def _items(cell: Any) -> Any:
     if isinstance(cell, str) and cell.lstrip().startswith("["):
-        return re.findall(r"[^\s,;\[\]]+", cell)
+        return re.findall(r"[^\s,;\[\]]+", cell.replace(",", ".") if ";" in cell else cell)
     return cell.tolist() if isinstance(cell, np.ndarray) else cell
 
 
@@ -85,7 +87,7 @@ def to_names(column: Array, what: str = "a column") -> Array:
     if column.dtype.kind not in "OUS":
         return column
     values, codes = factorize(column, what)
-    values = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in values]
+    values = [x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in values]
     trimmed = (x.strip() or None if isinstance(x, str) else x for x in values)
     return np.fromiter(trimmed, object)[codes]
 

@@ -19,7 +19,6 @@ NOT_CLASSES = re.compile(
     r"|(.*_)?(pred|predicted|prediction|argmax|confidence|conf|entropy|margin)"
     r"|label|class|decision|vote|guess|top|top1|max|correct|weight"
 )
-ONE_SCORE = {"p", "prob", "proba", "probability", "score", "class", "logit"}
 
 
 def fold(name: object) -> str:
@@ -103,22 +102,6 @@ def check_class_names(endings: Iterable[Any], view: object) -> None:
         raise InputError(
             f"{brief(odd)} may be a class of {view!r}, or something that is logged beside its "
             f"scores; list the classes with {option('classes')}"
-        )
-
-
-def check_second_class(name: Any, classes: Names | None) -> None:
-    """A lone column of scores is the second class's, so its name must not say the first's."""
-    if not (isinstance(name, str) and classes and len(classes) == 2):
-        return
-    words = [x for x in fold(name).split("_") if x not in ONE_SCORE]
-    first, second = map(spelling_of, classes)
-    named = {
-        spelling_of(" ".join(words[i:])) for i in range(len(words) if isinstance(first, str) else 1)
-    }
-    if first in named and second not in named:
-        raise InputError(
-            f"a lone column must be the second class's, but {name!r} is named for the first; "
-            f"reverse {option('classes')}"
         )
 
 

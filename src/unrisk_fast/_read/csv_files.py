@@ -14,10 +14,12 @@ import numpy as np
 from .._core.errors import InputError, import_extra
 from .arrow_files import pa, to_numpy
 from .blocks import MAX_ROW_BYTES, as_objects, count_lines, parsed
-from .cells import Chunk, to_names, to_number
+from .cells import THOUSANDS, Chunk, to_names, to_number
+from .columns import fold
 
 Guess: TypeAlias = tuple[tuple[int, ...], str, int, list[str], list[list[str]]]
 """Its merit, the delimiter, the lines up to the header's end, the header, and some rows."""
+ID = re.compile(r"(.*id|row|index)?")
 
 
 def _is_number(cell: str) -> bool:
@@ -41,13 +43,12 @@ class CsvSource:
             best := max(guesses, key=lambda guess: guess[0], default=None) or self._one_column(head)
         ) is None:
             raise InputError(
-                "found no header: a row of column names, between commas, semicolons or tabs"
+                "found no header: a row of names, not numbers, between commas, semicolons or tabs"
             )
         _, self._delimiter, self._header_lines, self._header, self._sample = best
         self.names = [name.strip() for name in self._header]
         if self._sample and min(map(len, self._sample)) == len(self.names) + 1:
-            trailing = not any(cells[-1].strip() for cells in self._sample)
-            self.names.insert(len(self.names) if trailing else 0, "")  # or R's unnamed index
+            self.names.insert(self._unnamed_column(), "")
         elif self._sample and not self.names[-1] and max(map(len, self._sample)) < len(self.names):
             self.names.pop()
         cells = zip(self.names, self._sample[0] if self._sample else ())
@@ -55,6 +56,18 @@ class CsvSource:
         lines = first.splitlines(keepends=True)[: self._header_lines]
         self._is_spaced = f"{self._delimiter} ".encode() in lines[-1]
         self._blocks = chain([first[sum(map(len, lines)) :]], blocks)
+
+    def _unnamed_column(self) -> int:
+        """R's index comes first, and a delimiter at each row's end makes a last one."""
+        firsts = [cells[0].strip() for cells in self._sample]
+        is_index = len({*firsts}) == len(firsts) and all(
+            x.isdecimal() or not _is_number(x) for x in firsts
+        )
+        is_spare = not any(cells[-1].strip() for cells in self._sample)
+        counts = is_index and all(map(str.isdecimal, firsts)) and len(firsts) > 2
+        if (counts and not ID.fullmatch(fold(self.names[0]))) if is_spare else not is_index:
+            raise InputError("the rows have one cell more than the header; name every column")
+        return len(self.names) * is_spare
 
     def _records(
         self, text: str, delimiter: str, width: int = 0
@@ -87,19 +100,30 @@ class CsvSource:
         records = list(islice(self._records(head, "\t"), 60)) or [(0, [])]
         (line, names), below = records[0], [cells for _, cells in records[1:]]
         is_one = len(names) == 1 and not re.search("[,;|]", names[0]) and not _is_number(names[0])
-        return (
-            ((), "\t", line, names, below)
-            if is_one and all(_is_number(x[0]) for x in below)
-            else None
-        )
+        are_cells = all(_is_number(x[0]) or not re.search("[,;|]", x[0]) for x in below)
+        return ((), "\t", line, names, below) if is_one and are_cells else None
+
+    def _decimal(self, numeric: list[str], other: list[str]) -> str:
+        """The commoner mark in the scores or, if they have none that is plain, in the rest."""
+        found = {
+            name: [x for cells in self._sample for x in cells[self.names.index(name) :][:1]]
+            for name in numeric + other
+        }
+        for names in numeric, other:
+            cells = (x for name in names for x in found[name] if _is_number(x))
+            marks = "".join(x for x in cells if "," not in x or not THOUSANDS.fullmatch(x))
+            if "," in marks or "." in marks:
+                return "," if marks.count(",") > marks.count(".") else "."
+        if odd := [x for name in numeric for x in found[name] if "," in x and _is_number(x)]:
+            raise InputError(f"the comma in {odd[0]!r} may mark decimals or thousands; remove it")
+        return "."
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
         places = {name: self.names.index(name) for name in numeric + other}
         if garbled := [name for name in places if "\ufffd" in name]:
             raise InputError(f"the column name {garbled[0]!r} is not UTF-8; give its --encoding")
         seen = {name: ["".join(x[places[name] :][:1]) for x in self._sample] for name in numeric}
-        marks = "".join(cell for cells in seen.values() for cell in cells if _is_number(cell))
-        decimal = "," if marks.count(",") > marks.count(".") else "."
+        decimal = self._decimal(numeric, other)
         floats = [name for name, cells in seen.items() if any(map(_is_number, cells))]
         parser = import_extra("pyarrow.csv", "files")
         types = {str(j): pa.float64() if x in floats else pa.string() for x, j in places.items()}
@@ -134,7 +158,9 @@ class CsvSource:
         width, text = len(self.names), block.decode(errors="replace")
         records = [
             (number, cells)
-            for number, cells in self._records(text, self._delimiter, width * self._gaps)
+            for number, cells in self._records(
+                text, self._delimiter, width * (self._gaps or width == 1)
+            )
             if self._is_row(cells, line + number - 1, len(numeric))
         ]
         # Spare empty cells hide a shifted row, unless it would have ended in a score.
@@ -149,24 +175,37 @@ class CsvSource:
             name: as_objects([cells[j] if j < len(cells) else None for _, cells in records])
             for name, j in places.items()
         }
+        for name, column in (
+            columns.items() if "\ufffd" in text and "\ufffd".encode() not in block else ()
+        ):
+            garbled = (row for row, cell in enumerate(column) if cell and "\ufffd" in cell)
+            broken |= dict.fromkeys(garbled, f"column {name!r} is not UTF-8; give its --encoding")
         return Chunk(columns, lambda row: f"line {line + records[row][0] - 1}", broken, decimal)
 
     def _is_row(self, cells: list[str], line: int, n_scores: int) -> bool:
         """Rather than a comment, or the header again."""
         for cell in cells:
-            if (lines := cell.count("\n") or cell.count("\r")) and cell.count(
-                self._delimiter
-            ) >= len(self.names) - 1:
-                parts = re.split(f"[{self._delimiter}\r\n]", cell)
-                if sum(map(_is_number, parts)) >= max(n_scores, 1):
-                    raise InputError(
-                        f"line {line - lines}: a quote opens, and takes in the rows up to line "
-                        f"{line}; close it, or read quotes as text with --no-quoting"
-                    )
+            if ("\n" in cell or "\r" in cell) and self._holds_rows(cell, n_scores):
+                opening = line - (cell.count("\n") or cell.count("\r"))
+                raise InputError(
+                    f"line {opening}: a quote opens, and takes in the rows up to line {line}; "
+                    "close it, or read quotes as text with --no-quoting"
+                )
         own = [cells[0].lstrip("\ufeff"), *cells[1:]]
         if own != self._header and own[0] in self._header and sorted(own) == sorted(self._header):
             raise InputError(f"line {line} is the header in another order; split the file there")
         is_comment = (
-            own[0].startswith("#") and len(own) < len(self.names) and not any(map(_is_number, own))
+            own[0].startswith("#")
+            and len(own) < len(self.names)
+            and not any(map(_is_number, own))
+            and (own[0].startswith("# ") or not any(x[0].startswith("#") for x in self._sample))
         )
         return own != self._header and not is_comment
+
+    def _holds_rows(self, cell: str, n_scores: int) -> bool:
+        """It has a row's scores; or each line has its delimiters, which prose follows by spaces."""
+        gaps, lines = len(self.names) - 1, sum(map(bool, cell.splitlines()))
+        numbers = sum(map(_is_number, re.split(f"[{self._delimiter}\r\n]", cell)))
+        tight = len(re.findall(f"[{self._delimiter}]" + "(?! )" * (not self._is_spaced), cell))
+        has_scores = cell.count(self._delimiter) >= gaps and numbers >= max(n_scores, 1)
+        return has_scores or tight >= gaps * max(1, lines - 2)

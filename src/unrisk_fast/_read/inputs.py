@@ -174,22 +174,22 @@ def find_inputs(
 def _files_in(path: Path, stored: bool, aside: Collection[str]) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = []
+    found, passed = [], list[Path]()
     for folder, folders, names in os.walk(path, onerror=_fail, followlinks=True):
         if {"_delta_log", ".hoodie"} & {*folders}:
             warnings.warn(
                 f"{folder} is a Delta or Hudi table, whose removed files are read too; export it",
                 stacklevel=1,
             )
+        passed += [Path(folder, x) for x in folders if x[0] == "_" and x != "_delta_log"]
         folders[:] = [name for name in folders if name[0] not in "._"]
         found += [Path(folder, name) for name in names if name[0] != "."]
     found = sorted(x for x in found if x.is_file() and os.path.realpath(x) not in aside)
     if stored:
         return [each for each in found if each.name[0] != "_" and storage.is_stored(each)]
     taken = {x: None for x in found if READ.fullmatch(x.name.lower().removesuffix(".gz"))}
-    if left := [
-        str(x.relative_to(path)) for x in found if x not in taken and not MARKER.fullmatch(x.name)
-    ]:
+    passed += [x for x in found if x not in taken and not MARKER.fullmatch(x.name)]
+    if left := [str(x.relative_to(path)) for x in passed]:
         warnings.warn(
             f"{path}: left out {brief(left, 5)}; name a file to have it read", stacklevel=1
         )

@@ -9,9 +9,9 @@ from .._core.arrays import Array, as_cells, as_matrix, as_numbers
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, is_positional
 from .cells import keyed
-from .columns import check_second_class, lay_out
+from .columns import lay_out
 from .discovery import discover_views
-from .headers import class_orders
+from .headers import check_second_class, class_orders
 
 TELLING_ROWS = 1000  # show which columns hold lists, though some are null
 
@@ -100,18 +100,22 @@ def table_views(
 
 
 def by_class_name(
-    values: list[Any], titles: Sequence[str], classes: Names | None, settled: bool = True
-) -> tuple[list[Any], Names | None]:
-    """Those that name their columns become arrays, in one order of classes."""
+    values: list[Any],
+    titles: Sequence[str],
+    classes: Names | None,
+    settled: bool = True,
+    earlier: Names | None = None,
+) -> tuple[list[Any], Names | None, Names]:
+    """Those that name their columns become arrays, in one order of classes; see `class_orders`."""
     tables = {i: found for i, x in enumerate(values) if (found := named_columns(x))}
     headers = {titles[i]: list(x) for i, x in tables.items() if len(x) > 1}
-    orders, classes = class_orders(headers, classes, settled)
-    arrays = [
-        stack(tables[i], orders.get(titles[i]) or list(tables[i])) if i in tables else x
-        for i, x in enumerate(values)
-    ]
-    for i, x in enumerate(arrays):
+    orders, classes, columns = class_orders(headers, classes, settled, earlier)
+    arrays, lone = list(values), []
+    for i, x in enumerate(values):
+        if i in tables:
+            arrays[i] = x = stack(tables[i], orders.get(titles[i]) or list(tables[i]))
         name = next(iter(tables[i])) if i in tables else getattr(x, "name", None)
         if isinstance(name, str) and np.ndim(x) == 1 and np.asarray(x).dtype.kind == "f":
-            check_second_class(name, classes)
-    return arrays, classes
+            lone.append(name)
+    check_second_class(lone, classes)
+    return arrays, classes, columns

@@ -16,7 +16,10 @@ from .._core.names import factorize, is_missing
 from .cells import to_number
 
 ORDERS = ("dmy", "mdy", "ymd")
-NUMERIC_DATE = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b")
+NUMERIC_DATE = re.compile(
+    r"(?:^|(?<= )(?=\d+[./-] ?\d+[./-] ?\d{4}|\d+/))(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})\b"
+)
+YEAR_FIRST = re.compile(r"(?<![\d+-])\d{4}[./ -]+\d\d?[./ -]+\d")
 ZONE = re.compile(r"(?:GMT|UTC)\s*([+-][\d:]+)( \(.*\))?$")  # dateutil would reverse its sign
 YEAR = 365.25 * 86400
 # Other digits spell dates too, as 250329134500 does: Unix times must be in plausible years.
@@ -60,7 +63,10 @@ def _from_numbers(numbers: Array) -> Array:
 
 def _compact(number: float) -> Any:
     found = re.fullmatch(r"((?:19|20)\d{6})((?:\d\d){0,3})", f"{number:.0f}")
-    return found and _from_iso(f"{found[1]}T{found[2] or '00'}")
+    day = found and _from_iso(f"{found[1]}T{found[2] or '00'}")
+    if day and found and len(found[2]) in (2, 4) and _from_iso(f"20{found[0][:6]}T{found[0][6:]}"):
+        return "NaT"  # 2003011000 is in 2003, or on 1 March 2020
+    return day
 
 
 class TimeReader:
@@ -83,10 +89,23 @@ class TimeReader:
         known = np.isfinite(numbers)
         times[known] = _from_numbers(numbers[known])
         rest = [i for i in np.flatnonzero(np.isnat(times) & ~known) if isinstance(cells[i], str)]
-        dates = self._as_iso({x[0]: x.groups() for x in map(NUMERIC_DATE.match, cells[rest]) if x})
+        dates = self._as_iso({x[0]: x.groups() for x in map(NUMERIC_DATE.search, cells[rest]) if x})
         for i in rest:
-            times[i] = _parsed(NUMERIC_DATE.sub(lambda x: dates.get(x[0], x[0]), cells[i], 1))
+            times[i] = self._written(NUMERIC_DATE.sub(lambda x: dates.get(x[0], x[0]), cells[i], 1))
         return times[codes]
+
+    def _written(self, text: str) -> Any:
+        orders = ["ymd"] if YEAR_FIRST.search(text) else self.orders
+        times = {_parsed(text, x, orders == ["ymd"]) for x in {x == "dmy" for x in orders}}
+        if len(times) > 1:
+            raise self._ambiguity(text)
+        return times.pop()
+
+    def _ambiguity(self, text: str) -> InputError:
+        return InputError(
+            f"the date {text!r} may be in several orders; say which with "
+            f"{option('date_order')}: {' or '.join(self.orders)}"
+        )
 
     def _as_iso(self, dates: dict[str, tuple[str, ...]]) -> dict[str, str]:
         """By the order in which most of them are dates, and not years ahead."""
@@ -97,10 +116,7 @@ class TimeReader:
             self.orders = [x for x in self.orders if counts[x] == max(counts.values())]
         for text in dates:
             if len({read[order][text] for order in self.orders}) > 1:
-                raise InputError(
-                    f"the date {text!r} may be in several orders; say which with "
-                    f"{option('date_order')}: {' or '.join(self.orders)}"
-                )
+                raise self._ambiguity(text)
         return {text: day or "no date" for text, day in read[self.orders[0]].items()}
 
 
@@ -112,8 +128,9 @@ def _date(parts: tuple[str, ...], order: str) -> str:
     return ""
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str, day_first: bool, year_first: bool) -> Any:
     parse = partial(import_extra("dateutil.parser", "files").parse, ZONE.sub(r"\1", text[:200]))
+    parse = partial(parse, dayfirst=day_first, yearfirst=year_first)
     # Two defaults show a date that lacks its year or month; an unknown zone warns, and is refused.
     with contextlib.suppress(ValueError, ArithmeticError, Warning), warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -120,7 +120,7 @@ class Report:
         if self._metrics and costs is None:
             return self._metrics
         fit, asked = self._held(), self._request or Request(level=self.level)
-        costs = asked.costs if costs is None else read_costs(costs, len(self.classes))
+        costs = asked.costs if costs is None else read_costs(costs, self.classes)
         found = more_metrics(fit, asked.level, costs)
         if costs is asked.costs:
             vars(self)["_metrics"] = found
