@@ -51,13 +51,14 @@ def test_every_form_of_a_table_gives_one_answer(form):
 def test_arrays_sparse_matrices_and_list_columns_agree():
     (valid, labels), broken = customers(2000, 101), TABLE.assign(age=TABLE.age / 10)
     forms = [(0, encoded), (0, lambda t: scipy.sparse.csc_array(encoded(t)))]
+    forms += [(0, lambda t: np.asfortranarray(encoded(t))), (0, lambda t: encoded(t).copy())]
     found = []
     for name, form in [*forms, ("x[0]", lambda t: pa.table({"x": list(encoded(t))}))]:
         known = ur.Reference(y=labels, model=scorer()(valid), features=form(valid))
         report = ur.estimate_risk(model=scorer()(broken), features=form(broken), reference=known)
         assert report.shift.columns == (name,)
         found.append(report.accuracy)
-    assert found[0] == found[1] == found[2]
+    assert found == found[:1] * 5
 
 
 def test_a_reference_without_names_takes_the_table_s():

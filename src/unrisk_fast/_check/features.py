@@ -64,7 +64,7 @@ class FeatureTable:
         return replace(self, names=names, order=order if self.order is None else self.order[order])
 
     def coded(self) -> tuple[Array, Words]:
-        """(rows, columns)"""
+        """(rows, columns), row by row whatever the source, as BLAS rounds by the layout."""
         if self.words is not None:
             return np.hstack(self.blocks, dtype=np.float32), self.words
         words: dict[float, str] = {}
@@ -74,7 +74,7 @@ class FeatureTable:
             for part in block.T if block.ndim == 2 and block.dtype.kind in "OUS" else [block]:
                 parts.append(_coded(part, words, self.decimal))
         matrix = np.column_stack(parts) if len(parts) > 1 or parts[0].ndim == 1 else parts[0]
-        return matrix if self.order is None else matrix[:, self.order], words
+        return np.ascontiguousarray(matrix if self.order is None else matrix[:, self.order]), words
 
 
 def _coded(cells: Array, words: dict[float, str], decimal: str) -> Array:

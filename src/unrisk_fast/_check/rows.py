@@ -124,7 +124,7 @@ class Rows:
         if not names or names == self.schema.features:
             return replace(self, schema=schema, features=self.features if names else None)
         order = feature_order(self.schema.features, names, whose)
-        return replace(self, schema=schema, features=self.inputs[:, order])
+        return replace(self, schema=schema, features=self.inputs.take(order, 1))  # row by row too
 
     @property
     def inputs(self) -> Array:
