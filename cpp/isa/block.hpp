@@ -77,6 +77,11 @@ UNRISK_INLINE void gather_pair(const char* from, Index stride, T* first, T* seco
 // Turns one vector's worth of rows, of two adjacent values each, into two columns.
 template <class T>
 UNRISK_INLINE void transpose_pair(const char* from, Index stride, T* first, T* second) {
+  if constexpr (UNRISK_BYTES == 64) {
+    // Each vector starts a cache line, and stores to so many columns would wait for theirs in turn.
+    __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(first) + 2 * UNRISK_BYTES), 1);
+    __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(second) + 2 * UNRISK_BYTES), 1);
+  }
   for (Index r = 0; r < kLanes<T>; r += kGatherRows<T>) {
     gather_pair(from + r * stride, stride, first + r, second + r);
   }
