@@ -74,7 +74,7 @@ class FeatureTable:
             for part in block.T if block.ndim == 2 and block.dtype.kind in "OUS" else [block]:
                 parts.append(_coded(part, words, self.decimal))
         matrix = np.column_stack(parts) if len(parts) > 1 or parts[0].ndim == 1 else parts[0]
-        return np.ascontiguousarray(matrix if self.order is None else matrix[:, self.order]), words
+        return matrix if self.order is None else matrix.take(self.order, 1), words
 
 
 def _coded(cells: Array, words: dict[float, str], decimal: str) -> Array:
@@ -86,7 +86,7 @@ def _coded(cells: Array, words: dict[float, str], decimal: str) -> Array:
             cells = cells.astype(np.float64)  # as `_meaning` would, thirty times as fast
     if cells.dtype.kind in "biuf":
         with np.errstate(over="ignore"):
-            numbers = np.clip(cells.astype(np.float32), -MAX_NUMBER, MAX_NUMBER)
+            numbers = np.clip(cells.astype(np.float32, order="C"), -MAX_NUMBER, MAX_NUMBER)
         return np.fmin(numbers, EMPTY, out=numbers)
     try:
         values, rows = factorize(cells.astype(object), "a feature")
