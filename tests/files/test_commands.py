@@ -106,7 +106,7 @@ def test_help_has_examples_and_exit_codes(command, capsys):
         ("sketch t -o t", "would be overwritten"),
         ("sketch t -o nowhere/s", "folder is missing"),
         ("sketch - -o s --checkpoint c", "cannot be read again"),
-        ("estimate t --checkpoint other", "not an unrisk_fast checkpoint"),
+        ("estimate t --checkpoint other", "not a checkpoint"),
         ("merge t -o s", "not an unrisk_fast sketch"),
         ("monitor t --time when", "no column 'when'"),
         ("monitor t --rows 0", "rows must be"),
@@ -165,9 +165,10 @@ def test_a_full_disk_leaves_the_old_output(unrisk, monkeypatch):
         raise OSError(28, "No space left on device")
 
     table(problem(n=50)[0]).to_parquet("t")
-    Path("s").write_text("earlier")
+    ur.RiskSketch(3).save("s")
+    earlier = Path("s").read_bytes()
     monkeypatch.setattr("os.fsync", full)
-    assert "No space left" in unrisk("sketch t -o s", code=5) and Path("s").read_text() == "earlier"
+    assert "No space left" in unrisk("sketch t -o s", code=5) and Path("s").read_bytes() == earlier
 
 
 class Page(HTMLParser):

@@ -36,6 +36,7 @@ from . import reading
 from .bench import bench_table, measure
 from .demo import demo_table, run_demo
 from .labelling import Labels, compare, labels_of, plan
+from .overwriting import check_overwriting
 from .reading import alignment_of
 from .result import CROSSED, UNCHECKED, Result, exit_code, write_html
 from .story import run_story, story_text
@@ -45,6 +46,7 @@ from .watching import monitor
 def run(flags: Namespace) -> tuple[str, int]:
     if getattr(flags, "html", None):
         import_extra("matplotlib", "plots")  # now, not after an hour of reading
+    check_overwriting(flags)
     reading.check_effects(flags)
     with using_threads(getattr(flags, "threads", None)):
         result = COMMANDS[flags.command](flags)

@@ -110,6 +110,15 @@ def is_stored(path: FilePath) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
+def content_of(path: FilePath) -> str | None:
+    """Returns what a stored file holds, such as ``"sketch"``, or None for any other file."""
+    with open(path, "rb") as file, contextlib.suppress(struct.error, *MALFORMED):
+        magic, _, length = PREFIX.unpack(file.read(PREFIX.size))
+        if magic == MAGIC:
+            return str(json.loads(file.read(length))["content"])
+    return None
+
+
 def write_atomically(path: FilePath, data: bytes | Iterable[bytes]) -> None:
     """After a crash, Ctrl-C or a full disk, ``path`` holds what it held before, or all of this."""
     target, data = Path(os.path.realpath(path)), [data] if isinstance(data, bytes) else data

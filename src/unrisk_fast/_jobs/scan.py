@@ -89,7 +89,7 @@ class Scan:
         stamps = [_stamp(file) if checkpoint else (str(i), []) for i, file in enumerate(inputs)]
         if checkpoint:
             storage.remove_leftovers(checkpoint)
-        if checkpoint and os.path.exists(checkpoint):
+        if checkpoint and os.path.exists(checkpoint) and os.path.getsize(checkpoint):
             self._resume(checkpoint, dict(stamps))
         saved, self.is_checkpointed = time.monotonic(), bool(checkpoint)
         for file, (name, stamp) in zip(inputs, stamps):
