@@ -1,7 +1,6 @@
-"""Writes what a release computes and stores into tests/data. Run it under that release's Python,
+"""Writes what a release stores into tests/data. Run it under that release's Python,
 from the project's root, and never again for the same release: the files are its record."""
 
-import json
 import os
 import pickle
 import shutil
@@ -12,7 +11,6 @@ from pathlib import Path
 
 sys.path.append("tests")
 
-from routes import ROUTES
 from stored import CHECKPOINTED, write_log
 from synthetic import problem, shifted_features
 
@@ -20,16 +18,6 @@ import unrisk_fast as ur
 from unrisk_fast._cli.main import main
 
 DATA = Path("tests/data").resolve()
-
-
-def record_routes():
-    def line(name, run):
-        text = json.dumps(run().to_dict())
-        rounded = json.loads(text, parse_float=lambda number: round(float(number), 7))
-        return f"{json.dumps(name)}: {json.dumps(rounded, separators=(',', ':'))}"
-
-    lines = [line(name, run) for name, run in ROUTES.items()]
-    (DATA / "routes.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def record_pickles():
@@ -55,6 +43,5 @@ def record_checkpoint():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    record_routes()
     record_pickles()
     record_checkpoint()

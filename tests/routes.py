@@ -1,5 +1,8 @@
-"""One seeded problem for each way through the estimator, through public names only, so that any
-release can run them. tests/data/routes.json holds the first release's reports."""
+"""One seeded problem for each way through the three-view estimator, through public names only, so
+that any release can run them. tests/data/routes.json holds the latest release's reports."""
+
+import dataclasses
+import json
 
 import numpy as np
 from scipy.special import softmax
@@ -54,6 +57,47 @@ def _votes(k, n_views):
     return ur.estimate_risk([view.argmax(1) for view in problem(k, n_views=n_views)[0]])
 
 
+def _planned(**options):
+    views, y = problem()
+    plan = ur.plan_labels(150, views, **options)
+    return plan.estimate(y[plan.rows])
+
+
+def _compared(labels):
+    views, y = problem(n_views=4)
+    models = {"one": views[0], "two": views[1] + views[2], "all": sum(views)}
+    if labels == "planned":
+        plan = ur.plan_labels(80, models=models)
+        return plan.estimate(y[plan.rows])
+    return ur.compare_models(models, labels=(np.arange(80), y[:80]) if labels else None)
+
+
+def _voters(labelled):
+    views, y = problem(n_views=4)
+    labels = (np.arange(100), y[:100]) if labelled else None
+    return ur.rate_voters([view.argmax(1) for view in views], labels=labels).accuracy
+
+
+def _windows(job):
+    views, y = problem(3, 9000)
+    views[0][6000:, 0] += 3
+    if job == "backtest":
+        return ur.backtest(views, y, rows=3000)
+    return ur.monitor(views, rows=3000, alerts=["accuracy < 0.85"])
+
+
+def figures_of(result):
+    """A route's result in plain types, with a report's metrics."""
+    if isinstance(result, dict):
+        return {str(name): dataclasses.asdict(each) for name, each in result.items()}
+    figures = result.to_dict()
+    if isinstance(result, ur.Report) and len(result.classes) < 10:
+        k = len(result.classes)
+        costs = np.arange(k * k).reshape(k, k) * (1 - np.eye(k))
+        figures["metrics"] = dataclasses.asdict(result.metrics(costs))
+    return json.loads(json.dumps(figures))
+
+
 ROUTES = {
     "two classes": lambda: ur.estimate_risk(problem(2)[0]),
     "ten classes": lambda: ur.estimate_risk(problem(10, 8000, signal=1.6)[0], level=0.9),
@@ -83,4 +127,13 @@ ROUTES = {
     "reference, independent": lambda: _shifted(4, rho=0),
     "reference, class mix": lambda: _shifted(4, prior=[0.6, 0.2, 0.15, 0.05]),
     "reference, moved view": lambda: _shifted(4, offset=4),
+    "plan": _planned,
+    "plan for a recall": lambda: _planned(metric="recall", positive=2),
+    "ranking without labels": lambda: _compared(None),
+    "ranking with random labels": lambda: _compared("random"),
+    "ranking with planned labels": lambda: _compared("planned"),
+    "voters": lambda: _voters(labelled=False),
+    "voters with labels": lambda: _voters(labelled=True),
+    "monitor": lambda: _windows("monitor"),
+    "backtest": lambda: _windows("backtest"),
 }
