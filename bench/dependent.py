@@ -11,7 +11,7 @@ from scipy.special import softmax
 from shifts import all_cases
 
 import unrisk_fast as ur
-from unrisk_fast._fit.shift import moved_views
+from unrisk_fast._fit.reference import moved_views
 
 
 def estimate(case, reference=None):

@@ -43,7 +43,7 @@ def test_no_modules_import_each_other():
                 relative = "." * node.level + (node.module or "")
                 origin = importlib.util.resolve_name(relative, ".".join(package))
                 found |= {origin, *(f"{origin}.{x.name}" for x in node.names)}
-    assert "unrisk_fast._fit.reference" in imports["unrisk_fast._jobs.reference"]
+    assert "unrisk_fast._fit.reference.fitted" in imports["unrisk_fast._jobs.reference"]
     graphlib.TopologicalSorter(imports).prepare()  # raises on a cycle, and names it
 
 

@@ -12,12 +12,12 @@ import numpy as np
 
 from ._check.gate import read_scores
 from ._check.indexes import common_index
-from ._check.rows import Rows
+from ._data.rows import Rows
 from ._core.arrays import Array
 from ._core.errors import InputError
 from ._core.names import read_labels
 from ._core.numerics import log_softmax, softmax
-from ._fit.shift.moved_views import balancing_shift, fit_temperature
+from ._fit.reference.moved_views import balancing_shift, fit_temperature
 from .kernels._lazy import mean, sweep
 
 __all__ = ["atc", "calibrated_confidence", "cot", "difference_of_confidences", "predictive_entropy"]

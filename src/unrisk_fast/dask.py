@@ -15,7 +15,7 @@ from ._check.batches import Reader
 from ._check.roles import Spec
 from ._core.errors import InputError, import_extra
 from ._core.names import brief
-from ._core.schema import Schema
+from ._data.schema import Schema
 from ._jobs.sketch import RiskSketch
 from ._read.columns import lay_out
 from ._read.discovery import discover_views

@@ -16,7 +16,7 @@ import numpy as np
 
 from ._core.arrays import Array
 from ._core.errors import InputError, import_extra
-from ._core.storage import FilePath, write_atomically
+from ._data.storage import FilePath, write_atomically
 from ._fit.base import Estimate
 from ._report.alerts import ALERT, DRIFT, Figure
 from ._report.page import STATE_COLOURS, page, report_body, timeline_body

@@ -52,7 +52,7 @@ def test_a_reliable_estimate_is_silent(capsys):
 
 
 def test_a_solver_that_stops_early_is_reported(monkeypatch):
-    monkeypatch.setattr("unrisk_fast._fit.three_view.fitting.MAX_ITERATIONS", 1)
+    monkeypatch.setattr("unrisk_fast._fit.views.fitting.MAX_ITERATIONS", 1)
     assert "did not converge" in " ".join(ur.estimate_risk(problem()[0]).reasons)
 
 

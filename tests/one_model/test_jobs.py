@@ -12,7 +12,7 @@ from deployed import customers, encoded, estimate, reference, scorer, true_accur
 import unrisk_fast as ur
 import unrisk_fast.dask
 from unrisk_fast import plots
-from unrisk_fast._fit.one_model import baseline
+from unrisk_fast._shift import baseline
 
 TABLE, Y = customers(3000, 1)
 BROKEN = TABLE.assign(plan=TABLE.plan.str.upper())

@@ -5,11 +5,11 @@ import pytest
 from scipy import optimize, special, stats
 from sklearn.linear_model import RidgeCV
 
-from unrisk_fast._fit.one_model.bins import Bins
-from unrisk_fast._fit.one_model.calibration import Calibration, class_ratios
-from unrisk_fast._fit.one_model.channel import Channel, copula_plan
-from unrisk_fast._fit.one_model.compare import Binned, Misfit
-from unrisk_fast._fit.one_model.ridge import RIDGES, Ridge
+from unrisk_fast._shift.bins import Bins
+from unrisk_fast._targets.classes.calibration import Calibration, class_ratios
+from unrisk_fast._shift.channel import Channel, copula_plan
+from unrisk_fast._shift.compare import Binned, Misfit
+from unrisk_fast._shift.ridge import RIDGES, Ridge
 
 
 def misfit(before, now):

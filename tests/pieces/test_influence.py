@@ -8,8 +8,8 @@ from scipy.special import softmax
 from synthetic import accuracy, log_loss, problem
 
 from unrisk_fast._check.gate import read_scores
-from unrisk_fast._fit.three_view import influence
-from unrisk_fast._fit.three_view.unlabelled import fit_unlabelled
+from unrisk_fast._fit.views import influence
+from unrisk_fast._fit.views.unlabelled import fit_unlabelled
 from unrisk_fast._summarise.population import Population
 
 

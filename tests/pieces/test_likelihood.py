@@ -5,10 +5,10 @@ import pytest
 from scipy.special import softmax
 from synthetic import skewed
 
-from unrisk_fast._fit.expansion import Expansion
-from unrisk_fast._fit.three_view.families import PerClass, Shared
-from unrisk_fast._fit.three_view.fitting import Objective
-from unrisk_fast._fit.three_view.mixture import Likelihood
+from unrisk_fast._fit.views.expansion import Expansion
+from unrisk_fast._fit.views.families import PerClass, Shared
+from unrisk_fast._fit.views.fitting import Objective
+from unrisk_fast._fit.views.mixture import Likelihood
 from unrisk_fast.kernels._lazy import lazy
 
 

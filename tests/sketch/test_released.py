@@ -14,7 +14,7 @@ from synthetic import problem, shifted_features
 import unrisk_fast as ur
 from unrisk_fast._check.roles import Spec
 from unrisk_fast._cli.main import main
-from unrisk_fast._core.schema import Schema
+from unrisk_fast._data.schema import Schema
 
 DATA = Path(__file__).parents[1] / "data"
 

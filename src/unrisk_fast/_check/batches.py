@@ -9,7 +9,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import UNKNOWN
-from .._core.schema import MAX_SCORE, Schema
+from .._data.schema import MAX_SCORE, Schema
 from .._read.cells import Chunk, are_missing, as_keys, to_names, to_numbers
 from .._read.columns import fold
 from .._read.inputs import Dialect, Input

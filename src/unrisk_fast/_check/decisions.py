@@ -7,7 +7,7 @@ import numpy as np
 from .._core.arrays import Array, as_numbers, check_finite
 from .._core.errors import InputError, check_between, option
 from .._core.names import Names
-from .._core.schema import Schema
+from .._data.schema import Schema
 from .._read.headers import class_orders
 from .._read.tables import column_names, is_table
 from .indexes import index_of

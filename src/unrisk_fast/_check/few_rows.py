@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.schema import MAX_SCORE, Schema, probability_tolerance
+from .._data.schema import MAX_SCORE, Schema, probability_tolerance
 from ..kernels._backend import active
 from .features import FeatureTable, Words
 from .scores import Scores

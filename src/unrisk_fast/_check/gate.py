@@ -19,7 +19,7 @@ from .._core.names import (
     label_fault,
     plain,
 )
-from .._core.schema import KINDS, LOSSES, MAX_CLASSES, MAX_VIEWS, Schema, view_title
+from .._data.schema import KINDS, LOSSES, MAX_CLASSES, MAX_VIEWS, Schema, view_title
 from .._read.columns import prefixes
 from .._read.tables import by_class_name, column, is_table, table_views
 from .features import read_feature_table

@@ -8,10 +8,10 @@ import numpy as np
 from .._core.arrays import Array, as_rectangle
 from .._core.errors import InputError
 from .._core.names import MISSING, Names, as_labels, brief, encode
-from .._core.schema import Schema
+from .._data.schema import Schema
 from .gate import check_kind, read_scores
 from .indexes import Indexed, check_labels_index, common_index
-from .rows import Rows
+from .._data.rows import Rows
 from .scores import Scores
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .._core.errors import InputError, option
 from .._core.names import Names, brief
-from .._core.schema import Schema
+from .._data.schema import Schema
 from .._read.cells import Source
 from .._read.columns import Layout, class_columns, find_column, fold, lay_out
 from .._read.discovery import discover_views

@@ -9,12 +9,12 @@ import numpy as np
 from .._core.arrays import PASS_CELLS, Array, row_chunks
 from .._core.errors import InputError
 from .._core.names import MISSING, read_labels
-from .._core.schema import PROBABILITY_FLOOR, Schema
+from .._data.schema import PROBABILITY_FLOOR, Schema
 from ..kernels._lazy import lazy, stack, stored, sweep
 from .features import FeatureTable, concatenated_features
 from .indexes import Indexed, common_index
 from .kinds import describe_fault, invalid_rows, missing_remedy
-from .rows import Rows
+from .._data.rows import Rows
 
 CACHED_CELLS = 1 << 17  # stay in cache from one check to the next
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.arrays import Array, as_numbers, row_chunks
 from .._core.errors import InputError
-from .rows import Rows
+from .._data.rows import Rows
 
 WEIGHT_RANGE = 1e-30, 1e30  # other than 0; their squares and ratios then stay finite
 

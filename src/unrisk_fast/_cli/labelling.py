@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from .._check.inputs_among import ID_NAME
 from .._check.roles import Spec
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.errors import InputError, check_between, check_count, spelling
 from .._core.names import brief
 from .._core.numerics import generator
-from .._core.storage import write_atomically
+from .._data.storage import write_atomically
 from .._fit.labels.design import Weights
 from .._jobs.compare import compare as compare_on
 from .._jobs.plan import POOL_FACTOR, first_round

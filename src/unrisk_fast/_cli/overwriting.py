@@ -9,7 +9,7 @@ import re
 from argparse import Namespace
 
 from .._core.errors import InputError
-from .._core.storage import content_of
+from .._data.storage import content_of
 
 PAGE = "page"
 WINDOWS = "table of windows"

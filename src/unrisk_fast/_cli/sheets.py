@@ -20,7 +20,7 @@ import numpy as np
 from .._check.batches import Batch
 from .._check.faults import Faults
 from .._check.roles import require_column
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import MISSING, Names

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from .. import __version__
 from .._check.decisions import read_costs
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.errors import InputError, check_between, check_count
-from .._core.storage import write_atomically
+from .._data.storage import write_atomically
 from .._jobs.monitor import Watch
 from .._jobs.reference import fit_reference
 from .._jobs.scan import Scan

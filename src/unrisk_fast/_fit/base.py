@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import critical
 from .._summarise.population import Population
 from ..kernels._lazy import Lazy
-from .curves import Curves
-from .quantities import ACCURACY, BRIER, PRIOR, RISK, Columns, Quantity, reported, unstacked
+from .._targets.classes.curves import Curves
+from .._data.quantity import ACCURACY, BRIER, PRIOR, RISK, Columns, Quantity, reported, unstacked
 from .totals import Tables, Totals
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from ..kernels._lazy import Lazy, on_rows
-from .quantities import Quantity
+from .._data.quantity import Quantity
 
 NAMED = 10  # rows
 

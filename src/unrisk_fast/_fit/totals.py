@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._summarise.extremes import beyond
 from .._summarise.population import Population
 from ..kernels._lazy import Lazy, inner, outer, stack, sweep
 from .outliers import Outliers
-from .quantities import Quantity, unstacked
+from .._data.quantity import Quantity, unstacked
 
 
 class Tables(NamedTuple):

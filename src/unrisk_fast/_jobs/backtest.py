@@ -7,12 +7,12 @@ import numpy as np
 
 from .. import baselines
 from .._check.batches import By
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.numerics import generator
-from .._fit.reference import ReferenceFit, kept_rows
+from .._fit.reference.fitted import ReferenceFit, kept_rows
 from .._judge.choose import Request
 from .._report.render import Table, as_frame, html_table, jsonable, text_table
 from .._report.report import Report

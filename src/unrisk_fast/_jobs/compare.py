@@ -11,14 +11,14 @@ from .._check.gate import as_source, read_scores
 from .._check.indexes import common_index
 from .._check.kinds import detect_kind
 from .._check.labelled import labelled_among
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
 from .._check.votes import check_wide, classes_voted
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, spelling, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, classes_in
 from .._core.numerics import generator, softmax
-from .._core.schema import MAX_VIEWS
+from .._data.schema import MAX_VIEWS
 from .._fit.labels.design import Weights
 from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.representative import chance_of_votes

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._check.decisions import check_threshold
 from .._check.labelled import labelled_among
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator

@@ -8,11 +8,11 @@ import numpy as np
 
 from .._check.decisions import read_costs
 from .._check.labelled import labels_by_row
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.errors import InputError, import_extra, option
 from .._core.names import MISSING
 from .._core.numerics import generator
-from .._core.schema import Schema
+from .._data.schema import Schema
 from .._fit.base import Estimate
 from .._judge.choose import Request, guide_for, too_short, with_labels
 from .._report.alerts import Rules

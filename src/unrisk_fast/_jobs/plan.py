@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._check.indexes import check_planned_index, checksums, is_fresh
-from .._check.rows import Rows
-from .._core import storage
+from .._data.rows import Rows
+from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
 from .._core.names import MISSING, as_labels, encode
 from .._core.numerics import Seed, generator
-from .._core.schema import check_storable
+from .._data.schema import check_storable
 from .._fit.labels.design import Design, draw
 from .._judge.choose import Request
 from .._report.ranking import Ranking

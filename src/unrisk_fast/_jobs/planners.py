@@ -5,19 +5,19 @@ from functools import cached_property
 from typing import Any, TypeAlias, cast
 
 from .._check.decisions import read_costs
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError, check_choice, option
 from .._core.names import as_labels, encode
 from .._core.numerics import generator
-from .._core.schema import Schema
+from .._data.schema import Schema
 from .._fit.base import Estimate
 from .._fit.labels.design import Weights
 from .._fit.labels.guides import Guide, recalibrated
 from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.priorities import Goal
-from .._fit.quantities import RATIOS
-from .._fit.reference import ReferenceFit
+from .._data.quantity import RATIOS
+from .._fit.reference.fitted import ReferenceFit
 from .._judge import rules
 from .._judge.choose import Judgement, Request, guide_for, with_plan
 from .._report.ranking import Ranking, ranking_of

@@ -8,14 +8,14 @@ import numpy as np
 
 from .._check.gate import check_kind, read_scores
 from .._check.labelled import read_labelled
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
-from .._core import storage
+from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import Names, is_positional
-from .._core.schema import Schema, check_storable
-from .._fit.reference import ReferenceFit, kept_rows
+from .._data.schema import Schema, check_storable
+from .._fit.reference.fitted import ReferenceFit, kept_rows
 from .._summarise.stored import Parts
 
 

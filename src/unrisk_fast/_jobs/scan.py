@@ -16,12 +16,12 @@ import numpy as np
 
 from .._check.batches import Batch, Reader
 from .._check.roles import Spec
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
-from .._core import storage
+from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.schema import Schema, as_tuples
+from .._data.schema import Schema, as_tuples
 from .._read.inputs import Input
 from .._summarise import sampling
 from .._summarise.spill import Spilled

@@ -15,12 +15,12 @@ from .._check.few_rows import QuickGate, as_block, as_scores
 from .._check.gate import check_kind, read_scores
 from .._check.labelled import read_labelled
 from .._check.scores import Scores
-from .._core import storage
+from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError, spelling, warn_unless_reliable
 from .._core.names import as_names
 from .._core.numerics import Seed
-from .._core.schema import Schema, check_storable
+from .._data.schema import Schema, check_storable
 from .._judge.choose import Request
 from .._report.report import Report
 from .._summarise import device

@@ -8,26 +8,26 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_choice, option
 from .._core.names import Names
-from .._fit import naming
+from .._fit.views import naming
 from .._fit.base import Fit, Mean
 from .._fit.labels.design import Weights
 from .._fit.labels.guides import Guide, recalibrated
 from .._fit.labels.planned import Planned
 from .._fit.labels.powered import PredictionPowered
 from .._fit.labels.representative import representation
-from .._fit.one_model.fit import OneModel
-from .._fit.one_model.readings import fit_one_model
-from .._fit.quantities import ACCURACY, RISK
-from .._fit.reference import ReferenceFit
-from .._fit.three_view.dependence import Dependence
-from .._fit.three_view.influence import ThreeView
-from .._fit.three_view.moments import MomentRisk, WithRisk, why_no_moments
-from .._fit.three_view.unlabelled import Unlabelled, fit_unlabelled
-from .._fit.three_view.unreadable import Unreadable
+from .._fit.reference.shifted import OneModel
+from .._fit.reference.one_model import fit_one_model
+from .._data.quantity import ACCURACY, RISK
+from .._fit.reference.fitted import ReferenceFit
+from .._fit.views.dependence import Dependence
+from .._fit.views.influence import ThreeView
+from .._fit.views.moments import MomentRisk, WithRisk, why_no_moments
+from .._fit.views.unlabelled import Unlabelled, fit_unlabelled
+from .._fit.views.unreadable import Unreadable
 from .._summarise.population import Population
 from .._summarise.summary import Summary
 from . import rules

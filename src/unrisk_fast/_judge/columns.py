@@ -4,7 +4,7 @@ import numpy as np
 
 from .._check.features import EMPTY, MAX_NUMBER, Words, is_text
 from .._core.arrays import Array
-from .._fit.one_model.bins import commonest
+from .._shift.bins import commonest
 
 NOTICED = 0.01  # of the rows, in a share of gaps, of new values, or of one value that was rare
 STUCK = 0.1  # of the rows more, with a value that was common

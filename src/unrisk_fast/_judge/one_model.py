@@ -6,10 +6,10 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.names import Names
-from .._fit.one_model.baseline import UNUSED
-from .._fit.one_model.fit import OneModel
-from .._fit.one_model.mending import Mended
-from .._fit.one_model.weightings import without
+from .._shift.baseline import UNUSED
+from .._fit.reference.shifted import OneModel
+from .._shift.repair import Mended
+from .._shift.weightings import without
 from ..kernels._lazy import mean, sweep
 from .columns import change_in
 from .findings import Finding, Severity

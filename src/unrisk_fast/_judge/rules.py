@@ -5,23 +5,23 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.names import Names
 from .._core.numerics import critical, effective_count
-from .._core.schema import PROBABILITY_FLOOR, Schema
-from .._fit import naming
+from .._data.schema import PROBABILITY_FLOOR, Schema
+from .._fit.views import naming
 from .._fit.base import Fit, Mean
-from .._fit.expansion import MAX_DENSE_CLASSES
+from .._fit.views.expansion import MAX_DENSE_CLASSES
 from .._fit.labels.representative import Representation
-from .._fit.naming import RARE_ROWS
-from .._fit.quantities import RISK
-from .._fit.reference import ReferenceFit
-from .._fit.shift.ensemble import Shifted
-from .._fit.three_view.canonical import Signal
-from .._fit.three_view.dependence import Dependence
-from .._fit.three_view.fitting import CONFUSIONS
-from .._fit.three_view.unlabelled import Diagnostics
+from .._fit.views.naming import RARE_ROWS
+from .._data.quantity import RISK
+from .._fit.reference.fitted import ReferenceFit
+from .._fit.reference.ensemble import Shifted
+from .._fit.views.canonical import Signal
+from .._fit.views.dependence import Dependence
+from .._fit.views.fitting import CONFUSIONS
+from .._fit.views.unlabelled import Diagnostics
 from .._fit.votes import VoteModel, excess_agreement
 from .findings import Finding, Severity, TheModel, verdict_of
 from .one_model import ENOUGH_ROWS

@@ -10,7 +10,7 @@ from .._check.gate import read_scores
 from .._core.arrays import Array, as_numbers, check_finite
 from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator, log_softmax
-from .._fit import naming
+from .._fit.views import naming
 from .adapt import held_out_rows
 from .soft_labels import soft_labels
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._check.gate import read_scores
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import (
     InputError,
@@ -19,7 +19,7 @@ from .._core.errors import (
     warn_unless_reliable,
 )
 from .._core.numerics import Seed, generator, inverse_root, softmax
-from .._fit.three_view.decomposition import by_power_method
+from .._fit.views.decomposition import by_power_method
 from .._jobs.estimate import report_on_scores
 from .._summarise.summary import MAX_TENSOR_CLASSES, Squashing
 from ..kernels import match, third_moment

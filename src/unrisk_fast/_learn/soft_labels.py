@@ -7,8 +7,8 @@ import numpy as np
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.numerics import Seed, generator
-from .._fit.naming import present_classes
-from .._fit.three_view.unlabelled import fit_unlabelled
+from .._fit.views.naming import present_classes
+from .._fit.views.unlabelled import fit_unlabelled
 from .._judge.choose import Request, three_views
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, summarise

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .._core import storage
+from .._data import storage
 from .._core.errors import OF_THE_SYSTEM, InputError
 from .._core.names import brief
 from .cells import Source

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
-from .._core.schema import MAX_VIEWS
+from .._data.schema import MAX_VIEWS
 from .cells import Chunk
 from .discovery import has_classes
 

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.errors import InputError, check_between, option
 from .._core.names import Names, as_labels, brief, positions
 from .._fit.base import Estimate
-from .._fit.quantities import RATIOS
+from .._data.quantity import RATIOS
 
 if TYPE_CHECKING:
     from .report import Report

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._check.features import EMPTY, MAX_NUMBER, Words, is_text
 from .._core.arrays import Array
-from .._fit.one_model.bins import commonest
+from .._shift.bins import commonest
 from .._judge.columns import shown
 
 BINS, TEXTS = 14, 6

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._fit.base import Estimate, Fit, Mean
-from .._fit.naming import RARE_ROWS
-from .._fit.quantities import BRIER, RATIOS, Quantity
+from .._fit.views.naming import RARE_ROWS
+from .._data.quantity import BRIER, RATIOS, Quantity
 from ..kernels._lazy import Lazy
 
 ABSENT_SHARE = 0.01  # of an equal share: a rarer class with few rows is left out of the averages

@@ -13,9 +13,9 @@ from .._check.gate import check_kind, read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
-from .._fit import naming
+from .._fit.views import naming
 from .._fit.base import Estimate, Fit, Mean, Sensitivity
-from .._fit.quantities import Quantity, of_view
+from .._data.quantity import Quantity, of_view
 from .._judge.choose import Judgement, Request
 from .._judge.findings import Finding, verdict_of
 from ..kernels._lazy import inner, stored, sweep

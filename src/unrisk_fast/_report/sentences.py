@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from .._core.errors import option
 from .._core.names import brief
-from .._core.schema import view_title
+from .._data.schema import view_title
 from .._judge.findings import Finding, TheModel
 from .shift_sentences import CAVEATS, CHANGES, SHIFT_ADVICE, wording_of
 

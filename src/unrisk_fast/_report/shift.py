@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.names import Names
-from .._fit.one_model.fit import OneModel
+from .._fit.reference.shifted import OneModel
 from .._judge.findings import Finding
 from .._judge.one_model import named_columns, names_of
 from .histograms import histogram

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .._check.gate import read_scores
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
-from .._core.schema import Schema
+from .._data.schema import Schema
 from ..kernels._numpy import score_sums_in
 from .summary import Moments, Squashing
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from ..kernels._lazy import stack
 

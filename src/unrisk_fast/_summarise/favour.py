@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import thinned
 from ..kernels._lazy import Lazy, added, mean, mean_and_variance, stack, sweep

@@ -7,7 +7,7 @@ import os
 
 from .._core.cgroups import limits
 from .._core.errors import InputError, option
-from .._core.schema import Schema
+from .._data.schema import Schema
 
 WORKING_COPIES = 3  # of one sample: while it is merged, or beside the fit's statistics
 CLASS_MATRICES = 12  # of classes x classes doubles for each view, in the tables and the solver

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.numerics import effective_count

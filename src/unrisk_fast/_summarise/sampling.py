@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._check.rows import Rows, joined, with_words
+from .._data.rows import Rows, joined, with_words
 from .._core.arrays import Array, row_chunks
 from .extremes import beyond, limits_of
 from .favour import Favour

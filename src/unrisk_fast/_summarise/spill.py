@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 
-from .._core import storage
+from .._data import storage
 from .stored import SketchOptions, from_parts, to_parts
 from .summary import Summary
 

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._check.gate import check_options
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError, check_count
 from .._core.names import Names
-from .._core.schema import MAX_CLASSES, Schema, as_tuples
+from .._data.schema import MAX_CLASSES, Schema, as_tuples
 from .summary import MAX_TENSOR_CLASSES, Moments, Squashing, Summary
 
 Parts: TypeAlias = tuple[dict[str, Any], dict[str, Array]]

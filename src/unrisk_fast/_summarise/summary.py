@@ -5,13 +5,13 @@ from functools import reduce
 
 import numpy as np
 
-from .._check.rows import Rows
+from .._data.rows import Rows
 from .._check.scores import Scores
 from .._check.weights import check_some_weight
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
 from .._core.numerics import quantiles, thinned
-from .._core.schema import MAX_SCORE, PROBABILITY_FLOOR, Schema, probability_tolerance
+from .._data.schema import MAX_SCORE, PROBABILITY_FLOOR, Schema, probability_tolerance
 from ..kernels._api import is_native_float, third_moment
 from ..kernels._backend import active, thread_count
 from ..kernels._numpy import Recipe, squashed

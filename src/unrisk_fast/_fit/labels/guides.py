@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._check.rows import Rows
+from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import log_softmax, softmax
-from ..._core.schema import PROBABILITY_FLOOR
+from ..._data.schema import PROBABILITY_FLOOR
 from ..._summarise.population import Population
 from ...kernels._lazy import Lazy, lazy, mean_and_variance
 from ..base import Fit, Mean, as_means
-from ..quantities import Columns, Quantity, stacked_terms
-from ..softmax_fit import fit_softmax, shapes_of
+from ..._data.quantity import Columns, Quantity, stacked_terms
+from ..._targets.classes.softmax_fit import fit_softmax, shapes_of
 
 MOST_SOURCES = 8  # views, each with a slope of its own; more are too many for a few labels
 RIDGES = 1.0, 4.0, 2.0  # nats for a change of 1: in the guide's slopes, a source's, and a bias

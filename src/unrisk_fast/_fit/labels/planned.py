@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._check.rows import Rows
+from ..._data.rows import Rows
 from ..._summarise.population import Sample
 from ...kernels._lazy import Lazy, lazy, mean, sweep
 from ..base import Fit, Mean
-from ..quantities import ACCURACY, Quantity
+from ..._data.quantity import ACCURACY, Quantity
 from .design import Weights
 
 SHRINKAGE = 0.5  # the most that the value leaves out of a correction which is within its noise

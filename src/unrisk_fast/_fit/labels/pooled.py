@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._check.rows import Rows
+from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.lbfgs import minimise
 from ..._core.numerics import generator, log_softmax, softmax

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..._check.rows import Rows
+from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import effective_count
 from ..._summarise.population import Sample
 from ...kernels._lazy import Lazy, kept, mean_and_variance, stored, sweep
 from ..base import Fit, Mean
-from ..quantities import ACCURACY, Quantity
+from ..._data.quantity import ACCURACY, Quantity
 
 # A small sample may hold none of the few large residuals. As in Agresti and Coull's interval,
 # pseudo-rows stand in for them.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._check.rows import Rows
+from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import softmax
-from ..quantities import RATIOS
+from ..._data.quantity import RATIOS
 
 # The shares of the labels below were set on the sets that bench/labels.py tunes on.
 UNIFORM = 0.2  # go to all rows alike, so that no label stands for more than five times its share

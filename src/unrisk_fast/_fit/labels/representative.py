@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ..._check.rows import Rows
+from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import quantiles
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.numerics import softmax
 from ..base import Mean
-from ..softmax_fit import fit_softmax, shapes_of
+from ..._targets.classes.softmax_fit import fit_softmax, shapes_of
 from ..votes import VoteModel
 from .design import Weights
 from .guides import RIDGES

@@ -1,0 +1,112 @@
+"""A labelled reference, with all that is fitted on it once."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._check.features import feature_order
+from ..._data.rows import Rows
+from ..._core.arrays import Array
+from ..._core.errors import InputError, option
+from ..._core.names import Names, brief, is_positional
+from ..._core.numerics import generator
+from ..._data.schema import Schema
+from ..._summarise.population import Population
+from ..._summarise.summary import SAMPLE_SIZE, sample_size_for
+from ..base import Mean
+from ..._shift.baseline import Baseline
+from .drift import Drifted
+from .class_mix import DriftGauge
+from .ensemble import Ensemble
+from ..views.dependence import Dependence, within_classes
+from ..views.influence import ThreeView
+from ..views.unlabelled import Diagnostics, fit_unlabelled
+
+
+def kept_rows(schema: Schema, n_rows: int) -> Array | slice:
+    """Those of a reference that it holds."""
+    if n_rows <= (size := sample_size_for(schema, SAMPLE_SIZE)):
+        return slice(None)
+    return np.sort(generator(0).choice(n_rows, size, replace=False))
+
+
+class ReferenceFit:
+    """Each part is fitted when it is first needed, and kept."""
+
+    def __init__(self, rows: Rows) -> None:
+        rows = rows.take(kept_rows(rows.schema, len(rows)))
+        counts = np.bincount(rows.labels, rows.mass > 0, rows.n_classes)
+        missing = [name for name, count in zip(rows.schema.classes, counts) if count < 2]
+        if missing and not rows.n_views and len(counts) - len(missing) < 2:
+            raise InputError("the reference needs at least two rows each of two classes")
+        if missing and rows.n_views:
+            raise InputError(
+                f"the reference needs at least two rows of every class, but lacks {brief(missing)}"
+            )
+        self.rows, self._conformed = rows, {rows.schema: self}
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return Baseline(self.rows)
+
+    @cached_property
+    def drifted(self) -> Drifted:
+        return Drifted(self.baseline)
+
+    @cached_property
+    def gauge(self) -> DriftGauge:
+        return DriftGauge(self.rows)
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.rows)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return within_classes(self.gauge.statistics(self.rows), self.rows.one_hot())
+
+    @cached_property
+    def accuracy(self) -> Mean:
+        value, n = self.rows.accuracy(), self.rows.effective_rows
+        return Mean(value, np.sqrt(max(0, value * (1 - value)) / n), len(self.rows), n)
+
+    @cached_property
+    def blind_trial(self) -> tuple[Mean, Diagnostics]:
+        """The accuracy that three views give here with the labels hidden."""
+        found = fit_unlabelled(self.rows, generator(0))
+        fit = ThreeView(
+            Population(self.rows), found.predict, found.statistics, found.diagnostics.dependence
+        )
+        return fit.accuracy, found.diagnostics
+
+    def conformed(self, schema: Schema) -> "ReferenceFit":
+        """The same rows with their views and classes in the order of ``schema``. Named
+        features stay as they are, as the new rows take their order; they go if it has none."""
+        if schema.features and not self.rows.schema.features:
+            raise InputError(f"the reference has no features; give it {option('features')} too")
+        if schema.features and not is_positional(self.rows.schema.features):
+            schema = replace(schema, features=self.rows.schema.features)
+        if schema not in self._conformed:
+            if schema.features:
+                feature_order(schema.features, self.rows.schema.features, "the reference")
+            rows = self.rows.with_features(schema.features, "the rows")
+            own = replace(rows.schema, threshold=schema.threshold)
+            views, classes = _order(own.views, schema.views), _order(own.classes, schema.classes)
+            if views is None and len(own.views) == len(schema.views):
+                by_place = is_positional(own.views) or is_positional(schema.views)
+                views = list(range(len(own.views))) if by_place else None
+            own = replace(own, views=schema.views) if views else own
+            own = replace(own, classes=schema.classes) if classes else own
+            own.check_same(schema, "the reference and the rows")
+            assert views is not None and classes
+            sources = views + list(range(len(views), len(own.sources)))
+            constants = rows.constants[:, [*sources, -1]] if own.loss != "log" else rows.constants
+            scores, y = rows.scores[:, sources][:, :, classes], np.argsort(classes)[rows.labels]
+            rows = replace(rows, schema=schema, scores=scores, constants=constants, y=y)
+            self._conformed[schema] = ReferenceFit(rows)
+        return self._conformed[schema]
+
+
+def _order(have: Names, want: Names) -> list[int] | None:
+    return [have.index(name) for name in want] if set(have) == set(want) else None

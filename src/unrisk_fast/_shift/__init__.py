@@ -1,0 +1,1 @@
+"""What changed in one model's inputs since the reference, and how to repair it."""

@@ -1,0 +1,1 @@
+"""The target of a classifier: its losses, its calibration and its metrics."""
