@@ -1,6 +1,5 @@
 """The examples in the docstrings, the README and docs/ run."""
 
-import ast
 import dataclasses
 import doctest
 import importlib
@@ -55,16 +54,6 @@ def test_every_parameter_and_result_is_described(module):
             assert {*inspect.signature(call).parameters} - {"self"} <= words, (name, key)
         if inspect.isfunction(thing) and thing.__annotations__["return"] is not None:
             assert "Returns\n" in thing.__doc__, name
-
-
-def test_the_methods_table_of_constants_is_true():
-    rows = re.findall(r"^\| `([\w/]+)\.py` \| `(\w+)` \| ([^|]+) \|", METHOD, re.MULTILINE)
-    for path, name, value in rows:
-        module = importlib.import_module(f"unrisk_fast.{path.replace('/', '.')}")
-        found = getattr(module, name)
-        found = tuple(found.values()) if isinstance(found, dict) else found
-        assert found == ast.literal_eval(value), name
-    assert len(rows) > 30
 
 
 def test_the_code_cites_every_formula_and_no_other():

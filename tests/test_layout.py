@@ -14,8 +14,9 @@ import unrisk_fast as ur
 
 SOURCE = Path(__file__).parents[1] / "src" / "unrisk_fast"
 ORDER = [
-    *("_released", "_core", "kernels", "_read", "_check", "_summarise", "_fit", "_judge"),
-    *("_report", "baselines", "_jobs", "_learn", "plots", "sklearn", "torch", "dask", "_cli"),
+    *("_released", "_core", "kernels", "_data", "_targets", "_read", "_check", "_summarise"),
+    *("_shift", "_fit", "_judge", "_report", "baselines", "_jobs", "_learn", "plots", "sklearn"),
+    *("torch", "dask", "_cli"),
 ]
 
 

@@ -22,8 +22,9 @@ from ._released import OldModules
 if TYPE_CHECKING:
     from . import baselines, kernels
     from ._core.errors import BackendWarning, InputError, ReliabilityWarning
+    from ._data.estimate import Estimate
     from ._fit.alignment import Alignment, align, labels_needed
-    from ._fit.base import Estimate, Sensitivity
+    from ._fit.base import Sensitivity
     from ._jobs.backtest import Backtest, Trial, backtest
     from ._jobs.compare import compare_models
     from ._jobs.estimate import estimate_risk
@@ -40,9 +41,10 @@ if TYPE_CHECKING:
     from ._learn.gradient import Gradient, risk_gradient
     from ._learn.split import split_linear
     from ._report.alerts import Alert
+    from ._report.class_figures import Conditioning, ViewReport
     from ._report.metrics import Metrics
     from ._report.ranking import Ranking
-    from ._report.report import Conditioning, Report, ViewReport
+    from ._report.report import Report
     from ._report.shift import Shift
     from ._report.timeline import Timeline, Window
     from .kernels._backend import backend
@@ -53,10 +55,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "._core.errors": "BackendWarning InputError ReliabilityWarning",
     "._fit.alignment": "Alignment align labels_needed",
-    "._fit.base": "Estimate Sensitivity",
+    "._data.estimate": "Estimate",
+    "._fit.base": "Sensitivity",
     "._judge.findings": "Finding",
     "._report.metrics": "Metrics",
-    "._report.report": "Conditioning Report ViewReport",
+    "._report.class_figures": "Conditioning ViewReport",
+    "._report.report": "Report",
     "._report.shift": "Shift",
     "._jobs.backtest": "Backtest Trial backtest",
     "._report.ranking": "Ranking",

@@ -12,12 +12,13 @@ import numpy as np
 
 from ._check.gate import read_scores
 from ._check.indexes import common_index
-from ._data.rows import Rows
 from ._core.arrays import Array
 from ._core.errors import InputError
 from ._core.names import read_labels
 from ._core.numerics import log_softmax, softmax
-from ._fit.reference.moved_views import balancing_shift, fit_temperature
+from ._data.rows import Rows
+from ._targets.classes.scores import one_hot, true_accuracy
+from ._targets.classes.softmax_fit import balancing_shift, fit_temperature
 from .kernels._lazy import mean, sweep
 
 __all__ = ["atc", "calibrated_confidence", "cot", "difference_of_confidences", "predictive_entropy"]
@@ -40,12 +41,12 @@ def _read(scores: Any, name: str, classes: Any) -> Rows:
 def _calibrated(scores: Any, reference: Any, y: Any, classes: Any) -> _Calibrated:
     common_index({"reference": reference, "y": y})
     known = _read(reference, "reference", classes)
-    rows = _read(scores, "scores", known.schema.classes)
-    known = replace(known, y=read_labels(y, known.schema.classes, len(known), "y"))
+    rows = _read(scores, "scores", known.schema.target.names)
+    known = replace(known, y=read_labels(y, known.schema.target.names, len(known), "y"))
     target, before = (each.total().widened().values() for each in (rows, known))
-    temperature, shares = fit_temperature(before, known.labels), sweep(mean(known.one_hot()))[0]
+    temperature, shares = fit_temperature(before, known.labels), sweep(mean(one_hot(known)))[0]
     target, before = (softmax(temperature * x) for x in (target, before))
-    return _Calibrated(target, before, known.accuracy(), shares)
+    return _Calibrated(target, before, true_accuracy(known), shares)
 
 
 def calibrated_confidence(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:

@@ -189,7 +189,7 @@ def _file_parts(inputs: list[Input], blank: RiskSketch, spec: Spec) -> list[Any]
     first = next((batch for file in inputs for batch in Reader(spec).batches(file)), None)
     if first is None:
         return []
-    if len(classes := first.scores.schema.classes) != options.n_classes:
+    if len(classes := first.scores.schema.target.names) != options.n_classes:
         raise InputError(f"the files have {len(classes)} classes, not {options.n_classes}")
     task = dask.delayed(_of_file)
     return [task(blank, _Job(file, spec, first.scores.schema)) for file in inputs]

@@ -16,8 +16,8 @@ import numpy as np
 
 from ._core.arrays import Array
 from ._core.errors import InputError, import_extra
+from ._data.estimate import Estimate
 from ._data.storage import FilePath, write_atomically
-from ._fit.base import Estimate
 from ._report.alerts import ALERT, DRIFT, Figure
 from ._report.page import STATE_COLOURS, page, report_body, timeline_body
 from ._report.render import printable
@@ -189,7 +189,7 @@ def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) ->
     limits = [x.value for x in timeline._rules.limits if x.figure == figure]
     for limit in limits:
         ax.axhline(limit, color=STATE_COLOURS[ALERT], ls=":", lw=1.2, label="limit")
-    if figure.metric == "accuracy" and timeline.baseline:
+    if figure.name == "accuracy" and timeline.baseline:
         ax.axhline(timeline.baseline.value, color=GREY, ls="--", lw=1, label="baseline")
     _ticks(ax.xaxis, (window.label for window in windows), 12 if timeline.ordered else MOST_TICKS)
     ax.set_xlim(-0.5, len(windows) - 0.5)

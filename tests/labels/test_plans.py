@@ -60,7 +60,7 @@ def test_other_goals_and_sources():
     costs = np.array([[0, 1], [5, 0]])
     plan = ur.plan_labels(400, model=p, metric="cost", costs=costs, threshold=0.2)
     assert holds(plan.estimate(y[plan.rows]).metrics().cost, costs[y, 1 * (p >= 0.2)].mean(), 0.1)
-    plan = ur.plan_labels(400, model=p, metric="log_loss")
+    plan = ur.plan_labels(400, model=p, metric="risk")
     assert holds(plan.estimate(y[plan.rows]).risk, metrics.log_loss(y, p), 0.1)
     views, y = problem(rho=0.4)
     plan = ur.plan_labels(400, views, metric="recall", positive=2)

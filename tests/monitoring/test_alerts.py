@@ -84,7 +84,7 @@ def test_segments_that_are_alike_cannot_be_ranked():
 
 @pytest.mark.parametrize(
     ("text", "crossing", "safe"),
-    [("f1<0.7", 0.69, 0.7), (" Log loss >= 1e0 ", 1, 0.9), ("recall[a b] < 50%", 0.4, 0.6)],
+    [("f1<0.7", 0.69, 0.7), (" Risk >= 1e0 ", 1, 0.9), ("recall[a b] < 50%", 0.4, 0.6)],
 )
 def test_limits_are_parsed(text, crossing, safe):
     assert Limit.parsed(text).is_crossed(crossing) and not Limit.parsed(text).is_crossed(safe)

@@ -6,10 +6,10 @@ from scipy import optimize, special, stats
 from sklearn.linear_model import RidgeCV
 
 from unrisk_fast._shift.bins import Bins
-from unrisk_fast._targets.classes.calibration import Calibration, class_ratios
 from unrisk_fast._shift.channel import Channel, copula_plan
 from unrisk_fast._shift.compare import Binned, Misfit
 from unrisk_fast._shift.ridge import RIDGES, Ridge
+from unrisk_fast._targets.classes.calibration import Calibration, class_ratios
 
 
 def misfit(before, now):

@@ -214,5 +214,5 @@ def test_capitals_in_the_header_and_spaces_after_commas_are_no_shift(unrisk):
 def test_a_spreadsheets_numbers_and_numbered_columns_as_text():
     table = pd.DataFrame({0: [12345, 7, None], 1: [1, 2, 3]})
     saved = pd.DataFrame({"1": [1, 2, 3], "0": ["12,345", "7", "#N/A"]})
-    found = read_feature_table(saved, 3).named((0, 1), "the reference").coded()[0]
-    assert np.array_equal(found, read_feature_table(table, 3).coded()[0])
+    found = read_feature_table(saved, 3).named((0, 1), "the reference").coded().cells
+    assert np.array_equal(found, read_feature_table(table, 3).coded().cells)

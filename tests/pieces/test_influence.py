@@ -11,6 +11,8 @@ from unrisk_fast._check.gate import read_scores
 from unrisk_fast._fit.views import influence
 from unrisk_fast._fit.views.unlabelled import fit_unlabelled
 from unrisk_fast._summarise.population import Population
+from unrisk_fast._targets.classes.scores import ACCURACY, PRIOR, RISK, credit, loss
+from unrisk_fast._targets.classes.tables import Tables
 
 
 def fitted(views):
@@ -25,9 +27,9 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
     monkeypatch.setattr(influence, "LASTING", {False: 0, True: 0})
     views, _ = problem(3, 4000)
     fit = fitted(views)
-    q = fit.predict(fit.rows).values().astype(float)
-    mixture = fit.predict.mixture
-    logits = [x.values() for x in mixture.logits(fit.predict.statistics(fit.rows))]
+    q = fit.on_sample.weights.values().astype(float)
+    mixture = fit.posterior.mixture
+    logits = [x.values() for x in mixture.logits(fit.posterior.statistics(fit.rows))]
     intercepts = mixture.log_shares - mixture.log_normalisers
     own = softmax(logits + intercepts[:, :, None], axis=1)
     scores = [view.T - view.mean(1) for view in views]
@@ -42,10 +44,10 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
         return np.sqrt(max((terms + slopes @ observed).var(), of_these_rows) / q.shape[1])
 
     rows = fit.rows
-    assert fit.risk.error == pytest.approx(error(rows.loss().values()), rel=0.03)
-    assert fit.accuracy.error == pytest.approx(error(rows.credit().values()), rel=0.03)
+    assert fit.mean_of(RISK).error == pytest.approx(error(loss(rows).values()), rel=0.03)
+    assert fit.mean_of(ACCURACY).error == pytest.approx(error(credit(rows).values()), rel=0.03)
     expected = [error(np.eye(3)[c][:, None]) for c in range(3)]
-    np.testing.assert_allclose(fit.prior.error, expected, rtol=0.03)
+    np.testing.assert_allclose(fit.mean_of(PRIOR).error, expected, rtol=0.03)
 
 
 def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
@@ -53,10 +55,12 @@ def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
     monkeypatch.setattr(influence, "NEWTON_ROWS", np.inf)  # that step would repair it too
     views, y = problem(3, 50_000)
     fit, risk = fitted(views), log_loss(sum(views), y)
-    rows, mixture = fit.rows, fit.predict.mixture
-    sharper = replace(fit.predict, mixture=replace(mixture, weights=1.15 * mixture.weights))
+    rows, mixture = fit.rows, fit.posterior.mixture
+    sharper = replace(fit.posterior, mixture=replace(mixture, weights=1.15 * mixture.weights))
     spoilt = influence.ThreeView(fit.population, sharper, sharper.statistics(rows), fit.dependence)
-    assert (sharper(rows) * rows.loss()).values().sum(0).mean() < risk - 0.02
-    assert spoilt.risk.value == pytest.approx(risk, abs=0.01)
-    assert spoilt.accuracy.value == pytest.approx(accuracy(sum(views), y), abs=0.004)
-    assert np.trace(spoilt.tables.confusion) == pytest.approx(spoilt.accuracy.value, abs=1e-6)
+    assert (sharper(rows) * loss(rows)).values().sum(0).mean() < risk - 0.02
+    assert spoilt.mean_of(RISK).value == pytest.approx(risk, abs=0.01)
+    assert spoilt.mean_of(ACCURACY).value == pytest.approx(accuracy(sum(views), y), abs=0.004)
+    assert np.trace(Tables.of(rows, spoilt.tables).confusion) == pytest.approx(
+        spoilt.mean_of(ACCURACY).value, abs=1e-6
+    )

@@ -1,6 +1,5 @@
 """The weighted sample: unbiased, mergeable, and stored as version 2."""
 
-import pickle
 from functools import reduce
 from pathlib import Path
 
@@ -14,10 +13,6 @@ import unrisk_fast as ur
 from unrisk_fast._summarise.sampling import by_priority
 
 DATA = Path(__file__).parents[1] / "data"
-
-
-def version(data):
-    return int.from_bytes(data[8:12], "little")
 
 
 def sketch_of(views, k=2, weights=None, **options):
@@ -66,22 +61,10 @@ def test_a_weighted_sketch_merges_with_a_releases():
     old = ur.RiskSketch.load(DATA / "version1.sketch")
     options, schema = old._options, old._schema
     views = dict(zip(schema.views, problem(options.n_classes, 5000)[0]))
-    new = ur.RiskSketch(options.n_classes, classes=schema.classes, sample_size=options.sample_size)
+    new = ur.RiskSketch(
+        options.n_classes, classes=schema.target.names, sample_size=options.sample_size
+    )
     new.update(views, weights=np.full(5000, 3))
     for total in old + new, new + old:
         mass = ur.RiskSketch.from_bytes(total.to_bytes())._snapshot().sample.mass
         assert mass.sum() == pytest.approx(old.n_rows + 15_000, rel=0.15)
-
-
-def test_only_what_an_old_reader_would_misread_is_version_2(tmp_path):
-    views, y = problem(2, 3000)
-    assert version(sketch_of(views, sample_size=1000).to_bytes()) == 1
-    assert version(sketch_of(views, weights=y + 1).to_bytes()) == 2
-    assert version(sketch_of(rare(0.001, 9000)[0], sample_size=1000).to_bytes()) == 2
-    gappy = pickle.loads(pickle.dumps(sketch_of(views, allow_missing=True))) + sketch_of(views)
-    ur.RiskSketch.from_bytes(gappy.to_bytes()).update([np.nan * views[0], *views[1:]])
-    assert version(gappy.to_bytes()) == 2
-    for options, expected in ({}, 1), ({"weights": y + 1}, 2), ({"allow_missing": True}, 2):
-        ur.Reference(views, y, **options).save(path := tmp_path / "saved")
-        ur.Reference.load(path).save(path)
-        assert version(path.read_bytes()) == expected

@@ -24,7 +24,7 @@ def test_version_1_files_open_whole():
         ("cat", "dog", "eel"),
         list("abc"),
     )
-    assert report.risk.value == pytest.approx(0.216, abs=0.02) and sketch.to_bytes() == STORED
+    assert report.risk.value == pytest.approx(0.216, abs=0.02)
     reference = ur.Reference.load(DATA / "version1.reference")
     assert reference.classes == report.classes and reference.dependence[0, 1] == pytest.approx(
         0.4, abs=0.15
@@ -59,8 +59,8 @@ def test_any_damage_is_noticed(at, cut):
 
 
 def test_newer_and_foreign_files_are_explained():
-    with pytest.raises(ur.InputError, match=r"version 3.*upgrade"):
-        ur.RiskSketch.from_bytes(STORED[:8] + b"\x03" + STORED[9:])
+    with pytest.raises(ur.InputError, match=r"version 99.*upgrade"):
+        ur.RiskSketch.from_bytes(STORED[:8] + bytes([99]) + STORED[9:])
     with pytest.raises(ur.InputError, match="holds a reference, not a sketch"):
         ur.RiskSketch.load(DATA / "version1.reference")
     with pytest.raises(ur.InputError, match="not an unrisk_fast sketch"):

@@ -9,13 +9,14 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import UNKNOWN
+from .._data.rows import Labels
 from .._data.schema import MAX_SCORE, Schema
 from .._read.cells import Chunk, are_missing, as_keys, to_names, to_numbers
 from .._read.columns import fold
 from .._read.inputs import Dialect, Input
 from .._read.times import NOT_A_TIME, TimeReader
 from .faults import Faults, are_absent
-from .features import FeatureTable, read_feature_table
+from .features import FeatureColumns, read_feature_table
 from .gate import check_kind, read_scores
 from .inputs_among import why_no_input
 from .kinds import check_only_scores, invalid_rows, is_absent, missing_remedy
@@ -37,8 +38,7 @@ class By(NamedTuple):
 @dataclass(frozen=True)
 class Batch:
     scores: Scores
-    y: Array | None
-    """Class positions, or MISSING."""
+    labels: Labels | None
     by: By
     rows_read: int
     """Of this file so far, with the skipped ones."""
@@ -86,7 +86,7 @@ class Reader:
                     yield self._batch(chunk, roles, done, max(0, resume_at - done))
                 done += len(chunk)
 
-    def _features(self, chunk: Chunk, roles: Roles) -> FeatureTable | None:
+    def _features(self, chunk: Chunk, roles: Roles) -> FeatureColumns | None:
         columns = {name: chunk.columns[name] for name in roles.features}
         columns |= {x: to_numbers(columns[x], chunk.decimal) for x in roles.lists if x in columns}
         if self.spec.features == AUTO and not self.schema:
@@ -162,18 +162,18 @@ class Reader:
         for v, (columns, (title, kind)) in enumerate(zip(roles.sources, schema.sources)):
             is_view = v < len(roles.views)
             if spec.allow_missing and is_view and is_absent(arrays[v]):
-                arrays[v] = np.full((len(chunk), len(schema.classes)), np.nan)
+                arrays[v] = np.full((len(chunk), schema.target.width), np.nan)
             width = 2 if arrays[v].ndim == 1 else arrays[v].shape[1]
             if kind == "votes" and arrays[v].ndim == 1:
                 needed = not (spec.allow_missing and is_view)
                 remedy = missing_remedy() * is_view
                 arrays[v] = faults.in_labels(
-                    arrays[v], columns[0], schema.classes, needed, remedy, votes=True
+                    arrays[v], columns[0], schema.target.names, needed, remedy, votes=True
                 )
                 if spec.classes is None and (arrays[v] == UNKNOWN).any():
                     faults.raise_first(skippable=False)  # skipping them would drop a whole class
-            elif width != len(schema.classes):
-                raise InputError(f"{title} scores {width} classes, not {len(schema.classes)}")
+            elif width != schema.target.width:
+                raise InputError(f"{title} scores {width} classes, not {schema.target.width}")
             elif (
                 kind != "logits"
                 or not -MAX_SCORE <= float(arrays[v].min()) <= float(arrays[v].max()) <= MAX_SCORE
@@ -183,10 +183,11 @@ class Reader:
                 bad = invalid_rows(matrix, kind) & ~gaps | faults.unreadable(gaps, columns)
                 matrix = Scores(schema, arrays).matrix(v, slice(None))
                 faults.in_scores(bad, matrix, columns, kind, missing_remedy() * is_view)
-        y = times = offset = weights = None
+        labels = times = offset = weights = None
         if roles.label:
-            labels = to_names(chunk.columns[roles.label])
-            y = faults.in_labels(labels, roles.label, schema.classes, spec.need_labels)
+            cells = to_names(chunk.columns[roles.label])
+            y = faults.in_labels(cells, roles.label, schema.target.names, spec.need_labels)
+            labels = Labels(y, y >= 0)
         if roles.offset:
             offset = to_numbers(chunk.columns[roles.offset], chunk.decimal)
             if offset.ndim > 1:
@@ -210,7 +211,7 @@ class Reader:
             check_kind(scores)
         carried = [as_keys(chunk.columns[name][keep]) for name in roles.carried]
         return Batch(
-            scores, None if y is None else y[keep], by.at(keep), done + len(chunk), skipped, carried
+            scores, labels and labels.take(keep), by.at(keep), done + len(chunk), skipped, carried
         )
 
 

@@ -10,12 +10,17 @@ from .._core.names import Names
 from .._data.schema import Schema
 from .._read.headers import class_orders
 from .._read.tables import column_names, is_table
+from .._targets.classes.scores import classes_of
 from .indexes import index_of
 
 
 def check_threshold(threshold: float, schema: Schema) -> None:
     check_between(option("threshold").rstrip("="), threshold, 0, 1)
-    if len(schema.classes) != 2 or schema.judges_votes or schema.loss != "log":
+    if (
+        schema.target.width != 2
+        or schema.judged_kind == "votes"
+        or classes_of(schema).loss != "log"
+    ):
         raise InputError(f"{option('threshold')} needs two classes' probabilities or logits")
 
 

@@ -1,118 +1,100 @@
-"""A model's inputs, from any table, as one float32 for each cell.
-
-A number is itself. A text is a code far above every number, made from its checksum, and an empty
-cell is the largest value of all. So a column needs no declared type, may hold some of each, and is
-coded alike by every shard and process.
-"""
+"""A model's inputs, from any table. Each cell may be a number, a text or a gap."""
 
 import contextlib
 import datetime
-import zlib
-from collections import ChainMap
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Number
-from typing import Any, TypeAlias
+from decimal import Decimal
+from numbers import Integral, Number
+from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array, as_float, as_rectangle
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional, plain
+from .._data.features import FeatureTable
+from .._data.rows import Rows
 from .._read.cells import THOUSANDS, to_number
 from .._read.columns import find_column
 from .._read.tables import column, column_names, is_table
 
 MAX_FEATURES = 4096
-MAX_NUMBER = np.float32(1e30)
-EMPTY = np.finfo(np.float32).max
-FIRST_CODE, CODES = 0x72000000, 0x0C000000  # the bits of the floats from 2^101 to 2^125
 SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(
     ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!"), np.nan
 )
-COMMON_WORD, EXAMPLES = 0.01, 20  # of a batch's rows; of rarer values, only so many texts are kept
-LONGEST_WORD = 60
-
-Words: TypeAlias = Mapping[float, str]
-"""The commoner texts, by their codes."""
-
-
-def is_text(values: Array) -> Array:
-    return (values > MAX_NUMBER) & (values < EMPTY)
+EXACT_FLOATS = 2**53  # From here on, a float may have lost a whole number's last digits.
 
 
 @dataclass(frozen=True)
-class FeatureTable:
+class FeatureColumns:
     """The caller's columns, uncopied until some rows are taken."""
 
     names: Names
     blocks: list[Any]
-    """One column, or a matrix of several, each."""
+    """Each is one column, a matrix of several, or a `FeatureTable` that is coded already."""
     order: Array | None = None
     """The blocks' column for each name, if they are not in that order."""
     decimal: str = "."
-    words: Words | None = None
-    """If the blocks are coded already."""
 
-    def subset(self, rows: Array | slice) -> "FeatureTable":
-        return replace(self, blocks=[block[rows] for block in self.blocks])
+    def subset(self, rows: Array | slice) -> "FeatureColumns":
+        return replace(self, blocks=[_rows_of(block, rows) for block in self.blocks])
 
-    def named(self, names: Names, whose: str) -> "FeatureTable":
+    def named(self, names: Names, whose: str) -> "FeatureColumns":
         order = feature_order(self.names, names, whose)
         if np.array_equal(order, np.arange(len(self.names))):
             return replace(self, names=names)
         return replace(self, names=names, order=order if self.order is None else self.order[order])
 
-    def coded(self) -> tuple[Array, Words]:
-        """(rows, columns), row by row whatever the source, as BLAS rounds by the layout."""
-        if self.words is not None:
-            return np.hstack(self.blocks, dtype=np.float32), self.words
-        words: dict[float, str] = {}
-        parts: list[Array] = []
+    def coded(self) -> FeatureTable:
+        parts = []
         for block in self.blocks:
+            if isinstance(block, FeatureTable):
+                parts.append(block)
+                continue
             block = block.toarray() if hasattr(block, "toarray") else block
-            for part in block.T if block.ndim == 2 and block.dtype.kind in "OUS" else [block]:
-                parts.append(_coded(part, words, self.decimal))
-        matrix = np.column_stack(parts) if len(parts) > 1 or parts[0].ndim == 1 else parts[0]
-        return matrix if self.order is None else matrix.take(self.order, 1), words
+            has_text = block.ndim == 2 and block.dtype.kind in "OUS"
+            parts += [_coded(part, self.decimal) for part in (block.T if has_text else [block])]
+        table = FeatureTable.side_by_side(parts)
+        return table if self.order is None else table.columns(self.order)
 
 
-def _coded(cells: Array, words: dict[float, str], decimal: str) -> Array:
-    """Adds to ``words``."""
+def _rows_of(block: Any, rows: Array | slice) -> Any:
+    return block.take(rows) if isinstance(block, FeatureTable) else block[rows]
+
+
+def _coded(cells: Array, decimal: str) -> FeatureTable:
     if cells.dtype.kind in "mM":
         cells = (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s")
     if cells.dtype.kind in "OUS" and decimal == ".":
+        # This gives what `_meaning` would, thirty times as fast.
         with contextlib.suppress(ValueError, TypeError, OverflowError):
-            cells = cells.astype(np.float64)  # as `_meaning` would, thirty times as fast
+            numbers = cells.astype(np.float64)
+            cells = cells if (np.abs(numbers) >= EXACT_FLOATS).any() else numbers
     if cells.dtype.kind in "biuf":
-        with np.errstate(over="ignore"):
-            numbers = np.clip(cells.astype(np.float32, order="C"), -MAX_NUMBER, MAX_NUMBER)
-        return np.fmin(numbers, EMPTY, out=numbers)
+        return FeatureTable.of_numbers(cells)
     try:
         values, rows = factorize(cells.astype(object), "a feature")
-    except InputError:  # a list, a mapping or the like counts as its text
+    except InputError:  # A list, a mapping or the like counts as its text.
         values, rows = factorize(np.fromiter(map(_hashable, cells), object), "a feature")
-    meanings = [_meaning(value, decimal) for value in values]
-    texts = [i for i, each in enumerate(meanings) if isinstance(each, str)]
-    codes = _coded(
-        np.array([0 if isinstance(x, str) else x for x in meanings], float), words, decimal
-    )
-    sums = np.array([zlib.crc32(str(meanings[i]).encode(errors="replace")) for i in texts])
-    codes[texts] = (FIRST_CODE + sums % CODES).astype(np.uint32).view(np.float32)
-    common = np.bincount(rows, minlength=len(values)) >= COMMON_WORD * len(rows)
-    common[texts[:: 1 + len(texts) // EXAMPLES]] = True
-    words |= {float(codes[i]): str(meanings[i])[:LONGEST_WORD] for i in texts if common[i]}
-    return codes[rows]
+    return FeatureTable.of_values([_meaning(value, decimal) for value in values], rows)
 
 
 def _hashable(cell: Any) -> Any:
     return cell if isinstance(cell, Hashable) else str(cell)
 
 
-def _meaning(value: Any, decimal: str) -> float | str:
+def _is_whole(text: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?[0-9]{1,30}\s*", text))
+
+
+def _meaning(value: Any, decimal: str) -> int | float | str:
     """Text that spells a number is that number, so that a CSV file and its table agree."""
     if is_missing(value):
         return np.nan
+    if isinstance(value, Integral) or (isinstance(value, Decimal) and _is_whole(str(value))):
+        return int(value)
     if isinstance(value, Number) and not isinstance(value, complex):
         return as_float(value)
     if isinstance(value, datetime.datetime):
@@ -120,6 +102,8 @@ def _meaning(value: Any, decimal: str) -> float | str:
     if isinstance(value, datetime.date):
         return (value - datetime.date(1970, 1, 1)).total_seconds()
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if _is_whole(text):
+        return int(text)
     if decimal == ".":
         with contextlib.suppress(ValueError):
             return float(text)
@@ -129,7 +113,7 @@ def _meaning(value: Any, decimal: str) -> float | str:
     return SPELT_NUMBERS.get(text.strip().lower(), text if np.isnan(number) else number)
 
 
-def read_feature_table(table: Any, n_rows: int) -> FeatureTable:
+def read_feature_table(table: Any, n_rows: int) -> FeatureColumns:
     """An array, a sparse matrix, a mapping of columns, or a pandas, Polars or Arrow table."""
     if is_table(table) or isinstance(table, Mapping) or getattr(_type_of(table), "names", None):
         keys = column_names(table) if is_table(table) else _type_of(table).names or list(table)
@@ -155,7 +139,7 @@ def read_feature_table(table: Any, n_rows: int) -> FeatureTable:
         parts = (j if key is None else f"{key}[{j}]" for j in range(width))
         names += [key] if block.ndim == 1 else parts
     _check_width(len(names))
-    return FeatureTable(as_names(names, "features"), list(named.values()))
+    return FeatureColumns(as_names(names, "features"), list(named.values()))
 
 
 def _type_of(table: Any) -> np.dtype[Any]:
@@ -199,6 +183,14 @@ def feature_order(have: Names, want: Names, whose: str) -> Array:
     return np.array([places[name] for name in want], np.intp)
 
 
-def concatenated_features(parts: list[FeatureTable]) -> FeatureTable:
-    matrices, words = zip(*(part.coded() for part in parts))
-    return FeatureTable(parts[0].names, [np.concatenate(matrices)], words=dict(ChainMap(*words)))
+def with_features(rows: Rows, names: Names, whose: str) -> Rows:
+    """Returns the rows with only those columns, in that order. Unnamed columns take the names."""
+    schema = replace(rows.schema, features=names)
+    if names == rows.schema.features:
+        return replace(rows, schema=schema)
+    order = feature_order(rows.schema.features, names, whose) if names else np.arange(0)
+    return replace(rows, schema=schema, features=rows.features.columns(order))
+
+
+def concatenated_features(parts: list[FeatureColumns]) -> FeatureColumns:
+    return FeatureColumns(parts[0].names, [FeatureTable.joined([part.coded() for part in parts])])

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.schema import MAX_SCORE, Schema, probability_tolerance
+from .._data.features import FeatureTable
+from .._data.schema import MAX_SCORE, Schema
+from .._targets.classes.scores import classes_of, probability_tolerance
 from ..kernels._backend import active
-from .features import FeatureTable, Words
+from .features import FeatureColumns
 from .scores import Scores
 
 SMALL = 16  # rows
@@ -18,10 +20,12 @@ class QuickGate:
     """Accepts only what is plainly valid. The full gate judges the rest, and words the errors."""
 
     def __init__(self, schema: Schema) -> None:
-        self.schema, self.k = schema, len(schema.classes)
-        self.usable = schema.model_kind in (None, schema.kind) and schema.loss != "additive"
+        self.schema, self.k = schema, schema.target.width
+        self.usable = (
+            schema.model_kind in (None, schema.kind) and classes_of(schema).loss != "additive"
+        )
         self.usable &= bool(schema.views)
-        self.positions = {name: j for j, name in enumerate(schema.classes)}
+        self.positions = {name: j for j, name in enumerate(schema.target.names)}
         probabilities = schema.kind == "probabilities"
         limit = 0.99 * probability_tolerance(self.k) if probabilities else MAX_SCORE
         self.checked, self.rules = active().few_rows, (self.k, SMALL, probabilities, limit)
@@ -49,20 +53,27 @@ class QuickGate:
         return (votes.T[:, :, None] == np.arange(self.k)).astype(np.float64).tobytes()
 
 
-def as_block(scores: Scores) -> tuple[bytes, Words]:
-    """(rows, sources x classes + features) float64, and the features' words."""
+def as_block(scores: Scores) -> tuple[bytes, FeatureTable | None]:
+    """Returns (rows, sources x classes + features) in float64; and the features without their
+    rows, which say how to read the cells."""
     matrices = [scores.matrix(v, slice(None)) for v in range(len(scores.arrays))]
-    features, words = (
-        scores.features.coded() if scores.features else (np.empty((len(scores), 0)), {})
-    )
-    return np.hstack([*matrices, features], dtype=np.float64).tobytes(), words
+    if not scores.features:
+        return np.hstack(matrices, dtype=np.float64).tobytes(), None
+    features = scores.features.coded()
+    return np.hstack(
+        [*matrices, features.cells], dtype=np.float64
+    ).tobytes(), features.without_rows()
 
 
-def as_scores(schema: Schema, blocks: bytearray, words: Words | None = None) -> Scores:
-    shape = len(schema.sources), len(schema.classes)
+def as_scores(schema: Schema, blocks: bytearray, legend: FeatureTable | None = None) -> Scores:
+    shape = len(schema.sources), schema.target.width
     rows = np.frombuffer(bytes(blocks)).reshape(
         -1, (width := math.prod(shape)) + len(schema.features)
     )
     scores = Scores.of_matrices(schema, rows[:, :width].reshape(-1, *shape).swapaxes(0, 1))
-    features = FeatureTable(schema.features, [rows[:, width:]], words=words or {})
-    return replace(scores, features=features) if schema.features else scores
+    if not schema.features:
+        return scores
+    legend = legend or FeatureTable.blank(0, len(schema.features))
+    return replace(
+        scores, features=FeatureColumns(schema.features, [legend.with_cells(rows[:, width:])])
+    )

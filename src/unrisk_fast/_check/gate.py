@@ -19,9 +19,11 @@ from .._core.names import (
     label_fault,
     plain,
 )
-from .._data.schema import KINDS, LOSSES, MAX_CLASSES, MAX_VIEWS, Schema, view_title
+from .._data.schema import KINDS, MAX_VIEWS, Schema, view_title
 from .._read.columns import prefixes
 from .._read.tables import by_class_name, column, is_table, table_views
+from .._targets.classes.scores import classes_of
+from .._targets.classes.target import LOSSES, MAX_CLASSES, Classes
 from .features import read_feature_table
 from .indexes import common_index
 from .kinds import (
@@ -69,7 +71,7 @@ def read_scores(
     columns = like.columns or (None if classes else ()) if like else columns
     settled = like is None or classes is not None
     if like is not None:
-        kind, classes, loss = like.kind, like.classes, like.loss
+        kind, classes, loss = like.kind, like.target.names, classes_of(like).loss
         if (model is None) != (like.model_kind is None):
             raise InputError("model's scores must come with all the rows, or with none")
     check_options(kind, loss)
@@ -96,7 +98,7 @@ def read_scores(
     if present := [v for v in range(n) if v not in absent]:  # one of those shows the others' form
         arrays = [arrays[present[0]] if v in absent else x for v, x in enumerate(arrays)]
     elif like and n:
-        arrays[:n] = [np.zeros((len(arrays[0]), len(like.classes)))] * n
+        arrays[:n] = [np.zeros((len(arrays[0]), len(like.target.names)))] * n
     if kind == "auto":
         kind = shared_kind(arrays[: n or 1], titles) if loss == "log" else "logits"
     model_kind = like.model_kind if like else None
@@ -116,7 +118,7 @@ def read_scores(
     if inputs and like:
         inputs = inputs.named(like.features, "the earlier rows' table")
     features = inputs.names if inputs else ()
-    schema = Schema(kind, loss, names, classes, model_kind, features, columns=columns)
+    schema = Schema(Classes(classes, loss), kind, names, model_kind, features, columns)
     by_row = _read_offset(offset, loss, n_rows), read_weights(weights, n_rows)
     return Scores(schema, arrays, *by_row, bool(allow_missing), inputs, index=index)
 
@@ -254,7 +256,7 @@ def _read_offset(offset: Any, loss: str, n_rows: int) -> Array | None:
 
 def check_kind(scores: Scores) -> None:
     """Probabilities are valid logits too, so only their look can show that the kind changed."""
-    if scores.schema.loss == "log" and len(scores) >= TELLING_ROWS:
+    if classes_of(scores.schema).loss == "log" and len(scores) >= TELLING_ROWS:
         for array, (title, kind) in zip(scores.arrays, scores.schema.sources):
             if kind == "logits" and detect_kind(array[: 8 * TELLING_ROWS]) == "probabilities":
                 raise InputError(f"{title} holds probabilities, but the other rows hold logits")

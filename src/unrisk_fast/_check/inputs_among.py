@@ -5,10 +5,11 @@ import re
 import numpy as np
 
 from .._core.arrays import Array
+from .._data.features import FeatureTable, are_numbers, are_texts
 from .._read.cells import are_missing
 from .._read.columns import fold
 from .._read.times import from_iso
-from .features import MAX_NUMBER, FeatureTable, Words, is_text
+from .features import FeatureColumns
 
 ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level_\d+_*|")
 TIME_NAME = re.compile(r"(.*_)?(ts|time|timestamp|date|datetime|at)")
@@ -28,8 +29,8 @@ def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
         return None
     if PREDICTION_NAME.fullmatch(fold(name)):
         return "a prediction"
-    values = FeatureTable((name,), [cells], decimal=decimal).coded()[0][:, 0]
-    numbers, texts = values[values <= MAX_NUMBER], values[is_text(values)]
+    values = FeatureColumns((name,), [cells], decimal=decimal).coded().cells[:, 0]
+    numbers, texts = values[are_numbers(values)], values[are_texts(values)]
     first = cells[:100][~are_missing(cells[:100])] if cells.dtype.kind in "OU" else cells[:0]
     written = len(first) and (
         all(DATE.fullmatch(str(x)) for x in first)
@@ -51,13 +52,15 @@ def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
     return None
 
 
-def counts_rows(before: Array, now: Array, words: Words) -> bool:
+def counts_rows(before: Array, now: Array, features: FeatureTable) -> bool:
     """Whether a coded column looks like an id or a time, in the reference and in later rows."""
-    numbers, later, texts = before[before <= MAX_NUMBER], now[now <= MAX_NUMBER], now[is_text(now)]
-    if is_text(before).mean() > 0.5:
-        names, counts = np.unique(before[is_text(before)], return_counts=True)
+    numbers, later, texts = before[are_numbers(before)], now[are_numbers(now)], now[are_texts(now)]
+    if are_texts(before).mean() > 0.5:
+        names, counts = np.unique(before[are_texts(before)], return_counts=True)
         are_new = len(names) > TELLING_ROWS and np.isin(texts, names).sum() < 0.1 * len(texts)
-        return bool(are_new or DATE.fullmatch(words.get(float(names[counts.argmax()]), "")))
+        return bool(
+            are_new or DATE.fullmatch(features.spellings.get(float(names[counts.argmax()]), ""))
+        )
     if not len(numbers):
         return False
     if numbers.min() > LEAST_EPOCH or not len(later):

@@ -8,7 +8,8 @@ from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, option
 from .._core.names import Names, is_missing
 from .._core.numerics import thinned
-from .._data.schema import MAX_SCORE, probability_tolerance
+from .._data.schema import MAX_SCORE
+from .._targets.classes.scores import probability_tolerance
 
 STRAY_SHARE = 0.2  # of the rows may be invalid, and the others still show their kind
 TELLING_ROWS = 32  # fewer rows may look like another kind by chance

@@ -8,10 +8,11 @@ import numpy as np
 from .._core.arrays import Array, as_rectangle
 from .._core.errors import InputError
 from .._core.names import MISSING, Names, as_labels, brief, encode
+from .._data.rows import Labels, Rows
 from .._data.schema import Schema
+from .._targets.classes.scores import classes_of
 from .gate import check_kind, read_scores
 from .indexes import Indexed, check_labels_index, common_index
-from .._data.rows import Rows
 from .scores import Scores
 
 
@@ -22,7 +23,7 @@ def read_labelled(pair: Any, like: Schema, allow_missing: bool, what: str = "ref
             f"{what} must be (views, y), (views, y, model) or (None, y, model, features); "
             "a file needs Reference.load"
         )
-    if like.loss == "additive":
+    if classes_of(like).loss == "additive":
         raise InputError(f"{what} has no offset, so it cannot serve the additive loss")
     try:
         model, features = (*pair[2:], None, None)[:2]
@@ -80,16 +81,16 @@ def read_label_pair(
     return rows, y[first]
 
 
-def labels_by_row(scores: Scores, labels: Any) -> Array:
+def labels_by_row(scores: Scores, labels: Any) -> Labels:
     n_rows = len(scores)
-    rows, y = read_label_pair(labels, n_rows, scores.schema.classes, scores.index)
+    rows, y = read_label_pair(labels, n_rows, scores.schema.target.names, scores.index)
     found = np.full(n_rows, MISSING, np.int16)
     found[rows] = y
-    return found
+    return Labels(found, found != MISSING)
 
 
 def labelled_among(scores: Scores, labels: Any) -> Rows:
-    rows, y = read_label_pair(labels, len(scores), scores.schema.classes, scores.index)
+    rows, y = read_label_pair(labels, len(scores), scores.schema.target.names, scores.index)
     if scores.weights is not None and not scores.weights[rows].any():
         raise InputError("labels: every labelled row has the weight 0")
     return replace(scores.take(rows), y=y)

@@ -87,7 +87,7 @@ def find_roles(spec: Spec, schema: Schema | None, source: Source, folders: list[
     label = spec.label and find(names + folders, spec.label)
     label = label or (None if source.has_all_names else spec.label)
     own = None if source.class_names is None else tuple(source.class_names)
-    classes = schema.classes if schema else spec.classes or own
+    classes = schema.target.names if schema else spec.classes or own
     if own and list(map(str, own)) != list(map(str, classes or ())):
         raise InputError(f"its classes are {brief(own)}, not {brief(classes or ())}")
     listed = {

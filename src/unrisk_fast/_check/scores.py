@@ -9,13 +9,15 @@ import numpy as np
 from .._core.arrays import PASS_CELLS, Array, row_chunks
 from .._core.errors import InputError
 from .._core.names import MISSING, read_labels
-from .._data.schema import PROBABILITY_FLOOR, Schema
+from .._data.rows import Rows
+from .._data.schema import Schema
+from .._targets.classes.scores import PROBABILITY_FLOOR
 from ..kernels._lazy import lazy, stack, stored, sweep
-from .features import FeatureTable, concatenated_features
+from .features import FeatureColumns, concatenated_features
 from .indexes import Indexed, common_index
 from .kinds import describe_fault, invalid_rows, missing_remedy
-from .._data.rows import Rows
 
+CARRIED = ("places", "times", "groups")  # `Rows` takes these as they are.
 CACHED_CELLS = 1 << 17  # stay in cache from one check to the next
 
 
@@ -29,10 +31,12 @@ class Scores:
     weights: Array | None = None
     allow_missing: bool = False
     """Whether a view may be absent from a row. It then scores every class alike."""
-    features: FeatureTable | None = None
+    features: FeatureColumns | None = None
     places: Array | None = None
     index: Indexed | None = None
     """Any pandas index that they came with."""
+    times: Array | None = None
+    groups: Array | None = None
 
     @classmethod
     def of_matrices(cls, schema: Schema, matrices: Iterable[Array]) -> "Scores":
@@ -48,7 +52,7 @@ class Scores:
 
     @property
     def n_cells(self) -> int:
-        return len(self) * (len(self.arrays) * len(self.schema.classes) + len(self.schema.features))
+        return len(self) * (len(self.arrays) * self.schema.target.width + len(self.schema.features))
 
     def matrix(self, position: int, rows: Array | slice) -> Array:
         """Rows of one array as (rows, classes) float32 or float64; a view of it if it is so."""
@@ -56,7 +60,7 @@ class Scores:
 
     def matrix_and_gaps(self, position: int, rows: Array | slice) -> tuple[Array, Array]:
         part, kind = self.arrays[position][rows], self.schema.sources[position][1]
-        k = len(self.schema.classes)
+        k = self.schema.target.width
         gaps: Any = np.False_
         if kind == "votes" and part.ndim == 1:
             return np.eye(k + 1, k, dtype=np.float32)[part], part == MISSING
@@ -71,7 +75,7 @@ class Scores:
         return part, gaps
 
     def chunks(self) -> Iterator[slice]:
-        return row_chunks(len(self), len(self.schema.classes), CACHED_CELLS)
+        return row_chunks(len(self), self.schema.target.width, CACHED_CELLS)
 
     def check(self, first: int = 0, first_row: int = 0) -> None:
         """Raises for the first invalid value in the arrays from position ``first`` on."""
@@ -116,20 +120,20 @@ class Scores:
             rows.constants[:, -1] = self.offset[index]
         if self.weights is not None:
             rows = replace(rows, weights=self.weights[index].astype(float))
-        if self.places is not None:
-            rows = replace(rows, places=self.places[index])
+        rows = replace(rows, **self._by_row(CARRIED, index))
         if self.features:
-            features, words = self.features.subset(index).coded()
-            rows = replace(rows, features=features, words=words)
+            rows = replace(rows, features=self.features.subset(index).coded())
         vars(rows)["largest_score"] = float(largest)  # saves it two passes
         return rows
 
+    def _by_row(self, names: Iterable[str], rows: Array | slice) -> dict[str, Any]:
+        return {name: x[rows] for name in names if (x := getattr(self, name)) is not None}
+
     def subset(self, rows: Array | slice) -> "Scores":
-        by_row = self.offset, self.weights, self.places
-        offset, weights, places = (None if x is None else x[rows] for x in by_row)
         arrays = [_rows_of(array, rows) for array in self.arrays]
         features = self.features and self.features.subset(rows)
-        return Scores(self.schema, arrays, offset, weights, self.allow_missing, features, places)
+        by_row = self._by_row(("offset", "weights", *CARRIED), rows)
+        return replace(self, arrays=arrays, features=features, index=None, **by_row)
 
     def without_features(self) -> "Scores":
         return replace(self, schema=replace(self.schema, features=()), features=None)
@@ -143,7 +147,7 @@ class Scores:
 
     def labels(self, y: Any) -> Array:
         common_index({"y": y}, self.index)
-        return read_labels(y, self.schema.classes, len(self), "y")
+        return read_labels(y, self.schema.target.names, len(self), "y")
 
 
 def _rows_of(array: Array, rows: Array | slice) -> Array:
@@ -155,8 +159,10 @@ def _rows_of(array: Array, rows: Array | slice) -> Array:
 def concatenated(parts: list[Scores]) -> Scores:
     first, positions = parts[0], range(len(parts[0].arrays))
     matrices = (np.concatenate([x.matrix(v, slice(None)) for x in parts]) for v in positions)
-    by_row = {name: [getattr(x, name) for x in parts] for name in ("offset", "weights")}
-    offset, weights = (None if x[0] is None else np.concatenate(x) for x in by_row.values())
+    by_row = {name: [getattr(x, name) for x in parts] for name in ("offset", "weights", *CARRIED)}
+    whole: dict[str, Any] = {
+        name: np.concatenate(x) for name, x in by_row.items() if x[0] is not None
+    }
     arrays = Scores.of_matrices(first.schema, matrices).arrays
     features = first.features and concatenated_features([x.features for x in parts if x.features])
-    return replace(first, arrays=arrays, offset=offset, weights=weights, features=features)
+    return replace(first, arrays=arrays, features=features, **whole)

@@ -13,7 +13,6 @@ from .._check.decisions import read_costs
 from .._check.roles import Spec
 from .._check.scores import concatenated
 from .._core.errors import InputError, MissingExtraError, check_between, import_extra
-from .._fit.labels.priorities import Goal
 from .._jobs.backtest import run_backtest
 from .._jobs.estimate import report_on
 from .._jobs.planners import ForOne
@@ -31,11 +30,13 @@ from .._report.timeline import Window
 from .._summarise.stored import SketchOptions
 from .._summarise.summary import Summary
 from .._summarise.windows import Split
+from .._targets.classes.priorities import Goal
+from .._targets.classes.scores import classes_of
 from ..kernels._backend import using_threads
 from . import reading
 from .bench import bench_table, measure
 from .demo import demo_table, run_demo
-from .labelling import Labels, compare, labels_of, plan
+from .labelling import Labelled, compare, labels_of, plan
 from .overwriting import check_overwriting
 from .reading import alignment_of
 from .result import CROSSED, UNCHECKED, Result, exit_code, write_html
@@ -65,7 +66,7 @@ def estimate(flags: Namespace) -> Result:
     if flags.second_pass and once:
         raise InputError(f"{once[0]} cannot give its rows again, so leave out --second-pass")
     if sketches := all(file.is_stored for file in inputs):
-        summary, labels, skipped = _from_sketches(flags, inputs, reference), Labels(None), 0
+        summary, labels, skipped = _from_sketches(flags, inputs, reference), Labelled(None), 0
     else:
         scan = reading.scanned(
             flags, inputs, reading.spec_of(flags, reference, label=column), Split()
@@ -84,9 +85,10 @@ def estimate(flags: Namespace) -> Result:
     remedies += ("labels",) * (not sketches) + ("second_pass",) * (not once)
     known, costs = (
         fit_reference(reference, summary.schema),
-        read_costs(flags.cost, summary.schema.classes),
+        read_costs(flags.cost, summary.schema.target.names),
     )
-    rules.check(summary.schema.classes, costs is not None)
+    target = replace(classes_of(summary.schema), costs=costs)
+    rules.check(target)
     request = Request(
         flags.method,
         flags.level,
@@ -100,7 +102,7 @@ def estimate(flags: Namespace) -> Result:
     if labels.planned and labels.rows:
         planner = ForOne(
             replace(summary, replay=None),
-            Goal("accuracy", 1, costs),
+            Goal(target.headline, target),
             replace(request, labelled=None),
         )
         report = planner.estimate(planner.alike(labels.rows), *labels.planned, flags.level)
@@ -201,7 +203,7 @@ def backtest(flags: Namespace) -> Result:
 
     scores = concatenated([batch.scores for batch in batches])
     y, by = (
-        whole([batch.y for batch in batches]),
+        whole([batch.labels and batch.labels.y for batch in batches]),
         By(*(whole(list(x)) for x in zip(*(batch.by for batch in batches)))),
     )
     found = run_backtest(scores, y, split, by, known)

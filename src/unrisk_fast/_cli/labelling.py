@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from .._check.inputs_among import ID_NAME
 from .._check.roles import Spec
-from .._data.rows import Rows
 from .._core.errors import InputError, check_between, check_count, spelling
 from .._core.names import brief
 from .._core.numerics import generator
+from .._data.rows import Rows
 from .._data.storage import write_atomically
-from .._fit.labels.design import Weights
+from .._fit.labels.estimator import LabelWeights
 from .._jobs.compare import compare as compare_on
 from .._jobs.plan import POOL_FACTOR, first_round
 from .._jobs.planners import ForModels, ForOne, read_goal
@@ -29,9 +29,9 @@ from .result import Result
 from .sheets import Sheet, as_csv, as_kept, holds_labels, tickets
 
 
-class Labels(NamedTuple):
+class Labelled(NamedTuple):
     rows: Rows | None
-    planned: tuple[Weights, int] | None = None
+    planned: tuple[LabelWeights, int] | None = None
     """Their weights, and the plan's rows that have no label."""
 
 
@@ -41,7 +41,11 @@ def join_labels(scan: Scan, inputs: list[Input], flags: Namespace) -> Sheet | No
         return None
     assert scan.reader.schema
     sheet = Sheet(
-        flags.labels, flags.on, flags.label, scan.reader.schema.classes, Dialect(flags.encoding)
+        flags.labels,
+        flags.on,
+        flags.label,
+        scan.reader.schema.target.names,
+        Dialect(flags.encoding),
     )
     if fold(flags.label or sheet.column) != fold(sheet.column) and not reading.labels_the_reference(
         flags
@@ -60,10 +64,10 @@ def join_labels(scan: Scan, inputs: list[Input], flags: Namespace) -> Sheet | No
     return sheet
 
 
-def labels_of(scan: Scan, inputs: list[Input], flags: Namespace) -> Labels:
+def labels_of(scan: Scan, inputs: list[Input], flags: Namespace) -> Labelled:
     sheet, rows = join_labels(scan, inputs, flags), scan.labelled.get(None)
     found = rows.sample if rows else None
-    return Labels(
+    return Labelled(
         found, sheet.weights(found, scan.windows.n_rows) if sheet and sheet.is_plan else None
     )
 
@@ -117,7 +121,7 @@ def plan(flags: Namespace) -> Result:
     ]
     # With the mark, a spreadsheet reads the text as UTF-8.
     write_atomically(flags.output, codecs.BOM_UTF8 + as_csv(table))
-    command, classes = "compare" if flags.models else "estimate", summary.schema.classes
+    command, classes = "compare" if flags.models else "estimate", summary.schema.target.names
     kept = {
         "--threshold": flags.threshold,
         "--cost": flags.cost and ",".join(f"{x:g}" for x in flags.cost),

@@ -20,7 +20,7 @@ from .._check.scores import Scores
 from .._core.errors import InputError, check_between, check_count
 from .._core.names import as_names, brief, is_positional
 from .._fit.alignment import Alignment, align
-from .._jobs.reference import Reference, classes_of, reference_from
+from .._jobs.reference import Reference, named_classes, reference_from
 from .._jobs.scan import Scan
 from .._jobs.sketch import RiskSketch
 from .._read.cells import are_missing, to_names, to_numbers
@@ -58,7 +58,7 @@ def spec_of(flags: Namespace, known: Reference | None = None, **more: Any) -> Sp
     model = spec.model or list(known._model_columns)
     kind = schema.kind if spec.kind == "auto" and schema.kind == "probabilities" else spec.kind
     return replace(
-        spec, model=model, kind=kind, features=features, classes=classes or classes_of(known)
+        spec, model=model, kind=kind, features=features, classes=classes or named_classes(known)
     )
 
 

@@ -20,7 +20,7 @@ class Result(NamedTuple):
 def exit_code(windows: list[Window], rules: Rules) -> int:
     if any(alert.threshold for window in windows for alert in window.alerts):
         return CROSSED
-    if rules.are_alerts and any(window.state == CANNOT_TELL for window in windows):
+    if rules.limits and any(window.state == CANNOT_TELL for window in windows):
         return UNCHECKED
     judged = [(x.n_rows, x.report.verdict) for x in windows if x.report]
     unchecked = sum(n for n, verdict in judged if verdict == "unreliable")

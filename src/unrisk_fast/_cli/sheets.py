@@ -20,11 +20,12 @@ import numpy as np
 from .._check.batches import Batch
 from .._check.faults import Faults
 from .._check.roles import require_column
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import MISSING, Names
-from .._fit.labels.design import Design, Weights
+from .._data.rows import Labels, Rows
+from .._fit.labels.design import Design
+from .._fit.labels.estimator import LabelWeights
 from .._read.cells import Source, are_missing, as_keys, to_names
 from .._read.columns import find_column
 from .._read.inputs import Dialect, Input, find_inputs
@@ -155,14 +156,14 @@ class Sheet:
     def _title(self, key: Any) -> str:
         return f"the logs' row {key.place + 1}" if self.is_plan else f"the {self.key} {key!r}"
 
-    def of_batch(self, batch: Batch, first: int) -> Array:
-        """The class of each of a batch's rows, or MISSING. ``first`` is its first one's place."""
+    def of_batch(self, batch: Batch, first: int) -> Labels:
+        """The labels of a batch's rows. ``first`` is its first one's place."""
         if self.is_plan:
             found = np.full(len(batch.scores), MISSING)
             for ticket, code in self.labels.items():
                 if 0 <= ticket.place - first < len(found):
                     found[ticket.place - first] = code
-            return found
+            return Labels(found, found != MISSING)
         keys = batch.carried[0].tolist()
         found = np.array([self.labels.get(key, MISSING) for key in keys], np.intp)
         for row in np.flatnonzero(found != MISSING).tolist():
@@ -170,12 +171,12 @@ class Sheet:
                 raise InputError(
                     f"{self._title(keys[row])} has a label, but is on two rows of the logs"
                 )
-        return found
+        return Labels(found, found != MISSING)
 
     def unmatched(self) -> list[Any]:
         return [x for x, code in self.labels.items() if code != MISSING and x not in self._found]
 
-    def weights(self, labelled: Rows | None, n_rows: int) -> tuple[Weights, int]:
+    def weights(self, labelled: Rows | None, n_rows: int) -> tuple[LabelWeights, int]:
         """For a plan's rows, in the order of the logs; and how many of them have no label."""
         every = sorted(self.labels)
         if len({(x.n_rows, x.planned) for x in every}) > 1 or len(every) > every[0].planned:

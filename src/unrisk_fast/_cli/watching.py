@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from .. import __version__
 from .._check.decisions import read_costs
-from .._data.rows import Rows
 from .._core.errors import InputError, check_between, check_count
+from .._data.rows import Rows
 from .._data.storage import write_atomically
 from .._jobs.monitor import Watch
 from .._jobs.reference import fit_reference
@@ -21,6 +21,7 @@ from .._report.alerts import Rules
 from .._report.remembered import decoded, encoded
 from .._report.render import flat_records
 from .._report.timeline import Timeline, Window
+from .._targets.classes.target import Classes
 from . import reading
 from .labelling import join_labels
 from .result import Result, exit_code, write_html
@@ -36,7 +37,7 @@ def monitor(flags: Namespace) -> Result:
     rules = Rules.of(flags.alert, flags.min_accuracy, flags.max_risk, tolerance)
     inputs, known = reading.inputs_of(flags), reading.reference_of(flags)
     if known:  # now, not after an hour of reading
-        rules.check(known.classes, flags.cost is not None)
+        rules.check(Classes(known.classes, costs=read_costs(flags.cost, known.classes)))
     spec, split = reading.windows_of(flags, known)
     column = None if flags.labels or flags.label_sample == "ignore" else flags.label
     scan = reading.scanned(flags, inputs, replace(spec, label=column), split)
@@ -53,7 +54,7 @@ def monitor(flags: Namespace) -> Result:
             f"--label has no effect: no row has a label in a column {column!r}", stacklevel=1
         )
     schema = scan.schema
-    costs = read_costs(flags.cost, schema.classes)
+    costs = read_costs(flags.cost, schema.target.names)
     request = Request(
         level=flags.level,
         reference=fit_reference(known, schema),
@@ -79,7 +80,7 @@ def monitor(flags: Namespace) -> Result:
 
 
 def _checksum(rows: Rows | None) -> int:
-    return sum(zlib.crc32(x.tobytes()) for x in rows.arrays().values()) if rows else 0
+    return sum(zlib.crc32(x.tobytes()) for x in rows.to_stored().values()) if rows else 0
 
 
 def _judged(scan: Scan, watch: Watch) -> dict[Hashable, Window]:

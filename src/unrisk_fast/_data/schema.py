@@ -1,91 +1,78 @@
-"""What a set of scores is: its kind, loss, views and classes."""
+"""What a set of predictions is: its target, its kind, its views and its features."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from .._core.errors import InputError, noun
 from .._core.names import Names, brief
 
+if TYPE_CHECKING:
+    from .target import Target
+
 KINDS = ("logits", "probabilities", "votes")
-LOSSES = ("log", "squared", "additive")
-MAX_CLASSES = 2000
 MAX_VIEWS = 64
-PROBABILITY_FLOOR = 1e-12
-MAX_SCORE = 1e15  # its square, summed over classes and views, must fit in float32
-STORED = ("kind", "loss", "views", "classes", "model_kind")  # the keys of format version 1
+MAX_SCORE = 1e15  # Its square, summed over a row's scores, must fit in float32.
 
 
 @dataclass(frozen=True)
 class Schema:
+    target: "Target"
     kind: str
-    loss: str
+    """How the views' predictions were given, or the model's if there are no views."""
     views: Names
-    classes: Names
     model_kind: str | None = None
     """The kind of ``model=``, where that is judged instead of the views' sum."""
     features: Names = ()
     """The model's inputs. Only a schema without views has any."""
-    threshold: float | None = None
-    """The second class's probability from which it is predicted. It is never stored."""
     columns: Names = field(default=(), compare=False)
-    """What a table called each class, so that later ones are matched to it. Nor is this."""
+    """What a table called the columns of scores, so that later tables can be matched to it. It is
+    not stored."""
 
     @property
-    def judges_votes(self) -> bool:
-        return (self.model_kind or self.kind) == "votes"
-
-    @property
-    def slope(self) -> int:
-        """The loss is ``A(x) - slope * score[y]``."""
-        return 2 if self.loss == "squared" else 1
+    def judged_kind(self) -> str:
+        return self.model_kind or self.kind
 
     @property
     def sources(self) -> list[tuple[str, str]]:
-        """The title and kind of each array of scores: the views, then the model."""
-        found = [(view_title(name), self.kind) for name in self.views]
-        return [*found, ("model", self.model_kind)] if self.model_kind else found
-
-    def check_same(self, other: "Schema", what: str) -> None:
-        for name in (each.name for each in fields(self) if each.compare):
-            ours, theirs = getattr(self, name), getattr(other, name)
-            if ours != theirs and name == "features":
-                names = [x for x in ours + theirs if (x in ours) != (x in theirs)]
-                raise InputError(f"{what} differ in features: {brief(names) or 'their order'}")
-            if ours != theirs:
-                name = name.replace("_", " ")
-                raise InputError(f"{what} differ in {name}: {ours!r} and {theirs!r}")
-        if self.columns != other.columns and {*self.columns} == {*other.columns}:
-            raise InputError(f"{what} took the columns {brief(self.columns)} for other classes")
+        """The title and kind of each array of predictions: the views, and then the model."""
+        views = [(view_title(name), self.kind) for name in self.views]
+        return [*views, ("model", self.model_kind)] if self.model_kind else views
 
     @property
     def names(self) -> Names:
-        """All that the user gave."""
-        return self.views + self.classes + self.features
+        """Every name that the user gave."""
+        return self.views + self.target.names + self.features
+
+    def deciding(self, threshold: float | None) -> "Schema":
+        return replace(self, target=self.target.deciding(threshold))
+
+    def check_same(self, other: "Schema", what: str) -> None:
+        """Raises an error that names the first difference. ``what`` names the two sides."""
+        ours = self.to_stored()
+        theirs = other.to_stored()
+        for key in {**ours, **theirs}:
+            if key != "features" and ours.get(key) != theirs.get(key):
+                title = key.replace("_", " ")
+                both = f"{ours.get(key)!r} and {theirs.get(key)!r}"
+                raise InputError(f"{what} differ in {title}: {both}")
+        if self.features != other.features:
+            shared = set(self.features) & set(other.features)
+            odd = [name for name in self.features + other.features if name not in shared]
+            raise InputError(f"{what} differ in features: {brief(odd) or 'their order'}")
+        if self.columns != other.columns and set(self.columns) == set(other.columns):
+            raise InputError(f"{what} took the columns {brief(self.columns)} for other classes")
 
     def to_stored(self) -> dict[str, Any]:
-        features = {"features": self.features} if self.features else {}
-        return {key: getattr(self, key) for key in STORED} | features
-
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Schema":
-        features = as_tuples(stored.get("features", ()))
-        schema = cls(**{key: as_tuples(stored[key]) for key in STORED}, features=features)
-        if {schema.kind, schema.model_kind} - {*KINDS, None} or schema.loss not in LOSSES:
-            raise ValueError("an unknown kind or loss")
-        for names in schema.views, schema.classes, schema.features:
-            if not isinstance(names, tuple) or len(set(names)) < len(names):
-                raise ValueError("the names are malformed")
-        return schema
+        stored = {"kind": self.kind, "views": self.views, **self.target.to_stored()}
+        stored["model_kind"] = self.model_kind
+        if self.features:
+            stored["features"] = self.features
+        return stored
 
 
 def view_title(name: Hashable) -> str:
     return f"{noun('view')} {name!r}"
-
-
-def probability_tolerance(n_classes: int) -> float:
-    """How far a row's sum may be from 1: enough for probabilities logged to two decimals."""
-    return min(0.1, 0.01 + 0.005 * n_classes)
 
 
 def check_storable(names: Names) -> None:
@@ -97,4 +84,5 @@ def check_storable(names: Names) -> None:
 
 
 def as_tuples(stored: Any) -> Any:
+    """JSON has no tuples, so names come back from it as lists."""
     return tuple(map(as_tuples, stored)) if isinstance(stored, list) else stored

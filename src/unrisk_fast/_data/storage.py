@@ -18,11 +18,10 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError
+from .upgrade import Named, upgrade
 
 MAGIC = b"\x89UNRISK\n"
-VERSION = 2
-"""The newest. A file takes the oldest version whose readers would not misread it."""
-SINCE_VERSION_2 = ("weights", "stands_for")
+VERSION = 3
 PREFIX = struct.Struct("<8sII")
 DTYPES = ("<f4", "<f8", "<i8")
 PIECE_BYTES = 1 << 22
@@ -30,29 +29,22 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, 
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
 T = TypeVar("T")
-Named: TypeAlias = Iterable[tuple[str, Array]]
 Builder: TypeAlias = Callable[[dict[str, Any], dict[str, Array]], T]
 
 
-def pieces(
-    content: str, meta: dict[str, Any], arrays: Callable[[], Named], is_new: bool = False
-) -> Iterator[Any]:
-    """The file's bytes, one array at a time, for which it goes through ``arrays()`` twice.
-    ``is_new`` says that the header holds something which version 1 lacks."""
+def pieces(content: str, meta: dict[str, Any], arrays: Callable[[], Named]) -> Iterator[Any]:
+    """The file's bytes, one array at a time, for which it goes through ``arrays()`` twice."""
     listing = [(name, x.dtype.newbyteorder("<").str, x.shape) for name, x in arrays()]
-    version = 2 if is_new or any(name.endswith(SINCE_VERSION_2) for name, *_ in listing) else 1
     header = json.dumps({"content": content, "meta": meta, "arrays": listing}).encode()
     stored, checksum = (np.asarray(x, x.dtype.newbyteorder("<"), "C") for _, x in arrays()), 0
-    for piece in chain[Any]([PREFIX.pack(MAGIC, version, len(header)), header], stored):
+    for piece in chain[Any]([PREFIX.pack(MAGIC, VERSION, len(header)), header], stored):
         checksum = zlib.crc32(piece, checksum)
         yield piece
     yield checksum.to_bytes(4, "little")
 
 
-def pack(
-    content: str, meta: dict[str, Any], arrays: dict[str, Array], is_new: bool = False
-) -> bytes:
-    return b"".join(pieces(content, meta, arrays.items, is_new))
+def pack(content: str, meta: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+    return b"".join(pieces(content, meta, arrays.items))
 
 
 def unpack(data: bytes, content: str, build: Builder[T]) -> T:
@@ -89,7 +81,8 @@ def read(
         file.seek(PREFIX.size)
         header = json.loads(file.read(min(length, end)))
         if (found := header["content"]) == content:
-            return build(header["meta"], (_array(file, end, *each) for each in header["arrays"]))
+            arrays = (_array(file, end, *each) for each in header["arrays"])
+            return build(*upgrade(version, content, header["meta"], arrays))
     except MALFORMED as error:
         raise InputError(f"{source} is damaged: {error}") from None
     raise InputError(f"{source} holds a {found}, not a {content}")

@@ -1,6 +1,6 @@
 """Rows whose scores lie far beyond all others', as a sentinel value's or a row of totals' do.
 
-Nothing can be learnt about such a row's class, and its loss may outweigh all the rest.
+Nothing can be learnt about such a row's outcome, and its loss may outweigh all the rest.
 """
 
 from dataclasses import dataclass
@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._core.arrays import Array
-from ..kernels._lazy import Lazy, on_rows
+from .._data.predictive import Predictive
 from .._data.quantity import Quantity
 
-NAMED = 10  # rows
+NAMED_ROWS = 10  # A finding lists no more rows than this.
 
 
 @dataclass(frozen=True)
@@ -23,22 +22,24 @@ class Outliers:
     """The first few positions."""
     sources: frozenset[int] = frozenset()
     reach: Any = 0.0
-    """For stacked terms: the weighted sum of the most that the true class could change them by."""
+    """For each stacked term: the weighted sum of the most that the true outcome could change it."""
 
     def with_those_of(
-        self, rows: Rows, first_row: int, beyond: Array, quantities: list[Quantity], posterior: Lazy
+        self, predictive: Predictive, first_row: int, beyond: Array, quantities: list[Quantity]
     ) -> "Outliers":
-        """``beyond`` is (sources, rows)."""
+        """Adds the rows that the (sources, rows) mask ``beyond`` marks."""
         places = np.flatnonzero(beyond.any(0))
-        some, q, reaches = rows.take(places), on_rows(places, posterior)[0].values(), []
+        outlying = predictive.take(places)
+        reaches = []
         for quantity in quantities:
-            g = quantity.g(some).values()
-            change = (
-                np.abs(g) if quantity.by_class else np.abs(g - (q * g).sum(0)).max(0, keepdims=True)
-            )
-            reaches.append(change @ some.mass)
-        named = (*self.rows, *(first_row + places[:NAMED]).tolist())[:NAMED]
-        sources = self.sources | set(np.flatnonzero(beyond.any(1)).tolist())
+            if quantity.by_outcome:
+                changes = np.abs(outlying.values(quantity).values())
+            else:
+                changes = np.abs(outlying.surprises(quantity)).max(0)
+            reaches.append(changes @ outlying.rows.mass)
         return Outliers(
-            self.count + len(places), named, sources, self.reach + np.concatenate(reaches)
+            self.count + len(places),
+            (*self.rows, *(first_row + places[:NAMED_ROWS]).tolist())[:NAMED_ROWS],
+            self.sources | set(np.flatnonzero(beyond.any(1)).tolist()),
+            self.reach + np.concatenate(reaches),
         )

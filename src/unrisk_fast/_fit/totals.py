@@ -1,51 +1,27 @@
-"""The final sweep: means over the whole population, with a posterior in place of the labels."""
+"""The final sweep: means over the whole population, with a prediction in place of each label."""
 
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._core.arrays import Array
+from .._data.predictive import Predictive
+from .._data.quantity import Quantity, unstacked
+from .._data.rows import Rows
 from .._summarise.extremes import beyond
 from .._summarise.population import Population
-from ..kernels._lazy import Lazy, inner, outer, stack, sweep
+from ..kernels._lazy import Lazy, inner, sweep
 from .outliers import Outliers
-from .._data.quantity import Quantity, unstacked
-
-
-class Tables(NamedTuple):
-    """(true class, column): each class's share times its mean of some columns."""
-
-    confusion: Array
-    class_scores: Array
-    """X of equation 18."""
-    views: Array
-    """For each view: of its scores, and last their squared length."""
-
-    @staticmethod
-    def results(rows: Rows, soft_labels: Lazy) -> list[Lazy]:
-        views = [stack([x, x.squares()]) for x in rows.sources[: rows.n_views]]
-        model = rows.sources[rows.n_views :]
-        return [outer(soft_labels, x) for x in (rows.credit(), *views, *model)]
-
-    @classmethod
-    def of(cls, rows: Rows, sums: list[Array]) -> "Tables":
-        views = np.array(sums[1 : 1 + rows.n_views])
-        return cls(sums[0], sums[-1] if rows.schema.model_kind else views[..., :-1].sum(0), views)
-
-    def rectified(self, factor: float, corrections: list[tuple[Rows, Lazy]]) -> "Tables":
-        found = [self.of(x, sweep(*self.results(x, w))) for x, w in corrections]
-        return Tables(*(sum(more, factor * own) for own, *more in zip(self, *found)))
 
 
 class Totals(NamedTuple):
     means: dict[Quantity, Array]
-    tables: Tables
+    tables: list[Array]
+    """Those that the target asked for."""
     outliers: Outliers
     reaches: dict[Quantity, Array]
-    """How far the outlying rows' classes could move each mean."""
+    """How far the outlying rows' true outcomes could move each mean."""
     more: list[Array]
     """The results that the fit asked for."""
 
@@ -54,38 +30,53 @@ class Totals(NamedTuple):
         cls,
         population: Population,
         quantities: list[Quantity],
-        posterior_and_more: Callable[[Rows], tuple[Lazy, list[Lazy]]],
+        predict: Callable[[Rows], tuple[Predictive, list[Lazy]]],
     ) -> "Totals":
+        """``predict`` gives some rows' distributions, and any results that the fit wants summed."""
+        target = population.sample.schema.target
         sums: list[Any] = []
-        weight, done, outliers = 0.0, 0, Outliers()
+        total_mass = 0.0
+        n_seen = 0
+        outliers = Outliers()
         for rows in population.chunks():
-            done += len(rows)
-            if not (mass := rows.mass.sum() if rows.lazy_weights else len(rows)):
+            first_row = n_seen
+            n_seen += len(rows)
+            mass = rows.mass.sum() if rows.lazy_weights else len(rows)
+            if not mass:
                 continue
-            q, more = posterior_and_more(rows)
-            results = [*(inner(q, x.g(rows)) for x in quantities), *Tables.results(rows, q)]
-            if (outlying := beyond(rows, population.limits)) is None:
-                found = sweep(*results, *more)
-            else:  # the fit must not rest on such rows
-                outliers = outliers.with_those_of(rows, done - len(rows), outlying, quantities, q)
+            predictive, more = predict(rows)
+            results = [inner(predictive.weights, predictive.values(each)) for each in quantities]
+            results += target.tables(predictive)
+            outlying = beyond(rows, population.limits)
+            if outlying is None:
+                means = sweep(*results, *more)
+            else:
+                outliers = outliers.with_those_of(predictive, first_row, outlying, quantities)
+                # The fit's own results must not rest on outlying rows.
                 rest = rows.take(np.flatnonzero(~outlying.any(0)))
-                others = sweep(*posterior_and_more(rest)[1]) if more and rest.mass.any() else None
-                found = sweep(*results) + (others or [np.zeros(())] * len(more))
-            sums = [total + mass * x for total, x in zip(sums or [0.0] * len(found), found)]
-            weight += mass
-        totals = iter(total / weight for total in sums)
-        means = {x: m if x.by_class else m.sum(keepdims=True) for x, m in zip(quantities, totals)}
-        tables = Tables.of(population.sample, list(islice(totals, len(results) - len(means))))
-        reaches = np.zeros(sum(map(len, means.values()))) + outliers.reach / weight
-        by_quantity = dict(zip(quantities, unstacked(quantities, reaches)))
-        return cls(means, tables, outliers, by_quantity, list(totals))
+                of_rest = sweep(*predict(rest)[1]) if more and rest.mass.any() else None
+                means = sweep(*results) + (of_rest or [np.zeros(())] * len(more))
+            sums = [total + mass * part for total, part in zip(sums or [0.0] * len(means), means)]
+            total_mass += mass
+
+        means = [total / total_mass for total in sums]
+        by_quantity = {
+            quantity: values if quantity.by_outcome else values.sum(keepdims=True)
+            for quantity, values in zip(quantities, means)
+        }
+        stacked = np.zeros(sum(map(len, by_quantity.values()))) + outliers.reach / total_mass
+        reaches = dict(zip(quantities, unstacked(quantities, stacked)))
+        tables = means[len(quantities) : len(results)]
+        return cls(by_quantity, tables, outliers, reaches, means[len(results) :])
 
     def in_place_of(self, quantities: list[Quantity], of_sample: Array) -> Array:
-        """The stacked means, with the population's where they were swept."""
+        """Returns the sample's stacked means, with the population's wherever they were swept."""
         parts = zip(quantities, unstacked(quantities, of_sample))
         return np.concatenate([self.means.get(quantity, own) for quantity, own in parts])
 
     def outlying_variance(self, quantities: list[Quantity], like: Array) -> Array:
-        """Stacked: so much that two standard errors span the reach."""
+        """Returns stacked variances, shaped as ``like``, whose two standard errors span the
+        outlying rows' reach."""
         parts = zip(quantities, unstacked(quantities, 0 * like))
-        return np.concatenate([self.reaches.get(x, zero) for x, zero in parts]) ** 2 / 4
+        reaches = np.concatenate([self.reaches.get(quantity, zero) for quantity, zero in parts])
+        return reaches**2 / 4

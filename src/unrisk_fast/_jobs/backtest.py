@@ -7,17 +7,18 @@ import numpy as np
 
 from .. import baselines
 from .._check.batches import By
-from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.numerics import generator
+from .._data.rows import Rows
 from .._fit.reference.fitted import ReferenceFit, kept_rows
 from .._judge.choose import Request
 from .._report.render import Table, as_frame, html_table, jsonable, text_table
 from .._report.report import Report
 from .._summarise.summary import SAMPLE_SIZE, summarise
 from .._summarise.windows import Split, read_split
+from .._targets.classes.scores import true_accuracy
 from .estimate import report_on
 from .reference import Reference, fit_reference, read_like
 
@@ -160,7 +161,7 @@ def run_backtest(scores: Scores, y: Array, split: Split, by: By, reference: Any)
         (now, _), before = map(_as_peers_take, (summary.sample, known.rows))
         given = now, *before
         estimates |= {name: peer(*given) for name, peer in PEERS.items()}
-        true = every_row.take(index).accuracy()
+        true = true_accuracy(every_row.take(index))
         errors = {name: value - true for name, value in estimates.items()}
         segment = split.segment(key) if split.ordered else None
         title = split.title(key, len(index)) + ("" if segment is None else f", {segment}")

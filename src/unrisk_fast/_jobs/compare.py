@@ -11,15 +11,15 @@ from .._check.gate import as_source, read_scores
 from .._check.indexes import common_index
 from .._check.kinds import detect_kind
 from .._check.labelled import labelled_among
-from .._data.rows import Rows
 from .._check.scores import Scores
 from .._check.votes import check_wide, classes_voted
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, spelling, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, classes_in
 from .._core.numerics import generator, softmax
+from .._data.rows import Rows
 from .._data.schema import MAX_VIEWS
-from .._fit.labels.design import Weights
+from .._fit.labels.estimator import LabelWeights
 from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.representative import chance_of_votes
 from .._judge import rules
@@ -77,7 +77,7 @@ def compare(summary: Summary, labelled: Rows | None, level: float) -> Ranking:
     """With random labels, or none."""
     models = Models(summary.population().sample, summary.n_rows)
     known = labelled or no_labels(models.rows)
-    fit = Pooled(models, known, Weights.random(known.mass))
+    fit = Pooled(models, known, LabelWeights.random(known.mass))
     votes, seen = (x.scores.argmax(2) for x in (models.rows, known))
     stands_for = np.ones(len(votes)) if models.rows.stands_for is None else models.rows.stands_for
     chance = chance_of_votes(votes, stands_for / stands_for.sum(), seen) if labelled else 1

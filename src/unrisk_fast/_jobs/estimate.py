@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from .._check.decisions import check_threshold
+from .._check.features import with_features
 from .._check.labelled import labelled_among
-from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator
+from .._data.rows import Rows
 from .._judge.choose import Request, choose
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
@@ -128,11 +129,11 @@ def aligned(summary: Summary, request: Request) -> tuple[Summary, Request]:
         return summary, request
 
     def alike(rows: Rows) -> Rows:
-        return (rows.with_features(names, "the reference") if names else rows).deciding(threshold)
+        return (with_features(rows, names, "the reference") if names else rows).deciding(threshold)
 
     def again() -> Iterator[Scores]:
         assert replay
-        return (replace(x, schema=replace(x.schema, threshold=threshold)) for x in replay())
+        return (replace(x, schema=x.schema.deciding(threshold)) for x in replay())
 
     summary = replace(summary, sample=alike(summary.sample), replay=replay and again)
     reference = reference and reference.conformed(summary.schema)

@@ -8,12 +8,11 @@ import numpy as np
 
 from .._check.decisions import read_costs
 from .._check.labelled import labels_by_row
-from .._data.rows import Rows
 from .._core.errors import InputError, import_extra, option
-from .._core.names import MISSING
 from .._core.numerics import generator
+from .._data.estimate import Estimate
+from .._data.rows import Rows
 from .._data.schema import Schema
-from .._fit.base import Estimate
 from .._judge.choose import Request, guide_for, too_short, with_labels
 from .._report.alerts import Rules
 from .._report.report import Report, assemble
@@ -21,6 +20,7 @@ from .._report.status import summed_up
 from .._report.timeline import Timeline, Window
 from .._summarise.summary import Summary, summarise
 from .._summarise.windows import Split, read_split
+from .._targets.classes.scores import classes_of
 from .estimate import aligned
 from .reference import Reference, fit_reference, read_like
 
@@ -92,23 +92,24 @@ def monitor(
     'Fine in all 3 windows that could be judged.'
     """
     rules = Rules.of(alerts, min_accuracy, max_risk, tolerance)
-    by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
-    scores = read_like(reference, views, kind, classes, loss=loss, features=features, **by_row)
+    given = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
+    scores = read_like(reference, views, kind, classes, loss=loss, features=features, **given)
     split, by = read_split(scores, times, every, rows, segments, date_order)
     scores.check()
     windows = dict(split.groups(len(scores), 0, by)) if len(scores) else {}
-    y = None if labels is None else labels_by_row(scores, labels)
+    by_row = None if labels is None else labels_by_row(scores, labels)
 
     def rows_of(key: Hashable) -> tuple[Summary, Rows | None]:
         own = scores.subset(windows[key])
         summary = summarise(own, WINDOW_SAMPLE, generator(0))
-        if y is None or not len(known := np.flatnonzero((codes := y[windows[key]]) != MISSING)):
+        late = by_row and by_row.take(windows[key])
+        if late is None or not len(known := np.flatnonzero(late.known)):
             return summary, None
         known = generator(0).permutation(known)[: summary.sample_size]
-        return summary, replace(own.take(known), y=codes[known])
+        return summary, replace(own.take(known), y=late.y[known])
 
     known = fit_reference(reference, scores.schema, allow_missing)
-    costs = read_costs(costs, scores.schema.classes)
+    costs = read_costs(costs, scores.schema.target.names)
     request = Request(
         level=level, reference=known, random_labels=random_labels, threshold=threshold, costs=costs
     )
@@ -130,7 +131,7 @@ class Watch:
     ) -> None:
         if not keys:
             raise InputError("there are no rows")
-        rules.check(schema.classes, request.costs is not None)
+        rules.check(replace(classes_of(schema), costs=request.costs))
         if not (schema.views or request.reference):
             raise InputError(f"to monitor one model, pass a labelled {option('reference')}")
         self.split, self.level, self.keys = split, request.level, split.in_order(list(keys))
@@ -189,7 +190,7 @@ class Watch:
 
     def _baseline(self, windows: list[Window]) -> Estimate | None:
         if reference := self.request.reference:
-            schema = replace(reference.rows.schema, threshold=self.request.threshold)
+            schema = reference.rows.schema.deciding(self.request.threshold)
             return reference.conformed(schema).accuracy.interval(self.level)
         candidates = windows if self.split.ordered else sorted(windows, key=lambda w: -w.n_rows)
         reports = (window.report for window in candidates if window.report)

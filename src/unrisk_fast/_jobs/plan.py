@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._check.indexes import check_planned_index, checksums, is_fresh
-from .._data.rows import Rows
-from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
 from .._core.names import MISSING, as_labels, encode
 from .._core.numerics import Seed, generator
+from .._data import storage
+from .._data.rows import Rows
 from .._data.schema import check_storable
 from .._fit.labels.design import Design, draw
 from .._judge.choose import Request
@@ -108,7 +108,7 @@ class Plan:
             raise InputError(
                 f"y has {len(labels)} labels for the plan's {len(rows)} rows; None marks a gap"
             )
-        return encode(labels, self._planner.summary.schema.classes, "y", missing_ok=True)
+        return encode(labels, self._planner.summary.schema.target.names, "y", missing_ok=True)
 
     def extend(self, n: int, y: Any, *, rng: Seed = 0) -> "Plan":
         """This plan and ``n`` more rows, drawn with ``rng`` in the light of ``y``, its labels so
@@ -199,7 +199,7 @@ class Plan:
     def save(self, path: storage.FilePath) -> None:
         """Writes it to ``path``, atomically, with a sample of the rows and any reference."""
         check_storable(self._planner.summary.schema.names)
-        storage.write_atomically(path, storage.pack("plan", *self._parts(), True))
+        storage.write_atomically(path, storage.pack("plan", *self._parts()))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Plan":

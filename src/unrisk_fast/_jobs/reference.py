@@ -8,15 +8,16 @@ import numpy as np
 
 from .._check.gate import check_kind, read_scores
 from .._check.labelled import read_labelled
-from .._data.rows import Rows
 from .._check.scores import Scores
-from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import Names, is_positional
+from .._data import storage
+from .._data.rows import Rows
 from .._data.schema import Schema, check_storable
 from .._fit.reference.fitted import ReferenceFit, kept_rows
 from .._summarise.stored import Parts
+from .._targets.known import schema_from_stored
 
 
 class Reference:
@@ -68,7 +69,7 @@ class Reference:
     @property
     def classes(self) -> Names:
         """In the order of the scores."""
-        return self._fit.rows.schema.classes
+        return self._fit.rows.schema.target.names
 
     @property
     def features(self) -> Names:
@@ -85,8 +86,7 @@ class Reference:
         """Writes it to ``path``, atomically."""
         schema = self._fit.rows.schema
         check_storable(schema.names)
-        is_new = self._gaps or not schema.views
-        storage.write_atomically(path, storage.pack("reference", *self.__getstate__(), is_new))
+        storage.write_atomically(path, storage.pack("reference", *self.__getstate__()))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Reference":
@@ -118,7 +118,7 @@ class Reference:
 def _stored_rows(
     meta: dict[str, Any], arrays: dict[str, Array]
 ) -> tuple[Rows, bool, Sequence[str]]:
-    rows = Rows.from_stored(Schema.from_stored(meta["schema"]), arrays | {"y": arrays["y"]})
+    rows = Rows.from_stored(schema_from_stored(meta["schema"]), arrays | {"y": arrays["y"]})
     return rows, bool(meta.get("allow_missing")), list(map(str, meta.get("model_columns", ())))
 
 
@@ -129,7 +129,7 @@ def reference_from(rows: Rows, allow_missing: bool, model_columns: Sequence[str]
     return reference
 
 
-def classes_of(reference: Any) -> Names | None:
+def named_classes(reference: Any) -> Names | None:
     """The names that a fitted reference lends to rows that come without any."""
     named = isinstance(reference, Reference) and not is_positional(reference.classes)
     return reference.classes if named else None
@@ -156,7 +156,7 @@ def read_like(reference: Any, views: Any, kind: str, classes: Any, **more: Any) 
     lent = kind if views is not None else kind_of(reference, kind)
     if classes is None and isinstance(reference, Reference):
         more["columns"] = reference._fit.rows.schema.columns
-        classes = reference.classes if more["columns"] else classes_of(reference)
+        classes = reference.classes if more["columns"] else named_classes(reference)
     scores = read_scores(views, kind=lent, classes=classes, **more)
     if lent != kind:
         check_kind(scores)

@@ -16,12 +16,13 @@ import numpy as np
 
 from .._check.batches import Batch, Reader
 from .._check.roles import Spec
-from .._data.rows import Rows
 from .._check.scores import Scores
-from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError
+from .._data import storage
+from .._data.rows import Labels, Rows
 from .._data.schema import Schema, as_tuples
+from .._data.upgrade import Named
 from .._read.inputs import Input
 from .._summarise import sampling
 from .._summarise.spill import Spilled
@@ -131,12 +132,12 @@ class Scan:
         inputs: list[Input],
         progress: Callable[[int], object],
         ids: Sequence[str],
-        labels_of: Callable[[Batch, int], Array],
+        labels_of: Callable[[Batch, int], Labels],
     ) -> None:
         """Takes the labels from elsewhere: ``labels_of`` a batch, and its first row's place."""
         self.labelled, first = Spilled(), 0
         for batch in self.batches_again(inputs, progress, ids):
-            self._add_labelled(replace(batch, y=labels_of(batch, first)), first)
+            self._add_labelled(replace(batch, labels=labels_of(batch, first)), first)
             first += len(batch.scores)
 
     def _add(self, batch: Batch) -> None:
@@ -151,10 +152,11 @@ class Scan:
             self._add_labelled(batch, first)
 
     def _add_labelled(self, batch: Batch, first: int) -> None:
-        if (y := batch.y) is None or not (y >= 0).any():
+        if batch.labels is None or not batch.labels.known.any():
             return
+        y, is_known = batch.labels
         for key, rows in self.windows.split.groups(len(y), first, batch.by):
-            if n := len(known := np.arange(len(y))[rows][y[rows] >= 0]):
+            if n := len(known := np.arange(len(y))[rows][is_known[rows]]):
                 fetch = partial(_labelled_rows, batch.scores, y, known)
                 held = self.labelled.get(key) or self._of_labelled(0, fetch(np.arange(0)))
                 sample = sampling.uniform(held.sample, held.n_rows, fetch, n, n, held.sample_size)
@@ -162,31 +164,25 @@ class Scan:
 
     def save(self, path: str) -> None:
         """One window at a time, so that a long history takes no more memory."""
-        gaps, split = self.reader.spec.allow_missing, self.windows.split
-        held = self._from_column.get(None) if self._is_whole else None
-        stores = self.windows.summaries, {} if self._is_whole else self._from_column
+        gaps = self.reader.spec.allow_missing
+        stores = self.windows.summaries, self._from_column
 
         def parts(summary: Summary) -> Parts:
             return to_parts(SketchOptions.of(summary, gaps), summary.squashing, summary)
 
-        def arrays() -> storage.Named:
+        def arrays() -> Named:
             for mark, store in zip(STORES.values(), stores):
                 for i, summary in enumerate(store.values()):
                     yield from ((f"{mark}{i}/{name}", x) for name, x in parts(summary)[1].items())
-            if held:
-                own = held.sample.to_stored()
-                own["levels"] = np.c_[held.sample.constants, own.pop("y")]
-                yield from ((f"labelled/{name}", x) for name, x in own.items())
 
         meta: dict[str, Any] = {"settings": json.dumps(self._settings), "files": self._files}
-        meta |= {"skipped": self.skipped, "labelled": held.n_rows if held else 0}
+        meta |= {"skipped": self.skipped}
         meta |= {"judged": self.judged}
         for name, store in zip(STORES, stores):
             meta[name] = [[key, parts(summary)[0]] for key, summary in store.items()]
-        is_new = gaps or split.segmented or bool(self.reader.schema and len(self.schema.views) < 3)
-        storage.write_atomically(path, storage.pieces("checkpoint", meta, arrays, is_new))
+        storage.write_atomically(path, storage.pieces("checkpoint", meta, arrays))
 
-    def _restore(self, meta: dict[str, Any], arrays: storage.Named) -> list[Any]:
+    def _restore(self, meta: dict[str, Any], arrays: Named) -> list[Any]:
         if (settings := self._comparable(meta["settings"])) != self._settings:
             return settings
         puts = self.windows.put, self.labelled.__setitem__
@@ -197,12 +193,7 @@ class Scan:
         }
         for group, members in groupby(arrays, lambda each: each[0].partition("/")[0]):
             own = {name.partition("/")[2]: array for name, array in members}
-            if group == "labelled":
-                own |= {"levels": own["levels"][:, :-1], "y": own["levels"][:, -1].astype(np.intp)}
-                self.labelled[None] = self._of_labelled(
-                    int(meta["labelled"]), Rows.from_stored(self.schema, own)
-                )
-            elif group in entries:
+            if group in entries:
                 put, key, own_meta = entries.pop(group)
                 if summary := from_parts(own_meta, own)[2]:
                     key = None if self._is_whole else self.windows.split.stored_key(as_tuples(key))
@@ -235,7 +226,7 @@ class Scan:
 
     def _of_labelled(self, n_rows: int, sample: Rows) -> Summary:
         size = sample_size_for(self.schema, self.windows.sample_size)
-        return Summary(n_rows, sample, None, Squashing.standard(sample.n_classes), size)
+        return Summary(n_rows, sample, None, Squashing.standard(sample.width), size)
 
     def _resume(self, path: str, stamps: dict[str, list[int]]) -> None:
         with open(path, "rb") as file:

@@ -5,21 +5,21 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._check.features import Words
+from .._check.features import with_features
 from .._check.few_rows import QuickGate, as_block, as_scores
 from .._check.gate import check_kind, read_scores
 from .._check.labelled import read_labelled
 from .._check.scores import Scores
-from .._data import storage
 from .._core.arrays import Array
 from .._core.errors import InputError, spelling, warn_unless_reliable
 from .._core.names import as_names
 from .._core.numerics import Seed
+from .._data import storage
+from .._data.features import FeatureTable
 from .._data.schema import Schema, check_storable
 from .._judge.choose import Request
 from .._report.report import Report
@@ -40,12 +40,12 @@ class _State(NamedTuple):
     summary: Summary
     gate: QuickGate
     buffer: bytearray
-    words: Words = MappingProxyType({})
-    """Of the buffer's features."""
+    legend: FeatureTable | None = None
+    """The buffer's features without their rows."""
 
     def flushed(self) -> Summary:
         with using_threads(1):
-            return self.summary.added(as_scores(self.summary.schema, self.buffer, self.words))
+            return self.summary.added(as_scores(self.summary.schema, self.buffer, self.legend))
 
 
 class RiskSketch:
@@ -225,13 +225,14 @@ class RiskSketch:
             state.summary.schema.check_same(batch.schema, "the sketch and these rows")
             self._state = state._replace(summary=state.summary.extended(n, moments, batch.take))
 
-    def _hold(self, block: bytes, words: Words | None = None) -> None:
+    def _hold(self, block: bytes, legend: FeatureTable | None = None) -> None:
         with self._lock:
             assert self._state
             if len(self._state.buffer) >= 8 * BUFFERED_CELLS:
                 self._state = _State(self._state.flushed(), self._state.gate, bytearray())
-            if words and not words.keys() <= self._state.words.keys():
-                self._state = self._state._replace(words={**self._state.words, **words})
+            if legend:
+                legend = FeatureTable.joined([self._state.legend or legend, legend])
+                self._state = self._state._replace(legend=legend)
             self._state.buffer.extend(block)
 
     def _snapshot(self) -> Summary | None:
@@ -254,7 +255,7 @@ class RiskSketch:
         left, right = self._snapshot(), other._snapshot()
         if left and right:
             if set(names := left.schema.features) == set(right.schema.features):
-                right = replace(right, sample=right.sample.with_features(names, "the other"))
+                right = replace(right, sample=with_features(right.sample, names, "the other"))
             left.schema.check_same(right.schema, "the sketches")
             left = left.merged(right)
         gaps = self._options.allow_missing or other._options.allow_missing
@@ -326,8 +327,7 @@ class RiskSketch:
         """The format of docs/formats.md. It holds the sampled rows' scores."""
         schema = self._schema
         check_storable(schema.names if schema else self._options.classes or ())
-        is_new = self._options.allow_missing or bool(schema and not schema.views)
-        return storage.pack("sketch", *self._parts(), is_new)
+        return storage.pack("sketch", *self._parts())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RiskSketch":

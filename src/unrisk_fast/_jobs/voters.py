@@ -13,7 +13,7 @@ from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, check_between, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, brief
 from .._core.numerics import generator
-from .._fit.base import Estimate, Mean
+from .._data.estimate import Estimate, Mean
 from .._fit.labels.representative import chance_of_votes
 from .._fit.labels.voters import with_labels
 from .._fit.votes import VoteModel, fit_votes

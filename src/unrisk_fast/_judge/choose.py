@@ -8,21 +8,20 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_choice, option
 from .._core.names import Names
-from .._fit.views import naming
-from .._fit.base import Fit, Mean
-from .._fit.labels.design import Weights
-from .._fit.labels.guides import Guide, recalibrated
-from .._fit.labels.planned import Planned
-from .._fit.labels.powered import PredictionPowered
+from .._data.estimate import Mean
+from .._data.rows import Rows
+from .._fit.base import Fit
+from .._fit.labels.corrected import Corrected
+from .._fit.labels.estimator import LabelWeights
 from .._fit.labels.representative import representation
-from .._fit.reference.shifted import OneModel
-from .._fit.reference.one_model import fit_one_model
-from .._data.quantity import ACCURACY, RISK
+from .._fit.labels.working_model import WorkingModel, recalibrated
+from .._fit.reference.ensemble import renamed
 from .._fit.reference.fitted import ReferenceFit
+from .._fit.reference.one_model import OneModel, fit_one_model
+from .._fit.views import naming
 from .._fit.views.dependence import Dependence
 from .._fit.views.influence import ThreeView
 from .._fit.views.moments import MomentRisk, WithRisk, why_no_moments
@@ -30,6 +29,7 @@ from .._fit.views.unlabelled import Unlabelled, fit_unlabelled
 from .._fit.views.unreadable import Unreadable
 from .._summarise.population import Population
 from .._summarise.summary import Summary
+from .._targets.classes.scores import RISK
 from . import rules
 from .findings import SEVERITIES, Finding, Severity, verdict_of
 from .one_model import about_one_model
@@ -110,7 +110,9 @@ def too_short(summary: Summary, request: Request) -> Judgement | None:
     if finding := rules.far_too_few(summary.sample, bool(request.reference)):
         n = summary.sample.n_views
         return Judgement(
-            Guide(summary.population(), doubt=1), [finding], Dependence(np.zeros((n, n)), [])
+            WorkingModel(summary.population(), systematic_error=1),
+            [finding],
+            Dependence(np.zeros((n, n)), []),
         )
     return None
 
@@ -121,7 +123,7 @@ def guide_for(summary: Summary, request: Request, rng: Generator) -> Judgement:
         return _from_views(summary, request, rng)
     independent = Dependence(np.zeros((0, 0)), [])
     if not request.reference:
-        return Judgement(Guide(summary.population()), [], independent)
+        return Judgement(WorkingModel(summary.population()), [], independent)
     fit = fit_one_model(summary, request.reference)
     return Judgement(fit, list(about_one_model(fit)), independent, explained=fit)
 
@@ -156,7 +158,7 @@ def three_views(
     diagnostics = fitted.diagnostics
     mixture = ThreeView(population, fitted.predict, fitted.statistics, diagnostics.dependence)
     findings = list(rules.about_three_views(mixture.rows, diagnostics))
-    independent, risk = not diagnostics.dependence.pairs, float(mixture.risk.value)
+    independent, risk = not diagnostics.dependence.pairs, float(mixture.mean_of(RISK).value)
     sound = independent and verdict_of(findings) != "unreliable" and mixture.has_every_class
     sound &= not (fitted.unreadable or any(rules.about_outliers(mixture)))
     if independent and not fitted.unreadable:
@@ -176,7 +178,7 @@ def _with_moments(
     mixture: ThreeView, risks: MomentRisk, method: str, findings: list[Finding], rng: Generator
 ) -> Fit:
     """The risk from every row's moments: for the paper's methods, or if it is the more precise."""
-    automatic, own = method == "auto", mixture.risk
+    automatic, own = method == "auto", mixture.mean_of(RISK)
     if automatic and risks.saturated:
         pilot = () if risks.piloted else ("pilot",)
         findings.append(Finding("saturated_moments", "note", remedies=pilot))
@@ -185,14 +187,14 @@ def _with_moments(
     if fit is None or (automatic and not converged):
         findings.append(Finding("unstable_moments", "note" if automatic else "unreliable"))
         return mixture
-    if (apart := rules.are_apart(own, fit.risk)) and not mixture.disagreement:
-        findings += rules.about_disagreement(float(own.value), fit.risk.value)
+    if (apart := rules.are_apart(own, fit.mean_of(RISK))) and not mixture.disagreement:
+        findings += rules.about_disagreement(float(own.value), fit.mean_of(RISK).value)
     if not converged:
         findings.append(Finding("moments_not_converged", "approximate", details={"method": method}))
     if automatic and apart:  # the moments are the first to suffer from slight dependence
-        error = max(own.error, abs(fit.risk.value - own.value) / 2)
+        error = max(own.error, abs(fit.mean_of(RISK).value - own.value) / 2)
         return WithRisk(mixture, own._replace(error=error), mixture.name, mixture.sensitivity)
-    return fit if not automatic or fit.risk.error < NEAR_TIE * own.error else mixture
+    return fit if not automatic or fit.mean_of(RISK).error < NEAR_TIE * own.error else mixture
 
 
 def _overruled(findings: list[Finding]) -> list[Finding]:
@@ -207,13 +209,14 @@ def _from_reference(
     refutations: list[Finding],
     labelled: Rows | None,
 ) -> Judgement:
-    fit = reference.ensemble.applied(population, reference.gauge(population.sample))
-    findings = [*_overruled(refutations), rules.about_shift(fit)]
+    drift = reference.gauge(population.sample)
+    fit = reference.ensemble.applied(population, drift)
+    findings = [*_overruled(refutations), rules.about_shift(fit, drift)]
     if labelled is not None:
-        order = naming.by_labels(fit.predict(labelled).values(), labelled.labels)
-        fit = fit.reordered(order)
+        order = naming.by_labels(fit.predict(labelled).weights.values(), labelled.labels)
+        fit = renamed(fit, order)
         findings += rules.about_renaming(fit.rows.schema, order)
-    return Judgement(fit, findings, reference.dependence, fit.drift.moved)
+    return Judgement(fit, findings, reference.dependence, drift.moved)
 
 
 def with_labels(found: Judgement, labelled: Rows, reweigh: bool, sharpen: bool = True) -> Judgement:
@@ -221,21 +224,24 @@ def with_labels(found: Judgement, labelled: Rows, reweigh: bool, sharpen: bool =
     or a mean of both, where the labels do not contradict them."""
     findings, strata = _superseded(found.findings), representation(found.fit.rows, labelled)
     if doubt := rules.about_sampling(
-        strata, reweigh, can_do_without=not isinstance(found.fit, Guide)
+        strata, reweigh, can_do_without=not isinstance(found.fit, WorkingModel)
     ):
         if doubt.code == "labels_not_random":
             return replace(found, findings=[*found.findings, doubt])
         labelled, findings = labelled.standing_for(strata.factors), [*findings, doubt]
     trusted = (found.caveats or found.explained) and verdict_of(found.findings) != "unreliable"
-    fit = PredictionPowered(guide := recalibrated(found.fit, labelled), labelled, {})
+    fit = Corrected(guide := recalibrated(found.fit, labelled), labelled)
     if trusted and (contradictions := list(rules.about_labels(found.fit, fit))):
         findings += contradictions
     elif trusted and sharpen:
-        pairs = {x: (found.fit.reported[x], fit.reported[x]) for x in (RISK, ACCURACY)}
+        pairs = {
+            x: (found.fit.reported[x], fit.reported[x])
+            for x in (fit.target.risk, fit.target.headline_quantity)
+        }
         sharper = {
             x: _pooled(*pair) if found.explained else pair[0].value for x, pair in pairs.items()
         }
-        fit = PredictionPowered(guide, labelled, sharper)
+        fit = Corrected(guide, labelled, sharper=sharper)
     if not doubt:
         severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
         findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
@@ -246,9 +252,11 @@ def _pooled(a: Mean, b: Mean) -> float:
     return float(np.average([a.value, b.value], weights=np.square([b.error, a.error]) + 1e-300))
 
 
-def with_plan(found: Judgement, labelled: Rows, weights: Weights, unlabelled: int) -> Judgement:
+def with_plan(
+    found: Judgement, labelled: Rows, weights: LabelWeights, unlabelled: int
+) -> Judgement:
     """The guide's faults only widen the intervals, so of its findings just the shift is told."""
-    fit = Planned(recalibrated(found.fit, labelled), labelled, weights)
+    fit = Corrected(recalibrated(found.fit, labelled), labelled, weights)
     told = [replace(x, severity="note") for x in _superseded(found.findings) if found.explained]
     return replace(
         found, fit=fit, findings=[*rules.about_plan(len(labelled), unlabelled), *told], caveats=()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._check.features import EMPTY, MAX_NUMBER, Words, is_text
 from .._core.arrays import Array
+from .._data.features import FeatureTable, are_gaps, are_numbers, are_texts
 from .._shift.bins import commonest
 
 NOTICED = 0.01  # of the rows, in a share of gaps, of new values, or of one value that was rare
@@ -16,21 +16,21 @@ Change = tuple[str, dict[str, float | str]]
 """A finding's code and details."""
 
 
-def change_in(before: Array, now: Array, words: Words) -> Change:
+def change_in(before: Array, now: Array, features: FeatureTable) -> Change:
     """The plainest thing that is true of a column whose values have changed."""
-    old, new = before[before <= MAX_NUMBER], now[now <= MAX_NUMBER]
-    size, by_share = max(_gaps(before, now), _new_values(before, now, words), key=lambda x: x[0])
-    values, shares = (x[:TOP] for x in commonest(now[now < EMPTY]))
-    shares = shares * np.mean(now < EMPTY)
+    old, new = before[are_numbers(before)], now[are_numbers(now)]
+    size, by_share = max(_gaps(before, now), _new_values(before, now, features), key=lambda x: x[0])
+    values, shares = (x[:TOP] for x in commonest(now[~are_gaps(now)]))
+    shares = shares * np.mean(~are_gaps(now))
     usual = np.array([np.mean(before == each) for each in values])
-    known = ~is_text(values) | (usual > 0)
+    known = ~are_texts(values) | (usual > 0)
     rise = ((shares - usual) * known).max(initial=0)
     if size > max(NOTICED, rise) or not rise + len(new):
         return by_share
     top = int(np.argmax((shares - usual) * known))
     by_value: Change = (
         "column_value",
-        {"value": shown(values[top], words), "share": shares[top], "usual": usual[top]},
+        {"value": features.spelt(values[top]), "share": shares[top], "usual": usual[top]},
     )
     if not (len(old) and len(new)):
         return by_value
@@ -53,23 +53,23 @@ def change_in(before: Array, now: Array, words: Words) -> Change:
 
 
 def _gaps(before: Array, now: Array) -> tuple[float, Change]:
-    usual, share = (float(np.mean(x == EMPTY)) for x in (before, now))
+    usual, share = (float(np.mean(are_gaps(x))) for x in (before, now))
     return abs(share - usual), ("column_missing", {"share": share, "usual": usual})
 
 
-def _new_values(before: Array, now: Array, words: Words) -> tuple[float, Change]:
+def _new_values(before: Array, now: Array, features: FeatureTable) -> tuple[float, Change]:
     """Text that the reference lacks, beyond Good and Turing's usual share; or another type."""
-    counts = np.unique(before[is_text(before)], return_counts=True)[1]
-    odd, code = now[is_text(now) & ~np.isin(now, before)], "column_new_values"
+    counts = np.unique(before[are_texts(before)], return_counts=True)[1]
+    odd, code = now[are_texts(now) & ~np.isin(now, before)], "column_new_values"
     if not len(counts):
         code = "column_type"
-    elif not (before <= MAX_NUMBER).any() and len(odd) < np.sum(now <= MAX_NUMBER):
-        odd, code = now[now <= MAX_NUMBER], "column_type"
-    examples = commonest(odd)[0].tolist() or [EMPTY]
-    example = next((x for x in examples if x in words), examples[0])
+    elif not (are_numbers(before)).any() and len(odd) < np.sum(are_numbers(now)):
+        odd, code = now[are_numbers(now)], "column_type"
+    examples = commonest(odd)[0].tolist()
+    examples.sort(key=lambda cell: cell not in features.spellings)
     usual = "text" if len(counts) else "numbers"
     details: dict[str, float | str] = {"share": len(odd) / len(now), "usual": usual}
-    details["value"] = shown(example, words)
+    details["value"] = features.spelt(examples[0]) if examples else "missing"
     return len(odd) / len(now) - np.sum(counts == 1) / len(before), (code, details)
 
 
@@ -84,11 +84,3 @@ def _unit(was: Array, now: Array) -> Change | None:
     if misses[0] < misses[1] and abs(factor - 1) > LINEAR:
         return "column_rescaled", {"factor": float(factor)}
     return "column_offset", {"offset": float(offset)}
-
-
-def shown(value: float, words: Words) -> str:
-    if value == EMPTY:
-        return "missing"
-    if value <= MAX_NUMBER:
-        return f"{value:.6g}"
-    return repr(words[float(value)]) if float(value) in words else "some text"

@@ -6,10 +6,10 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.names import Names
+from .._fit.reference.one_model import OneModel
 from .._shift.baseline import UNUSED
-from .._fit.reference.shifted import OneModel
-from .._shift.repair import Mended
 from .._shift.weightings import without
+from .._targets.classes.scores import PRIOR, credit
 from ..kernels._lazy import mean, sweep
 from .columns import change_in
 from .findings import Finding, Severity
@@ -29,8 +29,8 @@ def about_one_model(fit: OneModel) -> Iterator[Finding]:
         if (n := rows.effective_rows) < ENOUGH_ROWS:
             severity: Severity = "approximate" if 4 * n >= ENOUGH_ROWS else "unreliable"
             yield Finding(code, severity, details={"rows": n, "needed": ENOUGH_ROWS})
-    shares = np.bincount(baseline.y, baseline.weights, len(schema.classes))
-    if absent := tuple(name for name, share in zip(schema.classes, shares) if not share):
+    shares = np.bincount(baseline.y, baseline.weights, schema.target.width)
+    if absent := tuple(name for name, share in zip(schema.target.names, shares) if not share):
         yield Finding("unseen_classes", "approximate", classes=absent)
     if not schema.features:
         yield Finding("scores_alone", "approximate", remedies=("features",))
@@ -81,8 +81,7 @@ def about_shift(fit: OneModel) -> Iterator[Finding]:
         yield Finding("selection" if names else "selection_by_score", "note", columns=names)
     if found.kind == "other":
         yield _about_drift(fit)
-    mended = fit.first.predict
-    effects = mended.effects(fit.checked) if isinstance(mended, Mended) else {}
+    effects = fit.repair.effects(fit.compared) if fit.repair else {}
     for j in columns[: 2 * NAMED_COLUMNS]:
         yield _about_column(fit, j, severity, effects.get(j))
     if len(columns) > 2 * NAMED_COLUMNS:
@@ -93,9 +92,11 @@ def about_shift(fit: OneModel) -> Iterator[Finding]:
         )
         yield Finding(code, severity, columns=names_of(fit, weighting.by))
     if weighting.kind == "class mix":
-        yield _about_shares(fit, "new_class_mix", severity, fit.prior.value, fit.baseline.shares)
+        yield _about_shares(
+            fit, "new_class_mix", severity, fit.mean_of(PRIOR).value, fit.baseline.shares
+        )
     if found.kind != "class mix":
-        predicted = (sweep(mean(x.credit()))[0] for x in (fit.rows, fit.baseline.rows))
+        predicted = (sweep(mean(credit(x)))[0] for x in (fit.rows, fit.baseline.rows))
         finding = _about_shares(fit, "predictions_moved", severity, *predicted)
         share, usual = (float(finding.details[key]) for key in ("share", "usual"))
         if abs(share - usual) > min(NOTICED_SHARE, max(share, usual) / 3):
@@ -121,7 +122,7 @@ def _about_the_estimate(fit: OneModel, names: Names) -> Iterator[Finding]:
     if "runner-up" in rivals:
         yield Finding("mix_or_slice", "approximate", remedies=LABELS)
     if found.kind == "other" and not found.same_inputs:
-        code = "slight_drift" if fit.first.name == "calibrated" else "unexplained_shift"
+        code = "slight_drift" if fit.chosen.name == "calibrated" else "unexplained_shift"
         yield Finding(code, "approximate", remedies=LABELS)
     if fit.gain > WORTH_MENDING and found.kind != "selection" and "runner-up" not in rivals:
         yield Finding("mendable", "note", details={"gain": fit.gain})
@@ -136,8 +137,8 @@ def _about_column(
     if j in found.sources:
         code, details, other = "column_swapped", {}, [found.sources[j]]
     elif found.plain.columns[j] or misfit.columns[j] or not found.broken:
-        before, now = baseline.table[baseline.typical, j], baseline.table_of(fit.checked)[:, j]
-        code, details = change_in(before, now, {**baseline.rows.words, **fit.rows.words})
+        before, now = baseline.table[baseline.typical, j], baseline.table_of(fit.compared)[:, j]
+        code, details = change_in(before, now, fit.rows.features.knowing(baseline.rows.features))
     else:
         intact = without(_inputs(fit), found.broken)
         other = [int(np.argmax(intact * (misfit.rough_pairs[j] + 1e-12)))]
@@ -157,5 +158,5 @@ def _about_shares(
     """The class that changed most; of two, the second, which is the positive one."""
     c = 1 if len(now) == 2 else int(np.argmax(np.abs(np.sqrt(now.clip(0)) - np.sqrt(usual))))
     details = {"share": max(0.0, float(now[c])), "usual": float(usual[c])}
-    details |= {"positive": True} if fit.rows.schema.classes == (0, 1) else {}
-    return Finding(code, severity, classes=(fit.rows.schema.classes[c],), details=details)
+    details |= {"positive": True} if fit.rows.schema.target.names == (0, 1) else {}
+    return Finding(code, severity, classes=(fit.rows.schema.target.names[c],), details=details)

@@ -5,24 +5,26 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.names import Names
 from .._core.numerics import critical, effective_count
-from .._data.schema import PROBABILITY_FLOOR, Schema
-from .._fit.views import naming
-from .._fit.base import Fit, Mean
-from .._fit.views.expansion import MAX_DENSE_CLASSES
+from .._data.estimate import Mean
+from .._data.rows import Rows
+from .._data.schema import Schema
+from .._fit.base import Fit
 from .._fit.labels.representative import Representation
-from .._fit.views.naming import RARE_ROWS
-from .._data.quantity import RISK
+from .._fit.reference.class_mix import Drift
 from .._fit.reference.fitted import ReferenceFit
-from .._fit.reference.ensemble import Shifted
+from .._fit.reference.shifted import Shifted
+from .._fit.views import naming
 from .._fit.views.canonical import Signal
 from .._fit.views.dependence import Dependence
+from .._fit.views.expansion import MAX_DENSE_CLASSES
 from .._fit.views.fitting import CONFUSIONS
 from .._fit.views.unlabelled import Diagnostics
 from .._fit.votes import VoteModel, excess_agreement
+from .._targets.classes.scores import ACCURACY, PROBABILITY_FLOOR, RISK, classes_of
+from .._targets.classes.tables import RARE_ROWS
 from .findings import Finding, Severity, TheModel, verdict_of
 from .one_model import ENOUGH_ROWS
 
@@ -51,11 +53,11 @@ def _sources(schema: Schema, *positions: int) -> Names:
 
 
 def _classes(schema: Schema, positions: Iterable[int]) -> Names:
-    return tuple(schema.classes[c] for c in positions)
+    return tuple(schema.target.names[c] for c in positions)
 
 
 def about_three_views(rows: Rows, found: Diagnostics) -> Iterator[Finding]:
-    schema, k, effective_rows = rows.schema, rows.n_classes, rows.effective_rows
+    schema, k, effective_rows = rows.schema, rows.width, rows.effective_rows
     counts = {"rows": len(rows), "effective": effective_rows}
     if effective_rows < DISTINCT_SHARE * effective_count(rows.mass):
         yield Finding("repeated_rows", "approximate", details=counts)
@@ -94,7 +96,7 @@ def _dependent(code: str, severity: Severity, rows: Rows, found: Dependence) -> 
 
 
 def _about_signal(schema: Schema, signal: Signal) -> Iterator[Finding]:
-    spare, k = len(schema.views) - len(signal.weak) >= 3, len(schema.classes)
+    spare, k = len(schema.views) - len(signal.weak) >= 3, schema.target.width
     for v, confused in signal.weak.items():
         if confused:
             views, classes = _sources(schema, v), _classes(schema, confused)
@@ -134,13 +136,16 @@ def about_unreadable(share: float) -> Finding:
 
 
 def about_risk(fit: Fit) -> Iterator[Finding]:
-    if fit.risk.value < -2 * fit.risk.error and fit.rows.schema.loss != "additive":
+    if (
+        fit.mean_of(RISK).value < -2 * fit.mean_of(RISK).error
+        and classes_of(fit.rows.schema).loss != "additive"
+    ):
         yield Finding("negative_risk", "unreliable", remedies=("reference",))
 
 
 def without_labels(fit: Fit, level: float, independent: bool) -> Iterator[Finding]:
     """What holds for as long as nothing but the three-view assumption supports the fit."""
-    accuracy, gap = fit.accuracy.interval(level), naming.gap_of(fit)
+    accuracy, gap = fit.mean_of(ACCURACY).interval(level), naming.gap_of(fit)
     if independent and accuracy.high - accuracy.low > WIDEST_ACCURACY:
         yield Finding("weak_views", "approximate")
     code = "optimistic_naming" if gap >= 0 else "better_naming"
@@ -157,7 +162,7 @@ def about_input(schema: Schema) -> Iterator[Finding]:
 def about_outliers(fit: Fit) -> Iterator[Finding]:
     found, reach = fit.totals.outliers, float(fit.totals.reaches[RISK][0])
     population = fit.population
-    if found.count and reach > OUTLYING_SHARE * fit.risk.error:
+    if found.count and reach > OUTLYING_SHARE * fit.mean_of(RISK).error:
         views = _sources(fit.rows.schema, *sorted(found.sources))
         rows = found.rows if population.n_rows == population.n_seen else ()
         details = {"count": found.count, "reach": reach, "rows": population.n_rows}
@@ -165,8 +170,8 @@ def about_outliers(fit: Fit) -> Iterator[Finding]:
 
 
 def about_sample(fit: Fit, n_rows: int) -> Iterator[Finding]:
-    if (used := fit.population.n_rows) < n_rows and fit.accuracy.n_rows >= used:
-        code = "risk_alone_from_all_rows" if fit.risk.n_rows == n_rows else "sampled_rows"
+    if (used := fit.population.n_rows) < n_rows and fit.mean_of(ACCURACY).n_rows >= used:
+        code = "risk_alone_from_all_rows" if fit.mean_of(RISK).n_rows == n_rows else "sampled_rows"
         remedies = ("second_pass", "sample_size")
         yield Finding(code, "note", details={"sample": used, "rows": n_rows}, remedies=remedies)
 
@@ -176,7 +181,7 @@ def against_three_views(reference: ReferenceFit) -> list[Finding]:
     rows, true = reference.rows, reference.accuracy.value
     if reference.dependence.pairs:
         return [_dependent("reference_dependent", "unreliable", rows, reference.dependence)]
-    if rows.n_classes > MAX_DENSE_CLASSES:
+    if rows.width > MAX_DENSE_CLASSES:
         return []
     blind, diagnostics = reference.blind_trial
     usable = verdict_of(about_three_views(rows, diagnostics)) != "unreliable"
@@ -186,18 +191,21 @@ def against_three_views(reference: ReferenceFit) -> list[Finding]:
     return []
 
 
-def about_shift(fit: Shifted) -> Finding:
-    moved = fit.drift.moved
-    code = "class_mix" if fit.drift.calm else "views_moved" if moved else "agreement_changed"
-    details = {"estimator": fit.members[0].name}
+def about_shift(fit: Shifted, drift: Drift) -> Finding:
+    moved = drift.moved
+    code = "class_mix" if drift.calm else "views_moved" if moved else "agreement_changed"
+    details = {"estimator": fit.chosen.name}
     return Finding(
-        code, "approximate", () if fit.drift.calm else moved, details=details, remedies=("labels",)
+        code, "approximate", () if drift.calm else moved, details=details, remedies=("labels",)
     )
 
 
 def about_labels(guide: Fit, corrected: Fit) -> Iterator[Finding]:
-    suggested = float(guide.accuracy.value)
-    if abs(suggested - corrected.accuracy.value) > CONTRADICTION_Z * corrected.accuracy.error:
+    suggested = float(guide.mean_of(ACCURACY).value)
+    if (
+        abs(suggested - corrected.mean_of(ACCURACY).value)
+        > CONTRADICTION_Z * corrected.mean_of(ACCURACY).error
+    ):
         yield Finding("labels_contradict", "approximate", details={"accuracy": suggested})
 
 
@@ -212,7 +220,7 @@ def about_sampling(strata: Representation, reweigh: bool, can_do_without: bool) 
 
 
 def far_too_few(rows: Rows, has_reference: bool) -> Finding | None:
-    k, n = rows.n_classes, len(rows)
+    k, n = rows.width, len(rows)
     if has_reference or not rows.n_views:
         details = {"rows": n, "needed": ENOUGH_ROWS}
         return (

@@ -16,6 +16,7 @@ from .._jobs.estimate import report_on_scores
 from .._judge import rules
 from .._report.report import Report
 from .._report.sentences import sentence
+from .._targets.classes.scores import loss
 from ..kernels import match
 from .linear import Features, read_features
 
@@ -106,7 +107,7 @@ def certify(
     if method == "simulate" and delta < LEAST_SIMULATED_DELTA:
         raise InputError(f"simulation needs 15 / delta draws: use {LEAST_SIMULATED_DELTA} or more")
     scores, draws = read_scores(views, kind=kind, classes=classes), generator(rng)
-    if scores.schema.judges_votes:
+    if scores.schema.judged_kind == "votes":
         raise InputError("a certificate is about the log loss, which votes do not have")
     single = scipy.sparse.issparse(features) or getattr(features, "ndim", 0) == 2
     xs = read_features([features] if single else features)
@@ -116,7 +117,7 @@ def certify(
     k, risk = len(report.classes), report.risk.high
     gamma = needed = None
     if method == "simulate":
-        losses = scores.take(np.arange(len(scores))).loss().values().T
+        losses = loss(scores.take(np.arange(len(scores)))).values().T
         r0 = _lower_quantile(optimistic_risks(losses, xs, math.ceil(15 / delta), draws), delta)
     else:
         log_odds = math.lgamma(k + 1) - math.log(delta)

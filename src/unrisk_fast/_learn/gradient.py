@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from .._check.gate import read_scores
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import (
     InputError,
@@ -19,6 +18,7 @@ from .._core.errors import (
     warn_unless_reliable,
 )
 from .._core.numerics import Seed, generator, inverse_root, softmax
+from .._data.rows import Rows
 from .._fit.views.decomposition import by_power_method
 from .._jobs.estimate import report_on_scores
 from .._summarise.summary import MAX_TENSOR_CLASSES, Squashing
@@ -136,7 +136,7 @@ def projected_gradient(
 ) -> list[Array]:
     """The gradient of R_linear. The seed's scores enter squashed, since their heavy
     tails break the decomposition; they only serve to separate and name the classes."""
-    k = len(rows.schema.classes)
+    k = rows.schema.target.width
     if k > MAX_TENSOR_CLASSES:
         raise InputError(f'method="projections" takes at most {MAX_TENSOR_CLASSES} classes')
     seeds = Squashing.fitted(rows).apply(rows)

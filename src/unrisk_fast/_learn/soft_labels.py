@@ -24,7 +24,7 @@ class SoftLabels:
 
 def soft_labels(scores: Scores, rng: Seed) -> SoftLabels:
     """(M9): with u the others' posterior and N its class means, E[N^-1 u | x_v, y] = onehot(y)."""
-    draws, n, k = generator(rng), len(scores), len(scores.schema.classes)
+    draws, n, k = generator(rng), len(scores), scores.schema.target.width
     summary = summarise(scores, SAMPLE_SIZE, draws)
     population = summary.population()
     fitted = fit_unlabelled(population.sample, draws)

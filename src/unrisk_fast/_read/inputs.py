@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .._data import storage
 from .._core.errors import OF_THE_SYSTEM, InputError
 from .._core.names import brief
+from .._data import storage
 from .cells import Source
 from .numpy_files import NumpySource, StoredArray, holds_one_view, npz_source
 

@@ -7,27 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.errors import InputError, check_between, option
+from .._core.errors import InputError, check_between
 from .._core.names import Names, as_labels, brief, positions
-from .._fit.base import Estimate
-from .._data.quantity import RATIOS
+from .._data.estimate import Estimate
+from .._data.metric import Metric
+from .._data.target import Target
+from .._targets.known import METRICS
 
 if TYPE_CHECKING:
     from .report import Report
 
-OF_TWO_CLASSES = ("roc_auc", "average_precision")
-METRICS = (
-    "accuracy",
-    "risk",
-    *RATIOS,
-    "balanced_accuracy",
-    "brier",
-    *OF_TWO_CLASSES,
-    "calibration_error",
-    "cost",
-)
-LOSSES = ("risk", "brier", "calibration_error", "cost")
-ALIASES = {"log_loss": "risk", "auc": "roc_auc"}
 LIMIT = re.compile(
     r"\s*([\w ]+?)\s*(?:\[(.+)\])?\s*([<>])(=?)\s*([-+]?[0-9.]+(?:e[-+]?[0-9]+)?)\s*(%?)\s*", re.I
 )
@@ -58,28 +47,33 @@ class Alert:
 class Figure:
     """One number of a report."""
 
-    metric: str
+    name: str
     of_class: str | None = None
     """As it was written. With two classes, None is the second."""
 
     def __str__(self) -> str:
-        return self.metric if self.of_class is None else f"{self.metric}[{self.of_class}]"
+        return self.name if self.of_class is None else f"{self.name}[{self.of_class}]"
+
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.name]
 
     @classmethod
     def named(cls, name: str) -> "Figure":
         metric, bracket, rest = name.partition("[")
         metric = "_".join(metric.lower().split())
-        if (metric := ALIASES.get(metric, metric)) not in METRICS:
+        if metric not in METRICS:
             raise InputError(
                 f"there is no metric {name.strip()!r}; the metrics are {', '.join(METRICS)}"
             )
-        if bracket and metric not in RATIOS:
-            raise InputError(f"{metric} is of all the classes; only {', '.join(RATIOS)} take one")
+        if bracket and not METRICS[metric].by_outcome:
+            by_class = ", ".join(each.name for each in METRICS.values() if each.by_outcome)
+            raise InputError(f"{metric} is of all the classes; only {by_class} take one")
         return cls(metric, rest.removesuffix("]").strip(" '\"") if bracket else None)
 
     def _class(self, classes: Names) -> Hashable:
         if self.of_class is None and len(classes) > 2:
-            raise InputError(f"say which class's, as in {self.metric}[{classes[0]}]")
+            raise InputError(f"say which class's, as in {self.name}[{classes[0]}]")
         place = (
             1
             if self.of_class is None
@@ -89,19 +83,15 @@ class Figure:
             raise InputError(f"{self}: the classes are {brief(classes)}")
         return classes[place]
 
-    def check(self, classes: Names, has_costs: bool) -> None:
-        if self.metric in RATIOS:
-            self._class(classes)
-        if self.metric in OF_TWO_CLASSES and len(classes) > 2:
-            raise InputError(f"{self.metric} needs two classes")
-        if self.metric == "cost" and not has_costs:
-            raise InputError(f"the metric cost needs {option('costs')}")
+    def check(self, target: Target) -> None:
+        if self.metric.by_outcome:
+            self._class(target.names)
+        if reason := self.metric.why_not(target):
+            raise InputError(reason)
 
     def of(self, report: "Report") -> Estimate | None:
-        found: Any = getattr(
-            report if self.metric in ("accuracy", "risk") else report.metrics(), self.metric
-        )
-        return found[self._class(report.classes)] if self.metric in RATIOS else found
+        figure: Any = getattr(report if self.metric.in_report else report.metrics(), self.name)
+        return figure[self._class(report.classes)] if self.metric.by_outcome else figure
 
 
 @dataclass(frozen=True)
@@ -124,10 +114,8 @@ class Limit:
                 f"'f1[fraud] < 0.7'. The metrics are {', '.join(METRICS)}"
             ) from None
         figure = Figure.named(found[1] + (f"[{found[2]}]" if found[2] else ""))
-        if figure.metric not in ("risk", "cost") and not 0 <= value <= 1 + (
-            figure.metric == "brier"
-        ):
-            raise InputError(f"the alert {text!r} is outside the range of {figure.metric}")
+        if not figure.metric.least <= value <= figure.metric.most:
+            raise InputError(f"the alert {text!r} is outside the range of {figure.name}")
         return cls(figure, found[3] == "<", value, bool(found[4]))
 
     def is_crossed(self, value: float) -> bool:
@@ -140,8 +128,6 @@ class Rules:
     limits: tuple[Limit, ...] = ()
     tolerance: float = 0.02
     """The change from a baseline's accuracy that counts."""
-    are_alerts: bool = False
-    """Whether some were given as alerts, which then stand in for the baseline."""
     has_costs: bool = False
 
     @classmethod
@@ -165,7 +151,7 @@ class Rules:
         if max_risk is not None:
             check_between("the greatest risk", max_risk, -np.inf)
             limits.append(Limit(Figure("risk"), False, max_risk))
-        return cls(tuple(limits), tolerance, bool(texts))
+        return cls(tuple(limits), tolerance)
 
     @property
     def figures(self) -> list[Figure]:
@@ -173,16 +159,16 @@ class Rules:
         watched = [each.figure for each in self.limits] or [Figure("accuracy")]
         return list(dict.fromkeys(watched + [Figure("cost")] * self.has_costs))
 
-    def check(self, classes: Names, has_costs: bool) -> None:
+    def check(self, target: Target) -> None:
         for figure in self.figures:
-            figure.check(classes, has_costs)
+            figure.check(target)
 
     def alerts(self, report: "Report", baseline: Estimate | None = None) -> Iterator[Alert]:
         """An unreliable report has none."""
         if report.verdict == "unreliable":
             return
         now = report.accuracy
-        if baseline and not self.are_alerts and abs(now.value - baseline.value) > self.tolerance:
+        if baseline and not self.limits and abs(now.value - baseline.value) > self.tolerance:
             direction = "up" if now.value > baseline.value else "down"
             if now.high < baseline.low or now.low > baseline.high:
                 text = f"accuracy {direction} from {baseline.value:.3f} to {now.value:.3f}"

@@ -4,33 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from .._check.features import EMPTY, MAX_NUMBER, Words, is_text
 from .._core.arrays import Array
+from .._data.features import FeatureTable, are_gaps, are_numbers, are_texts
 from .._shift.bins import commonest
-from .._judge.columns import shown
 
 BINS, TEXTS = 14, 6
 
 
-def histogram(before: Array, now: Array, words: Words) -> dict[str, list[Any]]:
+def histogram(before: Array, now: Array, features: FeatureTable) -> dict[str, list[Any]]:
     """``bins`` has each one's title: a value, or where a range starts. The outer ranges take the
     outer hundredths of the rows too."""
     both = np.append(before, now)
-    distinct = np.unique(numbers := both[both <= MAX_NUMBER])
-    single = [*commonest(both[is_text(both)])[0][:TEXTS], *[EMPTY] * bool((both == EMPTY).any())]
+    distinct = np.unique(numbers := both[are_numbers(both)])
+    single = [*commonest(both[are_texts(both)])[0][:TEXTS], *both[are_gaps(both)][:1]]
     if len(distinct) > BINS:
         ends = np.quantile(numbers.astype(float), [0.01, 0.99])
         low, high = ends if np.ptp(ends) else distinct[[0, -1]].astype(float)
         edges = np.linspace(low, high, BINS + 1)
         counts = [
-            np.histogram(x[x <= MAX_NUMBER].astype(float).clip(low, high), edges)[0] / len(x)
+            np.histogram(x[are_numbers(x)].astype(float).clip(low, high), edges)[0] / len(x)
             for x in (before, now)
         ]
         ranges = [(_short(edge), *shares) for edge, *shares in zip(edges, *counts)]
     else:
         ranges, single = [], [*distinct, *single]
     rows = ranges + [
-        (shown(float(x), words), np.mean(before == x), np.mean(now == x)) for x in single
+        (features.spelt(float(x)), np.mean(before == x), np.mean(now == x)) for x in single
     ]
     if max(rest := 1 - np.sum([row[1:] for row in rows], axis=0)) > 1e-3:
         rows.append(("other text", *rest))

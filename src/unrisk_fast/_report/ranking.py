@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.errors import InputError
 from .._core.names import brief
-from .._fit.base import Estimate
+from .._data.estimate import Estimate
 from .._fit.labels.pooled import Pooled
 from .._judge.findings import Finding, verdict_of
 from .render import Table, as_frame, bullets, html_list, html_table, jsonable, text_table

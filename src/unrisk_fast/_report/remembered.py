@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._core.names import plain
-from .._fit.base import Estimate, Sensitivity
+from .._data.estimate import Estimate
+from .._fit.base import Sensitivity
 from .._judge.findings import Finding, TheModel
+from .class_figures import Conditioning, ViewReport
 from .metrics import Metrics
-from .report import Conditioning, Report, ViewReport
+from .report import Report
 from .shift import Shift
 from .timeline import Window
 

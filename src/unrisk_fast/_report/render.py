@@ -11,7 +11,8 @@ import numpy as np
 
 from .._core.errors import import_extra
 from .._core.names import plain
-from .._fit.base import Estimate
+from .._data.estimate import Estimate
+from .._targets.known import METRICS
 from .metrics import Metrics
 
 Table = Sequence[Sequence[object]]
@@ -95,19 +96,14 @@ def report_text(report: dict[str, Any]) -> str:
 
 
 def metrics_text(metrics: Metrics) -> str:
-    ratios = {"precision": metrics.precision, "recall": metrics.recall, "F1": metrics.f1}
+    figures = {x: getattr(metrics, x.name) for x in METRICS.values() if not x.in_report}
+    ratios = {metric.title: figure for metric, figure in figures.items() if metric.by_outcome}
     by_class = [[name, *(x[name] or "undefined" for x in ratios.values())] for name in metrics.f1]
-    named = {
-        "balanced accuracy": metrics.balanced_accuracy,
-        "Brier score": metrics.brier,
-        "ROC AUC": metrics.roc_auc,
-    }
-    named |= {
-        "average precision": metrics.average_precision,
-        "calibration error": metrics.calibration_error,
-        "cost": metrics.cost,
-    }
-    overall: list[Sequence[object]] = [(name, x) for name, x in named.items() if x]
+    overall: list[Sequence[object]] = [
+        (metric.title, figure)
+        for metric, figure in figures.items()
+        if figure and not metric.by_outcome
+    ]
     overall += [
         (f"best threshold for {name}", f"{x:.3g}")
         for name, x in (metrics.best_threshold or {}).items()

@@ -1,9 +1,8 @@
 """What an estimate says, and how each figure is asked of the chosen fit."""
 
-import dataclasses
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,49 +12,22 @@ from .._check.gate import check_kind, read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
-from .._fit.views import naming
-from .._fit.base import Estimate, Fit, Mean, Sensitivity
-from .._data.quantity import Quantity, of_view
+from .._data.estimate import Estimate
+from .._data.metric import evaluate
+from .._fit.base import Fit, Sensitivity
 from .._judge.choose import Judgement, Request
 from .._judge.findings import Finding, verdict_of
-from ..kernels._lazy import inner, stored, sweep
+from .._targets.classes.scores import ACCURACY, RISK, classes_of
+from .._targets.classes.target import Classes
+from ..kernels._lazy import stored, sweep
 from .alerts import Rules
+from .class_figures import Conditioning, ViewReport, class_figures
 from .metrics import Metrics, more_metrics
 from .render import jsonable, report_html, report_text
 from .sentences import reasons_of, sentence
 from .shift import Shift, shift_of
 
 SAME_ROWS = ("accuracy", "class_prior", "confusion", "views", "gap", "separation")
-
-
-@dataclass(frozen=True)
-class ViewReport:
-    """One view judged as a model by itself.
-
-    Examples
-    --------
-    >>> round(ur.estimate_risk(views).views[0].accuracy.value, 1)
-    0.9
-    """
-
-    risk: Estimate
-    accuracy: Estimate
-
-
-@dataclass(frozen=True)
-class Conditioning:
-    """The quantities on which Theorem 2.2's number of rows depends.
-
-    Examples
-    --------
-    >>> round(ur.estimate_risk(views).conditioning.pi_min, 1)
-    0.3
-    """
-
-    lambda_: float
-    """The least singular value of a view's class means, with a constant beside centred scores."""
-    pi_min: float
-    tau: float
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,7 +93,7 @@ class Report:
             return self._metrics
         fit, asked = self._held(), self._request or Request(level=self.level)
         costs = asked.costs if costs is None else read_costs(costs, self.classes)
-        found = more_metrics(fit, asked.level, costs)
+        found = more_metrics(fit, replace(classes_of(fit.rows.schema), costs=costs), asked.level)
         if costs is asked.costs:
             vars(self)["_metrics"] = found
         return found
@@ -129,7 +101,7 @@ class Report:
     def state(self, alerts: Iterable[str] = ()) -> str:
         """A `Window`'s state under ``alerts`` such as ``"f1 < 0.7"``, for a service that pages."""
         rules = Rules.of(alerts)
-        rules.check(self.classes, has_costs=bool(self._request and self._request.costs is not None))
+        rules.check(Classes(self.classes, costs=self._request.costs if self._request else None))
         return rules.state(self)
 
     def predict_proba(
@@ -149,7 +121,7 @@ class Report:
             These rows or later ones, as `estimate_risk` was given them.
         """
         schema = self._held().rows.schema
-        offset = 0.0 if schema.loss == "additive" else None
+        offset = 0.0 if classes_of(schema).loss == "additive" else None
         scores = read_scores(
             views,
             model=model,
@@ -163,7 +135,7 @@ class Report:
         found = np.empty((len(scores), len(self.classes)))
         for rows in row_chunks(len(scores), len(self.classes) + len(schema.features), 1 << 20):
             some = scores.take(rows).deciding(self.threshold)
-            sweep(stored(self._held().predict(some), found[rows].T))
+            sweep(stored(self._held().predict(some).weights, found[rows].T))
         return found / found.sum(1, keepdims=True)
 
     def rows_needed(self, width: float, quantity: str = "risk") -> int:
@@ -181,7 +153,10 @@ class Report:
             )
         now = getattr(self, quantity)
         half = max(now.high - now.value, now.value - now.low)
-        return math.ceil(getattr(self._held(), quantity).n_rows * (2 * half / width) ** 2)
+        return math.ceil(
+            self._held().mean_of(RISK if quantity == "risk" else ACCURACY).n_rows
+            * (2 * half / width) ** 2
+        )
 
     def _held(self) -> Fit:
         if self._fit is None:
@@ -192,7 +167,7 @@ class Report:
         return self._fit
 
     def _without_rows(self, metrics: bool = False) -> "Report":
-        return dataclasses.replace(self, _fit=None, _metrics=self.metrics() if metrics else None)
+        return replace(self, _fit=None, _metrics=self.metrics() if metrics else None)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
@@ -206,81 +181,33 @@ class Report:
 
 
 def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
-    fit, findings, level = judgement.fit, judgement.shown(request, n_rows), request.level
-    schema, n_views = fit.rows.schema, fit.rows.n_views
-
-    def loss(mean: Mean, votes: bool) -> Estimate:
-        least = -np.inf if schema.loss == "additive" else 0
-        return mean.interval(level, least, 1 if votes else np.inf)
-
-    def view_report(risk: Quantity, accuracy: Quantity) -> ViewReport:
-        own = loss(fit.reported[risk], schema.kind == "votes")
-        return ViewReport(own, fit.reported[accuracy].interval(level))
-
-    accuracy, prior = fit.accuracy.interval(level), np.maximum(fit.prior.value, 0)
-    prior /= prior.sum()
-    parts = zip(prior, fit.prior.error, fit.class_rows, *(x + 0 * prior for x in fit.prior.jumps))
-    shares = [
-        Mean(x, error, fit.prior.n_rows, size, jumps=tuple(jumps))
-        for x, error, size, *jumps in parts
-    ]
-    present = naming.present_classes(prior * fit.population.n_rows)
-    fit.population.release()
-    return Report(
-        risk=loss(fit.risk, schema.judges_votes),
-        accuracy=accuracy,
+    fit = judgement.fit
+    level = request.level
+    findings = judgement.shown(request, n_rows)
+    target = replace(classes_of(fit.rows.schema), costs=request.costs)
+    in_report = [metric for metric in target.metrics.values() if metric.in_report]
+    figures = evaluate(in_report, fit, target, level)
+    rows_used = {"risk": fit.mean_of(target.risk).n_rows}
+    rows_used |= dict.fromkeys(SAME_ROWS, fit.mean_of(target.headline_quantity).n_rows)
+    n_views = fit.rows.n_views
+    report = Report(
+        **figures,
+        **class_figures(fit, figures["accuracy"], level),
         verdict=verdict_of(findings),
         reasons=reasons_of(findings),
         notes=tuple(sentence(each) for each in findings if each.severity == "note"),
-        classes=schema.classes,
-        class_prior=prior,
-        class_prior_interval=np.array([astuple(each.interval(level))[1:] for each in shares]),
-        confusion=_consistent(fit.tables.confusion, prior, accuracy.value),
-        views={name: view_report(*of_view(v)) for v, name in enumerate(schema.views)},
-        gap=naming.gap_of(fit),
-        separation=_separation(fit.tables.class_scores, prior, present),
         dependence=judgement.dependence.strength[:n_views, :n_views],
         moved_views=judgement.moved,
         sensitivity=fit.sensitivity,
-        conditioning=_conditioning(fit, prior, present),
         n_rows=n_rows,
         method=fit.name,
-        kind=schema.kind,
-        loss="error rate" if schema.judges_votes else schema.loss,
+        kind=fit.rows.schema.kind,
         level=level,
         findings=tuple(findings),
-        rows_used={"risk": fit.risk.n_rows} | dict.fromkeys(SAME_ROWS, fit.accuracy.n_rows),
+        rows_used=rows_used,
         shift=shift_of(judgement.explained, judgement.findings) if judgement.explained else None,
-        threshold=schema.threshold,
         _fit=fit,
         _request=Request(level=level, costs=request.costs),
     )
-
-
-def _consistent(confusion: Array, prior: Array, accuracy: float) -> Array:
-    """Without negative entries, with rows that sum to the prior, and with the accuracy as trace."""
-    rates = np.maximum(confusion, 0) + 1e-300
-    recall = np.diag(rates) / rates.sum(1)
-    if (trace := prior @ recall) > accuracy:
-        recall *= accuracy / trace
-    elif trace < 1:
-        recall = 1 - (1 - recall) * (1 - accuracy) / (1 - trace)
-    np.fill_diagonal(rates, 0)
-    rates *= ((1 - recall) / rates.sum(1))[:, None]
-    return prior[:, None] * (rates + np.diag(recall))
-
-
-def _separation(class_scores: Array, prior: Array, present: Array) -> float:
-    leads = np.diag(class_scores)[:, None] - class_scores
-    np.fill_diagonal(leads, np.inf)
-    return float((leads[present].min(1) / prior[present]).min())
-
-
-def _conditioning(fit: Fit, prior: Array, present: Array) -> Conditioning:
-    partition = fit.rows.partition()
-    least, most = np.inf, sweep(inner(partition, partition))[0][0]
-    for table in fit.tables.views:
-        means = table[present] / prior[present, None]
-        most, means[:, -1] = max(most, means[:, -1].max()), 1
-        least = min(least, np.linalg.svd(means, compute_uv=False)[-1])
-    return Conditioning(float(least), float(prior.min()), float(np.sqrt(most)))
+    fit.population.release()
+    return report

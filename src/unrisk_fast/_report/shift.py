@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.names import Names
-from .._fit.reference.shifted import OneModel
+from .._fit.reference.one_model import OneModel
 from .._judge.findings import Finding
 from .._judge.one_model import named_columns, names_of
 from .histograms import histogram
@@ -49,8 +49,8 @@ def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
     baseline, drawn = fit.baseline, named_columns(fit)[:3]
     before, now = (
         baseline.table[:, drawn][baseline.typical],
-        baseline.table_of(fit.checked)[:, drawn],
+        baseline.table_of(fit.compared)[:, drawn],
     )
-    words = {**baseline.rows.words, **fit.rows.words}
-    histograms = {name: histogram(a, b, words) for name, a, b in zip(columns, before.T, now.T)}
+    features = fit.rows.features.knowing(baseline.rows.features)
+    histograms = {name: histogram(a, b, features) for name, a, b in zip(columns, before.T, now.T)}
     return Shift(fit.explanation.kind, columns, summary, evidence, max(0.0, fit.gain), histograms)

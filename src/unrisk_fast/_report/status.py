@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 
 from .._core.names import brief
-from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, LOSSES, is_in_doubt
+from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, is_in_doubt
 from .timeline import TROUBLE, Timeline, Window
 
 HEADS = {ALERT: "ALERT", CANNOT_TELL: "CANNOT TELL", DRIFT: "Fine", FINE: "Fine"}
@@ -100,7 +100,7 @@ def _with_ranking(timeline: Timeline) -> Timeline:
     groups, figure = _by_segment(timeline), timeline._rules.figures[0]
     if None in groups:
         return timeline
-    sign, ends, guessed = -1 if figure.metric in LOSSES else 1, {}, []
+    sign, ends, guessed = 1 if figure.metric.higher_is_better else -1, {}, []
     for name, run in groups.items():
         usable = [
             (x.n_rows, x.report) for x in run if x.report and x.report.verdict != "unreliable"

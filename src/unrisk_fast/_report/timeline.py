@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._fit.base import Estimate
+from .._data.estimate import Estimate
 from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Alert, Figure, Rules, has_changed, is_in_doubt
 from .render import Table, as_frame, bullets, html_list, html_table, jsonable, printable, text_table
 from .report import Report

@@ -5,18 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from .._check.inputs_among import ID_NAME, PERIOD_NAME, TIME_NAME, counts_rows
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import import_extra
 from .._core.numerics import log_softmax
+from .._data.rows import Rows
 from .._read.columns import fold
-from .._fit.views.expansion import floor_of_zeros
-from .._fit.reference.moved_views import FITTING_ROWS
-from .bins import Bins
 from .._targets.classes.calibration import Calibration
+from .._targets.classes.zeros import floor_of_zeros
+from .bins import Bins
 from .compare import LEAST_PAIR_CHANGE, Binned
 from .ridge import Design, Ridge
 
+FITTING_ROWS = 10_000  # The regressions on the reference gain little from more rows.
 MOST_COLUMNS = 1000  # their pairs are compared; of more, those that move most with the scores
 SCORED_CLASSES = 10  # with no features, each class's score is compared, up to so many
 UNRELATED = 5  # standard errors: the loss of a weaker correlation would not be found
@@ -50,8 +50,12 @@ class Baseline:
         return logits - logits.mean(1, keepdims=True)
 
     def table_of(self, rows: Rows) -> Array:
-        whole = len(self.columns) == rows.inputs.shape[1]
-        return rows.inputs if whole else rows.inputs[:, self.columns]
+        """Returns the cells of the columns that are used, at the reference's precision."""
+        own = self.rows.features
+        features = rows.features.rounded_in(own.rounded)
+        if len(self.columns) < len(rows.schema.features):
+            features = features.columns(self.columns)
+        return features.cells.astype(np.result_type(own.cells, features.cells), copy=False)
 
     def binned_of(self, table: Array, logits: Array, weights: Array) -> Binned:
         return Binned(self.bins, self.bins(self._with_scores(table, logits)), weights, self.binned)
@@ -65,7 +69,7 @@ class Baseline:
         return np.c_[table, np.c_[own, lead, logits.argmax(1)].astype(np.float32)]
 
     def _most_telling(self) -> Array:
-        if (table := self.rows.inputs).shape[1] <= MOST_COLUMNS:
+        if (table := self.rows.features.cells).shape[1] <= MOST_COLUMNS:
             return np.arange(table.shape[1])
         signs = np.sign(table - np.median(table[self.rows.typical(500)], axis=0))
         covariances = signs.T @ (self.chances - self.shares).astype(np.float32)
@@ -115,7 +119,7 @@ class Baseline:
         """Whether it counts or names the rows, and the model does not lean on it."""
         name = fold(self.rows.schema.features[self.columns[column]])
         named = ID_NAME.fullmatch(name) or TIME_NAME.fullmatch(name) or PERIOD_NAME.fullmatch(name)
-        looks = named or counts_rows(self.table[:, column], now, self.rows.words)
+        looks = named or counts_rows(self.table[:, column], now, self.rows.features)
         # Several copies of a time take large parts that cancel, so its own effect counts too.
         return bool(looks) and min(self._effect_alone(column), self.leanings[column]) < UNUSED
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._check.features import EMPTY, MAX_NUMBER, is_text
 from .._core.arrays import Array
+from .._data.features import are_gaps, are_numbers, are_texts, text_ranks
 
 LEVELS = np.array([0.01, 0.04, *np.arange(1, 10) / 10, 0.96, 0.99])  # tails show noise and units
 MOST_LEVELS = 30  # a column with no more has a bin for each; and so many texts have bins
 MARGIN = np.float32(0.03)  # of the range: a value just past it, as a new top code is, is not new
-TEXT_STEP = np.float32(1e31)
 
 
 def commonest(values: Array) -> tuple[Array, Array]:
@@ -20,51 +19,51 @@ def commonest(values: Array) -> tuple[Array, Array]:
     return found[order], counts[order] / max(1, len(values))
 
 
-def on_line(values: Array, texts: Array) -> Array:
-    """Numbers, then the ``texts`` in that order, then all other text as one value, then gaps."""
-    if not (worded := is_text(values)).any():
-        return values
-    order, line = np.argsort(texts), values.copy()
-    at = np.searchsorted(texts[order], values[worded])
-    known = np.append(texts[order], np.nan)[at] == values[worded]
-    ranks = np.where(known, np.append(order, 0)[at] + 1, 2 * MOST_LEVELS + 1)
-    line[worded] = TEXT_STEP * ranks.astype(np.float32)
-    return line
-
-
 def cut_points(ordered: Array, levels: Array) -> Array:
     """Where bins start. A value that many rows share has a bin to itself."""
     places = (levels * len(ordered)).astype(np.intp).clip(0, len(ordered) - 1)
     starts = ordered[places]
     counts = np.searchsorted(ordered, starts, "right") - np.searchsorted(ordered, starts)
-    shared = starts[(counts > max(1, len(ordered) / 50)) & (starts < EMPTY)]
-    return np.append(starts, np.nextafter(shared, EMPTY))
+    shared = starts[(counts > max(1, len(ordered) / 50)) & (~are_gaps(starts))]
+    return np.append(starts, np.nextafter(shared, shared.dtype.type(np.inf)))
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column's bins: ranges of numbers, the commonest texts, all other texts, and gaps."""
+
     texts: Array
-    """The commonest, in that order."""
     edges: Array
 
     @classmethod
-    def fitted(cls, values: Array) -> "Column":
-        texts = commonest(values[is_text(values)])[0][:MOST_LEVELS]
-        numbers = np.sort(values[values <= MAX_NUMBER])
-        edges: list[Array] = [
-            TEXT_STEP * np.arange(1, len(texts) + 2, dtype=np.float32),
-            np.array([EMPTY]),
-        ]
-        if len(numbers):
-            few = np.count_nonzero(np.diff(numbers)) < MOST_LEVELS
-            margin = MARGIN * (numbers[-1] - numbers[0])
-            starts = numbers if few else cut_points(numbers, LEVELS)
-            edges += [starts[(starts > numbers[0]) & (starts <= numbers[-1])], numbers[:1] - margin]
-            edges += [np.nextafter(np.minimum(numbers[-1:] + margin, MAX_NUMBER), EMPTY)]
-        return cls(texts, np.unique(np.concatenate(edges)))
+    def fitted(cls, cells: Array) -> "Column":
+        texts = commonest(cells[are_texts(cells)])[0][:MOST_LEVELS]
+        numbers = np.sort(cells[are_numbers(cells)])
+        if not len(numbers):
+            return cls(texts, numbers)
+        has_few_values = np.count_nonzero(np.diff(numbers)) < MOST_LEVELS
+        starts = numbers if has_few_values else cut_points(numbers, LEVELS)
+        inner = starts[(starts > numbers[0]) & (starts <= numbers[-1])]
+        margin = MARGIN * (numbers[-1] - numbers[0])
+        lowest = numbers[:1] - margin
+        past_highest = np.nextafter(numbers[-1:] + margin, numbers.dtype.type(np.inf))
+        return cls(texts, np.unique(np.concatenate([lowest, inner, past_highest])))
 
-    def __call__(self, values: Array) -> Array:
-        return np.searchsorted(self.edges, on_line(values, self.texts), "right")
+    @property
+    def n_ranges(self) -> int:
+        return len(self.edges) + 1
+
+    @property
+    def n_bins(self) -> int:
+        return self.n_ranges + len(self.texts) + 2
+
+    def __call__(self, cells: Array) -> Array:
+        bins = np.searchsorted(self.edges, cells, "right")
+        if not are_numbers(cells).all():
+            is_text = are_texts(cells)
+            bins[is_text] = self.n_ranges + text_ranks(cells[is_text], self.texts)
+            bins[are_gaps(cells)] = self.n_bins - 1
+        return bins
 
 
 class Bins:
@@ -72,7 +71,7 @@ class Bins:
 
     def __init__(self, table: Array) -> None:
         self.columns = [Column.fitted(values) for values in np.ascontiguousarray(table.T)]
-        self.count = 1 + max((len(each.edges) for each in self.columns), default=0)
+        self.count = max((column.n_bins for column in self.columns), default=1)
 
     def __call__(self, table: Array) -> Array:
         """(columns, rows)"""

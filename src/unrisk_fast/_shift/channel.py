@@ -17,11 +17,11 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from .._check.features import EMPTY, MAX_NUMBER, is_text
 from .._core.arrays import Array
 from .._core.numerics import inverse_root, softmax
+from .._data.features import are_gaps, are_numbers, are_texts, in_one_order
 from ..kernels._api import match
-from .bins import MOST_LEVELS, commonest, cut_points, on_line
+from .bins import MOST_LEVELS, commonest, cut_points
 
 LEVELS = np.arange(32) / 32  # of each side's rows, where bins start
 GROUPS = 10  # of seen bins, for the equation: each needs many rows
@@ -73,9 +73,9 @@ class Channel:
     @classmethod
     def fitted(cls, true: Array, z: Array, seen: Array, z_now: Array) -> "Channel":
         """From the reference's values and z, and the new rows'."""
-        texts, new = (commonest(x[is_text(x)])[0][:MOST_LEVELS] for x in (true, seen))
+        texts, new = (commonest(x[are_texts(x)])[0][:MOST_LEVELS] for x in (true, seen))
         texts = np.append(texts, new[~np.isin(new, texts)])
-        lines = [on_line(x, texts) for x in (true, seen)]
+        lines = [in_one_order(x, texts) for x in (true, seen)]
         edges = np.unique(np.concatenate([cut_points(np.sort(x), LEVELS) for x in lines]))
         (b, s), size = (np.searchsorted(edges, x, "right") for x in lines), len(edges) + 1
         whitener = inverse_root(np.cov((z - _means(b, z, size)[b]).T) + 1e-3 * np.eye(DEGREE))
@@ -84,8 +84,8 @@ class Channel:
         plans, priors = _family(before.shares, now.shares, before.centres, now.centres)
         priors[len(COPULAS) - 1] *= SAME_SHAPE if _is_another_unit(true, seen) else 1
         misfits, world = _misfits(plans, before, now)
-        more_gaps = np.mean(seen == EMPTY) - np.mean(true == EMPTY)
-        world *= more_gaps + np.mean(is_text(seen) & ~np.isin(seen, true)) < NO_VALUE
+        more_gaps = np.mean(are_gaps(seen)) - np.mean(are_gaps(true))
+        world *= more_gaps + np.mean(are_texts(seen) & ~np.isin(seen, true)) < NO_VALUE
         chances = softmax(np.log(priors) - misfits / 2)
         return cls(
             texts, edges, values, before.centres + before.level, whitener, plans, chances, world
@@ -118,7 +118,7 @@ class Channel:
         return np.where(bins == b, true, self.values[1, bins])
 
     def _bins(self, values: Array) -> Array:
-        return np.searchsorted(self.edges, on_line(values, self.texts), "right")
+        return np.searchsorted(self.edges, in_one_order(values, self.texts), "right")
 
 
 class _Side:
@@ -154,7 +154,7 @@ def _misfits(plans: Array, before: _Side, now: _Side) -> tuple[Array, float]:
 
 def _is_another_unit(true: Array, seen: Array) -> bool:
     """Whether the quantiles lie on a line, and not on one that added noise could give."""
-    numbers = [x[x <= MAX_NUMBER].astype(float) for x in (true, seen)]
+    numbers = [x[are_numbers(x)].astype(float) for x in (true, seen)]
     if not all(map(len, numbers)):
         return False
     before, now = (np.quantile(x, LEVELS[2:-1]) for x in numbers)

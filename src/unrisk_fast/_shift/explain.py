@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._core.arrays import Array
-from .baseline import Baseline
+from .._data.rows import Rows
 from .._targets.classes.calibration import class_ratios
+from .baseline import Baseline
 from .compare import Misfit
 from .swaps import swaps
 from .weightings import Weighting, is_clear_mix, remixed, remixed_by_columns, selections, without

@@ -13,17 +13,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import generator, spread_places, thinned
-from .._fit.reference.moved_views import FITTING_ROWS
-from .baseline import Baseline
-from .bins import polynomials
+from .._data.rows import Rows
 from .._targets.classes.calibration import Calibration
+from .baseline import FITTING_ROWS, Baseline
+from .bins import polynomials
 from .channel import DEGREE, Channel
 from .explain import Explanation
-from .surrogate import Imitation
 from .ridge import Ridge
+from .surrogate import Imitation
 
 DRAWS = 12  # evenly spaced quantiles; a mean over rows needs few
 REPLAYED_ROWS = 5000
@@ -81,7 +80,7 @@ class Mended:
     def _replayed(self, rows: Array, z: Array) -> Calibration:
         """Of what this makes of those reference rows, broken as the new ones are."""
         true, logits, rng = self.baseline.table[rows], self.baseline.logits[rows], generator(0)
-        seen = true.copy()
+        seen = true.astype(np.float64)
         for j, channel in self.channels.items():
             seen[:, j] = channel.replayed(true[:, j], rng.random(len(true)))
         seen[:, list(self.sources.values())] = true[:, list(self.sources)]
@@ -151,7 +150,7 @@ class Mended:
         return {j: (min(1, float(x[0])), float(x[1])) for j, x in parts.items()}
 
     def tilted(self, ratios: Array) -> "Mended":
-        last = self.sharpening or Calibration(1.0, np.array([1.0, 0, 0]), 0 * ratios)
+        last = self.sharpening or Calibration.unchanged(len(ratios))
         return replace(self, sharpening=last.tilted(ratios))
 
     def extremes(self) -> "list[Mended]":

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._check.features import MAX_NUMBER
 from .._core.arrays import Array
+from .._data.features import are_numbers
 from .bins import Bins
 
 MOST_TERMS = 700  # beyond the lines; the work grows as their square
@@ -19,7 +19,7 @@ class Design:
 
     def __init__(self, table: Array, bins: Bins, shares: Array) -> None:
         self.bins, (n, d) = bins, table.shape
-        real = table <= MAX_NUMBER
+        real = are_numbers(table)
         counts, numbers = np.maximum(real.sum(0), 1), np.where(real, table, 0)
         self.centres = (numbers.sum(0, float) / counts).astype(np.float32)
         numbers = np.where(real, table - self.centres, 0)
@@ -29,7 +29,7 @@ class Design:
         )
         self.ends = numbers.min(0) * self.units - 1, numbers.max(0) * self.units + 1
         # Bins of text and gaps come first, as no line can stand for them.
-        lasts = np.array([np.searchsorted(x.edges, MAX_NUMBER, "right") for x in bins.columns[:d]])
+        lasts = np.array([column.n_ranges - 1 for column in bins.columns[:d]])
         worded = np.arange(bins.count) > lasts[:, None]
         worth = shares * (1 - shares) * (n * shares >= 3)
         budget = min(MOST_TERMS, n // ROWS_PER_TERM)
@@ -40,7 +40,7 @@ class Design:
         """Each term's column."""
 
     def lines(self, table: Array) -> Array:
-        return np.where(table <= MAX_NUMBER, table - self.centres, 0).clip(-1e15, 1e15) * self.units
+        return np.where(are_numbers(table), table - self.centres, 0).clip(-1e15, 1e15) * self.units
 
     def __call__(self, table: Array) -> Array:
         """(rows, terms)"""

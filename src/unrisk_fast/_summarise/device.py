@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._check.gate import read_scores
-from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
+from .._data.rows import Rows
 from .._data.schema import Schema
 from ..kernels._numpy import score_sums_in
 from .summary import Moments, Squashing
@@ -66,7 +66,7 @@ class DeviceScores:
         recipe = squashing.recipe(self.schema)
         centre, scale = self._doubles(recipe.centre), self._doubles(recipe.scale)
         recipe, totals = recipe._replace(centre=centre, scale=scale), [0, 0, 0]
-        for rows in row_chunks(len(self), len(self.schema.classes) ** 2, 1 << 24):
+        for rows in row_chunks(len(self), self.schema.target.width**2, 1 << 24):
             sums = score_sums_in(self.xp, [self._doubles(x[rows]) for x in self.arrays], recipe)
             if sums is None:
                 self._on_host(rows).check(first_row=rows.start)

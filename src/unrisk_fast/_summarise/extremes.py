@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._core.arrays import Array
+from .._data.rows import Rows
 from ..kernels._lazy import stack
 
 GAP = 8  # times the next largest score; Student's t with 3 degrees does that once in 500 samples

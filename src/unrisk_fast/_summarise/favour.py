@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.numerics import thinned
+from .._data.rows import Rows
 from ..kernels._lazy import Lazy, added, mean, mean_and_variance, stack, sweep
 from .extremes import beyond, limits_of
 
@@ -63,7 +63,7 @@ class Favour:
     def fitted(cls, rows: Rows) -> "Favour":
         if not rows.mass.any():
             return cls(np.arange(0), np.zeros(0), np.zeros(0), 0.0, rows)
-        k, n_views = rows.n_classes, rows.n_views
+        k, n_views = rows.width, rows.n_views
         even = not rows.lazy_weights
         some = rows.take(thinned(len(rows), max(JUDGING_ROWS, 100 * k))) if even else rows
         scores = _scores(some)

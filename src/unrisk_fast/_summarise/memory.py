@@ -34,7 +34,7 @@ def memory_limit() -> float:
 
 
 def check_memory(schema: Schema, sample_size: int) -> None:
-    width, k = len(schema.sources), len(schema.classes)
+    width, k = len(schema.sources), schema.target.width
     values = width * k + len(schema.features)
     needed = (
         WORKING_COPIES * sample_size * (4 * values + 8 * (width + 3))

@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.numerics import effective_count
+from .._data.rows import Rows
 from ..kernels._lazy import Lazy, inner, lazy
 from .extremes import limits_of
 

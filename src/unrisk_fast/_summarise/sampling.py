@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._data.rows import Rows, joined, with_words
 from .._core.arrays import Array, row_chunks
+from .._data.rows import Rows, joined
 from .extremes import beyond, limits_of
 from .favour import Favour
 
@@ -42,13 +42,9 @@ def uniform(left: Rows, n_left: int, right: Fetch, n_held: int, n_right: int, si
     entering = right(np.sort(rng.choice(n_held, new, replace=False)))
     if new == size:
         return entering
-    if len(left) < size or left.arrays().keys() != entering.arrays().keys():
+    if len(left) < size or not left.can_swap_with(entering):
         return joined(left.take(rng.choice(len(left), size - new, replace=False)), entering)
-    arrays = {name: x.copy() for name, x in left.arrays().items()}
-    leaving = rng.choice(size, new, replace=False, shuffle=False)
-    for name, arriving in entering.arrays().items():
-        arrays[name][leaving] = arriving
-    return with_words(Rows(left.schema, words={}, **arrays), left, entering)
+    return left.replaced(rng.choice(size, new, replace=False, shuffle=False), entering)
 
 
 def by_priority(priorities: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

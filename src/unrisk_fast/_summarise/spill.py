@@ -52,4 +52,4 @@ def _size(summary: Summary | None) -> int:
     if summary is None:
         return 0
     sums = summary.moments.tensor.nbytes if summary.moments else 0
-    return sums + sum(array.nbytes for array in summary.sample.arrays().values())
+    return sums + summary.sample.n_bytes

@@ -6,11 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._check.gate import check_options
-from .._data.rows import Rows
 from .._core.arrays import Array
 from .._core.errors import InputError, check_count
 from .._core.names import Names
-from .._data.schema import MAX_CLASSES, Schema, as_tuples
+from .._data.rows import Rows
+from .._data.schema import as_tuples
+from .._targets.classes.scores import classes_of
+from .._targets.classes.target import MAX_CLASSES
+from .._targets.known import schema_from_stored
 from .summary import MAX_TENSOR_CLASSES, Moments, Squashing, Summary
 
 Parts: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
@@ -41,10 +44,12 @@ class SketchOptions:
 
     @classmethod
     def of(cls, summary: Summary, allow_missing: bool) -> "SketchOptions":
-        k, schema = summary.sample.n_classes, summary.schema
+        k, schema = summary.sample.width, summary.schema
         # One model has no moments, but its sketches from Python have the option, and must merge.
         moments = summary.moments is not None or (k <= MAX_TENSOR_CLASSES and len(schema.views) < 3)
-        return cls(k, "auto", None, schema.loss, summary.sample_size, moments, allow_missing)
+        return cls(
+            k, "auto", None, classes_of(schema).loss, summary.sample_size, moments, allow_missing
+        )
 
 
 def to_parts(options: SketchOptions, squashing: Squashing, summary: Summary | None) -> Parts:
@@ -69,7 +74,7 @@ def from_parts(
     shapes: dict[str, tuple[int, ...]] = {"centre": (3, k), "scale": (3,)}
     summary, moments = None, None
     if "schema" in meta:
-        sample, n = Rows.from_stored(Schema.from_stored(meta["schema"]), arrays), meta["n_rows"]
+        sample, n = Rows.from_stored(schema_from_stored(meta["schema"]), arrays), meta["n_rows"]
         held = min(n, options.sample_size) if sample.stands_for is None else len(sample)
         shapes["scores"] = (held, sample.scores.shape[1], k)
         if options.moments and sample.n_views >= 3:

@@ -5,13 +5,19 @@ from functools import reduce
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._check.scores import Scores
 from .._check.weights import check_some_weight
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
 from .._core.numerics import quantiles, thinned
-from .._data.schema import MAX_SCORE, PROBABILITY_FLOOR, Schema, probability_tolerance
+from .._data.rows import Rows
+from .._data.schema import MAX_SCORE, Schema
+from .._targets.classes.scores import (
+    PROBABILITY_FLOOR,
+    classes_of,
+    partition,
+    probability_tolerance,
+)
 from ..kernels._api import is_native_float, third_moment
 from ..kernels._backend import active, thread_count
 from ..kernels._numpy import Recipe, squashed
@@ -81,9 +87,9 @@ class Squashing:
         return cls(centre, np.where(scale > 1e-15, scale, 1.0))
 
     def recipe(self, schema: Schema) -> Recipe:
-        tolerance = probability_tolerance(len(schema.classes))
+        tolerance = probability_tolerance(schema.target.width)
         limits = schema.kind == "probabilities", PROBABILITY_FLOOR, tolerance, MAX_SCORE
-        return Recipe(schema.loss, *limits, self.centre, self.scale)
+        return Recipe(classes_of(schema).loss, *limits, self.centre, self.scale)
 
     def apply(self, rows: Rows) -> list[Array]:
         return [squashed(np, *each) for each in zip(group_scores(rows), self.centre, self.scale)]
@@ -108,7 +114,7 @@ class Summary:
 
     @classmethod
     def empty(cls, schema: Schema, squashing: Squashing, size: int, moments: bool) -> "Summary":
-        k = len(schema.classes)
+        k = schema.target.width
         zeros = Moments(np.zeros((k, k, k)), np.zeros((3, k, k)), 0.0) if moments else None
         return cls(0, Rows.blank(schema, 0), zeros if schema.views else None, squashing, size)
 
@@ -122,7 +128,7 @@ class Summary:
 
     def with_moments(self) -> "Summary":
         """If it can have them, and the sample still holds every row."""
-        k = self.sample.n_classes
+        k = self.sample.width
         if (
             self.moments
             or k > MAX_TENSOR_CLASSES
@@ -162,7 +168,7 @@ class Summary:
 def checked_moments(scores: Scores, squashing: Squashing | None) -> Moments | None:
     """Validates every row. None without a squashing, or with too many classes for a tensor."""
     schema, count = scores.schema, thread_count(None)
-    k, n_views = len(schema.classes), len(schema.views)
+    k, n_views = schema.target.width, len(schema.views)
     if squashing is None or k > MAX_TENSOR_CLASSES or not (len(scores) and n_views):
         scores.check()
         return None
@@ -194,8 +200,8 @@ def checked_moments(scores: Scores, squashing: Squashing | None) -> Moments | No
 
 
 def _weighted_moments(rows: Rows, squashing: Squashing) -> Moments:
-    partition = replace(rows, weights=None).partition().values()[0]
-    return Moments.of(group_scores(rows), squashing.apply(rows), partition, rows.mass)
+    partitions = partition(replace(rows, weights=None)).values()[0]
+    return Moments.of(group_scores(rows), squashing.apply(rows), partitions, rows.mass)
 
 
 def sample_size_for(schema: Schema, size: int) -> int:
@@ -207,7 +213,7 @@ def summarise(
 ) -> Summary:
     """With every row at hand, only the paper's own methods need ``moments``, and their squashing
     is fitted to the sample."""
-    n, k = len(scores), len(scores.schema.classes)
+    n, k = len(scores), scores.schema.target.width
     if n == 0:
         raise InputError(f"{scores.schema.sources[0][0]} has no rows")
     size, moments = sample_size_for(scores.schema, size), moments and bool(scores.schema.views)

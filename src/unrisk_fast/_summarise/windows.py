@@ -177,7 +177,7 @@ class Windows:
         self.summaries[key], self.counts[key] = summary, summary.n_rows
 
     def add(self, scores: Scores, by: By) -> None:
-        schema, k = scores.schema, len(scores.schema.classes)
+        schema, k = scores.schema, scores.schema.target.width
         size, groups = (
             sample_size_for(schema, self.sample_size),
             dict(self.split.groups(len(scores), self.n_rows, by)),

@@ -1,100 +1,96 @@
 """Which rows to label, and what each label then stands for.
 
-Rows are put in order, cut into strata of equal total priority, and one is drawn from each. The
-estimate is the guide's mean plus the labelled rows' residuals, each over its chance of being drawn
-(Horvitz and Thompson, 1952). That is unbiased whatever the priorities and the guide were.
+Rows are put in order and cut into strata of equal total priority, and one is drawn from each. A
+labelled row then weighs one over its chance of being drawn (Horvitz and Thompson, 1952), which
+keeps the estimate unbiased whatever the priorities were.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.arrays import Array
+from .estimator import LabelWeights
 
-RESPONSE_GROUP = 25  # labelled rows of like weight stand in for the unlabelled ones among them
-# A sample may hold none of the few rows on which the guide is wrong, so an interval reaches on as
-# if part of one more had been seen: of a heavy one (the weights' upper tenth), or of a typical one.
-# The tests' models that are confidently wrong on a slice set the two parts.
-HEAVY_MISS, TYPICAL_MISS = 0.35, 0.7
+# So many labelled rows of like weight stand in for the unlabelled ones among them.
+RESPONSE_GROUP = 25
 
 
 def draw(priorities: Array, keys: Array, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """``n`` distinct positions with a priority, in random order, and the chance of each. Rows with
-    like ``keys`` share a stratum."""
+    """Returns ``n`` distinct positions that have a priority, in random order, and the chance of
+    each. Rows with like ``keys`` share a stratum."""
     order = rng.permutation(np.flatnonzero(priorities))
-    order, sure = order[np.argsort(keys[order], kind="stable")], np.arange(0)
-    while (
-        len(sure) < n
-        and (
-            large := priorities[order] * (n - len(sure)) >= priorities[order].sum() * (1 - 1e-9)
-        ).any()
-    ):
-        sure, order = np.append(sure, order[large]), order[~large]
-    count, ends = n - len(sure), np.append(0, priorities[order].cumsum())
+    order = order[np.argsort(keys[order], kind="stable")]
+    certain, order = _split_off_certain(priorities, order, n)
+
+    count = n - len(certain)
+    ends = np.append(0, priorities[order].cumsum())
     steps = np.arange(count + 1)
     cuts = np.searchsorted(ends, steps / max(count, 1) * ends[-1] * (1 - 1e-12))
-    cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(order) - count) + steps  # none empty
+    # This moves the cuts just enough that no stratum is empty.
+    cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(order) - count) + steps
     sizes = np.diff(ends[cuts])
     picks = np.searchsorted(ends, ends[cuts[:-1]] + rng.random(count) * sizes, "right") - 1
-    chosen = order[picks.clip(cuts[:-1], cuts[1:] - 1)]
-    shuffled = rng.permutation(n)  # so that whoever stops part way has labelled a fair part
-    chances = np.append(np.ones(len(sure)), np.minimum(priorities[chosen] / sizes, 1))
-    return np.append(sure, chosen)[shuffled], chances[shuffled]
+    drawn = order[picks.clip(cuts[:-1], cuts[1:] - 1)]
+
+    positions = np.append(certain, drawn)
+    chances = np.append(np.ones(len(certain)), np.minimum(priorities[drawn] / sizes, 1))
+    # In a random order, whoever stops part of the way has still labelled a fair sample.
+    shuffled = rng.permutation(n)
+    return positions[shuffled], chances[shuffled]
 
 
-class Weights(NamedTuple):
-    """For each labelled row, as shares of the population."""
-
-    total: Array
-    """In an estimate."""
-    noise: Array
-    """In its error: less, if a row was likely to be drawn, and 0 if it was certain."""
-
-    @classmethod
-    def random(cls, mass: Array) -> "Weights":
-        return cls(mass / mass.sum(), mass / mass.sum())
-
-    def variance(self, residuals: Array, fitted: int = 0) -> Array:
-        """Of ``residuals @ total``, where the guide had so many numbers fitted to these labels."""
-        return (residuals**2 @ self.noise**2) * len(self.noise) / max(1, len(self.noise) - fitted)
-
-    def jumps(self, misses: Array) -> Array:
-        """For each figure, how far an unseen miss could move it. ``misses`` are (figures, rows):
-        the most that each row's class could, and rows that cannot are left out."""
-        sizes, possible = np.sort(misses * self.noise), np.count_nonzero(misses > 1e-9, axis=1)
-        heavy = sizes[np.arange(len(sizes)), -1 - possible // 10]
-        return np.maximum(HEAVY_MISS * heavy, TYPICAL_MISS * sizes.sum(1) / np.maximum(possible, 1))
+def _split_off_certain(priorities: Array, order: Array, n: int) -> tuple[Array, Array]:
+    """Returns the rows whose priority would fill a stratum alone, and the others."""
+    certain = np.arange(0)
+    while len(certain) < n:
+        left = priorities[order]
+        is_large = left * (n - len(certain)) >= left.sum() * (1 - 1e-9)
+        if not is_large.any():
+            break
+        certain = np.append(certain, order[is_large])
+        order = order[~is_large]
+    return certain, order
 
 
 @dataclass(frozen=True)
 class Design:
-    """For each planned row."""
+    """How a plan's rows were drawn. Each array has one entry for each planned row."""
 
     shares: Array
-    """Of the population, by itself."""
+    """The row's own share of the population."""
     chances: Array
-    """Of being drawn, from the rows that earlier rounds left."""
+    """Its chance of being drawn from the rows that earlier rounds left."""
     rounds: Array
-    """From 0."""
+    """Its round, from 0."""
     is_census: bool
     """Whether the draw was from every row, so that labelling them all would leave no error."""
 
-    def weights(self, known: Array) -> Weights:
-        """Each round gives an unbiased estimate, in which earlier rounds' rows count for
-        themselves. These are averaged by the rounds' sizes."""
+    def weights(self, known: Array) -> LabelWeights:
+        """Returns the weights of the rows that the mask ``known`` marks as labelled.
+
+        Each round gives an unbiased estimate, in which earlier rounds' rows count for themselves.
+        Those estimates are averaged by the rounds' numbers of labels.
+        """
         expansions = np.zeros(len(known))
-        for each in np.unique(self.rounds[known]):
-            rows = np.flatnonzero(self.rounds == each)
+        for number in np.unique(self.rounds[known]):
+            rows = np.flatnonzero(self.rounds == number)
             rows = rows[np.argsort(self.chances[rows], kind="stable")]
-            ranks, count = np.maximum(known[rows].cumsum() - 1, 0), known[rows].sum()
-            groups = ranks * max(1, count // RESPONSE_GROUP) // count
-            stood_for = self.shares[rows] / self.chances[rows]
-            response = np.bincount(groups, stood_for * known[rows]) / np.bincount(groups, stood_for)
-            expansions[rows] = 1 / self.chances[rows] / response[groups]
-        sizes = np.bincount(self.rounds, known) / known.sum()
-        own, later = sizes[self.rounds] * expansions, 1 - sizes.cumsum()[self.rounds]
-        left = 1 - 1 / np.maximum(expansions, 1) if self.is_census else 1
-        return Weights(
-            (self.shares * (own + later))[known], (self.shares * own * np.sqrt(left))[known]
-        )
+            expansions[rows] = 1 / self.chances[rows] / self._response_rates(rows, known[rows])
+
+        round_shares = np.bincount(self.rounds, known) / known.sum()
+        in_own_round = round_shares[self.rounds] * expansions
+        in_later_rounds = 1 - round_shares.cumsum()[self.rounds]
+        unseen = 1 - 1 / np.maximum(expansions, 1) if self.is_census else 1
+        total = self.shares * (in_own_round + in_later_rounds)
+        noise = self.shares * in_own_round * np.sqrt(unseen)
+        return LabelWeights(total[known], noise[known], int(known.sum()))
+
+    def _response_rates(self, rows: Array, known: Array) -> Array:
+        """Returns the weighted share with a label, among each row's neighbours in that order."""
+        n_labels = known.sum()
+        ranks = np.maximum(known.cumsum() - 1, 0)
+        groups = ranks * max(1, n_labels // RESPONSE_GROUP) // n_labels
+        stood_for = self.shares[rows] / self.chances[rows]
+        rates = np.bincount(groups, stood_for * known) / np.bincount(groups, stood_for)
+        return rates[groups]

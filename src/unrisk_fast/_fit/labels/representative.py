@@ -6,62 +6,54 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
-from ..._core.numerics import quantiles
+from ..._data.rows import Rows
 
-ROWS_PER_STRATUM = 15  # labelled ones, on average
+LABELS_PER_STRATUM = 15  # With fewer on average, the G test's chi-square law is too rough.
 MOST_STRATA = 10
 
 
 class Representation(NamedTuple):
     chance: float
-    """Of scores this unlike the rows' in a random sample, by the G test."""
+    """That a random sample has scores this unlike the rows', by the G test."""
     uncovered: float
     """The share of the rows that lie in strata without a label."""
     factors: Array
-    """For each labelled row: its stratum's share of the rows over that of the labels."""
-
-
-def _key(rows: Rows) -> Array:
-    """The second class's score; with more classes, the confidence."""
-    p = rows.total()[1:] if rows.n_classes == 2 else rows.probabilities().max()
-    return np.ravel(p.values())
+    """For each labelled row: its stratum's share of the rows over its share of the labels."""
 
 
 def representation(rows: Rows, labelled: Rows) -> Representation:
-    """Post-stratification (Holt and Smith, 1979), by score and by the two classes' decision. The
-    test counts rows, not weights, as rows are labelled whatever they weigh."""
-    count = int(np.clip(len(labelled) // ROWS_PER_STRATUM, 2, MOST_STRATA))
-    keys = _key(rows), _key(labelled)
-    edges = np.unique(quantiles(keys[0][rows.typical(20_000)], *np.arange(1, count) / count))
-    strata = [np.searchsorted(edges, key) for key in keys]
-    if rows.n_classes == 2:
-        strata = [
-            2 * x + (each.credit().values()[1] > 0.5) for x, each in zip(strata, (rows, labelled))
-        ]
-    size = 2 * count
-    shares, seen = (
-        np.bincount(strata[0], rows.stands_for, size),
-        np.bincount(strata[1], minlength=size),
-    )
+    """Post-stratifies by the model's prediction (Holt and Smith, 1979). The test counts rows and
+    not weights, because rows are labelled whatever they weigh."""
+    n_labels = len(labelled)
+    count = int(np.clip(n_labels // LABELS_PER_STRATUM, 2, MOST_STRATA))
+    of_rows, of_labelled = rows.schema.target.strata(rows, labelled, count)
+    n_strata = 1 + max(of_rows.max(), of_labelled.max())
+    shares = np.bincount(of_rows, rows.stands_for, n_strata)
     shares = shares / shares.sum()
-    statistic = 2 * scipy.special.xlogy(seen, seen / (len(labelled) * shares + 1e-3)).sum()
+    seen = np.bincount(of_labelled, minlength=n_strata)
+
+    statistic = 2 * scipy.special.xlogy(seen, seen / (n_labels * shares + 1e-3)).sum()
     chance = scipy.special.chdtrc(max(1, np.count_nonzero(shares) - 1), max(0, statistic))
-    factors = shares / np.maximum(seen, 1) * len(labelled) + 1e-9
-    return Representation(float(chance), float(shares[seen == 0].sum()), factors[strata[1]])
+    factors = shares / np.maximum(seen, 1) * n_labels + 1e-9
+    return Representation(float(chance), float(shares[seen == 0].sum()), factors[of_labelled])
 
 
 def chance_of_votes(votes: Array, shares: Array, labelled: Array) -> float:
-    """That a random sample is as unlike the rows in some voter's share of some class, or in how
-    often all agree: binomial tails, by Bonferroni. Votes are (rows, voters), with -1 for none."""
+    """Returns the chance that a random sample is as unlike the rows as the labelled ones are.
 
-    def events(x: Array) -> Iterator[Array]:
-        yield ((x == x.max(1, keepdims=True)) | (x < 0)).all(1, keepdims=True)
-        yield from (x == c for c in range(votes.max() + 1))
+    It tests how often all the voters agree, and each voter's share of each class, by binomial
+    tails and Bonferroni's bound. Votes are (rows, voters), with -1 for none.
+    """
 
-    usual = np.concatenate([shares @ x for x in events(votes)]).clip(0, 1)
-    seen, n = np.concatenate([x.sum(0) for x in events(labelled)]), len(labelled)
+    def events(ballots: Array) -> Iterator[Array]:
+        agrees = (ballots == ballots.max(1, keepdims=True)) | (ballots < 0)
+        yield agrees.all(1, keepdims=True)
+        yield from (ballots == c for c in range(votes.max() + 1))
+
+    usual = np.concatenate([shares @ event for event in events(votes)]).clip(0, 1)
     usual = (usual + 1 / len(votes)) / (1 + 2 / len(votes))
-    tails = scipy.special.bdtr(seen, n, usual), scipy.special.bdtrc(seen - 1, n, usual)
-    return float(min(1, 2 * len(usual) * np.min(tails)))
+    seen = np.concatenate([event.sum(0) for event in events(labelled)])
+    as_few = scipy.special.bdtr(seen, len(labelled), usual)
+    as_many = scipy.special.bdtrc(seen - 1, len(labelled), usual)
+    return float(min(1, 2 * len(usual) * np.min([as_few, as_many])))

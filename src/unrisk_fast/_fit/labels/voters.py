@@ -1,4 +1,4 @@
-"""Voters' accuracies from a few random labels, with Dawid and Skene's posterior as the guide."""
+"""Voters' accuracies from a few random labels, with Dawid and Skene's posterior as the guess."""
 
 from dataclasses import replace
 
@@ -6,43 +6,55 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import softmax
-from ..base import Mean
-from ..._targets.classes.softmax_fit import fit_softmax, shapes_of
+from ..._data.estimate import Mean
+from ..._targets.classes.blend import BIAS_RIDGE, LABELS_PER_PARAMETER, SHAPE_RIDGE
+from ..._targets.classes.softmax_fit import N_SHAPES, SoftmaxFit, shapes_of
 from ..votes import VoteModel
-from .design import Weights
-from .guides import RIDGES
+from .estimator import LabelWeights, corrected_mean
 
 
 def with_labels(
     model: VoteModel, votes: Array, rows: Array, y: Array
 ) -> tuple[VoteModel, list[Mean]]:
-    """Voters who share errors make the posterior too sure, so the labels calibrate it first."""
-    k, shapes = len(model.shares), shapes_of(np.log(model.posterior + 1e-6))
-    start, ridges = np.append(1.0, np.zeros(2 + k)), np.repeat(RIDGES[::2], [3, k])
-    flat = fit_softmax(shapes[:, rows], y, np.ones(len(y)), start, ridges)
-    guess = softmax(np.tensordot(flat[:3], shapes, 1) + flat[3:], 1)
-    residuals, counts, accuracies = np.eye(k)[y] - guess[rows], [], []
+    """Returns the model as the labels ``y`` of those ``rows`` correct it, and each voter's
+    accuracy. Voters who share errors make the posterior too sure, so it is recalibrated first."""
+    n_classes = len(model.shares)
+    one_hot = np.eye(n_classes)
+    shapes = shapes_of(np.log(model.posterior + 1e-6))
+    ridges = np.full(N_SHAPES, SHAPE_RIDGE)
+    recalibration = SoftmaxFit.fitted(shapes[:, rows], y, np.ones(len(y)), ridges, BIAS_RIDGE)
+    guess = softmax(recalibration.logits(shapes), 1)
+    residuals = one_hot[y] - guess[rows]
+
+    counts = []
+    accuracies = []
     for own in votes.T:
-        cast, seen = np.flatnonzero(own >= 0), np.flatnonzero(own[rows] >= 0)
-        right, vote, n = guess[cast, own[cast]], own[rows[seen]], len(seen)
-        table = guess[cast].T @ np.eye(k)[own[cast]] / len(cast)
-        counts.append(
-            len(cast) * (table + residuals[seen].T @ np.eye(k)[vote] / max(1, n)).clip(1e-12)
-        )
-        if not n:
-            accuracies.append(Mean(right.mean(), np.inf, 0, np.inf))
-            continue
-        weights, misses, chances = (
-            Weights.random(np.ones(n)),
-            residuals[seen, vote],
-            guess[rows[seen], vote],
-        )
-        error = np.sqrt(weights.variance(misses, min(3, n // 8)))
-        jumps = tuple(weights.jumps(np.array([chances, 1 - chances]) + 1e-6))
-        accuracies.append(Mean(right.mean() + misses.mean(), error, n, np.inf, jumps=jumps))
-    shares, tables = (guess.mean(0) + residuals.mean(0)).clip(1e-12), np.array(counts)
-    guess[rows] = np.eye(k)[y]
+        cast = np.flatnonzero(own >= 0)
+        checked = np.flatnonzero(own[rows] >= 0)
+        checked_votes = own[rows[checked]]
+        guessed = guess[cast].T @ one_hot[own[cast]] / len(cast)
+        correction = residuals[checked].T @ one_hot[checked_votes] / max(1, len(checked))
+        counts.append(len(cast) * (guessed + correction).clip(1e-12))
+        chances = guess[rows[checked], checked_votes]
+        accuracies.append(_accuracy(np.trace(guessed), chances, checked_votes == y[checked]))
+
+    shares = (guess.mean(0) + residuals.mean(0)).clip(1e-12)
+    guess[rows] = one_hot[y]
+    tables = np.array(counts)
     confusion = tables / tables.sum(2, keepdims=True)
-    return replace(
+    model = replace(
         model, shares=shares / shares.sum(), confusion=confusion, counts=tables, posterior=guess
-    ), accuracies
+    )
+    return model, accuracies
+
+
+def _accuracy(guessed: float, chances: Array, are_right: Array) -> Mean:
+    """``chances`` are the guesses that the voter is right, on its labelled rows."""
+    if not len(chances):
+        return Mean(guessed, np.inf, 0, np.inf)
+    weights = LabelWeights.random(np.ones(len(chances)))
+    n_fitted = min(N_SHAPES, len(chances) // LABELS_PER_PARAMETER)
+    mean = corrected_mean(guessed, are_right - chances, weights, n_fitted)
+    # However sure a guess is, either outcome stays possible.
+    surprises = np.array([-chances - 1e-6, 1 - chances + 1e-6])[:, None]
+    return mean._replace(allowance=tuple(side[0] for side in weights.allowance(surprises)))

@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 import scipy
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.names import Names
 from ..._core.numerics import inverse_root
+from ..._data.rows import Rows
+from ..._targets.classes.scores import one_hot
 from ...kernels._lazy import Lazy, added, inner, kept, mean, mean_and_variance, outer, stack, sweep
 from ..views.expansion import FULL_COVARIANCE_CLASSES, Expansion
 
@@ -37,7 +38,7 @@ class DriftGauge:
     in the within-class Mahalanobis distance of the views' statistics."""
 
     def __init__(self, rows: Rows) -> None:
-        self.k, labels, n = rows.n_classes, rows.one_hot(), rows.effective_rows
+        self.k, labels, n = rows.width, one_hot(rows), rows.effective_rows
         self.expansions = Expansion.of_sources(rows)
         blocks = kept(*self._blocks(rows))
         self.parts = [_Part(x, labels, n) for x in blocks[: rows.n_views]]

@@ -6,32 +6,27 @@ as batch normalisation does on new data (Schneider et al., 2020).
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import softmax
+from ..._data.features import FeatureTable
+from ..._data.predictive import Predictive
+from ..._data.rows import Rows
 from ..._data.schema import Schema
-from .moved_views import FITTING_ROWS, MAX_DIMENSIONS, StudentMixture, balancing_shift, fit_temperature
 from ..._shift.baseline import Baseline
+from ..._targets.classes.scores import FromChances
+from ..._targets.classes.softmax_fit import balancing_shift, fit_temperature
+from ..._targets.classes.target import Classes
+from ...kernels._lazy import lazy
+from .moved_views import FITTING_ROWS, MAX_DIMENSIONS, StudentMixture
+from .shifted import Candidate
 
 LEAST_SPREAD = 0.1  # of a column's usual one: a column that has died is not blown up
 COMPONENTS = 20, 200  # principal ones for the clusters: two for each class, within these
 CLUSTER_STEPS = 3  # of EM; more let the clusters stray from the classes
 CLUSTER_RIDGE = 0.01
-
-Chances: TypeAlias = Callable[[Rows], Array]
-"""(rows, classes), for any rows."""
-
-
-class Reading(NamedTuple):
-    """One estimator, and what it says of the reference, where it is checked."""
-
-    name: str
-    predict: Chances
-    on_reference: Array
 
 
 @dataclass(frozen=True)
@@ -147,11 +142,20 @@ class Slices:
             .clip(-1e4, 1e4)
             .astype(np.float32)
         )
-        schema = Schema("logits", "log", (0, 1, 2), rows.schema.classes, "logits")
-        return Rows(schema, scores, np.zeros((len(rows), 0)), rows.y)
+        schema = Schema(Classes(rows.schema.target.names), "logits", (0, 1, 2), "logits")
+        return Rows(
+            schema, scores, np.zeros((len(rows), 0)), FeatureTable.blank(len(rows), 0), rows.y
+        )
 
     def __call__(self, rows: Rows) -> Array:
         return self.mixture(self.views(self.standard, rows)).values().T
+
+
+def candidate(
+    baseline: Baseline, name: str, chances: Callable[[Rows], Array], on_reference: Array
+) -> Candidate:
+    """Both give class probabilities as (rows, classes)."""
+    return Candidate(name, FromChances(chances), Predictive(baseline.rows, lazy(on_reference.T)))
 
 
 class Drifted:
@@ -159,7 +163,7 @@ class Drifted:
 
     def __init__(self, baseline: Baseline) -> None:
         self.baseline, self.plain, rows = baseline, Standard(baseline), baseline.rows
-        some, k = rows.take(baseline.typical), rows.n_classes
+        some, k = rows.take(baseline.typical), rows.width
         clusters = Clusters.fitted(self.plain, some, baseline.chances[baseline.typical])
         self.temperature = fit_temperature(clusters.logits(some).T, some.labels)
         self.clustered = clusters.cooled(self.temperature)(rows)
@@ -170,20 +174,20 @@ class Drifted:
             mixture = StudentMixture.fitted(views)
             self.sliced = mixture, views, Slices(self.plain, mixture.moved(views))(rows)
 
-    def readings(self, rows: Rows, factors: Array) -> list[Reading]:
+    def candidates(self, rows: Rows, factors: Array) -> list[Candidate]:
         """``factors`` give the reference the class mix that the rows are thought to have."""
         baseline, rows = self.baseline, rows.take(rows.typical(FITTING_ROWS))
-        shares = np.bincount(baseline.y, baseline.weights * factors, rows.n_classes) + 1e-9
+        shares = np.bincount(baseline.y, baseline.weights * factors, rows.width) + 1e-9
         standard = Standard.fitted(baseline, rows, factors)
         balanced = Balanced.fitted(standard, rows, shares)
         clusters = Clusters.fitted(standard, rows, balanced(rows)).cooled(self.temperature)
         found = [
-            Reading("balanced", balanced, baseline.chances),
-            Reading("clusters", clusters, self.clustered),
+            candidate(baseline, "balanced", balanced, baseline.chances),
+            candidate(baseline, "clusters", clusters, self.clustered),
         ]
         if self.sliced is None:
             as_is = Balanced.fitted(self.plain, rows, shares)
-            return [*found, Reading("as_is", as_is, baseline.chances)]
+            return [*found, candidate(baseline, "as_is", as_is, baseline.chances)]
         mixture, usual, on_reference = self.sliced
         moved = mixture.moved(Slices.views(self.plain, rows), usual)
-        return [*found, Reading("slices", Slices(self.plain, moved), on_reference)]
+        return [*found, candidate(baseline, "slices", Slices(self.plain, moved), on_reference)]

@@ -5,23 +5,25 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._check.features import feature_order
-from ..._data.rows import Rows
+from ..._check.features import feature_order, with_features
 from ..._core.arrays import Array
 from ..._core.errors import InputError, option
 from ..._core.names import Names, brief, is_positional
 from ..._core.numerics import generator
+from ..._data.estimate import Mean
+from ..._data.features import FeatureTable
+from ..._data.rows import Rows
 from ..._data.schema import Schema
+from ..._shift.baseline import Baseline
 from ..._summarise.population import Population
 from ..._summarise.summary import SAMPLE_SIZE, sample_size_for
-from ..base import Mean
-from ..._shift.baseline import Baseline
-from .drift import Drifted
-from .class_mix import DriftGauge
-from .ensemble import Ensemble
+from ..._targets.classes.scores import ACCURACY, classes_of, one_hot, true_accuracy
 from ..views.dependence import Dependence, within_classes
 from ..views.influence import ThreeView
 from ..views.unlabelled import Diagnostics, fit_unlabelled
+from .class_mix import DriftGauge
+from .drift import Drifted
+from .ensemble import Ensemble
 
 
 def kept_rows(schema: Schema, n_rows: int) -> Array | slice:
@@ -36,15 +38,17 @@ class ReferenceFit:
 
     def __init__(self, rows: Rows) -> None:
         rows = rows.take(kept_rows(rows.schema, len(rows)))
-        counts = np.bincount(rows.labels, rows.mass > 0, rows.n_classes)
-        missing = [name for name, count in zip(rows.schema.classes, counts) if count < 2]
+        counts = np.bincount(rows.labels, rows.mass > 0, rows.width)
+        missing = [name for name, count in zip(rows.schema.target.names, counts) if count < 2]
         if missing and not rows.n_views and len(counts) - len(missing) < 2:
             raise InputError("the reference needs at least two rows each of two classes")
         if missing and rows.n_views:
             raise InputError(
                 f"the reference needs at least two rows of every class, but lacks {brief(missing)}"
             )
-        self.rows, self._conformed = rows, {rows.schema: self}
+        self.rows = rows
+        self._conformed = {rows.schema: self}
+        self._rounded: dict[bytes, ReferenceFit] = {}
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -64,11 +68,11 @@ class ReferenceFit:
 
     @cached_property
     def dependence(self) -> Dependence:
-        return within_classes(self.gauge.statistics(self.rows), self.rows.one_hot())
+        return within_classes(self.gauge.statistics(self.rows), one_hot(self.rows))
 
     @cached_property
     def accuracy(self) -> Mean:
-        value, n = self.rows.accuracy(), self.rows.effective_rows
+        value, n = true_accuracy(self.rows), self.rows.effective_rows
         return Mean(value, np.sqrt(max(0, value * (1 - value)) / n), len(self.rows), n)
 
     @cached_property
@@ -78,7 +82,7 @@ class ReferenceFit:
         fit = ThreeView(
             Population(self.rows), found.predict, found.statistics, found.diagnostics.dependence
         )
-        return fit.accuracy, found.diagnostics
+        return fit.mean_of(ACCURACY), found.diagnostics
 
     def conformed(self, schema: Schema) -> "ReferenceFit":
         """The same rows with their views and classes in the order of ``schema``. Named
@@ -90,22 +94,41 @@ class ReferenceFit:
         if schema not in self._conformed:
             if schema.features:
                 feature_order(schema.features, self.rows.schema.features, "the reference")
-            rows = self.rows.with_features(schema.features, "the rows")
-            own = replace(rows.schema, threshold=schema.threshold)
-            views, classes = _order(own.views, schema.views), _order(own.classes, schema.classes)
-            if views is None and len(own.views) == len(schema.views):
-                by_place = is_positional(own.views) or is_positional(schema.views)
-                views = list(range(len(own.views))) if by_place else None
-            own = replace(own, views=schema.views) if views else own
-            own = replace(own, classes=schema.classes) if classes else own
-            own.check_same(schema, "the reference and the rows")
-            assert views is not None and classes
-            sources = views + list(range(len(views), len(own.sources)))
-            constants = rows.constants[:, [*sources, -1]] if own.loss != "log" else rows.constants
-            scores, y = rows.scores[:, sources][:, :, classes], np.argsort(classes)[rows.labels]
-            rows = replace(rows, schema=schema, scores=scores, constants=constants, y=y)
-            self._conformed[schema] = ReferenceFit(rows)
+            self._conformed[schema] = ReferenceFit(_conformed(self.rows, schema))
         return self._conformed[schema]
+
+    def rounded_like(self, features: FeatureTable) -> "ReferenceFit":
+        """Returns the reference at the precision of those features, if that changes any cell."""
+        key = features.rounded.tobytes()
+        if key not in self._rounded:
+            table = self.rows.features.rounded_in(features.rounded)
+            is_same = table.cells is self.rows.features.cells
+            self._rounded[key] = (
+                self if is_same else ReferenceFit(replace(self.rows, features=table))
+            )
+        return self._rounded[key]
+
+
+def _conformed(rows: Rows, schema: Schema) -> Rows:
+    rows = with_features(rows, schema.features, "the rows")
+    own = rows.schema
+    views = _order(own.views, schema.views)
+    by_place = is_positional(own.views) or is_positional(schema.views)
+    if views is None and by_place and len(own.views) == len(schema.views):
+        views = list(range(len(own.views)))
+    classes = _order(own.target.names, schema.target.names)
+    if views:
+        own = replace(own, views=schema.views)
+    if classes:
+        own = replace(own, target=replace(classes_of(own), names=schema.target.names))
+    own.check_same(schema, "the reference and the rows")
+
+    assert views is not None and classes
+    sources = views + list(range(len(views), len(own.sources)))
+    constants = rows.constants[:, [*sources, -1]] if rows.constants.size else rows.constants
+    scores = rows.scores[:, sources][:, :, classes]
+    y = np.argsort(classes)[rows.labels]
+    return replace(rows, schema=schema, scores=scores, constants=constants, y=y)
 
 
 def _order(have: Names, want: Names) -> list[int] | None:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.lbfgs import minimise
-from ..._core.numerics import inverse_root, log_softmax, softmax
+from ..._core.numerics import inverse_root
+from ..._data.rows import Rows
+from ..._targets.classes.scores import one_hot
+from ..._targets.classes.softmax_fit import fit_temperature
 from ...kernels._lazy import Lazy, added, inner, kept, mean, mean_and_variance, outer, stack, sweep
 
 # bench/dependent.py chooses the first two.
@@ -22,28 +24,6 @@ RIDGE = 0.1  # on the stacked weights, summed over rows: it only keeps separable
 MAX_DIMENSIONS = 400  # past this a full covariance is too costly and too noisy
 
 
-def fit_temperature(logits: Array, y: Array, weights: Array | None = None) -> float:
-    """The factor on (classes, rows) logits that gives the least log loss."""
-    unit = 1 / (logits.std() or 1.0)
-
-    def objective(exponent: Array) -> tuple[float, Array]:
-        scaled = logits * (unit * np.exp(exponent.clip(-9, 5)))
-        log_p, true = log_softmax(scaled), (y, np.arange(len(y)))
-        slope = np.average((np.exp(log_p) * scaled).sum(0) - scaled[true], None, weights)
-        return -np.average(log_p[true], None, weights), np.array([slope])
-
-    return float(unit * np.exp(minimise(objective, np.zeros(1), 1e-9, 50)[0][0].clip(-9, 5)))
-
-
-def balancing_shift(logits: Array, shares: Array, weights: Array, steps: int = 100) -> Array:
-    """Sinkhorn's scaling: what to add to each class's logit so that its share is as given."""
-    gain, scale = softmax(logits), np.ones(len(logits))
-    for _ in range(steps):
-        scale = shares / (gain @ (weights / (scale @ gain)))
-        scale = np.maximum(scale / scale.max(), 1e-100)
-    return np.log(scale)
-
-
 @dataclass(frozen=True)
 class Stacked:
     """The model recalibrated by maximum likelihood: softmax(sum_v weight[v] scores[v] + bias)."""
@@ -53,7 +33,7 @@ class Stacked:
 
     @classmethod
     def fitted(cls, rows: Rows) -> "Stacked":
-        (n, width, k), (labels,) = rows.scores.shape, kept(rows.one_hot())
+        (n, width, k), (labels,) = rows.scores.shape, kept(one_hot(rows))
         units = 1 / (rows.scores.std((0, 2), np.float64) + 1e-300)
 
         def objective(flat: Array) -> tuple[float, Array]:
@@ -94,10 +74,10 @@ class StudentMixture:
 
     @classmethod
     def fitted(cls, rows: Rows) -> "StudentMixture":
-        k, y = rows.n_classes, rows.labels
+        k, y = rows.width, rows.labels
         spread = np.sqrt(rows.scores.var(0, np.float64).mean(1))
         units = np.repeat(1 / np.where(spread > 0, spread, 1), k)
-        x, labels = _flat(rows, units), rows.one_hot()
+        x, labels = _flat(rows, units), one_hot(rows)
         shares, sums = sweep(mean(labels), outer(x, labels))
         residual = x - (sums / shares) @ labels
         whitener = _whitener(sweep(outer(residual, residual))[0], len(y))

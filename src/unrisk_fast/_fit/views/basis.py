@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
+from ..._data.rows import Rows
 from ...kernels._lazy import Lazy, added, inner, kept, mean, outer, stack, sweep
 from .expansion import MAX_DENSE_CLASSES
 from .mixture import Mixture
@@ -34,7 +34,7 @@ class Grouped:
     @classmethod
     def of(cls, rows: Rows, mixture: Mixture, statistics: list[Lazy]) -> "Grouped":
         logits, views = mixture.logits(statistics), range(len(mixture.biases))
-        groups = [views[g::3] for g in range(3)] if rows.n_classes <= MAX_DENSE_CLASSES else []
+        groups = [views[g::3] for g in range(3)] if rows.width <= MAX_DENSE_CLASSES else []
         scores = [added([rows.sources[v] for v in group]) for group in groups]
         return cls(mixture.given(logits, views), [mixture.given(logits, g) for g in groups], scores)
 

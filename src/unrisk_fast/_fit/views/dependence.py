@@ -10,10 +10,23 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import critical, effective_count, inverse_root, thinned
-from ...kernels._lazy import Lazy, added, effective_rows, inner, kept, lazy, mean, on_rows, outer, stack, stored, sweep
-from .expansion import FULL_COVARIANCE_CLASSES
+from ...kernels._lazy import (
+    Lazy,
+    added,
+    effective_rows,
+    inner,
+    kept,
+    lazy,
+    mean,
+    on_rows,
+    outer,
+    stack,
+    stored,
+    sweep,
+)
 from ..votes import fit_votes
 from .canonical import COLLINEAR, White, correlations, on_fewer_rows, whitened
+from .expansion import FULL_COVARIANCE_CLASSES
 
 FALSE_ALARMS = 0.004  # for each of the three tests, over all pairs of views
 PLAIN = 5  # the z from which dependence is no longer marginal

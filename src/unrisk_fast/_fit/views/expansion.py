@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
-from ..._core.numerics import log_softmax, quantiles, thinned
+from ..._core.numerics import quantiles
+from ..._data.rows import Rows
+from ..._targets.classes.zeros import floor_of_zeros
 from ...kernels._lazy import Lazy, lazy, mean, stack, sweep
 
 MAX_DENSE_CLASSES = 128
@@ -17,8 +18,6 @@ WHITENING_ROWS = 2000  # or 40 for each class: any rough whitening serves
 SHRINKAGE = 1.5  # times the noise's variance, so that equal spreads come out quite equal
 WHITENING_STEPS = 3
 FEW_BLANKS = 0.005  # of the rows: fewer are left among the others
-ZERO_GAP = 10  # nats, and twice the range above it, part the stand-ins for 0 from real values
-ZERO_SPREAD = 0.25  # nats among those stand-ins, as rounded probabilities do not sum to 1
 MOST_GAIN = 1e20  # of a whitener, so that the largest valid score stays finite in float32
 
 
@@ -48,7 +47,7 @@ class Expansion:
     @classmethod
     def of_sources(cls, rows: Rows) -> "list[Expansion]":
         some = rows.scores[
-            rows.typical(max(WHITENING_ROWS, 40 * min(rows.n_classes, MAX_DENSE_CLASSES)))
+            rows.typical(max(WHITENING_ROWS, 40 * min(rows.width, MAX_DENSE_CLASSES)))
         ]
         return [cls.fitted(scores) for scores in some.swapaxes(0, 1)]
 
@@ -95,19 +94,6 @@ class Expansion:
             return statistics
         blank = scores[:1].affine(0.0, 0.0).at_least(scores.max())  # as the scores sum to 0
         return stack([statistics[:-1] * (1 - blank), 2 * blank])
-
-
-def floor_of_zeros(scores: Array) -> float | None:
-    """Half the least real probability, if a wide gap lies under it."""
-    if np.ptp(some := scores[:, thinned(scores.shape[1], 500)]) < ZERO_GAP:
-        return None
-    values = np.sort(logs := log_softmax(some.astype(np.float64)), axis=None)
-    zero, least = values[np.diff(values).argmax() :][:2]
-    # A large bias opens a gap too, but in whole classes, and with a spread below it.
-    is_atom = (
-        zero - values[0] < ZERO_SPREAD and ((logs > zero).any(1) & (logs <= zero).any(1)).any()
-    )
-    return least - np.log(2) if is_atom and least - zero > max(ZERO_GAP, -2 * least) else None
 
 
 def _floored(scores: Lazy, floor: float) -> tuple[Lazy, Lazy]:

@@ -10,17 +10,20 @@ import math
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
+from ..._data.estimate import Mean, as_means
+from ..._data.predictive import Predictive
+from ..._data.quantity import Quantity, unstacked
+from ..._data.rows import Rows
 from ..._summarise.population import Population
+from ..._targets.classes.scores import FromPosterior
+from ..._targets.classes.tables import RARE_ROWS
 from ...kernels._lazy import Lazy, kept, mean, sweep
-from ..base import Fit, Mean, Sensitivity, as_means
-from .expansion import MAX_DENSE_CLASSES
-from .naming import RARE_ROWS
-from ..._data.quantity import Quantity, reported, unstacked
+from ..base import Fit, Sensitivity
 from ..totals import Totals
 from .basis import Basis, Grouped, Information
 from .dependence import Dependence
+from .expansion import MAX_DENSE_CLASSES
 from .linearised import Linearised, Lineariser, informative
 from .mixture import Posterior
 from .newton import NewtonStep
@@ -61,8 +64,6 @@ class ThreeView(Fit):
     Means are over the population, and all else is measured on a sample of it.
     """
 
-    predict: Posterior
-
     def __init__(
         self,
         population: Population,
@@ -70,8 +71,11 @@ class ThreeView(Fit):
         statistics: list[Lazy],
         dependence: Dependence,
     ) -> None:
-        self.population, self.predict, self.dependence = population, predict, dependence
-        self.name = "three-view" if self.rows.n_classes <= MAX_DENSE_CLASSES else "structured"
+        self.population = population
+        self.posterior = predict
+        self.predictor = FromPosterior(predict)
+        self.dependence = dependence
+        self.name = "three-view" if self.rows.width <= MAX_DENSE_CLASSES else "structured"
         some = informative(population, predict.mixture.posterior(statistics))
         whole = Grouped.of(self.rows, predict.mixture, statistics)
         statistics = kept(
@@ -80,7 +84,7 @@ class ThreeView(Fit):
         grouped = Grouped.of(some.rows, predict.mixture, statistics).kept()
         q, basis = grouped.posterior, Basis(grouped, some.rows.largest_score)
         shares, noise, fit_noise = sweep(mean(q), mean(q * some.noise), mean(q * some.fit_noise))
-        self.class_rows, counts = shares / noise, shares**2 / fit_noise
+        self._class_rows, counts = shares / noise, shares**2 / fit_noise
         self.has_every_class = bool(counts.min() >= RARE_ROWS)
         # The unbiased labels would only find unreadable rows again.
         unbiased = None if dependence.modelled else Unbiased.fitted(grouped, basis, shares, counts)
@@ -90,35 +94,36 @@ class ThreeView(Fit):
         self.disagreement = 0.0
         """The risk from the unbiased labels less the posterior's, if that is beyond noise."""
         self._sweep(grouped, grouped if some.rows is self.rows else whole)
-        quantities = reported(self.rows)
+        quantities = self.target.reported(self.rows)
         found = self._local(grouped, statistics, self._stepped(grouped), quantities)
         if unbiased:
             self._correct(found)
         self.reported = dict(zip(quantities, self._means(quantities, found)))
-        self.tables = self.totals.tables.rectified(*self._rectifier(grouped))
+        self.tables = self.corrected_tables(*self._corrections(grouped))
         if grouped.own:
             biases = dependence.hidden_reach * found.bias[:2]
             self.sensitivity = Sensitivity(dependence.hidden, *biases.tolist())
 
     def _grouped(self, rows: Rows) -> Grouped:
-        return Grouped.of(rows, self.predict.mixture, self.predict.statistics(rows))
+        return Grouped.of(rows, self.posterior.mixture, self.posterior.statistics(rows))
 
     def _sweep(self, of_some: Grouped, of_sample: Grouped) -> None:
         """The pass over the population."""
-        local, unbiased, mixture = self._local, self._local.unbiased, self.predict.mixture
+        local, unbiased, mixture = self._local, self._local.unbiased, self.posterior.mixture
         newton = None
         ample = len(self.rows) >= max(NEWTON_ROWS, 50 * local.basis.size) and not mixture.irregular
         weighted = self.rows.stands_for is not None  # it then tells as much as many more rows
         if of_some.own and (ample or weighted or not self.population.is_sample):
             newton = NewtonStep(of_some, local.basis, local.information, np.exp(mixture.log_shares))
 
-        def results(rows: Rows) -> tuple[Lazy, list[Lazy]]:
+        def results(rows: Rows) -> tuple[Predictive, list[Lazy]]:
             grouped = of_sample if rows is self.rows else self._grouped(rows)
             equations = newton.equations(grouped) if newton else []
-            return grouped.posterior, equations + (unbiased.moments(grouped) if unbiased else [])
+            moments = unbiased.moments(grouped) if unbiased else []
+            return Predictive(rows, grouped.posterior), equations + moments
 
         self.totals = Totals.of(self.population, self.swept(), results)
-        sums, k, n = self.totals.more, self.rows.n_classes, self.population.effective_rows
+        sums, k, n = self.totals.more, self.rows.width, self.population.effective_rows
         shapes, seen = local.basis.size - k, 0.0
         if newton:
             step, sums, size = newton.solve(sums[:4]), sums[4:], self.rows.effective_rows
@@ -137,13 +142,13 @@ class ThreeView(Fit):
 
     def _correct(self, found: Linearised) -> None:
         """The risk, which is the first of ``found``, settles the trust for every quantity."""
-        irregular, n = self.predict.mixture.irregular, self._local.sample.rows.effective_rows
+        irregular, n = self.posterior.mixture.irregular, self._local.sample.rows.effective_rows
         doubt = MISFIT[irregular] ** 2 * found.spread[0]
         lasting = (LASTING[True] * self._misfit) ** 2 * found.spread[0]
         gap, noise = self._gap @ found.pull[:, 0], found.gap_variance[0]
         # The labels have a bias of their own, from the rows that unmixed them.
         more = max(1, self.population.effective_rows / n)
-        bias = own_bias(self.rows.n_classes, n) * np.sqrt(noise * more)
+        bias = own_bias(self.rows.width, n) * np.sqrt(noise * more)
         if abs(gap) > math.hypot(PLAIN_GAP * np.sqrt(noise) + bias, 2 * np.sqrt(doubt + lasting)):
             self.disagreement = float(gap)
         elif self._newton.any() and not irregular:  # the step measured it, the better for more rows
@@ -167,18 +172,20 @@ class ThreeView(Fit):
         bounded = tilt / (tilt * tilt).affine(1 / LONGEST_TILT**2, 1.0).sqrt()
         return (q.log(1e-30) + bounded).softmax()[0] - q
 
-    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
-        return self._rectifier(self._grouped(self._local.sample.rows))
+    def corrections(self) -> tuple[float, list[Predictive]]:
+        return self._corrections(self._grouped(self._local.sample.rows))
 
-    def _rectifier(self, grouped: Grouped) -> tuple[float, list[tuple[Rows, Lazy]]]:
+    def _corrections(self, grouped: Grouped) -> tuple[float, list[Predictive]]:
         q, tilt = grouped.posterior, self._tilt(grouped, self._trust * self._gap)
         change = self._stepped(grouped) + q * (tilt - (q * tilt).sum())
-        return 1, [(self._local.sample.rows, change)] if self._trust or self._newton.any() else []
+        return 1, [
+            Predictive(self._local.sample.rows, change)
+        ] if self._trust or self._newton.any() else []
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
         rows = self._local.sample.rows
-        statistics = kept(*self.predict.statistics(rows))
-        grouped = Grouped.of(rows, self.predict.mixture, statistics).kept()
+        statistics = kept(*self.posterior.statistics(rows))
+        grouped = Grouped.of(rows, self.posterior.mixture, statistics).kept()
         found = self._local(grouped, statistics, self._stepped(grouped), quantities)
         return self._means(quantities, found)
 
@@ -195,4 +202,8 @@ class ThreeView(Fit):
         values = self.totals.in_place_of(quantities, found.plug_in)
         values += found.stepped + self._trust * gaps
         counts = self.population.n_rows, self.population.effective_rows
-        return as_means(quantities, values, np.sqrt(variance), *counts)
+        means = as_means(quantities, values, np.sqrt(variance), *counts)
+        return [
+            each._replace(effective_rows=self._class_rows) if quantity.by_outcome else each
+            for quantity, each in zip(quantities, means)
+        ]

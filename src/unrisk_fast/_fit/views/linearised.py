@@ -7,11 +7,13 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import generator
+from ..._data.predictive import Predictive
+from ..._data.quantity import Quantity
 from ..._summarise.extremes import beyond
 from ..._summarise.population import Population, Sample
 from ..._summarise.sampling import by_priority
+from ..._targets.classes.scores import loss
 from ...kernels._lazy import Lazy, inner, kept, lazy, mean, outer, stack, sweep
-from ..._data.quantity import Quantity
 from .basis import Basis, Grouped, Information
 from .dependence import shared_noise
 from .unbiased import Unbiased
@@ -36,13 +38,13 @@ def informative(population: Population, posterior: Lazy) -> Sample:
             if outlying is None
             else population.subsample(chosen, ordinary[chosen])
         )
-    loss = (posterior * rows.loss()).sum()
+    losses = (posterior * loss(rows)).sum()
     (worth,) = kept(
         stack(
             [
                 posterior,
                 1 - posterior.squares(),
-                (loss * loss).sqrt() * lazy(ordinary.astype(np.float32)),
+                (losses * losses).sqrt() * lazy(ordinary.astype(np.float32)),
             ]
         )
     )
@@ -84,14 +86,17 @@ class Lineariser:
     ) -> Linearised:
         """``step`` is the change that the Newton step makes in the posterior."""
         q, some, scores = grouped.posterior, self.sample, self.basis(grouped) * grouped.posterior
-        pairs = [(each, each.g(some.rows)) for each in quantities]
+        predictive = Predictive(some.rows, q)
+        pairs = [(each, predictive.values(each)) for each in quantities]
 
         def weighted(labels: Lazy) -> Lazy:
-            return stack([labels * g if each.by_class else (labels * g).sum() for each, g in pairs])
+            return stack(
+                [labels * g if each.by_outcome else (labels * g).sum() for each, g in pairs]
+            )
 
         linear = weighted(q)
         terms = (
-            stack([each.terms(some.rows, q, g) for each, g in pairs])
+            stack([predictive.terms(each, g) for each, g in pairs])
             if any(x.plus for x in quantities)
             else linear
         )
@@ -100,7 +105,7 @@ class Lineariser:
         fit = slopes @ scores - slopes @ mean_scores
         unbiased = self.unbiased
         gaps = self.information.by_tilt(pull) @ unbiased.gaps(grouped) if unbiased else 0 * fit
-        spreads = stack([each.posterior_variance(q, g) for each, g in pairs])
+        spreads = stack([predictive.variance(each, g) for each, g in pairs])
         change = q * shared_noise(statistics, q) if grouped.own else 0 * q
         whole, through_fit, gap, on_sample, spread, labels, moved, truly, stepped = sweep(
             *map(some.variance, (terms - centre + fit, fit, gaps)),
@@ -126,7 +131,7 @@ def first_moments(
     """The means of the terms and the scores, and the pull: the mean of Cov(basis, term | row)."""
     results = []
     for quantity, g in pairs:
-        if quantity.by_class:
+        if quantity.by_outcome:
             results += [inner(scores, g), outer(scores, q * g)]
         else:
             results += [inner(scores, g - (q * g).sum())]
@@ -134,5 +139,5 @@ def first_moments(
     sums, own, pulls = iter(found), np.tile(np.eye(len(q)), (len(scores) // len(q), 1)), []
     for quantity, _ in pairs:
         first = next(sums)[:, None]
-        pulls.append(own * first - next(sums) if quantity.by_class else first)
+        pulls.append(own * first - next(sums) if quantity.by_outcome else first)
     return centre, mean_scores, np.hstack(pulls)

@@ -16,9 +16,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import log_softmax
+from ..._data.rows import Rows
 from ...kernels._lazy import Lazy, added, effective_rows, inner, mean, outer, stack, sweep
 from .expansion import Expansion
 

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.errors import InputError, option
 from ..._core.numerics import Seed, inverse_root
+from ..._data.estimate import Mean
+from ..._data.predictive import Predictive
+from ..._data.quantity import Quantity
 from ..._summarise.population import Population
 from ..._summarise.summary import MAX_TENSOR_CLASSES, Moments, Summary, group_scores
+from ..._targets.classes.scores import RISK, classes_of, loss, partition
 from ...kernels._api import match
-from ...kernels._lazy import Lazy, inner, kept, stored, sweep
-from ..base import Fit, Mean, Sensitivity
-from ..._data.quantity import RISK, Quantity
+from ...kernels._lazy import inner, kept, stored, sweep
+from ..base import Fit, Sensitivity
 from .decomposition import Components, by_power_method, refined
 from .dependence import shared_noise
 from .influence import ThreeView
@@ -27,7 +29,7 @@ def why_no_moments(summary: Summary) -> str | None:
         return "needs three views"
     if summary.moments is None:
         return f"forms a k^3 tensor, and takes at most {MAX_TENSOR_CLASSES} classes"
-    if summary.schema.model_kind or summary.schema.judges_votes:
+    if summary.schema.model_kind or summary.schema.judged_kind == "votes":
         return f"needs a loss that adds up over the views, which votes and {option('model')} lack"
     return None
 
@@ -38,15 +40,15 @@ class WithRisk(Fit):
     def __init__(self, base: Fit, risk: Mean, name: str, sensitivity: Sensitivity | None) -> None:
         self.base, self.name, self.sensitivity = base, name, sensitivity
         self.take_sweep_of(base)
-        self.tables, self.class_rows = base.tables, base.class_rows
+        self.tables = base.tables
         self.reported = base.reported | {RISK: risk}
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
         found = zip(quantities, self.base.means(quantities))
-        return [self.risk if quantity == RISK else mean for quantity, mean in found]
+        return [self.reported[RISK] if quantity == RISK else mean for quantity, mean in found]
 
-    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
-        return self.base.rectifier()
+    def corrections(self) -> tuple[float, list[Predictive]]:
+        return self.base.corrections()
 
 
 def class_scores(moments: Moments, found: Components) -> Array:
@@ -63,7 +65,7 @@ class MomentRisk:
         self.rows, self.n_rows, self.noise = summary.sample, summary.n_rows, population.label_noise
         self.moments = summary.moments * (1 / summary.moments.count)
         self.scores, self.squashed = group_scores(self.rows), summary.squashing.apply(self.rows)
-        self.partition = self.rows.partition().values()[0]
+        self.partition = partition(self.rows).values()[0]
         self.piloted = bool(summary.squashing.centre.any())
         self.shares = self.rows.mass / self.rows.mass.sum()
         self.whiteners, self.saturated = [], False
@@ -88,7 +90,7 @@ class MomentRisk:
         gains = class_scores(moments, found)
         if optimistic:
             gains = gains[np.argsort(match(np.nan_to_num(gains, posinf=0, neginf=0)))]
-        return float(moments.partition - self.rows.schema.slope * np.trace(gains))
+        return float(moments.partition - classes_of(self.rows.schema).slope * np.trace(gains))
 
     def sample_moments(self, rows: Array | slice, weights: Array) -> Moments:
         z, h = ([x[rows] for x in each] for each in (self.squashed, self.scores))
@@ -98,12 +100,12 @@ class MomentRisk:
         self, mixture: ThreeView, method: str, rng: np.random.Generator
     ) -> tuple[Fit, bool] | None:
         """The fit and whether it converged; None if the equations have no stable solution."""
-        statistics = kept(*mixture.predict.statistics(self.rows))
-        (posterior,) = kept(mixture.predict.mixture.posterior(statistics))
+        statistics = kept(*mixture.posterior.statistics(self.rows))
+        (posterior,) = kept(mixture.posterior.mixture.posterior(statistics))
         start = self.start_from(posterior.values()) if method == "auto" else None
         refine = method != "power"
         tilt = posterior * shared_noise(statistics, posterior) * mixture.dependence.hidden_reach
-        density, direct = sweep(stored(tilt.sum()), inner(tilt, self.rows.loss()))
+        density, direct = sweep(stored(tilt.sum()), inner(tilt, loss(self.rows)))
         try:
             with np.errstate(all="ignore"):
                 value, error, shift, converged = self.estimate(start, refine, density[0], rng)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
+from ..._data.rows import Rows
+from ..._targets.classes.scores import PRIOR, classes_of
+from ..._targets.classes.tables import RARE_ROWS, Tables
 from ...kernels._api import match, match_with_regrets, second_best_match
 from ...kernels._lazy import mean, mean_and_variance, stack, sweep
 from ..base import Fit
 
-RARE_ROWS = 30  # a class with fewer expected rows has no usable third moments
 CLEAR_LEAD = 3  # standard errors by which a score, or a matching, must lead
 WRONG_LABELS = 0.02  # the chance allowed for that a label, or its row's posterior, is just wrong
 RENAMING_COST = 0.6  # for each class, in plain labels: a swap takes two, so one odd label cannot
@@ -21,7 +22,7 @@ def present_classes(counts: Array) -> Array:
 
 def only_class(rows: Rows) -> int | None:
     """The class that every view scores plainly highest on average, if there is one."""
-    views, k = stack(rows.sources[: rows.n_views]).widened(), rows.n_classes
+    views, k = stack(rows.sources[: rows.n_views]).widened(), rows.width
     top = int(sweep(mean(views))[0].reshape(-1, k).sum(0).argmax())
     leads, variances = mean_and_variance(views[np.arange(len(views)) // k * k + top] - views)
     clear = leads > CLEAR_LEAD * np.sqrt(variances / rows.effective_rows)
@@ -76,5 +77,7 @@ def gap(class_scores: Array, present: Array) -> float:
 
 
 def gap_of(fit: Fit) -> float:
-    present = present_classes(fit.prior.value * fit.population.n_rows)
-    return fit.rows.schema.slope * gap(fit.tables.class_scores, present)
+    present = present_classes(fit.mean_of(PRIOR).value * fit.population.n_rows)
+    return classes_of(fit.rows.schema).slope * gap(
+        Tables.of(fit.rows, fit.tables).class_scores, present
+    )

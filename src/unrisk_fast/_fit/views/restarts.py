@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import effective_count, thinned
+from ..._data.rows import Rows
 from ...kernels._api import third_moment
 from ...kernels._lazy import Lazy, on_rows, stack
 from ..votes import fit_votes
@@ -60,7 +60,7 @@ def revived(fit: Mixture, freer: Freer) -> Mixture:
 def best_for_votes(fit: Mixture, rows: Rows, statistics: list[Lazy]) -> Mixture:
     """Votes have few values, so the likelihood has ridges on which L-BFGS stalls. The rival is
     Dawid and Skene's fit from the majority, as logits: log share[c] + log confusion[v, c, vote]."""
-    k, scores = rows.n_classes, rows.scores[:, : len(statistics)]
+    k, scores = rows.width, rows.scores[:, : len(statistics)]
     if k > MOST_FREE_CLASSES or not all(map(_is_like_votes, scores.swapaxes(0, 1))):
         return fit
     votes = np.where(scores.any(2), scores.argmax(2), -1)

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ..._core.arrays import Array
+from ..._targets.classes.tables import RARE_ROWS
 from ...kernels._lazy import Lazy, inner, mean, outer, stack, sweep
-from .naming import RARE_ROWS
 from .basis import Basis, Grouped
 
 OTHERS = ((1, 2), (0, 2), (0, 1))

@@ -7,15 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import thinned
-from ...kernels._lazy import Lazy, added, effective_rows, inner, kept, mean, mean_and_variance, on_rows, outer, stored, sweep
-from . import naming
-from .expansion import MAX_DENSE_CLASSES, Expansion
+from ..._data.rows import Rows
+from ...kernels._lazy import (
+    Lazy,
+    added,
+    effective_rows,
+    inner,
+    kept,
+    mean,
+    mean_and_variance,
+    on_rows,
+    outer,
+    stored,
+    sweep,
+)
 from . import dependence as tests
+from . import naming
 from .canonical import Agreement, Signal
 from .dependence import Dependence
+from .expansion import MAX_DENSE_CLASSES, Expansion
 from .fitting import Freer, fit_shared
 from .mixture import Mixture, Posterior, one_class
 from .restarts import DEAD, best_for_votes, fit_rare, revived
@@ -57,7 +69,7 @@ def fit_unlabelled(
     rows: Rows, rng: np.random.Generator, labelled: Rows | None = None
 ) -> Unlabelled:
     """``labelled`` rows only settle which class is which."""
-    k, n_views, width = rows.n_classes, rows.n_views, len(rows.schema.sources)
+    k, n_views, width = rows.width, rows.n_views, len(rows.schema.sources)
     expansions = Expansion.of_sources(rows)
     statistics = kept(*(expand(scores) for expand, scores in zip(expansions, rows.sources)))
     held_out = (rng.random(len(rows)) < HELD_OUT)[rows.originals]
@@ -128,7 +140,7 @@ def _test(
     rows: Rows, distinct: Array, statistics: list[Lazy], mixture: Mixture
 ) -> tuple[Dependence, bool]:
     """The dependence among the sources, and whether a model among them passed."""
-    k, n_views, (posterior,) = rows.n_classes, rows.n_views, kept(mixture.posterior(statistics))
+    k, n_views, (posterior,) = rows.width, rows.n_views, kept(mixture.posterior(statistics))
     if rows.schema.model_kind and _model_follows_views(rows):
         statistics = statistics[:n_views]
     model_votes = len(statistics) > n_views and not tests.has_spare_statistics(statistics[-1], k)

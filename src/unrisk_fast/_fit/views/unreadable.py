@@ -10,13 +10,25 @@ from itertools import chain, repeat
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._core.arrays import Array
 from ..._core.numerics import softmax
-from ...kernels._lazy import Lazy, inner, kept, mean, mean_and_variance, on_rows, outer, stack, sweep
-from ..base import Fit, Mean
+from ..._data.estimate import Mean
+from ..._data.quantity import Quantity, unstacked
+from ..._data.rows import Rows
+from ..._targets.classes.scores import FromPosterior
+from ...kernels._lazy import (
+    Lazy,
+    inner,
+    kept,
+    mean,
+    mean_and_variance,
+    on_rows,
+    outer,
+    stack,
+    sweep,
+)
+from ..base import Fit
 from .expansion import Expansion
-from ..._data.quantity import Quantity, stacked_terms, unstacked
 from .fitting import fit_shared
 from .mixture import Likelihood, Mixture, Posterior
 
@@ -99,7 +111,7 @@ class WithUnreadable:
 
     def __call__(self, rows: Rows) -> Lazy:
         statistics = Posterior(self.expansions, self.mixture).statistics(rows)
-        q = self.mixture.posterior(_extended(statistics, self.expansions, rows.n_classes))
+        q = self.mixture.posterior(_extended(statistics, self.expansions, rows.width))
         return (q[:-1] + softmax(self.mixture.log_shares[:-1])[:, None] @ q[-1:])[self.order]
 
 
@@ -108,16 +120,13 @@ class Unreadable(Fit):
     difference between the two: 1 / z^2 for the component's own noise, and a doubt."""
 
     def __init__(self, plain: Fit, predict: WithUnreadable, z: float) -> None:
-        self.plain, self.predict, self.name = plain, predict, plain.name
+        self.plain, self.predictor, self.name = plain, FromPosterior(predict), plain.name
         self.population, self.sensitivity = plain.population, plain.sensitivity
         marked = all(x.has_blanks for x in predict.expansions)  # such rows leave no doubt
         self.doubt = 0 if marked else np.hypot(1 / z, MODEL_DOUBT + predict.share)
 
-    def rectifier(self) -> tuple[float, list[tuple[Rows, Lazy]]]:
-        return 1, []
-
     def means(self, quantities: list[Quantity]) -> list[Mean]:
-        terms = stacked_terms(quantities, self.rows, self.predict(self.rows))
+        terms = self.on_sample.stacked_terms(quantities)
         values = unstacked(quantities, self.totals.in_place_of(quantities, sweep(mean(terms))[0]))
         found = []
         for quantity, value, plain in zip(quantities, values, self.plain.means(quantities)):

@@ -6,12 +6,16 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import softmax, thinned
-from ..._fit.reference.moved_views import fit_temperature
-from .softmax_fit import fit_softmax, shapes_of
+from .softmax_fit import N_SHAPES, SoftmaxFit, fit_temperature, shapes_of
 
-CALIBRATION_CELLS = 1 << 20  # rows times classes: three slopes need no more
-SLOPE_RIDGE, BIAS_RIDGE = 0.5, 1.0  # nats for a change of 1; so a class with few rows moves little
-MIX_STEPS = 200  # of EM, which is slow only where the classes overlap and the mix matters little
+CALIBRATION_CELLS = 1 << 20  # Three slopes need no more rows times classes than this.
+LEAST_ROWS = 5000  # With many classes, their biases still need this many rows.
+# A change of 1 costs half of these in nats, so that a class with few rows moves little.
+SLOPE_RIDGE = 0.5
+BIAS_RIDGE = 1.0
+MIX_STEPS = (
+    200  # EM is slower than this only where the classes overlap, and the mix matters little.
+)
 
 
 @dataclass(frozen=True)
@@ -20,36 +24,39 @@ class Calibration:
     bias-corrected temperature scaling (Alexandari, Kundaje and Shrikumar, 2020)."""
 
     temperature: float
-    slopes: Array
-    biases: Array
+    softmax_fit: SoftmaxFit
+
+    @classmethod
+    def unchanged(cls, n_classes: int) -> "Calibration":
+        return cls(1.0, SoftmaxFit.unchanged(N_SHAPES, n_classes))
 
     @classmethod
     def fitted(cls, logits: Array, y: Array, weights: Array) -> "Calibration":
-        some = thinned(len(y), max(CALIBRATION_CELLS // logits.shape[1], 5000))
-        logits, y, weights = logits[some], y[some], weights[some] + 1e-300
-        temperature, k = fit_temperature(logits.T, y, weights), logits.shape[1]
-        start, ridges = (
-            np.append(1.0, np.zeros(2 + k)),
-            np.repeat([SLOPE_RIDGE, BIAS_RIDGE], [3, k]),
-        )
-        flat = fit_softmax(shapes_of(temperature * logits), y, weights, start, ridges)
-        return cls(temperature, flat[:3], flat[3:])
+        some = thinned(len(y), max(CALIBRATION_CELLS // logits.shape[1], LEAST_ROWS))
+        logits = logits[some]
+        y = y[some]
+        weights = weights[some] + 1e-300
+        temperature = fit_temperature(logits.T, y, weights)
+        shapes = shapes_of(temperature * logits)
+        ridges = np.full(N_SHAPES, SLOPE_RIDGE)
+        return cls(temperature, SoftmaxFit.fitted(shapes, y, weights, ridges, BIAS_RIDGE))
 
     def logits(self, logits: Array) -> Array:
-        return np.tensordot(self.slopes, shapes_of(self.temperature * logits), 1) + self.biases
+        return self.softmax_fit.logits(shapes_of(self.temperature * logits))
 
     def __call__(self, logits: Array) -> Array:
         return softmax(self.logits(logits), 1)
 
     def tilted(self, ratios: Array) -> "Calibration":
-        """For classes that are so many times as common."""
-        return replace(self, biases=self.biases + np.log(ratios))
+        """Returns the calibration for classes that are so many times as common."""
+        return replace(self, softmax_fit=self.softmax_fit.tilted(ratios))
 
 
 def class_ratios(chances: Array, weights: Array, usual: Array) -> Array:
-    """Each class's share over its ``usual`` one, by EM (Saerens, Latinne and Decaestecker, 2002):
-    share = mean(chances ratio / (chances . ratio))."""
-    ratios, weights = np.ones(len(usual)), weights / weights.sum()
+    """Returns each class's share over its ``usual`` one, by EM (Saerens, Latinne and Decaestecker,
+    2002). The fixed point is share = mean(chances ratio / (chances . ratio))."""
+    ratios = np.ones(len(usual))
+    weights = weights / weights.sum()
     for _ in range(MIX_STEPS):
         step = (weights / (chances @ ratios)) @ chances / usual
         ratios = np.maximum(ratios * step, 1e-6)

@@ -1,0 +1,243 @@
+"""A model's inputs as one float for each cell. No other module knows how the cells are coded.
+
+A number is itself, a text is a checksum that lies above every number, and a gap lies above them
+all. So a column needs no declared type and may hold some of each, every shard codes it alike
+without a shared dictionary, and a stored table spells out only its common texts.
+
+Fractions are rounded to float32, so that a value is the same in whichever format it was saved.
+Whole numbers and texts keep their identity, because they are often codes: a table is float64 if
+it holds any that float32 would merge.
+"""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.arrays import Array, as_float
+
+_LARGEST_NUMBER = np.float32(1e30)
+_GAP = np.finfo(np.float32).max
+# A text's code starts with the bits of a float32 between 2^101 and 2^125.
+_FIRST_TEXT_BITS = 0x72000000
+_TEXT_CODES = 0x0C000000
+# A float64 has 29 bits more than a float32. A checksum of 28 bits fits in them without changing
+# the float32 to which the value rounds. This prime is the largest that has 28 bits.
+_SPARE_CODES = 268_435_399
+_FLOAT32_WHOLE = 2**24  # Up to here, float32 holds every whole number.
+_FLOAT64_WHOLE = 2**53
+_TEXT_STEP = np.float32(1e31)  # `in_one_order` puts the texts this far apart, past all numbers.
+
+COMMON_TEXT = 0.01  # A text is spelt out if at least this share of a batch's rows have it.
+RARE_EXAMPLES = 20  # So many rarer texts are spelt out too, for a finding to quote one.
+LONGEST_TEXT = 60  # A report has no room for more characters.
+MOST_TEXTS = 20_000  # A stream of ids would otherwise add spellings for ever.
+
+
+def are_numbers(cells: Array) -> Array:
+    return cells <= _LARGEST_NUMBER
+
+
+def are_texts(cells: Array) -> Array:
+    return (cells > _LARGEST_NUMBER) & (cells < _GAP)
+
+
+def are_gaps(cells: Array) -> Array:
+    return cells == _GAP
+
+
+def in_one_order(cells: Array, texts: Array) -> Array:
+    """Returns values that sort the cells as numbers, then each of ``texts`` in the given order,
+    then all other texts as one value, and then gaps."""
+    is_text = are_texts(cells)
+    if not is_text.any():
+        return cells
+    ordered = cells.copy()
+    ordered[is_text] = _TEXT_STEP * (1 + text_ranks(cells[is_text], texts)).astype(np.float32)
+    return ordered
+
+
+def text_ranks(cells: Array, texts: Array) -> Array:
+    """Returns each cell's position in ``texts``, or ``len(texts)`` if it is not among them."""
+    order = np.argsort(texts)
+    nearest = np.searchsorted(texts[order], cells)
+    is_known = np.append(texts[order], np.nan)[nearest] == cells
+    return np.where(is_known, np.append(order, 0)[nearest], len(texts))
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    cells: Array
+    """(rows, columns). Use this module's functions to tell numbers, texts and gaps apart."""
+    spellings: Mapping[float, str]
+    """The commoner texts, by their codes."""
+    rounded: Array
+    """For each column: whether its source held only float32, and so cannot tell long codes apart.
+    Two tables are compared or joined at the coarser of their precisions."""
+
+    @classmethod
+    def blank(cls, n_rows: int, n_columns: int) -> "FeatureTable":
+        return cls(np.empty((n_rows, n_columns), np.float32), {}, np.zeros(n_columns, bool))
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "FeatureTable":
+        """Codes a column or a matrix of any real type. NaN is a gap."""
+        numbers = numbers[:, None] if numbers.ndim == 1 else numbers
+        is_rounded = numbers.dtype.kind == "f" and numbers.dtype.itemsize <= 4
+        with np.errstate(over="ignore"):
+            cells = numbers.astype(np.float32, order="C")
+        np.clip(cells, -_LARGEST_NUMBER, _LARGEST_NUMBER, out=cells)
+        if not is_rounded and (is_long := np.abs(cells) >= _FLOAT32_WHOLE).any():
+            cells = cells.astype(np.float64)
+            cells[is_long] = _long_numbers(numbers[is_long], cells[is_long])
+        np.fmin(cells, _GAP, out=cells)
+        return cls(cells, {}, np.full(cells.shape[1], is_rounded))
+
+    @classmethod
+    def of_values(cls, values: Sequence[int | float | str], rows: Array) -> "FeatureTable":
+        """Codes one column from its distinct values, and each row's position among them."""
+        numbers = [0.0 if isinstance(value, str) else as_float(value) for value in values]
+        codes = cls.of_numbers(np.array(numbers, np.float64)).cells[:, 0].astype(np.float64)
+        texts = []
+        for i, value in enumerate(values):
+            if isinstance(value, str):
+                texts.append(i)
+                codes[i] = _text_code(value)
+            elif isinstance(value, int) and _FLOAT64_WHOLE <= abs(value) < _LARGEST_NUMBER:
+                codes[i] = _with_checksum(np.float32(float(value)), value)
+
+        is_spelt = np.bincount(rows, minlength=len(values)) >= COMMON_TEXT * len(rows)
+        is_spelt[texts[:: 1 + len(texts) // RARE_EXAMPLES]] = True
+        spellings = {float(codes[i]): str(values[i])[:LONGEST_TEXT] for i in texts if is_spelt[i]}
+        return cls(_narrowest(codes)[rows, None], spellings, np.zeros(1, bool))
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
+        if len(parts) == 1:
+            return parts[0]
+        cells = np.hstack([part.cells for part in parts])
+        return cls(cells, _spellings_of(parts), np.concatenate([part.rounded for part in parts]))
+
+    @classmethod
+    def joined(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
+        """Returns the rows of all the parts, in order."""
+        rounded = np.any([part.rounded for part in parts], axis=0)
+        parts = [part.rounded_in(rounded) for part in parts]
+        cells = np.concatenate([part.cells for part in parts])
+        return cls(cells, _spellings_of(parts), rounded)._with_fewer_spellings()
+
+    def take(self, rows: Array | slice) -> "FeatureTable":
+        return replace(self, cells=self.cells[rows])
+
+    def without_rows(self) -> "FeatureTable":
+        return replace(self, cells=self.cells[:0].copy())
+
+    def with_cells(self, cells: Array) -> "FeatureTable":
+        """Returns a table of cells that came from tables like this one, by way of float64."""
+        coarse = np.where(self.rounded, cells.astype(np.float32), cells)
+        return replace(self, cells=_narrowest(coarse))
+
+    def columns(self, order: Array) -> "FeatureTable":
+        """Returns those columns, laid out row by row, because BLAS rounds by the layout."""
+        return replace(self, cells=self.cells.take(order, 1), rounded=self.rounded[order])
+
+    def replaced(self, rows: Array, entering: "FeatureTable") -> "FeatureTable":
+        """Returns a copy in which the ``entering`` rows stand at those positions."""
+        rounded = self.rounded | entering.rounded
+        old = self.rounded_in(rounded)
+        new = entering.rounded_in(rounded)
+        cells = old.cells.astype(np.result_type(old.cells, new.cells))
+        cells[rows] = new.cells
+        return FeatureTable(cells, _spellings_of([old, new]), rounded)._with_fewer_spellings()
+
+    def rounded_in(self, columns: Array) -> "FeatureTable":
+        """Returns the table as a source of float32 would have given the columns of that mask. The
+        cells are the same array if that changes none of them."""
+        newly = columns & ~self.rounded
+        if not newly.any():
+            return self
+        table = replace(self, rounded=self.rounded | columns)
+        coarse = self.cells[:, newly].astype(np.float32)
+        if np.array_equal(coarse, self.cells[:, newly]):
+            return table
+        cells = self.cells.copy()
+        cells[:, newly] = coarse
+        spellings = {float(np.float32(code)): text for code, text in self.spellings.items()}
+        return replace(table, cells=cells, spellings=spellings | dict(self.spellings))
+
+    def spelt(self, cell: float) -> str:
+        """Returns a cell's value as a sentence should show it."""
+        if cell == _GAP:
+            return "missing"
+        if _FLOAT32_WHOLE <= abs(cell) < _FLOAT64_WHOLE:
+            return f"{cell:.0f}"
+        if cell <= _LARGEST_NUMBER:
+            return f"{cell:.6g}"
+        text = self.spellings.get(float(cell))
+        return "some text" if text is None else repr(text)
+
+    def knowing(self, other: "FeatureTable") -> "FeatureTable":
+        """Returns this table with the other's spellings too."""
+        return replace(self, spellings=_spellings_of([other, self]))
+
+    def _with_fewer_spellings(self) -> "FeatureTable":
+        if len(self.spellings) <= MOST_TEXTS:
+            return self
+        codes, counts = np.unique(self.cells[are_texts(self.cells)], return_counts=True)
+        commonest = codes[np.argsort(-counts)[: MOST_TEXTS // 2]].tolist()
+        kept = {code: self.spellings[code] for code in commonest if code in self.spellings}
+        return replace(self, spellings=kept)
+
+    def to_stored(self) -> dict[str, Array]:
+        """The spellings are stored as bytes, so that the arrays are whole without a header."""
+        arrays = {"features": self.cells, "rounded": self.rounded.astype(np.int64)}
+        if self.spellings:
+            text = json.dumps(list(self.spellings.items())).encode()
+            arrays["words"] = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
+        return arrays
+
+    @classmethod
+    def from_stored(cls, arrays: Mapping[str, Array], shape: tuple[int, int]) -> "FeatureTable":
+        pairs = json.loads(arrays["words"].astype("<i8").tobytes()) if "words" in arrays else ()
+        spellings = {float(code): str(text) for code, text in pairs}
+        cells = _narrowest(arrays["features"].astype(np.float64)).reshape(shape)
+        return cls(cells, spellings, arrays["rounded"].astype(bool).reshape(shape[1]))
+
+
+def _spellings_of(parts: Sequence[FeatureTable]) -> dict[float, str]:
+    return {code: text for part in parts for code, text in part.spellings.items()}
+
+
+def _narrowest(codes: Array) -> Array:
+    narrow = codes.astype(np.float32)
+    return narrow if np.array_equal(narrow, codes) else codes
+
+
+def _long_numbers(numbers: Array, in_float32: Array) -> Array:
+    """Codes numbers that are too large for float32 to hold their units digit."""
+    fits = np.abs(in_float32) < _FLOAT64_WHOLE
+    codes = np.where(fits, np.round(numbers.astype(np.float64)), in_float32)
+    if numbers.dtype.kind in "iu":
+        too_long = np.abs(numbers.astype(np.float64)) >= _FLOAT64_WHOLE
+        codes[~too_long] = numbers[~too_long]
+        leading = numbers[too_long].astype(np.float64).astype(np.float32)
+        codes[too_long] = _with_checksum(leading, numbers[too_long])
+    return codes
+
+
+def _with_checksum(leading: Array | np.float32, number: Array | int) -> Array:
+    """Returns a float64 that rounds to ``leading``, and has a remainder of ``number`` in its last
+    bits. Long whole numbers so keep their size to seven digits, and neighbours still differ."""
+    bits = np.asarray(leading, np.float64).view(np.uint64)
+    return (bits | np.asarray(number % _SPARE_CODES, np.uint64)).view(np.float64)
+
+
+def _text_code(text: str) -> float:
+    """Returns a code with 55 bits of checksum: even a million texts hardly ever share one."""
+    data = text.encode(errors="replace")
+    leading = np.uint32(_FIRST_TEXT_BITS + zlib.crc32(data) % _TEXT_CODES).view(np.float32)
+    rest = int.from_bytes(hashlib.blake2s(data, digest_size=8).digest(), "little")
+    return float(_with_checksum(leading, rest))

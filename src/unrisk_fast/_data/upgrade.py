@@ -1,0 +1,53 @@
+"""The one step that turns an older file's contents into the current version's. Every reader after
+it knows only the current version. docs/formats.md says what each version changed."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._core.arrays import Array
+
+Named: TypeAlias = Iterable[tuple[str, Array]]
+"""A file's arrays in their order. A checkpoint's are too many to hold in memory at once."""
+
+
+def upgrade(
+    version: int, content: str, meta: dict[str, Any], arrays: Named
+) -> tuple[dict[str, Any], Named]:
+    if version < 3:
+        arrays = _with_rounded_features(arrays)
+    if version < 3 and content == "checkpoint" and meta["labelled"]:
+        meta, arrays = _with_labelled_window(meta, arrays)
+    return meta, arrays
+
+
+def _with_rounded_features(arrays: Named) -> Iterator[tuple[str, Array]]:
+    """Before version 3, every feature was rounded to float32."""
+    for name, array in arrays:
+        yield name, array
+        if name.rpartition("/")[2] == "features":
+            yield name.removesuffix("features") + "rounded", np.ones(array.shape[1], np.int64)
+
+
+def _with_labelled_window(meta: dict[str, Any], arrays: Named) -> tuple[dict[str, Any], Named]:
+    """Before version 3, a run without windows kept its labelled rows in a form of their own, with
+    the labels as the last column of ``levels``. They become a labelled window like any other."""
+    ((key, sketch),) = meta["windows"]
+    options = sketch["options"] | {"moments": False}
+    labelled = sketch | {"options": options, "n_rows": meta["labelled"]}
+
+    def renamed() -> Iterator[tuple[str, Array]]:
+        for name, array in arrays:
+            group, _, part = name.partition("/")
+            if group != "labelled":
+                yield name, array
+            elif part != "levels":
+                yield f"l0/{part}", array
+            else:
+                yield "l0/levels", array[:, :-1]
+                yield "l0/y", array[:, -1].astype(np.int64)
+                yield "l0/centre", np.zeros((3, options["n_classes"]))
+                yield "l0/scale", np.ones(3)
+
+    return meta | {"labelled_windows": [[key, labelled]]}, renamed()

@@ -1,0 +1,66 @@
+"""What a row's label is worth to a metric: the spread of the row's influence over its classes.
+
+This is Neyman's allocation, as in Zrnic and Candes (2024), with a floor in case the class
+probabilities are wrong. The shares of the labels below were set on the sets that bench/labels.py
+tunes on.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.numerics import softmax
+from ..._data.rows import Rows
+from .metrics import ClassMetric
+from .scores import credit
+from .target import Classes
+
+# This share goes to all rows alike, so that no label stands for more than five times its share.
+UNIFORM = 0.2
+# This share goes to each predicted class alike.
+BY_PREDICTION = 0.1
+# For one class's ratio, this share goes to the rows that are predicted to be of it, because their
+# false alarms decide the ratio.
+FLAGGED = 0.35
+# And this share goes by the probabilities as they are, because softened ones would scatter the
+# labels over the many rows that are not of a rare class.
+UNSOFTENED = 0.3
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The metric that a plan's labels should tell most about."""
+
+    metric: ClassMetric
+    target: Classes
+    """With any costs."""
+    positive: int = 1
+    """The class of a precision, recall or F1."""
+
+    def priorities(self, rows: Rows, chances: Array, temperature: float) -> tuple[Array, Array]:
+        """Returns each row's priority, and its expected influence. ``temperature`` softens the
+        (rows, classes) ``chances``."""
+        softened = softmax(np.log(chances + 1e-30) / temperature, 1)
+        spreads, expected = self._spreads(rows, softened)
+        predicted = credit(rows).values().T
+        if self.metric.by_outcome:
+            unsoftened = self._spreads(rows, chances)[0]
+            floors = [(FLAGGED, predicted[:, self.positive]), (UNSOFTENED, unsoftened)]
+        else:
+            shares = rows.mass @ predicted
+            floors = [(BY_PREDICTION, predicted @ ((shares > 0) / (shares + 1e-30)))]
+        return mixed(rows.mass, spreads, *floors), expected
+
+    def _spreads(self, rows: Rows, chances: Array) -> tuple[Array, Array]:
+        influence = self.metric.influence(rows, chances, self.target, self.positive)
+        expected = (chances * influence).sum(1)
+        return np.sqrt((chances * (influence - expected[:, None]) ** 2).sum(1)), expected
+
+
+def mixed(mass: Array, spreads: Array, *floors: tuple[float, Array]) -> Array:
+    """Returns priorities in which each floor has its share of the labels, and the spreads have
+    what is left."""
+    rest = 1 - UNIFORM - sum(share for share, _ in floors)
+    parts = [(rest, spreads), (UNIFORM, np.ones(len(mass))), *floors]
+    return mass * np.sum([share * part / (mass @ part + 1e-300) for share, part in parts], axis=0)

@@ -1,0 +1,23 @@
+"""Every target that the package knows: its metrics by name, and its stored form."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._data.metric import Metric
+from .._data.schema import KINDS, Schema, as_tuples
+from .classes.target import Classes
+
+METRICS: Mapping[str, Metric] = Classes.metrics
+
+
+def schema_from_stored(stored: Mapping[str, Any]) -> Schema:
+    """Reads what `Schema.to_stored` gave. A `ValueError` means that it is damaged."""
+    views = as_tuples(stored["views"])
+    features = as_tuples(stored.get("features", ()))
+    target = Classes.from_stored(stored)
+    if {stored["kind"], stored["model_kind"]} - {*KINDS, None}:
+        raise ValueError("the kind is unknown")
+    for names in views, target.names, features:
+        if not isinstance(names, tuple) or len(set(names)) < len(names):
+            raise ValueError("the names are malformed")
+    return Schema(target, stored["kind"], views, stored["model_kind"], features)
