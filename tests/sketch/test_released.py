@@ -1,47 +1,129 @@
-"""What the first release stored still opens. scripts/record_release.py wrote these files."""
+"""What earlier releases stored still opens. scripts/record_release.py wrote these files."""
 
+import copy
 import dataclasses
 import json
 import os
-import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from stored import CHECKPOINTED, write_log
-from synthetic import problem, shifted_features
+from stored import (
+    CHECKPOINTED,
+    MONITORED,
+    given,
+    orders,
+    true_accuracy,
+    weighted_views,
+    write_log,
+    write_orders,
+)
+from synthetic import holds
 
 import unrisk_fast as ur
 from unrisk_fast._check.roles import Spec
 from unrisk_fast._cli.main import main
 
 DATA = Path(__file__).parents[1] / "data"
+RELEASED = json.loads((DATA / "version2.json").read_text())
 
 
-def unpickled(name):
-    pytest.importorskip("numpy._core", reason="NumPy 1.26.0 cannot read the pickles of NumPy 2")
-    return pickle.loads((DATA / f"version1.{name}.pickle").read_bytes())
+@pytest.fixture
+def stored_orders():
+    """The reference and the sketch of version 2, and the broken table that the sketch holds."""
+    pytest.importorskip("pandas")
+    reference = ur.Reference.load(DATA / "version2.reference")
+    return reference, ur.RiskSketch.load(DATA / "version2.sketch"), orders(2, is_broken=True)
 
 
-def test_a_pickled_sketch():
-    assert unpickled("sketch").to_bytes() == ur.RiskSketch.load(DATA / "version1.sketch").to_bytes()
+def assert_as_released(report, name, truth):
+    """``report`` is a dict, as the command line prints it."""
+    released = RELEASED[name]
+    assert (report["n_rows"], report["method"]) == (released["n_rows"], released["method"])
+    for figure in "accuracy", "risk":
+        assert report[figure] == pytest.approx(released[figure], abs=1e-3)
+    assert holds(ur.Estimate(**report["accuracy"]), truth, half=0.1)
 
 
-def test_a_pickled_reference_that_had_been_used(tmp_path):
-    reference, views = unpickled("reference"), problem(3, 1000, rho=0.4)[0]
-    views[0][:, 0] += 3
-    expected = ur.estimate_risk(views, reference=ur.Reference.load(DATA / "version1.reference"))
-    found = ur.estimate_risk(views, reference=reference)
-    assert found.accuracy.value == pytest.approx(expected.accuracy.value, abs=1e-4)
-    reference.save(tmp_path / "again")
-    ur.Reference.load(DATA / "version1.reference").save(tmp_path / "stored")
-    assert (tmp_path / "again").read_bytes() == (tmp_path / "stored").read_bytes()
+def test_an_old_reference_finds_no_change_in_new_healthy_rows(stored_orders):
+    reference, _, _ = stored_orders
+    assert repr(reference) == "Reference(800 rows, 5 features, 2 classes)"
+    report = ur.estimate_risk(reference=reference, **given(orders(1)))
+    assert_as_released(report.to_dict(), "reference", true_accuracy(orders(1)))
+    for seed in 1, 3, 4:
+        assert ur.estimate_risk(reference=reference, **given(orders(seed))).shift.kind == "none"
 
 
-def test_a_pickled_adaptation_still_predicts_and_shows_its_reports():
-    adaptation, (features, y, _) = unpickled("adaptation"), shifted_features(300)
-    assert (adaptation.predict(features) == y).mean() > 0.8
-    assert adaptation.before.to_dict()["n_rows"] == 300 and "Verdict" in repr(adaptation.after)
+def test_an_old_reference_finds_a_fault_in_texts_or_in_long_codes(stored_orders):
+    reference, _, broken = stored_orders
+    report = ur.estimate_risk(reference=reference, **given(broken))
+    assert (report.shift.kind, report.shift.columns) == ("broken columns", ("region",))
+    assert holds(report.accuracy, true_accuracy(broken), half=0.06)
+    recoded = orders(3).assign(shop=orders(3).shop + 10**6)
+    assert ur.estimate_risk(reference=reference, **given(recoded)).shift.columns == ("shop",)
+
+
+def test_an_old_sketch_works_with_an_old_reference_and_with_a_new_one(stored_orders):
+    old, sketch, broken = stored_orders
+    new = ur.Reference(y=orders(0).y, **given(orders(0)))
+    for reference in old, new:
+        report = sketch.estimate(reference)
+        assert_as_released(report.to_dict(), "sketch", true_accuracy(broken))
+        assert report.shift.columns == ("region",)
+
+
+def test_an_old_sketch_merges_with_a_new_one_and_takes_new_rows(stored_orders):
+    old_reference, old, broken = stored_orders
+    later = orders(5, is_broken=True)
+    new = ur.RiskSketch(2)
+    new.update(**given(later))
+    updated = copy.deepcopy(old)
+    updated.update(**given(later))
+    truth = (true_accuracy(broken) + true_accuracy(later)) / 2
+    new_reference = ur.Reference(y=orders(0).y, **given(orders(0)))
+    for sketch in old + new, new + old, updated:
+        for reference in old_reference, new_reference:
+            report = ur.RiskSketch.from_bytes(sketch.to_bytes()).estimate(reference)
+            assert (report.n_rows, report.shift.columns) == (1600, ("region",))
+            assert holds(report.accuracy, truth, half=0.06)
+
+
+def test_an_old_plan_estimates_and_extends(stored_orders):
+    _, _, broken = stored_orders
+    plan = ur.Plan.load(DATA / "version2.plan")
+    y = broken.y.to_numpy()
+    assert_as_released(plan.estimate(y[plan.rows]).to_dict(), "plan", true_accuracy(broken))
+    longer = plan.extend(100, y[plan.rows])
+    assert len(set(longer.rows)) == 250
+    assert holds(longer.estimate(y[longer.rows]).accuracy, true_accuracy(broken), half=0.08)
+
+
+def test_an_old_weighted_sketch_keeps_its_weights():
+    views, y, weights = weighted_views()
+    sketch = ur.RiskSketch.load(DATA / "version2.weighted.sketch")
+    truth = np.average(sum(views).argmax(1) == y, weights=weights)
+    assert_as_released(sketch.estimate().to_dict(), "weighted", truth)
+    assert sketch._snapshot().moments.count == pytest.approx(weights.sum())
+    assert sketch._snapshot().sample.mass.sum() == pytest.approx(weights.sum(), rel=0.1)
+
+
+def test_an_old_monitors_checkpoint_resumes(stored_orders, unrisk, monkeypatch):
+    pytest.importorskip("pyarrow")
+    monkeypatch.setattr("os.path.realpath", lambda path, **_: os.path.relpath(path))
+    shutil.copy(DATA / "version2.reference", "model.ref")
+    shutil.copy(DATA / "version2.checkpoint", "saved")
+    healthy = write_orders(1)
+    broken = write_orders(2)
+    afresh = unrisk(MONITORED)["windows"]
+    # Rows that the checkpoint covers are not read again.
+    Path("days/1.csv").write_bytes(b"?" * Path("days/1.csv").stat().st_size)
+    os.utime("days/1.csv", (1e9, 1e9))
+    old_day, new_day = unrisk(f"{MONITORED} --checkpoint saved")["windows"]
+    assert_as_released(old_day["report"], "checkpoint", true_accuracy(healthy))
+    assert old_day["n_labels"] == 160 and old_day["measured"] == afresh[0]["measured"]
+    assert new_day["report"]["shift"]["columns"] == ["region"]
+    assert holds(ur.Estimate(**new_day["report"]["accuracy"]), true_accuracy(broken), half=0.06)
 
 
 def test_a_checkpoint_resumes(tmp_path, monkeypatch, capsys):
