@@ -14,7 +14,7 @@ import unrisk_fast as ur
 
 SOURCE = Path(__file__).parents[1] / "src" / "unrisk_fast"
 ORDER = [
-    *("_released", "_core", "kernels", "_data", "_targets", "_read", "_check", "_summarise"),
+    *("_core", "kernels", "_data", "_targets", "_read", "_check", "_summarise"),
     *("_shift", "_fit", "_judge", "_report", "baselines", "_jobs", "_learn", "plots", "sklearn"),
     *("torch", "dask", "_cli"),
 ]

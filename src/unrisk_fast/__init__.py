@@ -17,8 +17,6 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from ._released import OldModules
-
 if TYPE_CHECKING:
     from . import baselines, kernels
     from ._core.errors import BackendWarning, InputError, ReliabilityWarning
@@ -49,7 +47,7 @@ if TYPE_CHECKING:
     from ._report.timeline import Timeline, Window
     from .kernels._backend import backend
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package, or asking for --help, costs nothing.
 _HOMES = {
@@ -83,7 +81,15 @@ _HOMES = {
     "": "baselines kernels",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-sys.meta_path.append(OldModules())
+
+
+def _publish_classes() -> None:
+    """Makes the public classes that have been imported claim this module as theirs, so that their
+    pickles still open after the private modules have been rearranged."""
+    for name, home in _HOME_OF.items():
+        public = getattr(sys.modules.get(__name__ + home), name, None) if home else None
+        if isinstance(public, type):
+            public.__module__ = __name__
 
 
 if not TYPE_CHECKING:  # a checker sees the imports above, and so catches a misspelt name
@@ -93,6 +99,7 @@ if not TYPE_CHECKING:  # a checker sees the imports above, and so catches a miss
         if name not in _HOME_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = importlib.import_module(_HOME_OF[name] or f".{name}", __name__)
+        _publish_classes()
         globals()[name] = getattr(module, name) if _HOME_OF[name] else module
         return globals()[name]
 

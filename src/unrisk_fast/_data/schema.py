@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .target import Target
 
 KINDS = ("logits", "probabilities", "votes")
+PLAIN_TYPES = (str, int, float, bool, type(None))  # JSON gives these back as they were.
 MAX_VIEWS = 64
 MAX_SCORE = 1e15  # Its square, summed over a row's scores, must fit in float32.
 
@@ -79,7 +80,7 @@ def check_storable(names: Names) -> None:
     for name in names:
         if isinstance(name, tuple):
             check_storable(name)
-        elif type(name) not in (str, int, float, bool, type(None)):
+        elif type(name) not in PLAIN_TYPES:
             raise InputError(f"the name {name!r} cannot be saved; use text, numbers or tuples")
 
 

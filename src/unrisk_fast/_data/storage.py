@@ -22,34 +22,40 @@ from .upgrade import Named, upgrade
 
 MAGIC = b"\x89UNRISK\n"
 VERSION = 3
-PREFIX = struct.Struct("<8sII")
+PREFIX = struct.Struct("<8sII")  # The fields are the magic, the version and the header's length.
+CHECKSUM = struct.Struct("<I")
 DTYPES = ("<f4", "<f8", "<i8")
-PIECE_BYTES = 1 << 22
+PIECE_BYTES = 1 << 22  # A checksum is verified in pieces, because a checkpoint may be huge.
+# Code that builds an object from malformed contents fails with one of these.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
+Parts: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
+"""What a file holds: its ``meta``, in JSON's types, and its arrays by name."""
 T = TypeVar("T")
 Builder: TypeAlias = Callable[[dict[str, Any], dict[str, Array]], T]
 
 
 def pieces(content: str, meta: dict[str, Any], arrays: Callable[[], Named]) -> Iterator[Any]:
-    """The file's bytes, one array at a time, for which it goes through ``arrays()`` twice."""
-    listing = [(name, x.dtype.newbyteorder("<").str, x.shape) for name, x in arrays()]
+    """Yields the file's bytes, one array at a time. It goes through ``arrays()`` twice."""
+    listing = [(name, array.dtype.newbyteorder("<").str, array.shape) for name, array in arrays()]
     header = json.dumps({"content": content, "meta": meta, "arrays": listing}).encode()
-    stored, checksum = (np.asarray(x, x.dtype.newbyteorder("<"), "C") for _, x in arrays()), 0
-    for piece in chain[Any]([PREFIX.pack(MAGIC, VERSION, len(header)), header], stored):
+    prefix = PREFIX.pack(MAGIC, VERSION, len(header))
+    body = (np.asarray(array, array.dtype.newbyteorder("<"), "C") for _, array in arrays())
+    checksum = 0
+    for piece in chain[Any]([prefix, header], body):
         checksum = zlib.crc32(piece, checksum)
         yield piece
-    yield checksum.to_bytes(4, "little")
+    yield CHECKSUM.pack(checksum)
 
 
 def pack(content: str, meta: dict[str, Any], arrays: dict[str, Array]) -> bytes:
     return b"".join(pieces(content, meta, arrays.items))
 
 
-def unpack(data: bytes, content: str, build: Builder[T]) -> T:
+def unpack(data: bytes, content: str, build: Builder[T], source: str = "the data") -> T:
     file = io.BytesIO(data if isinstance(data, bytes | bytearray | memoryview) else b"")
-    return read(file, content, lambda meta, arrays: build(meta, dict(arrays)), "the data")
+    return read(file, content, lambda meta, arrays: build(meta, dict(arrays)), source)
 
 
 def load(path: FilePath, content: str, build: Builder[T]) -> T:
@@ -60,39 +66,51 @@ def load(path: FilePath, content: str, build: Builder[T]) -> T:
 def read(
     file: IO[bytes], content: str, build: Callable[[dict[str, Any], Named], T], source: str
 ) -> T:
-    """Checks the container, then calls ``build(meta, arrays)``, whose complaints mean damage."""
-    if not (prefix := file.read(PREFIX.size)).startswith(MAGIC):
+    """Checks the container, and returns ``build(meta, arrays)`` of its contents in the current
+    version. An error in ``build`` is reported as damage to ``source``."""
+    prefix = file.read(PREFIX.size)
+    if not prefix.startswith(MAGIC):
         raise InputError(f"{source} is not an unrisk_fast {content}")
-    file = file if file.seekable() else io.BytesIO(prefix + file.read())
-    if (end := file.seek(0, os.SEEK_END) - 4) < PREFIX.size:
+    if not file.seekable():
+        file = io.BytesIO(prefix + file.read())
+    end = file.seek(0, os.SEEK_END) - CHECKSUM.size
+    if end < PREFIX.size:
         raise InputError(f"{source} is damaged: it is cut short")
-    _, version, length = PREFIX.unpack(prefix)
+    _, version, header_length = PREFIX.unpack(prefix)
     if version > VERSION:
         raise InputError(
             f"{source} has format version {version}, newer than this release's {VERSION}; "
             "upgrade unrisk_fast"
         )
-    checksum = file.seek(0)
-    for at in range(0, end, PIECE_BYTES):
-        checksum = zlib.crc32(file.read(min(PIECE_BYTES, end - at)), checksum)
-    if checksum != int.from_bytes(file.read(4), "little"):
+    if not _checksum_matches(file, end):
         raise InputError(f"{source} is damaged: its checksum does not match")
     try:
         file.seek(PREFIX.size)
-        header = json.loads(file.read(min(length, end)))
-        if (found := header["content"]) == content:
-            arrays = (_array(file, end, *each) for each in header["arrays"])
+        header = json.loads(file.read(min(header_length, end)))
+        if header["content"] == content:
+            arrays = (_read_array(file, end, *entry) for entry in header["arrays"])
             return build(*upgrade(version, content, header["meta"], arrays))
     except MALFORMED as error:
         raise InputError(f"{source} is damaged: {error}") from None
-    raise InputError(f"{source} holds a {found}, not a {content}")
+    raise InputError(f"{source} holds a {header['content']}, not a {content}")
 
 
-def _array(file: IO[bytes], end: int, name: str, dtype: str, shape: list[int]) -> tuple[str, Array]:
+def _checksum_matches(file: IO[bytes], end: int) -> bool:
+    file.seek(0)
+    checksum = 0
+    for start in range(0, end, PIECE_BYTES):
+        checksum = zlib.crc32(file.read(min(PIECE_BYTES, end - start)), checksum)
+    return file.read(CHECKSUM.size) == CHECKSUM.pack(checksum)
+
+
+def _read_array(
+    file: IO[bytes], end: int, name: str, dtype: str, shape: list[int]
+) -> tuple[str, Array]:
     size = math.prod(shape) * int(dtype[2])
     if dtype not in DTYPES or min(shape, default=0) < 0 or size > end - file.tell():
         raise ValueError(f"the array {name!r} is malformed")
-    array = np.frombuffer(file.read(size), dtype).reshape(shape).astype(dtype[1:])
+    in_native_order = dtype.removeprefix("<")
+    array = np.frombuffer(file.read(size), dtype).reshape(shape).astype(in_native_order)
     if not np.isfinite(array).all():
         raise ValueError(f"the array {name!r} is not finite")
     return name, array
@@ -106,37 +124,51 @@ def is_stored(path: FilePath) -> bool:
 def content_of(path: FilePath) -> str | None:
     """Returns what a stored file holds, such as ``"sketch"``, or None for any other file."""
     with open(path, "rb") as file, contextlib.suppress(struct.error, *MALFORMED):
-        magic, _, length = PREFIX.unpack(file.read(PREFIX.size))
+        magic, _, header_length = PREFIX.unpack(file.read(PREFIX.size))
         if magic == MAGIC:
-            return str(json.loads(file.read(length))["content"])
+            return str(json.loads(file.read(header_length))["content"])
     return None
 
 
 def write_atomically(path: FilePath, data: bytes | Iterable[bytes]) -> None:
-    """After a crash, Ctrl-C or a full disk, ``path`` holds what it held before, or all of this."""
-    target, data = Path(os.path.realpath(path)), [data] if isinstance(data, bytes) else data
-    temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
-    in_place = os.path.exists(path) and not os.path.isfile(path)  # a pipe or a device
+    """After a crash, Ctrl-C or a full disk, ``path`` holds either what it held before or all of
+    the data. A pipe or a device cannot be replaced, so it is written to directly."""
+    chunks = [data] if isinstance(data, bytes) else data
     try:
-        with open(path, "wb") if in_place else open(temporary, "xb") as file:
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as file:
+                file.writelines(chunks)
+        else:
+            _replace(Path(os.path.realpath(path)), chunks)
+    except OSError as error:
+        # The message must name the user's path, and not the temporary file.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _replace(target: Path, chunks: Iterable[bytes]) -> None:
+    temporary = target.with_name(f"{_temporary_prefix(target)}{secrets.token_hex(4)}.tmp")
+    try:
+        with open(temporary, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 os.chmod(temporary, target.stat().st_mode)
-            file.writelines(data)
-            if in_place:
-                return
+            file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
 
 
+def _temporary_prefix(target: Path) -> str:
+    """The name is cut so that the temporary file's name stays within the file system's limit."""
+    return f".{target.name[:50]}."
+
+
 def remove_leftovers(path: FilePath) -> None:
-    """The temporary files of a run that was killed as it wrote to ``path``."""
+    """Removes the temporary files of any run that was killed as it wrote to ``path``."""
     target = Path(os.path.realpath(path))
-    for each in target.parent.glob(f".{glob.escape(target.name[:50])}.{'[0-9a-f]' * 8}.tmp"):
+    pattern = f"{glob.escape(_temporary_prefix(target))}{'[0-9a-f]' * 8}.tmp"
+    for leftover in target.parent.glob(pattern):
         with contextlib.suppress(OSError):
-            each.unlink()
+            leftover.unlink()

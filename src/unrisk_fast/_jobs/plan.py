@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .._core.errors import InputError, check_between, check_count, warn_unless_r
 from .._core.names import MISSING, as_labels, encode
 from .._core.numerics import Seed, generator
 from .._data import storage
+from .._data.pickling import Storable
 from .._data.rows import Rows
 from .._data.schema import check_storable
 from .._fit.labels.design import Design, draw
@@ -30,7 +31,7 @@ POOL_FACTOR = 20  # times the labels: they are drawn from a sample of at least s
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Plan:
+class Plan(Storable):
     """Rows to label, each with its chance of having been drawn. `plan_labels` makes one.
 
     Examples
@@ -39,6 +40,9 @@ class Plan:
     >>> plan.extend(30, y[plan.rows])
     Plan(80 of 3,000 rows)
     """
+
+    __module__ = "unrisk_fast"
+    _content = "plan"
 
     _planner: Planner
     _chosen: Array
@@ -161,7 +165,7 @@ class Plan:
         root = (near + np.sqrt(near**2 + width * (far - near))) / width
         return min(math.ceil(np.sum(trials[0] != MISSING) * root**2), self._planner.summary.n_rows)
 
-    def _parts(self) -> Parts:
+    def _to_stored(self) -> Parts:
         meta, arrays = self._planner.to_stored()
         design = {
             "chosen": self._chosen,
@@ -172,7 +176,7 @@ class Plan:
         return meta | {"open_ended": self._open_ended}, arrays | design
 
     @classmethod
-    def _from_parts(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "Plan":
+    def _from_stored(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
         planner, (chosen, chances, rounds) = (
             planner_from(meta, arrays),
             map(arrays.__getitem__, ("chosen", "chances", "rounds")),
@@ -193,18 +197,15 @@ class Plan:
         )
         return cls(planner, chosen, design, bool(meta["open_ended"]), arrays.get("index"))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self)._from_parts, self._parts()
-
     def save(self, path: storage.FilePath) -> None:
         """Writes it to ``path``, atomically, with a sample of the rows and any reference."""
         check_storable(self._planner.summary.schema.names)
-        storage.write_atomically(path, storage.pack("plan", *self._parts()))
+        storage.write_atomically(path, storage.pack("plan", *self._to_stored()))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Plan":
         """From the ``path`` that `save` wrote."""
-        return storage.load(path, "plan", cls._from_parts)
+        return storage.load(path, "plan", cls._from_stored)
 
     def __repr__(self) -> str:
         return f"Plan({len(self._chosen):,} of {self._planner.summary.n_rows:,} rows)"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .._core.arrays import Array
 from .._core.errors import InputError
 from .._core.names import Names, is_positional
 from .._data import storage
+from .._data.pickling import Storable
 from .._data.rows import Rows
 from .._data.schema import Schema, check_storable
 from .._fit.reference.fitted import ReferenceFit, kept_rows
@@ -20,7 +21,7 @@ from .._summarise.stored import Parts
 from .._targets.known import schema_from_stored
 
 
-class Reference:
+class Reference(Storable):
     """A labelled validation set, fitted once, for use as ``reference=`` any number of times.
 
     The model must not have been trained on these rows. It holds up to 50,000 of them, with any
@@ -38,6 +39,9 @@ class Reference:
     >>> ur.Reference(y=y, model=scores, features=x)
     Reference(3,000 rows, 9 features, 3 classes)
     """
+
+    __module__ = "unrisk_fast"
+    _content = "reference"
 
     _model_columns: tuple[str, ...] = ()
     """Where the command line read the model's scores, so that later commands need not say."""
@@ -64,7 +68,7 @@ class Reference:
         scores.check()
         labels, kept = scores.labels(y), kept_rows(scores.schema, len(scores))
         rows = replace(scores.take(np.arange(len(scores))[kept]), y=labels[kept])
-        self._fit, self._gaps = ReferenceFit(rows), scores.allow_missing
+        self._hold(rows, scores.allow_missing)
 
     @property
     def classes(self) -> Names:
@@ -86,26 +90,36 @@ class Reference:
         """Writes it to ``path``, atomically."""
         schema = self._fit.rows.schema
         check_storable(schema.names)
-        storage.write_atomically(path, storage.pack("reference", *self.__getstate__()))
+        storage.write_atomically(path, storage.pack("reference", *self._to_stored()))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Reference":
         """From the ``path`` that `save` wrote."""
-        return reference_from(*storage.load(path, "reference", _stored_rows))
+        return storage.load(path, "reference", cls._from_stored)
 
-    def __getstate__(self) -> Parts:
-        # Pickles go by the file format, so that they too open in later releases.
-        gaps = {"allow_missing": True} if self._gaps else {}
-        columns = {"model_columns": self._model_columns} if self._model_columns else {}
-        return {
-            "schema": self._fit.rows.schema.to_stored()
-        } | gaps | columns, self._fit.rows.to_stored()
+    def _to_stored(self) -> Parts:
+        rows = self._fit.rows
+        meta: dict[str, Any] = {"schema": rows.schema.to_stored()}
+        if self._allow_missing:
+            meta["allow_missing"] = True
+        if self._model_columns:
+            meta["model_columns"] = self._model_columns
+        return meta, rows.to_stored()
 
-    def __setstate__(self, state: Parts | dict[str, Any]) -> None:
-        if isinstance(state, dict):  # release 0.1.0 pickled its private objects
-            rows, y = vars(state["_fit"].rows), state["_fit"].y
-            state = {"schema": vars(rows["schema"])}, rows | {"y": y}
-        vars(self).update(vars(reference_from(*_stored_rows(*state))))
+    @classmethod
+    def _from_stored(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        rows = Rows.from_stored(schema_from_stored(meta["schema"]), arrays)
+        if rows.y is None:
+            raise ValueError("it has no labels")
+        model_columns = [str(name) for name in meta.get("model_columns", ())]
+        reference = cls.__new__(cls)
+        reference._hold(rows, bool(meta.get("allow_missing")), model_columns)
+        return reference
+
+    def _hold(self, rows: Rows, allow_missing: bool, model_columns: Sequence[str] = ()) -> None:
+        self._fit = ReferenceFit(rows)
+        self._allow_missing = allow_missing
+        self._model_columns = () if rows.n_views else tuple(model_columns)
 
     def __repr__(self) -> str:
         rows = self._fit.rows
@@ -115,17 +129,9 @@ class Reference:
         return f"Reference({len(rows):,} rows, {parts}, {len(self.classes)} classes)"
 
 
-def _stored_rows(
-    meta: dict[str, Any], arrays: dict[str, Array]
-) -> tuple[Rows, bool, Sequence[str]]:
-    rows = Rows.from_stored(schema_from_stored(meta["schema"]), arrays | {"y": arrays["y"]})
-    return rows, bool(meta.get("allow_missing")), list(map(str, meta.get("model_columns", ())))
-
-
 def reference_from(rows: Rows, allow_missing: bool, model_columns: Sequence[str] = ()) -> Reference:
     reference = Reference.__new__(Reference)
-    reference._fit, reference._gaps = ReferenceFit(rows), allow_missing
-    reference._model_columns = () if rows.n_views else tuple(model_columns)
+    reference._hold(rows, allow_missing, model_columns)
     return reference
 
 

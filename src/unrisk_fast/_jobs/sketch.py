@@ -20,6 +20,7 @@ from .._core.names import as_names
 from .._core.numerics import Seed
 from .._data import storage
 from .._data.features import FeatureTable
+from .._data.pickling import Storable
 from .._data.schema import Schema, check_storable
 from .._judge.choose import Request
 from .._report.report import Report
@@ -48,7 +49,7 @@ class _State(NamedTuple):
             return self.summary.added(as_scores(self.summary.schema, self.buffer, self.legend))
 
 
-class RiskSketch:
+class RiskSketch(Storable):
     """`estimate_risk` from one pass over any number of rows, in fixed memory.
 
     It holds a sample of the rows, which favours rare classes and keeps their weights, and for
@@ -75,6 +76,9 @@ class RiskSketch:
     >>> (sketch + sketch).n_rows
     2
     """
+
+    __module__ = "unrisk_fast"
+    _content = "sketch"
 
     def __init__(
         self,
@@ -110,10 +114,6 @@ class RiskSketch:
         sketch = cls.__new__(cls)
         sketch._begin(options, squashing, summary)
         return sketch
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickles go by the file format, so that they too open in later releases.
-        return type(self)._from_parts, self._parts()
 
     @property
     def _lock(self) -> threading.Lock:
@@ -315,24 +315,23 @@ class RiskSketch:
             raise InputError("the sketch has no rows")
         return summary
 
-    def _parts(self) -> Parts:
+    def _to_stored(self) -> Parts:
         return to_parts(self._options, self._squashing, self._snapshot())
 
     @classmethod
-    def _from_parts(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "RiskSketch":
-        """Pickles of every release call this by name."""
+    def _from_stored(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
         return cls._of(*from_parts(meta, arrays))
 
     def to_bytes(self) -> bytes:
         """The format of docs/formats.md. It holds the sampled rows' scores."""
         schema = self._schema
         check_storable(schema.names if schema else self._options.classes or ())
-        return storage.pack("sketch", *self._parts())
+        return storage.pack("sketch", *self._to_stored())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RiskSketch":
         """From the ``data`` that `to_bytes` gave."""
-        return storage.unpack(data, "sketch", cls._from_parts)
+        return storage.unpack(data, "sketch", cls._from_stored)
 
     def save(self, path: storage.FilePath) -> None:
         """Writes `to_bytes` to ``path``, atomically."""
@@ -341,7 +340,7 @@ class RiskSketch:
     @classmethod
     def load(cls, path: storage.FilePath) -> "RiskSketch":
         """From the ``path`` that `save` wrote."""
-        return storage.load(path, "sketch", cls._from_parts)
+        return storage.load(path, "sketch", cls._from_stored)
 
     def __repr__(self) -> str:
         return f"RiskSketch({self._options.n_classes} classes, {self.n_rows:,} rows)"

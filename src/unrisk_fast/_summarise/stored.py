@@ -1,7 +1,7 @@
 """A sketch's options, and its stored form. Every key is spelt out: docs/formats.md fixes them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from .._core.errors import InputError, check_count
 from .._core.names import Names
 from .._data.rows import Rows
 from .._data.schema import as_tuples
+from .._data.storage import Parts as Parts
 from .._targets.classes.scores import classes_of
 from .._targets.classes.target import MAX_CLASSES
 from .._targets.known import schema_from_stored
 from .summary import MAX_TENSOR_CLASSES, Moments, Squashing, Summary
 
-Parts: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
 OPTIONS = ("n_classes", "kind", "classes", "loss", "sample_size", "moments")
 
 
