@@ -79,3 +79,37 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, failure):
     with pytest.raises(type(failure)):
         ur.RiskSketch(2).save(tmp_path / "s")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [STORED]
+
+
+@pytest.mark.filterwarnings("error:the columns")
+@pytest.mark.parametrize("classes", [None, ["low", "mid", "high"], [0, 1, 2]])
+def test_a_tables_columns_are_matched_by_name_after_a_save(classes, tmp_path):
+    pd = pytest.importorskip("pandas")
+    views, y = problem(3, 2000)
+    table = pd.DataFrame(sum(views), columns=["p_cat", "p_dog", "p_eel"])
+    reordered = table.iloc[:, ::-1]
+    labels = np.array(classes or table.columns)[y]
+    reference = ur.Reference(y=labels, model=table, classes=classes)
+    reference.save(tmp_path / "reference")
+    expected = ur.estimate_risk(model=table, reference=reference).accuracy
+    for stored in ur.Reference.load(tmp_path / "reference"), pickle.loads(pickle.dumps(reference)):
+        assert ur.estimate_risk(model=reordered, reference=stored).accuracy == expected
+
+    sketch = ur.RiskSketch(3, classes=classes)
+    sketch.update(model=table)
+    sketch = ur.RiskSketch.from_bytes(sketch.to_bytes())
+    sketch.update(model=reordered)
+    first, second = np.split(sketch._snapshot().sample.scores, 2)
+    np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+def test_stored_sketches_that_took_one_tables_columns_differently_do_not_merge():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(sum(problem(3, 500)[0]), columns=["cat", "dog", "eel"])
+    stored = []
+    for scores in table, table.iloc[:, ::-1]:
+        sketch = ur.RiskSketch(3, classes=["low", "mid", "high"])
+        sketch.update(model=scores)
+        stored.append(ur.RiskSketch.from_bytes(sketch.to_bytes()))
+    with pytest.raises(ur.InputError, match="for other classes"):
+        sum(stored)

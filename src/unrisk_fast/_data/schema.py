@@ -27,8 +27,8 @@ class Schema:
     features: Names = ()
     """The model's inputs. Only a schema without views has any."""
     columns: Names = field(default=(), compare=False)
-    """What a table called the columns of scores, so that later tables can be matched to it. It is
-    not stored."""
+    """What a table called the columns of scores, in the target's order, so that later tables can
+    be matched to it by name. It is empty if the scores came without names."""
 
     @property
     def judged_kind(self) -> str:
@@ -36,13 +36,13 @@ class Schema:
 
     @property
     def sources(self) -> list[tuple[str, str]]:
-        """The title and kind of each array of predictions: the views, and then the model."""
+        """The title and kind of each array of predictions, with the views before the model."""
         views = [(view_title(name), self.kind) for name in self.views]
         return [*views, ("model", self.model_kind)] if self.model_kind else views
 
     @property
     def names(self) -> Names:
-        """Every name that the user gave."""
+        """Every name that a stored file must hold."""
         return self.views + self.target.names + self.features
 
     def deciding(self, threshold: float | None) -> "Schema":
@@ -50,25 +50,32 @@ class Schema:
 
     def check_same(self, other: "Schema", what: str) -> None:
         """Raises an error that names the first difference. ``what`` names the two sides."""
-        ours = self.to_stored()
-        theirs = other.to_stored()
-        for key in {**ours, **theirs}:
-            if key != "features" and ours.get(key) != theirs.get(key):
+        ours = self._of_predictions()
+        theirs = other._of_predictions()
+        for key in ours | theirs:
+            if ours.get(key) != theirs.get(key):
                 title = key.replace("_", " ")
                 both = f"{ours.get(key)!r} and {theirs.get(key)!r}"
                 raise InputError(f"{what} differ in {title}: {both}")
         if self.features != other.features:
             shared = set(self.features) & set(other.features)
-            odd = [name for name in self.features + other.features if name not in shared]
-            raise InputError(f"{what} differ in features: {brief(odd) or 'their order'}")
+            unshared = [name for name in self.features + other.features if name not in shared]
+            raise InputError(f"{what} differ in features: {brief(unshared) or 'their order'}")
         if self.columns != other.columns and set(self.columns) == set(other.columns):
             raise InputError(f"{what} took the columns {brief(self.columns)} for other classes")
 
+    def _of_predictions(self) -> dict[str, Any]:
+        """Returns the stored keys that say what the predictions are."""
+        stored = {"kind": self.kind, "views": self.views} | self.target.to_stored()
+        return stored | {"model_kind": self.model_kind}
+
     def to_stored(self) -> dict[str, Any]:
-        stored = {"kind": self.kind, "views": self.views, **self.target.to_stored()}
-        stored["model_kind"] = self.model_kind
+        stored = self._of_predictions()
         if self.features:
             stored["features"] = self.features
+        # The columns only help to match later tables, so an odd name must not prevent a save.
+        if self.columns and is_storable(self.columns):
+            stored["columns"] = self.columns
         return stored
 
 
@@ -76,11 +83,15 @@ def view_title(name: Hashable) -> str:
     return f"{noun('view')} {name!r}"
 
 
+def is_storable(name: Hashable) -> bool:
+    if isinstance(name, tuple):
+        return all(map(is_storable, name))
+    return type(name) in PLAIN_TYPES
+
+
 def check_storable(names: Names) -> None:
     for name in names:
-        if isinstance(name, tuple):
-            check_storable(name)
-        elif type(name) not in PLAIN_TYPES:
+        if not is_storable(name):
             raise InputError(f"the name {name!r} cannot be saved; use text, numbers or tuples")
 
 

@@ -14,10 +14,11 @@ def schema_from_stored(stored: Mapping[str, Any]) -> Schema:
     """Reads what `Schema.to_stored` gave. A `ValueError` means that it is damaged."""
     views = as_tuples(stored["views"])
     features = as_tuples(stored.get("features", ()))
+    columns = as_tuples(stored.get("columns", ()))
     target = Classes.from_stored(stored)
     if {stored["kind"], stored["model_kind"]} - {*KINDS, None}:
         raise ValueError("the kind is unknown")
-    for names in views, target.names, features:
+    for names in views, target.names, features, columns:
         if not isinstance(names, tuple) or len(set(names)) < len(names):
             raise ValueError("the names are malformed")
-    return Schema(target, stored["kind"], views, stored["model_kind"], features)
+    return Schema(target, stored["kind"], views, stored["model_kind"], features, columns)
