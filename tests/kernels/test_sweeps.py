@@ -21,6 +21,7 @@ from unrisk_fast.kernels._lazy import (
     stack,
     stored,
     sweep,
+    sweep_groups,
 )
 
 
@@ -171,3 +172,10 @@ def test_a_few_rows_pass_only_if_they_are_valid(backend, cells, shape, dtype, pr
     readable = dtype in ("f4", "f8") and rows.shape[1:] == (3, 2)
     assert (found is not None) == (valid and readable)
     assert found is None or np.array_equal(np.frombuffer(found), rows.ravel())
+
+
+def test_groups_of_results_come_back_as_they_were_given(backend):
+    x = lazy(np.array([[1.0, 3.0], [2.0, 6.0]]))
+    first, empty, last = sweep_groups([mean(x), inner(x, x)], [], [mean(x.constant(7.0))])
+    np.testing.assert_allclose(first, [[2, 4], [5, 20]])
+    assert empty == [] and np.array_equal(last, [[7]])

@@ -11,7 +11,7 @@ from numbers import Integral, Real
 from types import ModuleType
 
 OF_THE_SYSTEM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-"""Failures that are never the input's fault."""
+"""A full disk, a spent quota and a limit on file size are never the input's fault."""
 
 
 class InputError(ValueError):
@@ -55,17 +55,18 @@ _SPELLING: ContextVar[Mapping[str, str]] = ContextVar("spelling")
 
 
 def option(name: str, value: str = "") -> str:
-    """How the user would type this argument, at the front end that is running."""
+    """Returns how the user would type this argument at the front end that is running."""
     return _SPELLING.get({}).get(name, f"{name}={value}")
 
 
 def noun(word: str) -> str:
-    """What the job that is running calls it: a comparison's views are models."""
+    """Returns the running job's word for it. For example, a comparison calls its views models."""
     return _SPELLING.get({}).get(word, word)
 
 
 @contextlib.contextmanager
 def spelling(options: Mapping[str, str]) -> Iterator[None]:
+    """Sets what `option` and `noun` return, within the block."""
     token = _SPELLING.set({**_SPELLING.get({}), **options})
     try:
         yield
@@ -96,6 +97,7 @@ def check_between(name: str, value: object, low: float = 0, high: float = math.i
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports an optional package, or says which of our extras installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

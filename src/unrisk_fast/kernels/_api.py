@@ -11,6 +11,7 @@ from .._core.errors import InputError, check_between, check_count
 from .._core.numerics import Seed, generator
 from ._backend import active, thread_count
 
+# Larger tensors, and larger matrices for a second-best matching, are refused.
 MAX_ENTRIES = 256**3
 MAX_COLUMNS = 4096
 MAX_REGRET_SIDE = 4096
@@ -34,7 +35,7 @@ def third_moment(a: ArrayLike, b: ArrayLike, c: ArrayLike, threads: int | None =
     Returns
     -------
     numpy.ndarray
-        In float64, as the products and sums are.
+        The tensor, in float64. The products and sums are in float64 too.
 
     Examples
     --------
@@ -47,19 +48,22 @@ def third_moment(a: ArrayLike, b: ArrayLike, c: ArrayLike, threads: int | None =
             raise InputError(f"{name} must have rows and columns; its shape is {x.shape}")
         if len(x) != len(arrays[0]):
             raise InputError(f"{name} has {len(x)} rows, but a has {len(arrays[0])}")
-    n, widths = len(arrays[0]), [x.shape[1] for x in arrays]
+    n_rows = len(arrays[0])
+    widths = [x.shape[1] for x in arrays]
     if math.prod(widths) > MAX_ENTRIES or max(widths) > MAX_COLUMNS:
         raise InputError(
             f"a tensor of shape {tuple(widths)} is past the limit of {MAX_ENTRIES:,} entries "
             f"and {MAX_COLUMNS} on a side"
         )
-    kernels, count = active(), thread_count(threads)
+
+    kernels = active()
+    n_threads = thread_count(threads)
     if all(map(is_native_float, arrays)):
-        return kernels.third_sum(arrays, count) / n
+        return kernels.third_sum(arrays, n_threads) / n_rows
     total = np.zeros(widths)
-    for rows in row_chunks(n, sum(widths)):
-        total += kernels.third_sum([x[rows].astype(np.float64) for x in arrays], count)
-    return total / n
+    for rows in row_chunks(n_rows, sum(widths)):
+        total += kernels.third_sum([x[rows].astype(np.float64) for x in arrays], n_threads)
+    return total / n_rows
 
 
 @dataclass(frozen=True)
@@ -95,13 +99,13 @@ def tensor_power(
     Parameters
     ----------
     tensor
-        (k, k, k)
+        A (k, k, k) array.
     rank
-        How many components. Each is deflated before the next.
+        The number of components. Each is subtracted before the next is sought.
     restarts, rng
         A component is the heaviest of so many runs, from starts that this seed draws.
     max_iterations, tolerance
-        End a run.
+        A run ends after so many steps, or when a step is this short.
 
     Returns
     -------
@@ -119,20 +123,26 @@ def tensor_power(
     if cube.ndim != 3 or len(set(cube.shape)) != 1 or not 0 < cube.size <= MAX_ENTRIES:
         raise InputError(f"tensor must be a cube of side 1 to 256; its shape is {cube.shape}")
     check_finite(cube, "tensor")
-    for name, count in ("rank", rank), ("restarts", restarts), ("max_iterations", max_iterations):
-        check_count(name, count)
+    check_count("rank", rank)
+    check_count("restarts", restarts)
+    check_count("max_iterations", max_iterations)
     check_between("tolerance", tolerance)
     if rank > len(cube):
         raise InputError(f"rank {rank} is more than the tensor's side, {len(cube)}")
+
     cube = cube.astype(np.float64)
-    scale = np.abs(cube).max() or 1.0  # squared lengths would overflow or vanish otherwise
+    # Without this scaling, squared lengths could overflow or vanish.
+    scale = np.abs(cube).max() or 1.0
     cube /= scale
     cube = cube + cube.transpose(1, 2, 0) + cube.transpose(2, 0, 1)
     cube = (cube + cube.transpose(1, 0, 2)) / 6
     starts = generator(rng).normal(size=(rank, restarts, len(cube)))
     starts /= np.linalg.norm(starts, axis=2, keepdims=True)
-    found = active().power_iterations(cube, starts, max_iterations, tolerance)
-    weights, rows, iterations, steps = found
+    kernels = active()
+    weights, rows, iterations, steps = kernels.power_iterations(
+        cube, starts, max_iterations, tolerance
+    )
+
     rest = cube - (rows.T * weights)[:, None] * rows.T @ rows
     residual = float(np.linalg.norm(rest) / (np.linalg.norm(cube) or 1.0))
     converged = bool(np.all(steps <= tolerance))
@@ -159,7 +169,8 @@ def match(weights: ArrayLike) -> Array:
     >>> match([[1, 5], [2, 4]])
     array([1, 0])
     """
-    return _solve(*_checked(weights), with_regrets=False)[0]
+    matrix, scale = _checked(weights)
+    return _solve(matrix, scale, with_regrets=False)[0]
 
 
 @dataclass(frozen=True)
@@ -206,16 +217,19 @@ def second_best_match(weights: ArrayLike) -> RunnerUp:
 
 
 def match_with_regrets(weights: ArrayLike) -> tuple[Array, Array]:
-    """`match`, and for each matched row the weight lost if it may not have its column."""
-    return _solve(*_checked(weights), with_regrets=True)
+    """Returns `match`, and each matched row's regret: the total weight that would be lost if the
+    row could not have its column."""
+    matrix, scale = _checked(weights)
+    return _solve(matrix, scale, with_regrets=True)
 
 
 def _checked(weights: ArrayLike) -> tuple[Array, float]:
-    """The matrix, and a power of two to divide it by so that no sum along a path overflows."""
+    """Returns the matrix, and a power of two to divide it by so that no sum overflows."""
     matrix = as_numbers(weights, "weights").astype(np.float64, copy=False)
     if matrix.ndim != 2:
         raise InputError(f"weights must be a matrix; its shape is {matrix.shape}")
-    high, low = matrix.max(initial=0), matrix.min(initial=0)
+    high = matrix.max(initial=0)
+    low = matrix.min(initial=0)
     if not high < np.inf:
         row, column = np.argwhere(~(matrix < np.inf))[0]
         raise InputError(
@@ -224,28 +238,39 @@ def _checked(weights: ArrayLike) -> tuple[Array, float]:
         )
     if low == -np.inf:
         low = matrix.min(initial=0, where=matrix > low)
-    return matrix, 2.0**64 if max(high, -low) > 1e280 else 1.0
+    scale = 2.0**64 if max(high, -low) > 1e280 else 1.0
+    return matrix, scale
 
 
 def _solve(matrix: Array, scale: float, with_regrets: bool) -> tuple[Array, Array]:
-    tall = len(matrix) > matrix.shape[1]
-    wide = matrix.T if tall else matrix
-    short, long = wide.shape
+    """The back ends take no more rows than columns, so a tall matrix is solved transposed."""
+    n_rows, n_columns = matrix.shape
+    if n_rows <= n_columns:
+        return _solve_wide(matrix, scale, with_regrets)
+    rows, regrets_by_column = _solve_wide(matrix.T, scale, with_regrets)
+    columns = np.full(n_rows, -1)
+    columns[rows] = np.arange(n_columns)
+    regrets = np.full(n_rows, np.inf)
+    if with_regrets:
+        regrets[rows] = regrets_by_column
+    return columns, regrets
+
+
+def _solve_wide(matrix: Array, scale: float, with_regrets: bool) -> tuple[Array, Array]:
+    n_rows, n_columns = matrix.shape
+    if with_regrets and n_columns > MAX_REGRET_SIDE:
+        raise InputError(f"a second-best matching takes {MAX_REGRET_SIDE} a side; got {n_columns}")
+    if not n_rows:
+        return np.empty(0, np.int64), np.empty(0)
     if scale != 1:
-        wide = wide / scale
+        matrix = matrix / scale
     if with_regrets:
-        if long > MAX_REGRET_SIDE:
-            raise InputError(f"a second-best matching takes {MAX_REGRET_SIDE} a side; got {long}")
-        wide = np.vstack([wide, np.zeros((long - short, long))])
-    found = active().assign(wide, with_regrets) if short else (np.empty(0, np.int64), np.empty(0))
-    if found is None:
+        # Regrets come from cycles of exchanges, so rows of zeros hold the spare columns.
+        matrix = np.vstack([matrix, np.zeros((n_columns - n_rows, n_columns))])
+
+    solution = active().assign(matrix, with_regrets)
+    if solution is None:
         raise InputError("every full matching uses a pair whose weight is -inf")
+    columns, regrets = solution
     with np.errstate(over="ignore"):
-        partners, regrets = found[0][:short], found[1][:short] * scale
-    if not tall:
-        return partners, regrets
-    columns, by_row = np.full(long, -1), np.full(long, np.inf)
-    columns[partners] = np.arange(short)
-    if with_regrets:
-        by_row[partners] = regrets
-    return columns, by_row
+        return columns[:n_rows], regrets[:n_rows] * scale

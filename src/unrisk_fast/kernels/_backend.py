@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from .._core.cgroups import limits
 from .._core.errors import BackendWarning, check_choice, check_count
@@ -17,18 +17,22 @@ from . import _numpy
 if TYPE_CHECKING:
     from . import _native
 
-_CHOSEN: "contextvars.ContextVar[tuple[_native.Backend | _numpy.Backend, int] | None]"
-_CHOSEN = contextvars.ContextVar("backend and threads", default=None)
+Backend: TypeAlias = "_native.Backend | _numpy.Backend"
+MOST_THREADS = 1024
+
+_CHOSEN: contextvars.ContextVar[tuple[Backend, int] | None] = contextvars.ContextVar(
+    "backend and threads", default=None
+)
 
 
 @functools.cache
-def available() -> "dict[str, _native.Backend | _numpy.Backend]":
-    """The back ends that this machine can run, fastest first."""
+def available() -> dict[str, Backend]:
+    """Returns the back ends that this machine can run, fastest first."""
     try:
         from ._native import backends
     except ImportError:
         return {"numpy": _numpy.Backend()}
-    return {**{each.name: each for each in backends()}, "numpy": _numpy.Backend()}
+    return {native.name: native for native in backends()} | {"numpy": _numpy.Backend()}
 
 
 @functools.cache
@@ -63,14 +67,14 @@ def backend() -> str:
     return name
 
 
-def active() -> "_native.Backend | _numpy.Backend":
+def active() -> Backend:
     return available()[backend()]
 
 
 @contextlib.contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
     """Sets the number of threads for every kernel that is not given one. It fixes the back end too,
-    as looking either up takes as long as a small sweep."""
+    because looking either up takes as long as a small sweep."""
     token = _CHOSEN.set((active(), thread_count(threads)))
     try:
         yield
@@ -78,25 +82,29 @@ def using_threads(threads: int | None) -> Iterator[None]:
         _CHOSEN.reset(token)
 
 
-def chosen() -> "tuple[_native.Backend | _numpy.Backend, int]":
+def chosen() -> tuple[Backend, int]:
+    """Returns the back end and the number of threads for a sweep."""
     return _CHOSEN.get() or (active(), thread_count(None))
 
 
 def thread_count(threads: int | None) -> int:
-    """By default, the least of the CPU affinity, the cgroup quota and ``OMP_NUM_THREADS``."""
+    """The default is the least of the CPU affinity, the cgroup quota and ``OMP_NUM_THREADS``."""
     if threads is not None:
         check_count("threads", threads)
-        return min(int(threads), 1024)
+        return min(int(threads), MOST_THREADS)
     if fixed := _CHOSEN.get():
         return fixed[1]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    bounds = cores, cgroup_quota(), int(asked) if asked.isdecimal() else None
-    return min(filter(None, bounds), default=1)
+    # OpenMP allows a list, with one number for each level of nesting.
+    setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    asked = int(setting) if setting.isdecimal() else None
+    return min(filter(None, [cores, cgroup_quota(), asked]), default=1)
 
 
 @functools.cache
 def cgroup_quota(root: Path = Path("/")) -> int | None:
-    found = [*limits("", "cpu.max", root=root)]
-    found += limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us", root=root)
-    return min((math.ceil(x[0] / x[1]) for x in found if len(x) == 2 and min(x) > 0), default=None)
+    """Returns how many cores' worth of time the control groups allow, if they limit it."""
+    of_v2 = limits("", "cpu.max", root=root)
+    of_v1 = limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us", root=root)
+    pairs = [numbers for numbers in [*of_v2, *of_v1] if len(numbers) == 2 and min(numbers) > 0]
+    return min((math.ceil(quota / period) for quota, period in pairs), default=None)

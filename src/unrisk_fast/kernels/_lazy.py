@@ -4,13 +4,15 @@ A `Lazy` stands for a (height, rows) array that is never formed. `sweep` takes t
 from some of them, and passes once over the rows in blocks that stay in cache, on several threads
 and without the GIL. Only the results leave it, with the same bits for any number of threads.
 
+A result is made by `mean`, `inner`, `outer` or `stored`. It can be swept, but not computed with.
+
 >>> x = lazy(np.array([[1.0, 3.0], [2.0, 6.0]]))
 >>> sweep(mean(x * x + 1), outer(x[:1], x))
 [array([ 6., 21.]), array([[ 5., 10.]])]
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,35 +22,46 @@ from ._backend import chosen
 
 Constant: TypeAlias = float | Array
 """A number, or one for each of the ``height`` values of a row."""
-SOFTMAX_FLOOR = -40.0  # so that no class's mean is 0; far under float32's rounding of 1
-KEPT_BYTES = 1 << 26  # of one array; a larger one is computed again by each sweep that reads it
+# A logit counts as at most this far below the top one, so that no class's mean is 0. The change is
+# far smaller than float32's rounding of 1.
+SOFTMAX_FLOOR = -40.0
+# `kept` stores no array of more bytes. Each sweep that reads a larger one computes it again.
+KEPT_BYTES = 1 << 26
 
 
 class Lazy:
-    """Operators are NumPy's, but that a lower operand is repeated to fit a taller one.
+    """A node in a graph of operations. Each row has ``height`` values.
 
-    A sweep computes in float32 within a block, unless some array that it reads is float64.
-    If an array comes with weights for its rows, every mean of what is made from it uses them.
+    Operators work as NumPy's do, except that an operand of lower height is repeated to fit a
+    taller one. A sweep computes in float32 within a block, unless some array that it reads is
+    float64. If an array comes with weights for its rows, every mean of what is made from it uses
+    them.
+
+    The C++ reads ``op``, ``height``, ``inputs``, ``data`` and ``shifts`` by name. `_Block` in
+    _numpy.py states what each operation does with them.
     """
 
     __slots__ = ("data", "double", "height", "inputs", "n_rows", "op", "shifts", "weights")
-    __array_ufunc__ = None  # leaves ``array @ lazy`` and ``array * lazy`` to this class
-    n_rows: int
-    double: bool
-    weights: "Lazy | None"
+    # This makes NumPy leave ``array @ lazy`` and ``array * lazy`` to this class.
+    __array_ufunc__ = None
 
     def __init__(
         self, op: str, height: int, source: "Lazy", data: Any = None, shifts: Any = None
     ) -> None:
-        self.op, self.height, self.data, self.shifts = op, height, data, shifts
+        self.op = op
+        self.height = height
+        self.data = data
+        self.shifts = shifts
         self.inputs: tuple[Lazy, ...] = (source,)
-        self.n_rows, self.double, self.weights = source.n_rows, source.double, source.weights
+        self.n_rows: int = source.n_rows
+        self.double: bool = source.double
+        self.weights: Lazy | None = source.weights
 
     def __len__(self) -> int:
         return self.height
 
     def __getitem__(self, index: slice | Array) -> "Lazy":
-        """A slice, or positions from 0."""
+        """Selects values of each row, by a slice or by positions that are not negative."""
         if isinstance(index, slice) and index.step is None:
             start, stop, _ = index.indices(self.height)
             return Lazy("take", stop - start, self, start)
@@ -56,7 +69,7 @@ class Lazy:
         return Lazy("take", len(positions), self, positions)
 
     def _and(self, other: "Lazy") -> "Lazy":
-        """Takes one more input."""
+        """Adds an input to a node that is still being built."""
         self.inputs += (other,)
         self.double |= other.double
         if self.weights is None:
@@ -64,11 +77,12 @@ class Lazy:
         return self
 
     def _with(self, op: str, other: "Lazy") -> "Lazy":
-        return Lazy(op, self.height if self.height > other.height else other.height, self)._and(
-            other
-        )
+        # A fit makes thousands of nodes, and a call of max() would be slower.
+        height = self.height if self.height > other.height else other.height
+        return Lazy(op, height, self)._and(other)
 
     def affine(self, scale: Constant, shift: Constant) -> "Lazy":
+        """Returns ``scale * self + shift``, in one operation."""
         return Lazy("combine", self.height, self, scale, shift)
 
     def __add__(self, other: "Lazy | Constant") -> "Lazy":
@@ -87,29 +101,33 @@ class Lazy:
         return self.affine(-1.0, other)
 
     def __rtruediv__(self, other: Constant) -> "Lazy":
-        ones = self.at_least(self)  # as 0 * self + 1 is not, where self is infinite
+        # Where self is infinite, 0 * self + 1 would be NaN.
+        ones = self.at_least(self)
         return ones / self if np.ndim(other) == 0 and other == 1 else ones * other / self
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __rmatmul__(self, matrix: Array) -> "Lazy":
         return Lazy("matmul", len(matrix), self, matrix)
 
     def at_least(self, other: "Lazy") -> "Lazy":
-        """1 where ``self >= other``, and 0 elsewhere."""
+        """Returns 1 where ``self >= other``, and 0 elsewhere."""
         return self._with("at_least", other)
 
     def sqrt(self) -> "Lazy":
         return Lazy("sqrt", self.height, self)
 
     def log(self, floor: float) -> "Lazy":
+        """Returns the log of each value, or of ``floor`` if that is more."""
         return Lazy("log", self.height, self, floor)
 
     def sum(self, weights: Constant = 1.0, shift: float = 0.0) -> "Lazy":
-        """Of each row's values, as is `max`."""
+        """Returns the weighted sum of each row's values, plus ``shift``."""
         return Lazy("combine", 1, self, weights, shift)
 
     def max(self) -> "Lazy":
+        """Returns the largest of each row's values."""
         return Lazy("max", 1, self)
 
     def combined(self, weights: Array, shifts: Constant) -> "Lazy":
@@ -117,11 +135,17 @@ class Lazy:
         return Lazy("combine", len(weights), self, weights, shifts)
 
     def softmax(self) -> "tuple[Lazy, Lazy]":
-        """The probabilities, and the log of their normaliser."""
-        k, both = self.height, Lazy("softmax", self.height + 1, self, SOFTMAX_FLOOR)
+        """Returns the probabilities, and the log of their normaliser."""
+        k = self.height
+        both = Lazy("softmax", k + 1, self, SOFTMAX_FLOOR)
         return Lazy("take", k, both, 0), Lazy("take", 1, both, k)
 
+    def constant(self, value: float) -> "Lazy":
+        """Returns one value for each of the same rows, with the same weights."""
+        return self[:1].affine(0.0, value)
+
     def squares(self) -> "Lazy":
+        """Returns the sum of the squares of each row's values."""
         return (self * self).sum()
 
     def widened(self) -> "Lazy":
@@ -131,38 +155,51 @@ class Lazy:
         return wide
 
     def by_weight(self) -> "Lazy":
-        """Times the rows' weights, whose mean is 1. A weighted mean's variance has them twice."""
+        """Multiplies by the rows' weights, which a weighted mean's variance holds twice."""
         return self * self.weights if self.weights else self
 
     def values(self) -> Array:
-        """The (height, rows) array itself."""
+        """Computes the (height, rows) array itself."""
         return sweep(stored(self))[0]
 
 
 def lazy(array: Array, weights: Lazy | None = None) -> Lazy:
-    """A (height, rows) array of any strides, or a (rows,) one. It is read in place."""
-    array = array if array.dtype in (np.float32, np.float64) else array.astype(np.float32)
-    array = array[None] if array.ndim == 1 else array
-    x = Lazy.__new__(Lazy)
-    x.op, x.height, x.inputs, x.data, x.shifts = "load", len(array), (), array, None
-    x.n_rows, x.double, x.weights = array.shape[1], array.itemsize == 8, weights
-    return x
+    """Wraps a (height, rows) array of any strides, or a (rows,) one. Floats are read in place."""
+    if array.dtype not in (np.float32, np.float64):
+        array = array.astype(np.float32)
+    if array.ndim == 1:
+        array = array[None]
+    leaf = Lazy.__new__(Lazy)
+    leaf.op = "load"
+    leaf.height, leaf.n_rows = array.shape
+    leaf.data = array
+    leaf.shifts = None
+    leaf.inputs = ()
+    leaf.double = array.itemsize == 8
+    leaf.weights = weights
+    return leaf
 
 
 def as_weights(weights: Array) -> Lazy:
+    """Scales the rows' weights to a mean of 1, as `lazy` needs them."""
     return lazy((weights / (weights.mean() or 1)).astype(np.float32))
 
 
 def kept(*values: Lazy) -> list[Lazy]:
-    """The same values, computed once now if memory allows."""
-    in_place = all(x.op == "load" and x.data.strides[1] == x.data.itemsize for x in values)
-    if in_place or any(len(x) * x.n_rows * 4 > KEPT_BYTES for x in values):
+    """Returns the same values, computed once now if memory allows."""
+    are_ready = all(x.op == "load" and x.data.strides[1] == x.data.itemsize for x in values)
+    if are_ready or any(len(x) * x.n_rows * 4 > KEPT_BYTES for x in values):
         return list(values)
-    return [lazy(array, x.weights) for array, x in zip(sweep(*map(stored, values)), values)]
+    arrays = sweep(*map(stored, values))
+    return [lazy(array, x.weights) for array, x in zip(arrays, values)]
 
 
 def stack(parts: Sequence[Lazy]) -> Lazy:
-    return reduce(Lazy._and, parts[1:], Lazy("take", sum([x.height for x in parts]), parts[0], 0))
+    """Returns each row's values from all the parts, one part after another."""
+    stacked = Lazy("take", sum([part.height for part in parts]), parts[0], 0)
+    for part in parts[1:]:
+        stacked._and(part)
+    return stacked
 
 
 def added(parts: Sequence[Lazy]) -> Lazy:
@@ -170,63 +207,84 @@ def added(parts: Sequence[Lazy]) -> Lazy:
 
 
 def on_rows(index: Array | slice, *values: Lazy, factors: Array | None = None) -> list[Lazy]:
-    """The same arithmetic on some of the rows, whose weights ``factors`` multiply."""
-    if before := values[0].weights:
-        factors = before.data[0, index] * (1 if factors is None else factors)
-    weights, done = None if factors is None else as_weights(factors), dict[int, Lazy]()
-    rows = np.flatnonzero(index) if isinstance(index, np.ndarray) and index.dtype == bool else index
-    return [_rebuilt(x, rows, weights, done) for x in values]
+    """Returns the same arithmetic on some of the rows. ``factors`` multiply those rows' weights."""
+    if values[0].weights:
+        factors = values[0].weights.data[0, index] * (1 if factors is None else factors)
+    weights = None if factors is None else as_weights(factors)
+    if isinstance(index, np.ndarray) and index.dtype == bool:
+        index = np.flatnonzero(index)
+    rebuilt: dict[int, Lazy] = {}
+    return [_rebuild(x, index, weights, rebuilt) for x in values]
 
 
-def _rebuilt(x: Lazy, rows: Array | slice, weights: Lazy | None, done: dict[int, Lazy]) -> Lazy:
-    if id(x) not in done:
-        if x.op == "load":
-            by_column = isinstance(rows, np.ndarray) and x.data.flags.c_contiguous
-            new = lazy(x.data.take(rows, 1) if by_column else x.data[:, rows], weights)
-        else:
-            inputs = [_rebuilt(each, rows, weights, done) for each in x.inputs]
-            new = reduce(Lazy._and, inputs[1:], Lazy(x.op, x.height, inputs[0], x.data, x.shifts))
-        new.double, done[id(x)] = x.double, new
-    return done[id(x)]
+def _rebuild(x: Lazy, rows: Array | slice, weights: Lazy | None, rebuilt: dict[int, Lazy]) -> Lazy:
+    """``rebuilt`` holds the copies by their originals' ids, so that a shared node stays shared."""
+    if id(x) in rebuilt:
+        return rebuilt[id(x)]
+    if x.op == "load":
+        can_take = isinstance(rows, np.ndarray) and x.data.flags.c_contiguous
+        copy = lazy(x.data.take(rows, 1) if can_take else x.data[:, rows], weights)
+    else:
+        inputs = [_rebuild(source, rows, weights, rebuilt) for source in x.inputs]
+        copy = Lazy(x.op, x.height, inputs[0], x.data, x.shifts)
+        for source in inputs[1:]:
+            copy._and(source)
+    copy.double = x.double
+    rebuilt[id(x)] = copy
+    return copy
 
 
 def mean(x: Lazy) -> Lazy:
-    """A result: (height,), the mean over the rows."""
+    """Returns the result that is the (height,) mean over the rows."""
     return x._with("inner", x.weights) if x.weights else Lazy("sum", x.height, x)
 
 
 def inner(a: Lazy, b: Lazy) -> Lazy:
-    """A result: (height,), the mean over the rows of ``a * b``."""
+    """Returns the result that is the (height,) mean of ``a * b`` over the rows."""
+    # The weights go on the lower operand, where they cost fewer products.
     low, tall = (a, b) if a.height < b.height else (b, a)
     weights = a.weights or b.weights
     return tall._with("inner", low * weights if weights else low)
 
 
 def outer(a: Lazy, b: Lazy) -> Lazy:
-    """A result: (a's height, b's height), the mean over the rows of ``a (x) b``."""
-    if (weights := a.weights or b.weights) and a is b:
-        a = b = a * weights.sqrt()  # a symmetric product takes half the work
-    elif weights:
-        a, b = (a * weights, b) if a.height < b.height else (a, b * weights)
+    """Returns the result that is the (a's height, b's height) mean of their outer product."""
+    weights = a.weights or b.weights
+    if weights:
+        if a is b:
+            # This keeps the product symmetric, which halves the work.
+            a = b = a * weights.sqrt()
+        elif a.height < b.height:
+            a = a * weights
+        else:
+            b = b * weights
     return Lazy("outer", a.height * b.height, a)._and(b)
 
 
 def stored(x: Lazy, out: Array | None = None) -> Lazy:
-    """A result: the values themselves, in ``out`` if it is given."""
-    dtype = np.float64 if x.double else np.float32
-    return Lazy("store", x.height, x, np.empty((len(x), x.n_rows), dtype) if out is None else out)
+    """Returns the result that is the values themselves. They go into ``out`` if it is given."""
+    if out is None:
+        out = np.empty((x.height, x.n_rows), np.float64 if x.double else np.float32)
+    return Lazy("store", x.height, x, out)
 
 
 def sweep(*results: Lazy) -> list[Array]:
-    """Each result's array, from one pass over the rows."""
+    """Returns each result's array, from one pass over the rows."""
     backend, threads = chosen()
-    found = backend.sweep(results, results[0].n_rows, True in [x.double for x in results], threads)
-    for i, each in enumerate(results):
-        if each.op == "store":
-            found[i] = each.data
-        elif each.op == "outer":
-            found[i] = found[i].reshape(each.inputs[0].height, -1)
-    return found
+    double = True in [result.double for result in results]
+    arrays = backend.sweep(results, results[0].n_rows, double, threads)
+    for i, result in enumerate(results):
+        if result.op == "store":
+            arrays[i] = result.data
+        elif result.op == "outer":
+            arrays[i] = arrays[i].reshape(result.inputs[0].height, -1)
+    return arrays
+
+
+def sweep_groups(*groups: Sequence[Lazy]) -> list[list[Array]]:
+    """Returns a list of arrays for each list of results, from one pass over the rows."""
+    arrays = iter(sweep(*chain.from_iterable(groups)))
+    return [list(islice(arrays, len(group))) for group in groups]
 
 
 def mean_and_variance(x: Lazy) -> tuple[Array, Array]:
@@ -235,8 +293,8 @@ def mean_and_variance(x: Lazy) -> tuple[Array, Array]:
 
 
 def effective_rows(sizes: Lazy) -> Array:
-    """For means of terms whose squares are in proportion to ``sizes``: the number of unweighted
-    rows that would give the same variance (Rao and Scott, 1981)."""
+    """Returns how many unweighted rows would give a mean the same variance (Rao and Scott, 1981).
+    The squares of the mean's terms are taken to be in proportion to ``sizes``."""
     if not sizes.weights:
         return np.array([float(sizes.n_rows)] * sizes.height)
     plain, weighted = sweep(mean(sizes), mean(sizes.by_weight()))

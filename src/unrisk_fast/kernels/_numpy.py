@@ -11,27 +11,37 @@ from .._core.arrays import Array, row_chunks
 if TYPE_CHECKING:
     from ._lazy import Lazy
 
+# Rows are taken in blocks of about so many values, which keeps the temporary arrays small.
+BLOCK_CELLS = 1 << 17
+
 
 class Recipe(NamedTuple):
     """How the fused pass reads scores and squashes them."""
 
     loss: str
     probabilities: bool
+    """Whether the scores are probabilities. Otherwise they are logits."""
     floor: float
+    """A smaller probability is raised to this."""
     tolerance: float
+    """A row's probabilities must sum to 1 within this."""
     limit: float
+    """No logit may be larger than this."""
     centre: Array
     scale: Array
+    """With ``centre``, this is what `squashed` takes for each of the three groups of views."""
 
 
 def third_sum_in(arrays: Sequence[Any]) -> Any:
+    """Returns the sum over rows of three matrices' outer product, in their own library."""
     a, b, c = arrays
     pairs = (b[:, :, None] * c[:, None, :]).reshape(len(a), -1)
     return (a.T @ pairs).reshape(a.shape[1], b.shape[1], c.shape[1])
 
 
 def squashed(xp: Any, scores: Any, centre: Any, scale: Any) -> Any:
-    """Centred scores sum to zero, so the last column is spare and holds the constant 1."""
+    """Returns z = u / sqrt(scale^2 + |u|^2), with u = scores - centre. Centred scores sum to zero,
+    so the last column is spare, and it holds the constant 1."""
     z = scores - centre
     z /= xp.sqrt(scale**2 + (z**2).sum(1))[:, None]
     z[:, -1] = 1
@@ -39,16 +49,21 @@ def squashed(xp: Any, scores: Any, centre: Any, scale: Any) -> Any:
 
 
 def score_sums_in(xp: Any, views: Sequence[Any], recipe: Recipe) -> tuple[Any, Any, Any] | None:
-    """The fused pass on float64 arrays of NumPy, CuPy or PyTorch, which ``xp`` names."""
-    if recipe.probabilities:
-        if not all((p >= 0).all() and (abs(p.sum(1) - 1) <= recipe.tolerance).all() for p in views):
-            return None
-        views = [xp.log(p.clip(recipe.floor, None)) for p in views]
-    elif not all((abs(h) <= recipe.limit).all() for h in views):
+    """Does the fused pass on float64 arrays of NumPy, CuPy or PyTorch, which ``xp`` names.
+
+    It returns the ``tensor``, ``cross`` and ``partition`` of `Moments`, or None if a score is
+    invalid.
+    """
+    if not all(_is_valid(view, recipe) for view in views):
         return None
-    level: Any = sum(h.mean(1) for h in views)
-    groups: list[Any] = [sum(h - h.mean(1)[:, None] for h in views[g::3]) for g in range(3)]
+    if recipe.probabilities:
+        views = [xp.log(view.clip(recipe.floor, None)) for view in views]
+    level: Any = sum(view.mean(1) for view in views)
+    groups: list[Any] = [
+        sum(view - view.mean(1)[:, None] for view in views[g::3]) for g in range(3)
+    ]
     total: Any = sum(groups)
+
     if recipe.loss == "log":
         top = xp.amax(total, 1)
         partition = top + xp.log(xp.exp(total - top[:, None]).sum(1))
@@ -56,9 +71,16 @@ def score_sums_in(xp: Any, views: Sequence[Any], recipe: Recipe) -> tuple[Any, A
         partition = (total**2).sum(1) + level * (total.shape[1] * level - 2) + 1
     else:
         partition = -level
-    z = [squashed(xp, *each) for each in zip(groups, recipe.centre, recipe.scale)]
-    cross = xp.stack([(total - h).T @ z for h, z in zip(groups, z)])
-    return third_sum_in(z), cross, partition.sum()
+
+    bounded = [squashed(xp, groups[g], recipe.centre[g], recipe.scale[g]) for g in range(3)]
+    cross = xp.stack([(total - group).T @ z for group, z in zip(groups, bounded)])
+    return third_sum_in(bounded), cross, partition.sum()
+
+
+def _is_valid(view: Any, recipe: Recipe) -> bool:
+    if recipe.probabilities:
+        return bool((view >= 0).all() and (abs(view.sum(1) - 1) <= recipe.tolerance).all())
+    return bool((abs(view) <= recipe.limit).all())
 
 
 class Backend:
@@ -69,7 +91,7 @@ class Backend:
     def third_sum(self, arrays: Sequence[Array], threads: int) -> Array:
         total = np.zeros([x.shape[1] for x in arrays])
         with np.errstate(all="ignore"):
-            for rows in row_chunks(len(arrays[0]), total[0].size, 1 << 17):
+            for rows in row_chunks(len(arrays[0]), total[0].size, BLOCK_CELLS):
                 total += third_sum_in([np.array(x[rows], np.float64, order="C") for x in arrays])
         return total
 
@@ -77,20 +99,24 @@ class Backend:
         self, views: Sequence[Array], recipe: Recipe, threads: int
     ) -> tuple[Array, Array, float] | None:
         k = views[0].shape[1]
-        tensor, cross, partition = np.zeros((k, k, k)), np.zeros((3, k, k)), 0.0
-        for rows in row_chunks(len(views[0]), k * k, 1 << 17):
-            part = score_sums_in(np, [np.array(h[rows], np.float64) for h in views], recipe)
+        tensor = np.zeros((k, k, k))
+        cross = np.zeros((3, k, k))
+        partition = 0.0
+        for rows in row_chunks(len(views[0]), k * k, BLOCK_CELLS):
+            part = score_sums_in(np, [np.array(view[rows], np.float64) for view in views], recipe)
             if part is None:
                 return None
-            tensor, cross, partition = tensor + part[0], cross + part[1], partition + part[2]
+            tensor += part[0]
+            cross += part[1]
+            partition += part[2]
         return tensor, cross, float(partition)
 
     def sweep(
         self, results: "tuple[Lazy, ...]", n_rows: int, double: bool, threads: int
     ) -> list[Array]:
-        sums = [np.zeros(each.height) for each in results]
-        tallest = max(len(x) for each in results for x in each.inputs)
-        for rows in row_chunks(n_rows, min(tallest, 256), 1 << 17):
+        sums = [np.zeros(result.height) for result in results]
+        tallest = max(len(x) for result in results for x in result.inputs)
+        for rows in row_chunks(n_rows, min(tallest, 256), BLOCK_CELLS):
             block = _Block(rows, np.float64 if double else np.float32)
             with np.errstate(all="ignore"):
                 for total, result in zip(sums, results):
@@ -100,27 +126,39 @@ class Backend:
     def few_rows(
         self, sources: Sequence[Any], k: int, most_rows: int, probabilities: bool, limit: float
     ) -> bytes | None:
-        if not all(isinstance(x, np.ndarray) and x.dtype in ("f4", "f8") for x in sources):
+        """Returns a small batch as the bytes of a float64 (rows, sources, k) array. It returns
+        None for anything unusual, which is then left to the full checks."""
+        matrices = []
+        for source in sources:
+            is_floats = isinstance(source, np.ndarray) and source.dtype in ("f4", "f8")
+            if not (is_floats and source.ndim and 0 < len(source) <= most_rows):
+                return None
+            matrix = source.astype(np.float64)
+            if matrix.ndim == 1:  # One column holds the second of two classes.
+                matrix = np.c_[1 - matrix if probabilities else 0 * matrix, matrix]
+            matrices.append(matrix)
+        if {matrix.shape for matrix in matrices} != {(len(matrices[0]), k)}:
             return None
-        parts = [x.astype(np.float64) for x in sources if x.ndim and 0 < len(x) <= most_rows]
-        parts = [np.c_[1 - x if probabilities else 0 * x, x] if x.ndim == 1 else x for x in parts]
-        if len(parts) < len(sources) or {x.shape for x in parts} != {(len(parts[0]), k)}:
-            return None
-        rows = np.stack(parts, axis=1)
-        size = abs(rows.sum(2) - 1) if probabilities else abs(rows)
-        valid = (size <= limit).all() and not (probabilities and (rows < 0).any())
-        return rows.tobytes() if valid else None
+
+        rows = np.stack(matrices, axis=1)
+        if probabilities:
+            is_valid = (abs(rows.sum(2) - 1) <= limit).all() and (rows >= 0).all()
+        else:
+            is_valid = (abs(rows) <= limit).all()
+        return rows.tobytes() if is_valid else None
 
     def power_iterations(
         self, tensor: Array, starts: Array, max_iterations: int, tolerance: float
     ) -> tuple[Array, Array, Array, Array]:
-        rest, found = tensor.copy(), []
+        """``starts`` is (components, restarts, k). It returns the fields of each best `_Run`."""
+        rest = tensor.copy()
+        components = []
         for candidates in starts:
             runs = (_iterate(rest, start, max_iterations, tolerance) for start in candidates)
-            weight, u, _, _ = best = max(runs, key=lambda run: run[0])
-            rest -= weight * np.einsum("i,j,l->ijl", u, u, u)
-            found.append(best)
-        weights, vectors, iterations, steps = map(np.array, zip(*found))
+            best = max(runs, key=lambda run: run.weight)
+            rest -= best.weight * np.einsum("i,j,l->ijl", best.vector, best.vector, best.vector)
+            components.append(best)
+        weights, vectors, iterations, steps = map(np.array, zip(*components))
         return weights, vectors, iterations, steps
 
     def assign(self, weights: Array, with_regrets: bool) -> tuple[Array, Array] | None:
@@ -128,27 +166,31 @@ class Backend:
             columns = scipy.optimize.linear_sum_assignment(weights, maximize=True)[1]
         except ValueError:
             return None
-        return columns, _regrets(weights[:, columns]) if with_regrets else np.empty(0)
+        regrets = _regrets(weights[:, columns]) if with_regrets else np.empty(0)
+        return columns, regrets
 
 
 class _Block:
     """A sweep's operations on some rows, each as a (height, rows) array."""
 
     def __init__(self, rows: slice, dtype: type) -> None:
-        self.rows, self.dtype = rows, dtype
+        self.rows = rows
+        self.dtype = dtype
         self.known: dict[int, Array] = {}
 
     def __getitem__(self, x: "Lazy") -> Array:
         if id(x) not in self.known:
-            self.known[id(x)] = self._value(x, *(self[each] for each in x.inputs))
+            self.known[id(x)] = self._value(x, [self[source] for source in x.inputs])
         return self.known[id(x)]
 
-    def _value(self, x: "Lazy", *inputs: Array) -> Array:
+    def _value(self, x: "Lazy", inputs: list[Array]) -> Array:
         if x.op == "load":
             return np.array(x.data[:, self.rows], self.dtype, order="C")
         if x.op == "take":
             run = slice(x.data, x.data + len(x)) if isinstance(x.data, int) else x.data
-            return (np.concatenate(inputs) if len(inputs) > 1 else inputs[0])[run]
+            stacked = np.concatenate(inputs) if len(inputs) > 1 else inputs[0]
+            return stacked[run]
+
         a = inputs[0]
         numbers: Array = np.asarray(0 if x.data is None else x.data, self.dtype)
         match x.op:
@@ -163,19 +205,20 @@ class _Block:
                 total = exponentials.sum(0)
                 return np.vstack([exponentials / total, a.max(0) + np.log(total)])
             case "combine":
-                terms = (_repeated(numbers.reshape(-1, 1), len(a)) * a).reshape(
-                    len(x), -1, len(a.T)
-                )
-                return terms.sum(1) + _repeated(np.reshape(x.shifts, (-1, 1)), len(x)).astype(
-                    a.dtype
-                )
+                terms = _repeated(numbers.reshape(-1, 1), len(a)) * a
+                shifts = _repeated(np.reshape(x.shifts, (-1, 1)), len(x)).astype(a.dtype)
+                return terms.reshape(len(x), -1, a.shape[1]).sum(1) + shifts
             case "matmul":
                 return numbers @ a
         binary = np.greater_equal if x.op == "at_least" else getattr(np, x.op)
-        return binary(*(_repeated(each, len(x)) for each in inputs)).astype(a.dtype, copy=False)
+        return binary(_repeated(a, len(x)), _repeated(inputs[1], len(x))).astype(
+            a.dtype, copy=False
+        )
 
     def result(self, x: "Lazy") -> Array | float:
-        a, b = self[x.inputs[0]], self[x.inputs[-1]]
+        """Returns the result's sum over these rows."""
+        a = self[x.inputs[0]]
+        b = self[x.inputs[-1]]
         if x.op == "store":
             x.data[:, self.rows] = a
             return 0.0
@@ -189,25 +232,39 @@ def _repeated(values: Array, height: int) -> Array:
     return values if len(values) in (1, height) else np.tile(values, (height // len(values), 1))
 
 
-def _iterate(
-    tensor: Array, u: Array, max_iterations: int, tolerance: float
-) -> tuple[float, Array, int, float]:
-    iterations, step = 0, np.inf
+class _Run(NamedTuple):
+    """Where the power method ended, from one start."""
+
+    weight: float
+    vector: Array
+    iterations: int
+    last_step: float
+
+
+def _iterate(tensor: Array, vector: Array, max_iterations: int, tolerance: float) -> _Run:
+    iterations = 0
+    step = np.inf
     while iterations < max_iterations and step > tolerance:
-        image = u @ (u @ tensor)
+        previous = vector
+        image = vector @ (vector @ tensor)
         length = np.sqrt(image @ image)
-        last, u = u, image / length if length > 0 else u
-        iterations, step = iterations + 1, float(np.sqrt((u - last) @ (u - last)))
-    return float(u @ (u @ tensor) @ u), u, iterations, step
+        if length > 0:
+            vector = image / length
+        step = float(np.sqrt((vector - previous) @ (vector - previous)))
+        iterations += 1
+    return _Run(float(vector @ (vector @ tensor) @ vector), vector, iterations, step)
 
 
 def _regrets(weights: Array) -> Array:
-    """The cheapest cycle of exchanges through each row, where the diagonal is a best matching."""
+    """Returns the cost of the cheapest cycle of exchanges through each row. The diagonal of
+    ``weights`` must be a best matching."""
     loss = np.diag(weights)[:, None] - weights
+    # Bellman and Ford's algorithm finds potentials under which no exchange has a negative cost.
     potential = np.zeros(len(loss))
-    for _ in range(len(loss)):  # Bellman-Ford: the duals that make every exchange non-negative
-        potential, last = (potential[:, None] + loss).min(0), potential
-        if np.array_equal(potential, last):
+    for _ in range(len(loss)):
+        previous = potential
+        potential = (potential[:, None] + loss).min(0)
+        if np.array_equal(potential, previous):
             break
     slack = np.maximum(loss + potential[:, None] - potential, 0)
     np.fill_diagonal(slack, np.inf)
