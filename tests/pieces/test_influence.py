@@ -23,8 +23,8 @@ def fitted(views):
 
 def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
     """By regression: the observed scores, as combined by Louis's identity, in float64."""
-    monkeypatch.setattr(influence, "MISFIT", {False: 0, True: 0})
-    monkeypatch.setattr(influence, "LASTING", {False: 0, True: 0})
+    for name in "REGULAR_BIAS", "IRREGULAR_BIAS", "LASTING_BOUNDED", "LASTING_LOSS":
+        monkeypatch.setattr(influence, name, 0)
     views, _ = problem(3, 4000)
     fit = fitted(views)
     q = fit.on_sample.weights.values().astype(float)
@@ -51,7 +51,8 @@ def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):
 
 
 def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
-    monkeypatch.setattr(influence, "MISFIT", {False: 1, True: 1})
+    monkeypatch.setattr(influence, "REGULAR_BIAS", 1)
+    monkeypatch.setattr(influence, "IRREGULAR_BIAS", 1)
     monkeypatch.setattr(influence, "NEWTON_ROWS", np.inf)  # that step would repair it too
     views, y = problem(3, 50_000)
     fit, risk = fitted(views), log_loss(sum(views), y)

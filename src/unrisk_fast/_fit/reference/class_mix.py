@@ -14,9 +14,14 @@ from ..._targets.classes.scores import one_hot
 from ...kernels._lazy import Lazy, added, inner, kept, mean, mean_and_variance, outer, stack, sweep
 from ..views.expansion import FULL_COVARIANCE_CLASSES, Expansion
 
-CALM = 0.05
-"""The squared shift of the statistics' means, in within-class variances per class, that counts as
-no shift. Held-out rows of one real data set already differ by about half of it."""
+# A squared shift of the statistics' means up to this size, in within-class variances for each
+# class, counts as none. Held-out rows of one real data set already differ by about half of it.
+NEGLIGIBLE_SHIFT = 0.05
+# Agreement is measured between the pairs of at most so many sources.
+AGREEING_SOURCES = 8
+# The equation that the shares sum to 1 gets this weight in the least squares, which all but
+# enforces it.
+SUM_WEIGHT = 1e3
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,13 @@ class Drift:
     shares: Array
     """The class mix that explains the rows best."""
     misfit: float
-    """What it leaves unexplained, beyond noise, in units of what counts as nothing."""
+    """What that mix leaves unexplained beyond noise, scaled so that up to 1 is negligible."""
     moved: Names
-    """The views whose own misfit counts."""
+    """The views whose misfit, taken alone, is not negligible."""
 
     @property
     def calm(self) -> bool:
+        """Whether only the class mix has changed."""
         return self.misfit <= 1
 
 
@@ -38,57 +44,76 @@ class DriftGauge:
     in the within-class Mahalanobis distance of the views' statistics."""
 
     def __init__(self, rows: Rows) -> None:
-        self.k, labels, n = rows.width, one_hot(rows), rows.effective_rows
         self.expansions = Expansion.of_sources(rows)
         blocks = kept(*self._blocks(rows))
-        self.parts = [_Part(x, labels, n) for x in blocks[: rows.n_views]]
-        self.whole = _Part(stack(blocks), labels, n)
+        labels = one_hot(rows)
+        n_rows = rows.effective_rows
+        self.views = [_ClassMeans(block, labels, n_rows) for block in blocks[: rows.n_views]]
+        self.whole = _ClassMeans(stack(blocks), labels, n_rows)
 
     def statistics(self, rows: Rows) -> list[Lazy]:
         return [expand(scores) for expand, scores in zip(self.expansions, rows.sources)]
 
     def _blocks(self, rows: Rows) -> list[Lazy]:
-        """Each view's statistics, then how the views agree: a bad join moves only that."""
-        statistics, k = self.statistics(rows), self.k
-        agreement = [(a[:k] * b[:k]).sum() for a, b in combinations(statistics[:8], 2)]
-        summed = added([x[:k] for x in statistics]).softmax()[0]
-        if k > FULL_COVARIANCE_CLASSES:  # keeps the covariance small enough to estimate
+        """Returns each source's statistics, and then a block for how the sources agree. A bad join
+        moves only that last block."""
+        k = rows.width
+        statistics = self.statistics(rows)
+        pairs = combinations(statistics[:AGREEING_SOURCES], 2)
+        products = [(a[:k] * b[:k]).sum() for a, b in pairs]
+        joint = added([x[:k] for x in statistics]).softmax()[0]
+        if k > FULL_COVARIANCE_CLASSES:  # This keeps the covariance small enough to estimate.
             statistics = [x[k : 2 * k] for x in statistics]
-        return [*statistics, stack([*agreement, summed, summed.max()])]
+        return [*statistics, stack([*products, joint, joint.max()])]
 
     def __call__(self, rows: Rows) -> Drift:
-        means = sweep(*map(mean, self._blocks(rows)))
-        seen = np.concatenate(means)
-        shares, n = self.whole.best_shares(seen), rows.effective_rows
-        misfit = self.whole.misfit(seen, shares, n)
-        # A view that moved would pass its shift off as a class mix, so let each view propose one.
-        proposals = [shares, *map(_Part.best_shares, self.parts, means if misfit > 1 else ())]
-        by_view = [[part.misfit(m, p, n) for part, m in zip(self.parts, means)] for p in proposals]
-        own = zip(rows.schema.views, by_view[np.median(by_view, axis=1).argmin()])
-        return Drift(shares, misfit, tuple(name for name, each in own if each > 1))
+        n_rows = rows.effective_rows
+        by_block = sweep(*map(mean, self._blocks(rows)))
+        means = np.concatenate(by_block)
+        shares = self.whole.best_shares(means)
+        misfit = self.whole.misfit(means, shares, n_rows)
+
+        # A view that moved would pass its shift off as a class mix. Each view therefore proposes
+        # a mix too, and the one that suits the median view best decides which views moved.
+        views = list(zip(self.views, by_block))
+        proposals = [shares]
+        if misfit > 1:
+            proposals += [view.best_shares(seen) for view, seen in views]
+        misfits = [[view.misfit(seen, mix, n_rows) for view, seen in views] for mix in proposals]
+        best = misfits[np.median(misfits, axis=1).argmin()]
+        moved = tuple(name for name, of_view in zip(rows.schema.views, best) if of_view > 1)
+        return Drift(shares, misfit, moved)
 
 
-class _Part:
-    """Some statistics' class means, in coordinates that are white within the classes."""
+class _ClassMeans:
+    """The reference's class means of some statistics, whitened within the classes."""
 
-    def __init__(self, statistics: Lazy, labels: Lazy, n: float) -> None:
+    def __init__(self, statistics: Lazy, labels: Lazy, n_rows: float) -> None:
         shares, sums = sweep(mean(labels), outer(statistics, labels))
         means = sums / shares
-        residual, self.counts = statistics - means @ labels, n * shares
-        # Shrinks the covariance, the more as its size nears the number of rows.
-        ridge = (0.01 + (len(statistics) / n) ** 2) * mean_and_variance(statistics)[1] + 1e-4
-        self.whitener = inverse_root(sweep(outer(residual, residual))[0] + np.diag(ridge))
+        residuals = statistics - means @ labels
+        # The covariance is shrunk more as its side nears the number of rows.
+        shrinkage = 0.01 + (len(statistics) / n_rows) ** 2
+        ridge = shrinkage * mean_and_variance(statistics)[1] + 1e-4
+        self.whitener = inverse_root(sweep(outer(residuals, residuals))[0] + np.diag(ridge))
         self.means = self.whitener @ means
-        squares = sweep(inner(labels, (self.whitener @ residual).squares()))[0]
-        self.spread = n * squares / np.maximum(self.counts - 1, 1)
+        self.counts = n_rows * shares
+        squares = sweep(inner(labels, (self.whitener @ residuals).squares()))[0]
+        self.variances = n_rows * squares / np.maximum(self.counts - 1, 1)
+        """Each class's total variance, after whitening."""
 
     def best_shares(self, seen: Array) -> Array:
+        """Returns the class mix whose mean is nearest to the ``seen`` one."""
         k = len(self.counts)
-        system, wanted = np.vstack([self.means, np.full(k, 1e3)]), np.r_[self.whitener @ seen, 1e3]
+        system = np.vstack([self.means, np.full(k, SUM_WEIGHT)])
+        wanted = np.r_[self.whitener @ seen, SUM_WEIGHT]
         shares = scipy.optimize.nnls(system, wanted, maxiter=100 * k)[0] + 1e-9
         return shares / shares.sum()
 
-    def misfit(self, seen: Array, shares: Array, n: float) -> float:
-        noise = self.spread @ (shares**2 / self.counts + shares / n)
+    def misfit(self, seen: Array, shares: Array, n_rows: float) -> float:
+        """Returns the squared distance from that mix to the mean ``seen`` on so many rows, scaled
+        as `Drift.misfit` is."""
+        noise = self.variances @ (shares**2 / self.counts + shares / n_rows)
         distance = ((self.whitener @ seen - self.means @ shares) ** 2).sum()
-        return float(max(0, distance - noise) / (CALM * (len(shares) - 1) + 2 * noise))
+        negligible = NEGLIGIBLE_SHIFT * (len(shares) - 1) + 2 * noise
+        return float(max(0, distance - noise) / negligible)

@@ -15,13 +15,18 @@ from ..._targets.classes.scores import one_hot
 from ..._targets.classes.softmax_fit import fit_temperature
 from ...kernels._lazy import Lazy, added, inner, kept, mean, mean_and_variance, outer, stack, sweep
 
-# bench/dependent.py chooses the first two.
-TAILS = 8.0  # the degrees of freedom of the Student mixture
-FREEDOM = 0.5  # how much of a class mean's own movement is believed, beyond its view's
-ITERATIONS = 15  # of EM; stopping early keeps it near the reference's fit
-FITTING_ROWS = 10_000  # the members' disagreement outweighs the noise of this many
-RIDGE = 0.1  # on the stacked weights, summed over rows: it only keeps separable classes finite
-MAX_DIMENSIONS = 400  # past this a full covariance is too costly and too noisy
+# bench/dependent.py chooses the next two constants. The first is the Student mixture's degrees of
+# freedom. The second is the share that is believed of a class mean's movement beyond its view's.
+STUDENT_FREEDOM = 8.0
+BELIEVED_MOVEMENT = 0.5
+# EM takes only so many steps, which keeps it near the reference's fit.
+ITERATIONS = 15
+# The candidates are fitted on at most so many rows, because they disagree by more than that noise.
+FITTING_ROWS = 10_000
+# This penalty on the stacked weights, in nats over all rows, only keeps separable classes finite.
+RIDGE = 0.1
+# With more scores for each row, a full covariance is too costly and too noisy.
+MAX_DIMENSIONS = 400
 
 
 @dataclass(frozen=True)
@@ -33,23 +38,29 @@ class Stacked:
 
     @classmethod
     def fitted(cls, rows: Rows) -> "Stacked":
-        (n, width, k), (labels,) = rows.scores.shape, kept(one_hot(rows))
+        n_rows, n_sources, k = rows.scores.shape
+        (labels,) = kept(one_hot(rows))
         units = 1 / (rows.scores.std((0, 2), np.float64) + 1e-300)
 
-        def objective(flat: Array) -> tuple[float, Array]:
-            logits = cls(flat[:width] * units, flat[width:]).logits(rows)
-            p, partition = logits.softmax()
-            residual, losses = p - labels, partition - (logits * labels).sum()
-            slopes = (inner(x, residual) for x in rows.sources)
-            loss, by_biases, *by_weights = sweep(mean(losses), mean(residual), *slopes)
-            gradient = np.r_[np.sum(by_weights, 1) * units, by_biases]
-            return loss[0] + RIDGE / 2 * flat @ flat / n, gradient + RIDGE * flat / n
+        def unpack(flat: Array) -> "Stacked":
+            return cls(flat[:n_sources] * units, flat[n_sources:])
 
-        flat, _ = minimise(objective, np.zeros(width + k), 1e-8, 300)
-        return cls(flat[:width] * units, flat[width:])
+        def objective(flat: Array) -> tuple[float, Array]:
+            logits = unpack(flat).logits(rows)
+            probabilities, partition = logits.softmax()
+            residuals = probabilities - labels
+            losses = partition - (logits * labels).sum()
+            slopes = (inner(source, residuals) for source in rows.sources)
+            loss, by_biases, *by_weights = sweep(mean(losses), mean(residuals), *slopes)
+            gradient = np.r_[np.sum(by_weights, 1) * units, by_biases]
+            return loss[0] + RIDGE / 2 * flat @ flat / n_rows, gradient + RIDGE * flat / n_rows
+
+        best = minimise(objective, np.zeros(n_sources + k), tolerance=1e-8, max_iterations=300)
+        return unpack(best.x)
 
     def logits(self, rows: Rows) -> Lazy:
-        return added([x * w for x, w in zip(rows.sources, self.weights)]).widened() + self.biases
+        weighted = [source * weight for source, weight in zip(rows.sources, self.weights)]
+        return added(weighted).widened() + self.biases
 
     def __call__(self, rows: Rows) -> Lazy:
         return self.logits(rows).softmax()[0]
@@ -66,72 +77,99 @@ class StudentMixture:
     """
 
     units: Array
+    """A factor on each score, which gives its view a spread of 1 on the reference."""
     means: Array
     """(views x classes, classes)"""
     whitener: Array
     shares: Array
     temperature: float = 1.0
+    """A factor on the log densities, which calibrates them on the reference."""
 
     @classmethod
     def fitted(cls, rows: Rows) -> "StudentMixture":
-        k, y = rows.width, rows.labels
-        spread = np.sqrt(rows.scores.var(0, np.float64).mean(1))
-        units = np.repeat(1 / np.where(spread > 0, spread, 1), k)
-        x, labels = _flat(rows, units), one_hot(rows)
-        shares, sums = sweep(mean(labels), outer(x, labels))
-        residual = x - (sums / shares) @ labels
-        whitener = _whitener(sweep(outer(residual, residual))[0], len(y))
-        found = cls(units, sums / shares, whitener, shares)
-        return replace(
-            found, temperature=fit_temperature(found._expect(x)[0].values(), y, rows.mass)
-        )
-
-    def _expect(self, x: Lazy) -> tuple[Lazy, Lazy]:
-        """Each class's log density, and the weight of each row in that class's moments."""
-        z, centres = self.whitener @ x, self.whitener @ self.means
-        spread = (-2 * centres.T) @ z + z.squares() + (TAILS + (centres**2).sum(0))
-        power = TAILS + len(x) * (1 - 1 / len(self.shares))
-        log_spread = spread.log(TAILS)  # which rounding could otherwise take below its least
-        return log_spread.affine(-power / 2, np.log(self.shares)), power / spread
+        spreads = np.sqrt(rows.scores.var(0, np.float64).mean(1))
+        units = np.repeat(1 / np.where(spreads > 0, spreads, 1), rows.width)
+        scores = _stacked_scores(rows, units)
+        labels = one_hot(rows)
+        shares, sums = sweep(mean(labels), outer(scores, labels))
+        means = sums / shares
+        residuals = scores - means @ labels
+        whitener = _whitener(sweep(outer(residuals, residuals))[0], len(rows))
+        mixture = cls(units, means, whitener, shares)
+        log_joint = mixture._expect(scores)[0].values()
+        return replace(mixture, temperature=fit_temperature(log_joint, rows.labels, rows.mass))
 
     def __call__(self, rows: Rows) -> Lazy:
-        return (self.temperature * self._expect(_flat(rows, self.units))[0]).softmax()[0]
+        log_joint = self._expect(_stacked_scores(rows, self.units))[0]
+        return (self.temperature * log_joint).softmax()[0]
 
     def moved(self, rows: Rows, reference: Rows | None = None) -> "StudentMixture":
-        """EM on unlabelled rows. Given the ``reference``, it starts from matching each view's
-        mean and spread, which survives large offsets; without, from the reference's own fit."""
-        x, k, now = _flat(rows, self.units), len(self.shares), self
-        if reference is not None:
-            after, before = map(mean_and_variance, (x, _flat(reference, self.units)))
-            scale = np.sqrt(_view_ratio(after[1], before[1], k)).clip(1e-3)
-            means = after[0][:, None] + (self.means - before[0][:, None]) * scale
-            now = replace(self, means=means, whitener=self.whitener / scale.T)
+        """Returns the mixture after EM on unlabelled rows.
+
+        Given the ``reference``, EM starts from matching each view's mean and spread to it, which
+        survives large offsets. Otherwise it starts from this fit.
+        """
+        scores = _stacked_scores(rows, self.units)
+        mixture = self if reference is None else self._matched(scores, reference)
         for _ in range(ITERATIONS):
-            log_joint, weights = now._expect(x)
-            posterior = log_joint.softmax()[0]
-            weights *= posterior
-            scaled = x * weights.sum().sqrt()
-            found = sweep(mean(posterior), mean(weights), outer(x, weights), outer(scaled, scaled))
-            shares, mass = found[0] + 1e-9, found[1] + 1e-9 / len(rows)
-            own = found[2] / mass
-            new, old = (m - (m @ shares)[:, None] for m in (own, self.means))
-            scale = _view_ratio((new * old) @ shares, old**2 @ shares, k).clip(0)
-            means = own + (1 - FREEDOM) * (scale * old - new)
-            scatter = found[3] - (own * mass) @ own.T + ((own - means) * mass) @ (own - means).T
-            now = replace(self, means=means, whitener=_whitener(scatter, len(rows)), shares=shares)
-        return now
+            mixture = self._maximise(scores, *mixture._expect(scores))
+        return mixture
+
+    def _matched(self, scores: Lazy, reference: Rows) -> "StudentMixture":
+        centre, variances = mean_and_variance(scores)
+        old_centre, old_variances = mean_and_variance(_stacked_scores(reference, self.units))
+        scales = np.sqrt(_ratio_by_view(variances, old_variances, len(self.shares))).clip(1e-3)
+        means = centre[:, None] + (self.means - old_centre[:, None]) * scales
+        return replace(self, means=means, whitener=self.whitener / scales.T)
+
+    def _expect(self, scores: Lazy) -> tuple[Lazy, Lazy]:
+        """Returns each class's log share plus its log density, up to a constant, and the weight of
+        each row in that class's moments."""
+        z = self.whitener @ scores
+        centres = self.whitener @ self.means
+        # This is the degrees of freedom plus the squared distance from each class's mean.
+        distances = (-2 * centres.T) @ z + z.squares() + (STUDENT_FREEDOM + (centres**2).sum(0))
+        # Each view's scores sum to zero, so one in k of them is no dimension.
+        power = STUDENT_FREEDOM + len(scores) * (1 - 1 / len(self.shares))
+        # Rounding could take a distance below its least value, so that is the floor.
+        log_joint = distances.log(STUDENT_FREEDOM).affine(-power / 2, np.log(self.shares))
+        return log_joint, power / distances
+
+    def _maximise(self, scores: Lazy, log_joint: Lazy, weights: Lazy) -> "StudentMixture":
+        """Returns the mixture that one E step's results give. Each view may freely change its
+        offset and its scale, but the class means are otherwise pulled back towards this fit's."""
+        posterior = log_joint.softmax()[0]
+        weights *= posterior
+        scaled = scores * weights.sum().sqrt()
+        shares, masses, sums, second_moments = sweep(
+            mean(posterior), mean(weights), outer(scores, weights), outer(scaled, scaled)
+        )
+        shares = shares + 1e-9
+        masses = masses + 1e-9 / scores.n_rows
+        free_means = sums / masses
+
+        new = free_means - (free_means @ shares)[:, None]
+        old = self.means - (self.means @ shares)[:, None]
+        scales = _ratio_by_view((new * old) @ shares, old**2 @ shares, len(shares)).clip(0)
+        means = free_means + (1 - BELIEVED_MOVEMENT) * (scales * old - new)
+
+        pulled = free_means - means
+        within = second_moments - (free_means * masses) @ free_means.T
+        whitener = _whitener(within + (pulled * masses) @ pulled.T, scores.n_rows)
+        return replace(self, means=means, whitener=whitener, shares=shares)
 
 
-def _flat(rows: Rows, units: Array) -> Lazy:
+def _stacked_scores(rows: Rows, units: Array) -> Lazy:
     return stack(rows.sources).widened() * units
 
 
-def _view_ratio(above: Array, below: Array, k: int) -> Array:
-    """The ratio of sums within each view, as a column with one entry a score."""
-    above, below = (x.reshape(-1, k).sum(1) + 1e-12 for x in (above, below))
-    return np.repeat(above / below, k)[:, None]
+def _ratio_by_view(above: Array, below: Array, k: int) -> Array:
+    """Returns the ratio of the sums within each view, as a column with one entry for each score."""
+    ratios = (above.reshape(-1, k).sum(1) + 1e-12) / (below.reshape(-1, k).sum(1) + 1e-12)
+    return np.repeat(ratios, k)[:, None]
 
 
-def _whitener(covariance: Array, n: int) -> Array:
-    ridge = (1e-3 + (len(covariance) / n) ** 2) * np.diag(covariance) + 1e-6
+def _whitener(covariance: Array, n_rows: int) -> Array:
+    """The covariance is shrunk more as its side nears the number of rows."""
+    ridge = (1e-3 + (len(covariance) / n_rows) ** 2) * np.diag(covariance) + 1e-6
     return inverse_root(covariance + np.diag(ridge), 1e-14)

@@ -1,55 +1,63 @@
-"""Tests, without labels, that the classes explain all that the views have in common.
+"""Tests that the classes explain all that the views' scores have in common.
 
-Under the assumption, any statistics of two views have at most k - 1 canonical correlations.
+Under the assumption, any statistics of two views have at most k - 1 canonical correlations. The
+general test looks for any correlation beyond those. The test of like statistics looks only for
+correlation between the same statistic of two views, which is how shared noise shows, and so is
+sharper. The third test, that the views are unsure on the same rows, is in unreadable.py.
 """
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.numerics import critical, effective_count, inverse_root, thinned
-from ...kernels._lazy import (
-    Lazy,
-    added,
-    effective_rows,
-    inner,
-    kept,
-    lazy,
-    mean,
-    on_rows,
-    outer,
-    stack,
-    stored,
-    sweep,
-)
-from ..votes import fit_votes
-from .canonical import COLLINEAR, White, correlations, on_fewer_rows, whitened
+from ..._core.numerics import critical, thinned
+from ...kernels._lazy import Lazy, added, effective_rows, inner, kept, mean, on_rows, outer, sweep
+from .canonical import Whitened, correlations, on_fewer_rows, whitened
 from .expansion import FULL_COVARIANCE_CLASSES
+from .leftover import any_leftover, spread_of_form
+from .shared_noise import density_change
 
-FALSE_ALARMS = 0.004  # for each of the three tests, over all pairs of views
-PLAIN = 5  # the z from which dependence is no longer marginal
-PLAIN_DIFFICULTY = 3.3  # is lower, as that is one test, and what it finds biases far more
-NEGLIGIBLE = 0.01  # a leftover correlation that is no alarm, however many rows show it
-LEAST_HIDDEN = 0.02  # is quoted however many rows there are: not all dependence is shared noise
-MOST_HIDDEN = 0.35  # where the tests have next to no power, as on votes, whose fit absorbs it
-MOST_FOUND = 0.6  # keeps r / (1 - r)^2 finite for copies; the intervals are all but useless by then
-FOUND_Z = 4.5  # a dependence that moves the test of like statistics so far is found 9 times in 10
-AMPLE_ROWS = 4 * 10**5  # times the classes: even weak views then show the least hidden correlation
-POWER_CELLS = 8000  # rows times classes measure that power to about a tenth
-ABSORBED = 1.8  # shared noise is about this many times the leftover, as the classes absorb the rest
-KERNEL_ROWS = 600  # their pairs give a test's degrees of freedom to a few per cent
-SPREAD_WORK, SPREAD_ROWS = 4 * 10**6, 4000  # products spent on a test's spread; and the least rows
-ROUGH_Z = 2  # under this, a rough z is far enough from any alarm
-LEAST_EXPECTED = 3  # votes in a cell of a table, for Pearson's chi-square to hold
+Pair: TypeAlias = tuple[int, int]
+
+# Each of the three tests has this chance of a false alarm, over all pairs of views.
+FALSE_ALARMS = 0.004
+# From this z, dependence is no longer marginal, and the verdict is "unreliable".
+PLAIN = 5
+# The third test's limit is lower, because it is a single test and what it finds biases far more.
+PLAIN_DIFFICULTY = 3.3
+# A leftover correlation of this size is no alarm, however many rows show it.
+NEGLIGIBLE = 0.01
+
+# The sensitivity quotes at least this correlation, however many rows there are, because not all
+# dependence is shared noise.
+LEAST_HIDDEN = 0.02
+# It quotes this one where the tests have next to no power, as on votes, whose fit absorbs it.
+MOST_HIDDEN = 0.35
+# A dependence that moves the test of like statistics by this z is found nine times in ten.
+DETECTED_Z = 4.5
+# From so many rows times classes, even weak views show the least hidden correlation.
+AMPLE_CELLS = 4 * 10**5
+# So many rows times classes, but at least POWER_ROWS rows, give the test's power to about a tenth.
+POWER_CELLS = 8000
+POWER_ROWS = 1000
+
+# Shared noise is about this many times the leftover correlation, as the classes absorb the rest.
+ABSORBED = 1.8
+# This cap keeps r / (1 - r)^2 finite for copies. The intervals are all but useless by then.
+MOST_DETECTED = 0.6
+# A test's spread is measured with about so many products, but on at least SPREAD_ROWS.
+SPREAD_WORK = 4 * 10**6
+SPREAD_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Dependence:
     strength: Array
     """(views, views): the correlation that is left once the classes are accounted for."""
-    pairs: list[tuple[int, int]]
+    pairs: list[Pair]
     """The pairs that are dependent, strongest first."""
     tested: bool = True
     marginal: bool = False
@@ -63,223 +71,151 @@ class Dependence:
     modelled: bool = False
     """Whether a component of unreadable rows explains all that was found."""
 
+    @classmethod
+    def of(cls, strength: Array, significant: list[Pair], tested: bool) -> "Dependence":
+        """Keeps those of the ``significant`` pairs whose strength is not negligible."""
+        pairs = [pair for pair in significant if strength[pair] > NEGLIGIBLE]
+        return cls(strength, sorted(pairs, key=lambda pair: -strength[pair]), tested)
+
     @property
-    def hidden_reach(self) -> float:
-        """The bias from the hidden correlation, in units of its first-order slope."""
+    def hidden_bias_factor(self) -> float:
+        """The bias from the hidden correlation, in units of the bias's first-order slope."""
         return self.hidden / (1 - self.hidden)
 
     @property
-    def reach(self) -> float:
-        """The bias from the dependence that was found, in units of its first-order slope. With
-        Gaussian noise of correlation r it grows as r / (1 - r)^2. A marginal finding is as
-        likely a false alarm, and counts half."""
-        r = min(MOST_FOUND, ABSORBED * self.strength.max() + self.hidden / 2) if self.pairs else 0
-        return float(r / (1 - r) ** 2 / (1 + self.marginal))
+    def bias_factor(self) -> float:
+        """The bias from the dependence that was found, in the same units.
+
+        With Gaussian noise of correlation r, the bias grows as r / (1 - r)^2. A marginal finding is
+        as likely to be a false alarm, so it counts half.
+        """
+        if not self.pairs:
+            return 0.0
+        r = min(MOST_DETECTED, ABSORBED * self.strength.max() + self.hidden / 2)
+        factor = float(r / (1 - r) ** 2)
+        return factor / 2 if self.marginal else factor
 
 
 def among_scores(statistics: list[Lazy], posterior: Lazy, k: int) -> Dependence:
-    """``posterior`` is over the k classes, and any other components."""
-    if k > FULL_COVARIANCE_CLASSES:  # the third block then nearly repeats the first
+    """Tests without labels. ``posterior`` is over the k classes, and any other components."""
+    if k > FULL_COVARIANCE_CLASSES:  # The third block then nearly repeats the first.
         statistics = [x[: 2 * k] for x in statistics]
-    views, explained = whitened(statistics), len(posterior) - 1
-    shares, *sums = sweep(mean(posterior), *(outer(x, posterior) for x in statistics))
-    sums = [total - x.centre[:, None] * shares for x, total in zip(views, sums)]
-    means = [x.whitener @ total / np.sqrt(shares) for x, total in zip(views, sums)]
-    spans = [np.linalg.svd(each, full_matrices=False)[0][:, :explained] for each in means]
-    unexplained = [np.eye(len(span)) - span @ span.T for span in spans]
-    found = _test_pairs(views, unexplained, explained)
-    if not found.tested or len(posterior) > k or k * effective_rows(posterior.sum()) > AMPLE_ROWS:
-        return found
-    return replace(found, hidden=_hidden(views, unexplained, posterior))
+    views = whitened(statistics)
+    n_explained = len(posterior) - 1
+    shares, *class_sums = sweep(mean(posterior), *(outer(x, posterior) for x in statistics))
+    projections = []
+    for view, sums in zip(views, class_sums):
+        class_means = view.whitener @ (sums - view.centre[:, None] * shares) / np.sqrt(shares)
+        span = np.linalg.svd(class_means, full_matrices=False)[0][:, :n_explained]
+        projections.append(np.eye(len(span)) - span @ span.T)
 
-
-def _hidden(views: list[White], unexplained: list[Array], posterior: Lazy) -> float:
-    """With t the terms of the test of like statistics, and s the change in density from a unit of
-    correlation, that correlation moves the test's z by mean(t s) / the standard error of t."""
-    centred, n = [x.centred for x in views], posterior.n_rows
-    q, *few = kept(
-        *on_rows(thinned(n, max(1000, POWER_CELLS // len(posterior))), posterior, *centred)
-    )
-    change, terms = (q * shared_noise(few, q)).sum(), []
-    for u, v in combinations(range(len(views)), 2):
-        form = views[u].whitener @ unexplained[u] @ unexplained[v] @ views[v].whitener
-        terms.append((few[u] * (form @ few[v])).sum())
-    t = added(terms)
-    drift, variance = np.ravel(sweep(inner(t, change), inner(t, t.by_weight())))
-    hidden = FOUND_Z * np.sqrt(variance / n) / max(drift, 1e-300)
-    return round(float(np.clip(hidden, LEAST_HIDDEN, MOST_HIDDEN)), 3)
-
-
-def with_difficulty(found: Dependence, z: float, correlation: float, n_views: int) -> Dependence:
-    """Adds the test that the views are unsure on the same rows, which implicates every pair."""
-    if z < critical(FALSE_ALARMS) or correlation < NEGLIGIBLE / 2:
-        return found
-    pairs = list(dict.fromkeys([*found.pairs, *combinations(range(n_views), 2)]))
-    strength = found.strength.copy()
-    strength[:n_views, :n_views] = np.maximum(strength[:n_views, :n_views], correlation)
-    np.fill_diagonal(strength, 0)
-    marginal = z < PLAIN_DIFFICULTY and (found.marginal or not found.pairs)
-    return replace(found, strength=strength, pairs=pairs, marginal=marginal, difficulty=z)
-
-
-def has_spare_statistics(statistics: Lazy, k: int) -> bool:
-    """Votes do not, and no pair that includes them can then be tested."""
-    return whitened([statistics])[0].rank >= k
-
-
-def with_votes(views: Dependence, statistics: list[Lazy], posterior: Lazy) -> Dependence:
-    """Adds the last source, which is votes. If they are independent of the views, those say
-    nothing more about them than their posterior does."""
-    *others, votes = statistics
-    gram, sums = sweep(outer(posterior.widened(), posterior), outer(votes, posterior))
-    *white, residual = whitened([*others, votes - sums @ np.linalg.pinv(gram, 1e-12) @ posterior])
-    strength, found, last = np.pad(views.strength, (0, 1)), list(views.pairs), len(others)
-    for v, x in enumerate(white):
-        z, strength[v, last] = _any_leftover(
-            (x, residual), (x, residual), correlations(x, residual), 0
-        )
-        found += [(v, last)] if z > critical(FALSE_ALARMS / last) else []
-    both = _result(np.maximum(strength, strength.T), found, views.tested)
-    return replace(both, marginal=views.marginal and found == views.pairs)
+    dependence = _test_pairs(views, projections, n_explained)
+    has_other_components = len(posterior) > k
+    if not dependence.tested or has_other_components:
+        return dependence
+    if k * effective_rows(posterior.sum()) > AMPLE_CELLS:
+        return dependence
+    return replace(dependence, hidden=_hidden_correlation(views, projections, posterior))
 
 
 def within_classes(statistics: list[Lazy], members: Lazy) -> Dependence:
-    """With the labels known, any correlation that is left is dependence."""
-    if len(members) > FULL_COVARIANCE_CLASSES:
-        statistics = [x[: len(members)] for x in statistics]
-    shares, *sums = sweep(mean(members), *(outer(x, members) for x in statistics))
-    views = whitened(kept(*(x - (total / shares) @ members for x, total in zip(statistics, sums))))
-    return _test_pairs(views, [np.eye(len(x.whitener)) for x in views], 0)
+    """Tests with the one-hot labels ``members``, so that any correlation left is dependence."""
+    k = len(members)
+    if k > FULL_COVARIANCE_CLASSES:
+        statistics = [x[:k] for x in statistics]
+    shares, *class_sums = sweep(mean(members), *(outer(x, members) for x in statistics))
+    residuals = [x - (sums / shares) @ members for x, sums in zip(statistics, class_sums)]
+    views = whitened(kept(*residuals))
+    return _test_pairs(views, [np.eye(len(view.whitener)) for view in views], n_explained=0)
 
 
-def _test_pairs(views: list[White], unexplained: list[Array], explained: int) -> Dependence:
-    """Two tests: for any leftover correlation, and the sharper one for leftover correlation
-    between like statistics, which is how shared noise shows. ``unexplained`` projects each view
-    off the span of its class means."""
-    spare = [v for v, x in enumerate(views) if x.rank > explained]
-    pairs = list(combinations(spare, 2))
-    strength, general, like = np.zeros((len(views), len(views))), {}, {}
-    n, most = views[0].values.n_rows, max(SPREAD_WORK // len(unexplained[0]) ** 2, SPREAD_ROWS)
-    few = on_fewer_rows(views, most) if n >= most and not views[0].values.weights else views
+def with_difficulty(
+    dependence: Dependence, z: float, correlation: float, n_views: int
+) -> Dependence:
+    """Adds the test that the views are unsure on the same rows, which implicates every pair."""
+    if z < critical(FALSE_ALARMS) or correlation < NEGLIGIBLE / 2:
+        return dependence
+    pairs = list(dict.fromkeys([*dependence.pairs, *combinations(range(n_views), 2)]))
+    strength = dependence.strength.copy()
+    strength[:n_views, :n_views] = np.maximum(strength[:n_views, :n_views], correlation)
+    np.fill_diagonal(strength, 0)
+    marginal = z < PLAIN_DIFFICULTY and (dependence.marginal or not dependence.pairs)
+    return replace(dependence, strength=strength, pairs=pairs, marginal=marginal, difficulty=z)
+
+
+class _PairTests(NamedTuple):
+    general_z: float
+    like_z: float
+    strength: float
+
+
+def _test_pairs(views: list[Whitened], projections: list[Array], n_explained: int) -> Dependence:
+    """Runs both tests on every pair that has statistics to spare. ``projections`` take each
+    whitened view off the span of its class means."""
+    testable = [v for v, view in enumerate(views) if view.rank > n_explained]
+    pairs = list(combinations(testable, 2))
+    n_rows = views[0].values.n_rows
+    most_rows = max(SPREAD_WORK // len(projections[0]) ** 2, SPREAD_ROWS)
+    fewer = None
+    if n_rows >= most_rows and not views[0].values.weights:
+        fewer = on_fewer_rows(views, most_rows)
+
+    tests = {}
+    strength = np.zeros((len(views), len(views)))
     for u, v in pairs:
-        a, b, form = views[u], views[v], unexplained[u] @ unexplained[v]
-        cross = correlations(a, b)
-        general[u, v], largest = _any_leftover((a, b), (few[u], few[v]), cross, explained)
-        product = np.vdot(form, cross)
-        like[u, v] = product / (_spread(few[u], form, few[v]) / np.sqrt(n) + 1e-12)
-        strength[u, v] = strength[v, u] = min(1, max(largest, abs(product) / len(form)))
-    limit = critical(FALSE_ALARMS / 4 / max(1, len(pairs)))
-    together = sum(like.values()) / np.sqrt(max(1, len(pairs)))
-    found = [
+        sample = (fewer[u], fewer[v]) if fewer else None
+        form = projections[u] @ projections[v]
+        tests[u, v] = _test_pair((views[u], views[v]), sample, form, n_explained)
+        strength[u, v] = strength[v, u] = tests[u, v].strength
+
+    # The test of like statistics spends half of its false alarms on the pairs together, and half on
+    # each pair alone, in either direction.
+    n_pairs = max(1, len(pairs))
+    together = sum(test.like_z for test in tests.values()) / np.sqrt(n_pairs)
+    significant = [
         pair
-        for pair in pairs
-        if general[pair] > critical(FALSE_ALARMS / len(pairs))
-        or abs(like[pair]) > limit
-        or (together > critical(FALSE_ALARMS / 2) and like[pair] > 1)
+        for pair, test in tests.items()
+        if test.general_z > critical(FALSE_ALARMS / n_pairs)
+        or abs(test.like_z) > critical(FALSE_ALARMS / 4 / n_pairs)
+        or (together > critical(FALSE_ALARMS / 2) and test.like_z > 1)
     ]
-    plainest = max([together, *general.values(), *map(abs, like.values())])
-    found_so = _result(strength, found, bool(pairs))
-    return replace(found_so, marginal=plainest < PLAIN, shared_noise=float(together))
+    plainest = max([together, *(max(test.general_z, abs(test.like_z)) for test in tests.values())])
+    dependence = Dependence.of(strength, significant, tested=bool(pairs))
+    return replace(dependence, marginal=plainest < PLAIN, shared_noise=float(together))
 
 
-def _result(strength: Array, found: list[tuple[int, int]], tested: bool) -> Dependence:
-    large = [pair for pair in found if strength[pair] > NEGLIGIBLE]
-    return Dependence(strength, sorted(large, key=lambda pair: -strength[pair]), tested)
+def _test_pair(
+    pair: tuple[Whitened, Whitened],
+    sample: tuple[Whitened, Whitened] | None,
+    form: Array,
+    n_explained: int,
+) -> _PairTests:
+    """The test of like statistics is of the mean of a' form b, for the whitened views a and b.
+    ``sample`` holds the same views on fewer rows, which are enough to measure its spread."""
+    cross = correlations(*pair)
+    general = any_leftover(pair, cross, n_explained, sample)
+    like = np.vdot(form, cross)
+    a, b = sample or pair
+    error = spread_of_form(a, form, b) / np.sqrt(pair[0].values.n_rows)
+    strength = min(1, max(general.correlation, abs(like) / len(form)))
+    return _PairTests(general.z, like / (error + 1e-12), strength)
 
 
-def _spread(a: White, form: Array, b: White) -> float:
-    """Of a' form b, for the standard error of its mean."""
-    terms = (a.centred * (a.whitener @ form @ b.whitener @ b.centred)).sum()
-    first, second = sweep(mean(terms), inner(terms, terms.by_weight()))
-    return float(np.sqrt(max(0, second[0] - first[0] ** 2)))
+def _hidden_correlation(views: list[Whitened], projections: list[Array], posterior: Lazy) -> float:
+    """Returns the correlation that the test of like statistics would find nine times in ten.
 
-
-def _any_leftover(
-    pair: tuple[White, White], few: tuple[White, White], cross: Array, explained: int
-) -> tuple[float, float]:
-    """Bartlett's test, with its mean and variance measured because classes differ in spread.
-
-    With x and y the two views' canonical variables past the first ``explained``, the statistic
-    rows |mean x (x) y|^2 has the mean ``noise`` = mean |x|^2 |y|^2, and the variance
-    2 mean over pairs of rows of ((x . x') (y . y'))^2, as any degenerate V-statistic has.
-
-    Returns its z and the largest leftover correlation, shrunk by the noise's share of them all.
-    The noise is first measured on ``few`` of the rows.
+    With t that test's terms, and s the change in density from a unit of correlation, such a unit
+    moves the test's z by mean(t s) over the standard error of t.
     """
-    left, values, right = np.linalg.svd(cross)
-    maps = left[:, explained:].T @ pair[0].whitener, right[explained:] @ pair[1].whitener
-    n, total = pair[0].values.n_rows, float((values[explained:] ** 2).sum())
-    for views in (few, pair) if few[0] is not pair[0] else (pair,):
-        x, y = (each @ view.centred for each, view in zip(maps, views))
-        noise = float(sweep(inner(x.squares().by_weight(), y.squares()))[0][0]) + 1e-12
-        largest = float(values[explained] * np.sqrt(max(0, 1 - noise / n / (total + 1e-300))))
-        if (z := _as_normal(n * total / noise, len(x) * len(y))) < ROUGH_Z:
-            return z, largest
-    some = on_rows(thinned(n, KERNEL_ROWS), x.widened(), y.widened())
-    x_few, y_few = sweep(stored(some[0].by_weight()), stored(some[1]))
-    kernel = (x_few.T @ lazy(x_few)) * (y_few.T @ lazy(y_few))
-    itself = ((x_few**2).sum(0) * (y_few**2).sum(0)) ** 2 / len(kernel)
-    pairs = max(0, np.mean(sweep(inner(kernel, kernel))[0] - itself))
-    freedom = min(len(x) * len(y), noise**2 / (pairs + 1e-24))
-    return _as_normal(n * total / noise, freedom), largest
-
-
-def _as_normal(ratio: float, freedom: float) -> float:
-    """Wilson and Hilferty's z for a chi-square over its degrees of freedom."""
-    variance = 2 / (9 * freedom)
-    return float((np.cbrt(ratio) - 1 + variance) / np.sqrt(variance))
-
-
-def among_votes(votes: Array, k: int, weights: Array) -> Dependence:
-    """Votes have no spare statistics, so compare their tables with the fitted model's: each
-    pair's or, with three voters, the full table, which two classes always fit exactly."""
-    n, n_views = effective_count(weights), votes.shape[1]
-    strength = np.zeros((n_views, n_views))
-    if n_views == 3 and k == 2:
-        return Dependence(strength, [], tested=False)
-    patterns, codes = np.unique(votes, axis=0, return_inverse=True)
-    counts = np.bincount(codes.ravel(), weights * n / weights.sum())
-    model = fit_votes(patterns, k, counts)
-    groups = list(combinations(range(n_views), 3 if n_views == 3 else 2))
-    free_share = (k - 1) * (k - 2) / k**2 if n_views == 3 else ((k - 1) / k) ** 2
-    found, tested = [], False
-    for group in groups:
-        table = n * model.shares[:, None]
-        for v in group[:-1]:
-            table = (table[:, :, None] * model.confusion[v][:, None]).reshape(k, -1)
-        expected = (table.T @ model.confusion[group[-1]]).ravel()
-        cells = np.ravel_multi_index(tuple(patterns[:, group].T), (k,) * len(group))
-        seen, usable = np.bincount(cells, counts, len(expected)), expected >= LEAST_EXPECTED
-        misfit = ((seen - expected)[usable] ** 2 / expected[usable]).sum()
-        freedom = max(1, free_share * usable.sum())
-        # Three voters' fit absorbs most of one's copying another, so passing proves little.
-        tested |= n_views > 3 and bool(usable.sum() > k)
-        for u, v in combinations(group, 2):
-            strength[u, v] = strength[v, u] = np.sqrt(max(0, misfit - freedom) / n / (k - 1))
-            if _as_normal(misfit / freedom, freedom) > critical(FALSE_ALARMS / len(groups)):
-                found.append((u, v))
-    if found:  # the fit takes two copies for two good voters, and the misfit shows elsewhere
-        pairs = combinations(range(n_views), 2)
-        u, v = max(pairs, key=lambda pair: np.mean(votes[:, pair[0]] == votes[:, pair[1]]))
-        strength[u, v] = strength[v, u] = strength.max()
-        found = list(dict.fromkeys([(u, v), *found]))
-    return _result(np.minimum(strength, 1), found, tested)
-
-
-def shared_noise(statistics: list[Lazy], posterior: Lazy) -> Lazy:
-    """For each class: the relative change in density per unit of within-class correlation between
-    every pair of views, to first order. With r[v] a view's whitened distance from its class mean,
-    that is the sum over pairs of r[u] . r[v], as for Gaussians."""
-    k = len(posterior)
-    linear = [x[:k] - x[:k].sum(1 / k) for x in statistics]
-    moments = [result for x in linear for result in (outer(x, posterior), outer(x, x))]
-    shares, *sums = sweep(mean(posterior), *moments)
-    white, means = [], []
-    for x, total, scatter in zip(linear, sums[::2], sums[1::2]):
-        whitener = inverse_root(scatter - total / shares @ total.T, COLLINEAR)
-        white.append(whitener @ x)
-        means.append(whitener @ total / shares)
-    products = (added(white).squares() - added([x.squares() for x in white])) / 2
-    change = products - np.vstack(np.sum(means, axis=0) - means).T @ stack(white)
-    (change,) = kept(change)
-    return change - sweep(inner(posterior, change))[0] / shares
+    n_rows = posterior.n_rows
+    rows = thinned(n_rows, max(POWER_ROWS, POWER_CELLS // len(posterior)))
+    q, *centred = kept(*on_rows(rows, posterior, *(view.centred for view in views)))
+    s = (q * density_change(centred, q)).sum()
+    by_pair = []
+    for u, v in combinations(range(len(views)), 2):
+        form = views[u].whitener @ projections[u] @ projections[v] @ views[v].whitener
+        by_pair.append((centred[u] * (form @ centred[v])).sum())
+    t = added(by_pair)
+    slope, variance = np.ravel(sweep(inner(t, s), inner(t, t.by_weight())))
+    hidden = DETECTED_Z * np.sqrt(variance / n_rows) / max(slope, 1e-300)
+    return round(float(np.clip(hidden, LEAST_HIDDEN, MOST_HIDDEN)), 3)

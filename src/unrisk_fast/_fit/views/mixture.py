@@ -1,4 +1,4 @@
-"""The working model: classes that make the views independent, with no model of the scores.
+"""A mixture whose classes make the views independent, with no model of the scores.
 
 View v's distribution in class c is its empirical one, tilted by p[v, c] = softmax(l[v])[c], where
 the logits l[v] are linear in the view's statistics. With m[v, c] the mean of p[v, c] over the
@@ -19,12 +19,25 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.numerics import log_softmax
 from ..._data.rows import Rows
-from ...kernels._lazy import Lazy, added, effective_rows, inner, mean, outer, stack, sweep
+from ...kernels._lazy import (
+    Lazy,
+    added,
+    effective_rows,
+    inner,
+    mean,
+    outer,
+    stack,
+    sweep,
+    sweep_groups,
+)
 from .expansion import Expansion
 
-DENSE_SPEED = 4  # a product in a matrix takes this many times less than one with a chosen column
-DENSE_START = 24  # statistics' worth of time that a matrix costs before it gains
-ABSENT = -60.0  # the intercept of a class that has no rows
+# A product within a full matrix is DENSE_SPEED times as fast as one with a chosen column, but
+# using the matrix at all costs as much as DENSE_START more statistics would.
+DENSE_SPEED = 4
+DENSE_START = 24
+# A class that has no rows gets this intercept.
+ABSENT = -60.0
 
 
 @dataclass(frozen=True)
@@ -36,111 +49,148 @@ class Mixture:
     biases: Array
     """(views, classes)"""
     intercept: Array
+    """(classes,): a."""
     log_normalisers: Array
-    """(views, classes): log m."""
+    """(views, classes): log m. They are 0 until a `Likelihood` has measured them on some rows."""
     converged: bool = True
     irregular: bool = False
     """Whether the rows showed that one set of slopes does not suit all the classes."""
+
+    @classmethod
+    def unnormalised(
+        cls, columns: Array, weights: Array, biases: Array, intercept: Array
+    ) -> "Mixture":
+        return cls(columns, weights, biases, intercept, 0 * biases)
+
+    @classmethod
+    def of_one_class(cls, n_views: int, n_classes: int, present: int) -> "Mixture":
+        columns = np.zeros((n_classes, 1), int)
+        weights = np.zeros((n_views, n_classes, 1))
+        intercept = np.where(np.arange(n_classes) == present, 0.0, ABSENT)
+        return cls.unnormalised(columns, weights, np.zeros((n_views, n_classes)), intercept)
+
+    @property
+    def n_views(self) -> int:
+        return len(self.biases)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.columns)
 
     @property
     def log_shares(self) -> Array:
         return log_softmax(self.intercept + self.log_normalisers.sum(0))
 
-    def dense(self, width: int) -> Array:
-        """The weights as (views, classes, statistics)."""
-        matrices = np.zeros((*self.biases.shape, width))
-        matrices[:, np.arange(len(self.columns))[:, None], self.columns] = self.weights
+    @property
+    def shares(self) -> Array:
+        return np.exp(self.log_shares)
+
+    def dense(self, n_statistics: int) -> Array:
+        """Returns the weights as (views, classes, statistics)."""
+        matrices = np.zeros((*self.biases.shape, n_statistics))
+        matrices[:, np.arange(self.n_classes)[:, None], self.columns] = self.weights
         return matrices
 
-    def _is_dense(self, statistics: Lazy) -> bool:
-        return DENSE_SPEED * self.columns.shape[1] > len(statistics) + DENSE_START
+    def _is_faster_dense(self, n_statistics: int) -> bool:
+        return DENSE_SPEED * self.columns.shape[1] > n_statistics + DENSE_START
 
     def logits(self, statistics: list[Lazy]) -> list[Lazy]:
-        if self._is_dense(statistics[0]):
-            parts = zip(self.dense(len(statistics[0])), self.biases, statistics)
-            return [w @ x + b for w, b, x in parts]
-        parts = zip(self.weights, self.biases, statistics)
-        return [x[self.columns.ravel()].combined(w, b) for w, b, x in parts]
+        """Returns l for each of the mixture's views. Any further statistics are ignored."""
+        n_statistics = len(statistics[0])
+        if self._is_faster_dense(n_statistics):
+            views = zip(self.dense(n_statistics), self.biases, statistics)
+            return [weights @ x + biases for weights, biases, x in views]
+        views = zip(self.weights, self.biases, statistics)
+        return [x[self.columns.ravel()].combined(weights, biases) for weights, biases, x in views]
 
-    def by_weights(self, by_logits: list[Lazy], statistics: list[Lazy]) -> tuple[Array, Array]:
-        """The gradients of a mean over rows by the weights and biases, from its terms' by logit."""
-        (n_views, k), dense = self.biases.shape, self._is_dense(statistics[0])
-        pairs = zip(by_logits, statistics)
-        products = [outer(r, x) if dense else inner(x[self.columns.T.ravel()], r) for r, x in pairs]
-        found = sweep(*products, *map(mean, by_logits))
-        sums, by_biases = np.array(found[:n_views]), np.array(found[n_views:])
-        if dense:
+    def chain_rule(self, by_logits: list[Lazy], statistics: list[Lazy]) -> tuple[Array, Array]:
+        """Returns the gradients of a mean over rows by the weights and by the biases, given each
+        row's gradient by each view's logits."""
+        k = self.n_classes
+        is_dense = self._is_faster_dense(len(statistics[0]))
+        views = zip(by_logits, statistics)
+        if is_dense:
+            products = [outer(gradient, x) for gradient, x in views]
+        else:
+            products = [inner(x[self.columns.T.ravel()], gradient) for gradient, x in views]
+        sums, by_biases = map(np.array, sweep_groups(products, [mean(x) for x in by_logits]))
+        if is_dense:
             return sums[:, np.arange(k)[:, None], self.columns], by_biases
-        return sums.reshape(n_views, -1, k).transpose(0, 2, 1), by_biases
+        return sums.reshape(self.n_views, -1, k).transpose(0, 2, 1), by_biases
 
     def given(self, logits: list[Lazy], views: Sequence[int]) -> Lazy:
-        """The posterior from some of the views."""
+        """Returns the posterior from some of the views."""
         intercept = self.log_shares - self.log_normalisers[list(views)].sum(0)
         return (added([logits[v] for v in views]) + intercept).softmax()[0]
 
     def posterior(self, statistics: list[Lazy]) -> Lazy:
-        return self.given(self.logits(statistics), range(len(self.biases)))
+        return self.given(self.logits(statistics), range(self.n_views))
 
     def reordered(self, order: Array) -> "Mixture":
-        by_view = (x[:, order] for x in (self.weights, self.biases, self.log_normalisers))
-        weights, biases, normalisers = by_view
-        arrays = self.columns[order], weights, biases, self.intercept[order], normalisers
-        return Mixture(*arrays, self.converged, self.irregular)
+        return replace(
+            self,
+            columns=self.columns[order],
+            weights=self.weights[:, order],
+            biases=self.biases[:, order],
+            intercept=self.intercept[order],
+            log_normalisers=self.log_normalisers[:, order],
+        )
 
 
 class Likelihood:
-    """L and its gradient. With r[v] = share / m[v], and each a mean over the rows:
+    """L and its gradient. With r[v] = share / m[v], the gradients are the means over the rows of
 
-    dL / dl[v] = q - p[v] (1 + r[v] - r[v] . p[v])
-    dL / da = q - share
+        dL / dl[v] = q - p[v] (1 + r[v] - r[v] . p[v])
+        dL / da = q - share
 
-    ``evenness`` adds that many times the mean log share, which holds the shares nearly equal.
+    ``evenness`` adds that many times the mean log share to L, which holds the shares nearly equal.
     """
 
     def __init__(self, mixture: Mixture, statistics: list[Lazy], evenness: float = 0) -> None:
-        logits, self._statistics = mixture.logits(statistics), statistics
-        self._own, partitions = zip(*(each.softmax() for each in logits))
-        self._posterior, partition = (added(logits) + mixture.intercept).softmax()
-        results = partition - added(partitions), self._posterior, stack(self._own)
-        value, self._mass, means = sweep(*map(mean, results))
-        self.mixture = replace(mixture, log_normalisers=np.log(means).reshape(len(logits), -1))
-        """With the normalisers of these rows."""
-        unnormalised = mixture.intercept + self.mixture.log_normalisers.sum(0)
-        total = np.logaddexp.reduce(unnormalised)
-        self.value = float(value[0] - total + evenness * np.mean(unnormalised - total))
-        shares = np.exp(unnormalised - total)
-        self._pull = shares + evenness * (shares - 1 / len(shares))
-        self._terms = results[0] - total
+        logits = mixture.logits(statistics)
+        self._statistics = statistics
+        self._tilts, view_partitions = zip(*(of_view.softmax() for of_view in logits))
+        self._posterior, joint_partition = (added(logits) + mixture.intercept).softmax()
+        terms = joint_partition - added(view_partitions)
+        mean_term, self._mean_posterior, normalisers = sweep(
+            mean(terms), mean(self._posterior), mean(stack(self._tilts))
+        )
+        log_normalisers = np.log(normalisers).reshape(len(logits), -1)
+        self.mixture = replace(mixture, log_normalisers=log_normalisers)
+        """The same mixture, with the normalisers of these rows."""
+
+        # The masses that the intercept implies need not sum to 1, so L is less their log total.
+        log_masses = mixture.intercept + log_normalisers.sum(0)
+        log_total = np.logaddexp.reduce(log_masses)
+        log_shares = log_masses - log_total
+        self.value = float(mean_term[0] - log_total + evenness * np.mean(log_shares))
+        self._terms = terms - log_total
+        # With evenness, these take the shares' place in the gradient.
+        shares = np.exp(log_shares)
+        self._effective_shares = shares + evenness * (shares - 1 / len(shares))
 
     @cached_property
     def effective_rows(self) -> float:
-        """For weighted rows, that is far more than Kish's if the rows that tell are light."""
+        """This is far more than Kish's count if the informative rows have small weights."""
         return float(effective_rows(self._terms * self._terms)[0])
 
     @property
     def evidence(self) -> float:
-        """In nats, against views that have nothing in common."""
+        """The log-likelihood ratio of all the rows, against views that have nothing in common."""
         return self.value * self.effective_rows
 
     def gradient(self) -> tuple[Array, Array, Array]:
-        """By the weights, the biases and the intercept."""
-        ratios = self._pull / np.exp(self.mixture.log_normalisers)
-        residuals = [
-            self._posterior + p * p.sum(r) - p * (1 + r) for p, r in zip(self._own, ratios)
-        ]
-        by_intercept = self._mass - self._pull
-        return *self.mixture.by_weights(residuals, self._statistics), by_intercept
-
-
-def one_class(n_views: int, n_classes: int, present: int) -> Mixture:
-    zeros, columns = np.zeros((n_views, n_classes)), np.zeros((n_classes, 1), int)
-    intercept = np.where(np.arange(n_classes) == present, 0.0, ABSENT)
-    return Mixture(columns, zeros[:, :, None], zeros, intercept, zeros)
+        """Returns the gradients by the weights, the biases and the intercept."""
+        ratios = self._effective_shares / np.exp(self.mixture.log_normalisers)
+        q = self._posterior
+        by_logits = [q + p * p.sum(r) - p * (1 + r) for p, r in zip(self._tilts, ratios)]
+        by_weights, by_biases = self.mixture.chain_rule(by_logits, self._statistics)
+        return by_weights, by_biases, self._mean_posterior - self._effective_shares
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Class probabilities from the sources at the first positions of any rows."""
+    """Gives any rows' class probabilities, from as many of their sources as it has expansions."""
 
     expansions: list[Expansion]
     mixture: Mixture

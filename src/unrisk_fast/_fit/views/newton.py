@@ -1,9 +1,11 @@
 """One Newton step from the sample's fit to the population's, along the basis.
 
-If each group of views' own posterior p[v] is right, and so the joint one q, then for any function
-f of that group the mean of f (q - p[v]) is zero (M3), and the mean of q is the shares. Tilting each
-p[v] by exp(step[v] . f) and the shares by exp(-t / 2) tilts q by the sum of the steps and t. The
-equations' Jacobian is then each group's own missing information, less the joint posterior's.
+Let p[g] be the marginal of group g, and q the posterior. If they are right, then for any function
+f of that group the mean of f (q - p[g]) is zero (M3), and the mean of q is the shares. Tilting each
+p[g] by exp(step[g] . f), and the shares by exp(-t / 2), tilts q by the sum of the steps and t. The
+equations' Jacobian is then each group's missing information, less that of the posterior.
+
+The parameters are each group's step, over the constant and its functions, and then t.
 """
 
 from typing import NamedTuple
@@ -12,58 +14,96 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ...kernels._lazy import Lazy, inner, mean, stack
-from .basis import Basis, Grouped, Information
+from .basis import FUNCTIONS_PER_GROUP, Basis, Grouped, Information
 
-# Shares of a group's own information that are added to it, as the sample measures it no better:
-# with weak views the Jacobian is a small difference, and its noise would throw the step far.
-RIDGE, NOISE_RIDGE = 0.003, 3  # the second is times the parameters for each row
-LEAST_RIDGE = 1e-4  # as a constant for all classes together changes nothing
+# With weak views the Jacobian is a small difference, and its noise would throw the step far. A
+# share of each group's information is therefore added to it: RIDGE, plus NOISE_RIDGE times the
+# parameters for each row. The sample measures the information no better than that.
+RIDGE = 0.003
+NOISE_RIDGE = 3
+# The constant needs a ridge too, because the same constant for every class changes nothing.
+LEAST_RIDGE = 1e-4
 
 
 class Step(NamedTuple):
-    """The misfits are Rao's score statistics, for one row."""
+    """The two misfits are Rao's score statistics, for one row."""
 
     tilt: Array
-    inside: float
-    """Of the basis's shapes, which the step mends. It holds the noise of the sample's fit too."""
-    outside: float
-    """Of the squared scores, beyond the basis: a probe for what the step cannot mend."""
+    """One weight for each function of the basis."""
+    misfit_inside: float
+    """The misfit that the step repairs, beyond the constants. It holds the sample's noise too."""
+    misfit_outside: float
+    """The misfit of the squared scores beyond the basis. They probe what the step cannot repair."""
 
 
 class NewtonStep:
+    """The Jacobian comes from a sample, and the equations are then summed over the population."""
+
+    n_equations = 4
+    """How many results `equations` gives."""
+
     def __init__(self, grouped: Grouped, basis: Basis, joint: Information, shares: Array) -> None:
-        self.basis, self.shares, k = basis, shares, len(shares)
-        own = [np.r_[:k, k + 3 * k * g : 4 * k + 3 * k * g] for g in range(3)]
-        self.places = np.concatenate([*own, np.arange(k)])
-        """Of each parameter's function in the basis."""
-        self.jacobian = -joint.missing[np.ix_(self.places, self.places)]
+        k = len(shares)
+        self.basis = basis
+        self.shares = shares
+        n_functions = FUNCTIONS_PER_GROUP * k
+        constant = np.arange(k)
+        by_group = [np.r_[constant, k + n_functions * g + np.arange(n_functions)] for g in range(3)]
+        self.positions = np.concatenate([*by_group, constant])
+        """Where each parameter's function is in the basis."""
+
+        self.jacobian = -joint.missing[np.ix_(self.positions, self.positions)]
         self.jacobian[-k:, -k:] -= np.diag(shares / 2 + 1e-12)
-        ridges = np.repeat([0, RIDGE + NOISE_RIDGE * len(self.places) / joint.n_rows], [k, 3 * k])
-        self.own_information = []
-        for g, (p, f) in enumerate(zip(grouped.own, self._functions(grouped))):
-            found, block = Information.of(p, f), slice(4 * k * g, 4 * k * (g + 1))
-            least = LEAST_RIDGE * np.diag(found.missing) + 1e-5 * np.diag(found.complete) + 1e-12
-            self.own_information.append(missing := found.missing + np.diag(least))
-            self.jacobian[block, block] += missing[:-k, :-k] * (1 + np.diag(ridges))
+        ridge = RIDGE + NOISE_RIDGE * len(self.positions) / joint.n_rows
+        ridges = np.repeat([0, ridge], [k, n_functions])
+        self.group_information = [
+            _missing_information(marginal, functions)
+            for marginal, functions in zip(grouped.marginals, self._functions(grouped))
+        ]
+        size = k + n_functions
+        for g, missing in enumerate(self.group_information):
+            block = slice(size * g, size * (g + 1))
+            self.jacobian[block, block] += missing[:size, :size] * (1 + np.diag(ridges))
 
     def _functions(self, grouped: Grouped) -> list[Lazy]:
-        """For each group: the constant, its part of the basis, and the probe."""
-        one, k = self.basis(grouped)[: len(self.shares)], len(self.shares)
-        return [stack([one, f, f[:k] * f[:k]]) for f in self.basis.by_group(grouped)]
+        """Returns, for each group, the constant, its part of the basis, and its squared scores."""
+        k = len(self.shares)
+        constant = self.basis(grouped)[:k]
+        return [stack([constant, f, f[:k] * f[:k]]) for f in self.basis.by_group(grouped)]
 
     def equations(self, grouped: Grouped) -> list[Lazy]:
-        q, parts = grouped.posterior, zip(self._functions(grouped), grouped.own)
-        return [*(inner(f, q - p) for f, p in parts), mean(q)]
+        q = grouped.posterior
+        by_group = [inner(f, q - p) for f, p in zip(self._functions(grouped), grouped.marginals)]
+        return [*by_group, mean(q)]
 
-    def solve(self, sums: list[Array]) -> Step:
-        """From the population's results of `equations`."""
-        k, groups = len(self.shares), list(zip(self.own_information, sums))
-        right = np.concatenate([*(x[:-k] for _, x in groups), sums[3] - self.shares])
-        step, plain = np.linalg.solve(self.jacobian, right), self.places < k
-        inside = right @ step - _score(self.jacobian[np.ix_(plain, plain)], right[plain])
-        outside = sum(_score(matrix, x) - _score(matrix[:-k, :-k], x[:-k]) for matrix, x in groups)
-        return Step(np.bincount(self.places, step), float(inside), outside)
+    def solve(self, equations: list[Array]) -> Step:
+        """Takes the results of `equations` over the population."""
+        k = len(self.shares)
+        *by_group, mean_posterior = equations
+        # The last k of a group's equations are the probe's, which has no parameters.
+        residuals = np.concatenate(
+            [*(sums[:-k] for sums in by_group), mean_posterior - self.shares]
+        )
+        step = np.linalg.solve(self.jacobian, residuals)
+
+        is_constant = self.positions < k
+        of_constants = _score_statistic(
+            self.jacobian[np.ix_(is_constant, is_constant)], residuals[is_constant]
+        )
+        inside = float(residuals @ step - of_constants)
+        outside = sum(
+            _score_statistic(missing, sums) - _score_statistic(missing[:-k, :-k], sums[:-k])
+            for missing, sums in zip(self.group_information, by_group)
+        )
+        return Step(np.bincount(self.positions, step), inside, outside)
 
 
-def _score(information: Array, gradient: Array) -> float:
+def _missing_information(marginal: Lazy, functions: Lazy) -> Array:
+    information = Information.of(marginal, functions)
+    missing = information.missing
+    least = LEAST_RIDGE * np.diag(missing) + 1e-5 * np.diag(information.complete) + 1e-12
+    return missing + np.diag(least)
+
+
+def _score_statistic(information: Array, gradient: Array) -> float:
     return float(gradient @ np.linalg.solve(information, gradient))

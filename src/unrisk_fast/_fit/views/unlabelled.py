@@ -23,27 +23,35 @@ from ...kernels._lazy import (
     stored,
     sweep,
 )
-from . import dependence as tests
 from . import naming
 from .canonical import Agreement, Signal
-from .dependence import Dependence
+from .dependence import Dependence, Pair, among_scores, with_difficulty
 from .expansion import MAX_DENSE_CLASSES, Expansion
-from .fitting import Freer, fit_shared
-from .mixture import Mixture, Posterior, one_class
+from .fitting import Refiner, fit_shared
+from .mixture import Mixture, Posterior
 from .restarts import DEAD, best_for_votes, fit_rare, revived
 from .unreadable import WithUnreadable, readable, shared_difficulty
+from .voter_dependence import among_votes, has_spare_statistics, with_model_votes
 
-HELD_OUT = 0.2  # of the rows, on which the freest family of mixtures is stopped
-HELD_STATISTICS = 1 << 24  # values; more are freed, and made again for the rows that need them
-SAME_STATISTICS = 0.01  # two views whose statistics, of about unit size, never differ more
-ROUNDED = 1e-3  # the share of a model's variance, or votes, that rounding in its log may change
+# This share of the rows is held out, to judge the freer families of mixtures.
+HELD_OUT = 0.2
+# At most so many values of the statistics stay in memory. More are computed again when needed.
+HELD_STATISTICS = 1 << 24
+# Two views are copies if their statistics, which are of about unit size, never differ by this much.
+SAME_STATISTICS = 0.01
+# Copies are sought on so many rows in turn, because the first few tell most views apart.
+COPY_ROWS = (200, 5000)
+# Rounding a model's logged scores may change this share of their variance, or of their votes.
+ROUNDED = 1e-3
+# So many rows show whether a model is a function of the views.
+FOLLOWING_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Views and classes are positions."""
+    """Views and classes are given by their positions."""
 
-    copies: list[tuple[int, int]]
+    copies: list[Pair]
     unanimous: bool
     """Whether all the views are copies, with one value for each class."""
     only_class: int | None
@@ -59,139 +67,196 @@ class Diagnostics:
 class Unlabelled(NamedTuple):
     predict: Posterior
     statistics: list[Lazy]
-    """Of the fitted rows."""
+    """The posterior's statistics on the fitted rows."""
     diagnostics: Diagnostics
     unreadable: WithUnreadable | None
-    """If such rows explain all the dependence that was found."""
+    """The fit with unreadable rows, if those explain all the dependence that was found."""
 
 
 def fit_unlabelled(
     rows: Rows, rng: np.random.Generator, labelled: Rows | None = None
 ) -> Unlabelled:
-    """``labelled`` rows only settle which class is which."""
-    k, n_views, width = rows.width, rows.n_views, len(rows.schema.sources)
+    """Fits the mixture, tests it and names its components. ``labelled`` rows only help to name."""
+    k = rows.width
+    n_views = rows.n_views
+    n_sources = len(rows.schema.sources)
     expansions = Expansion.of_sources(rows)
     statistics = kept(*(expand(scores) for expand, scores in zip(expansions, rows.sources)))
+    # A row's repeats are held out with it. They are not tested, as they would look like dependence.
     held_out = (rng.random(len(rows)) < HELD_OUT)[rows.originals]
-    distinct = rows.originals == np.arange(len(rows))  # a repeated row would look like dependence
-    tested = statistics if distinct.all() else on_rows(distinct, *statistics)
-    dependence, only, agreement = Dependence(np.zeros((width, width)), []), None, None
-    mixture, views = None, readable(statistics[:n_views], expansions[:n_views])
-    if k <= MAX_DENSE_CLASSES:
-        agreement = Agreement([x[:k] + x[k : 2 * k] for x in tested[:n_views]])
-    if agreement and not agreement.rank():
-        only = naming.only_class(rows)
-        mixture = fit_rare(
-            tested[:n_views], k, range(2) if k == 2 else [] if only is None else [only]
-        )
-        only = None if mixture else only
-    if only is not None:
-        mixture, agreement = one_class(n_views, k, only), None
-    else:
-        mixture = _completed(mixture or fit_shared(views, k), views, held_out)
-        mixture = best_for_votes(mixture, rows, views)
-    if agreement:
-        dependence, independent_model = _test(rows, distinct, tested, mixture)
-        if independent_model:  # it is one more witness
-            start = None if agreement.rank() else np.exp(mixture.log_shares)
-            mixture = _completed(fit_shared(statistics, k, start), statistics, held_out)
+    is_original = rows.originals == np.arange(len(rows))
+    distinct = statistics if is_original.all() else on_rows(is_original, *statistics)
 
-    used = len(mixture.weights)
-    predict, posterior = Posterior(expansions[:used], mixture), mixture.posterior(statistics)
-    scores = added([x[:k] for x in statistics[:n_views]])
-    shares, centre, products, squares = sweep(
-        mean(posterior), mean(scores), outer(posterior, scores), inner(scores, scores)
-    )
-    spread = np.sqrt(max(0, np.mean(squares - centre**2)))
-    order, unsure = naming.by_scores(
-        products - np.outer(shares, centre), shares, shares * effective_rows(posterior), spread
-    )
+    agreement = None
+    if k <= MAX_DENSE_CLASSES:
+        agreement = Agreement([x[:k] + x[k : 2 * k] for x in distinct[:n_views]])
+    start = None
+    only_class = None
+    if agreement and not agreement.rank():
+        start, only_class = _rare_or_only_class(rows, distinct[:n_views])
+    if only_class is None:
+        views = readable(statistics[:n_views], expansions[:n_views])
+        mixture = _refined(start or fit_shared(views, k), views, held_out)
+        mixture = best_for_votes(mixture, rows, views)
+    else:
+        mixture = Mixture.of_one_class(n_views, k, only_class)
+        agreement = None
+
+    dependence = Dependence(np.zeros((n_sources, n_sources)), [])
+    if agreement:
+        dependence, model_is_independent = _test(rows, is_original, distinct, mixture)
+        if model_is_independent:  # The judged model then serves as one more view.
+            shares = None if agreement.rank() else mixture.shares
+            mixture = _refined(fit_shared(statistics, k, shares), statistics, held_out)
+    posterior = Posterior(expansions[: mixture.n_views], mixture)
+
+    order, unsure = _order_by_scores(mixture.posterior(statistics), statistics[:n_views])
     renaming = np.arange(k)
     if labelled is not None:
-        renaming = naming.by_labels(predict(labelled).values()[order], labelled.labels)
-    unreadable = _unreadable(predict, tested[:used], dependence) if used == width else None
+        renaming = naming.by_labels(posterior(labelled).values()[order], labelled.labels)
+    unreadable = None
+    if mixture.n_views == n_sources:
+        unreadable = _unreadable(posterior, distinct, dependence)
     if unreadable:
         unreadable = replace(unreadable, order=order[renaming])
         dependence = replace(dependence, pairs=[], modelled=True)
-    predict = predict.reordered(order[renaming])
-    signal = _signal(agreement, predict.mixture, tested) if agreement else None
-    found = *_copies(statistics[:n_views], k), only, dependence, signal, mixture.converged
-    small = len(rows) * len(statistics[0]) * used < HELD_STATISTICS
-    statistics = statistics if small else predict.statistics(rows)
-    return Unlabelled(predict, statistics[:used], Diagnostics(*found, unsure, renaming), unreadable)
+    posterior = posterior.reordered(order[renaming])
+
+    copies, unanimous = _copies(statistics[:n_views], k)
+    diagnostics = Diagnostics(
+        copies=copies,
+        unanimous=unanimous,
+        only_class=only_class,
+        dependence=dependence,
+        signal=_signal(agreement, posterior.mixture, distinct) if agreement else None,
+        converged=mixture.converged,
+        unsure=unsure,
+        renaming=renaming,
+    )
+    if len(rows) * len(statistics[0]) * mixture.n_views >= HELD_STATISTICS:
+        statistics = posterior.statistics(rows)
+    return Unlabelled(posterior, statistics[: mixture.n_views], diagnostics, unreadable)
 
 
-def _completed(shared: Mixture, statistics: list[Lazy], held_out: Array) -> Mixture:
-    freer = Freer(statistics, held_out, len(shared.columns))
-    return revived(freer(shared), freer)
+def _rare_or_only_class(rows: Rows, statistics: list[Lazy]) -> tuple[Mixture | None, int | None]:
+    """This is for views whose correlations show no class. It returns a fit that finds a rare class
+    or, failing that, the one class that all the rows seem to have."""
+    only_class = naming.only_class(rows)
+    if rows.width == 2:
+        common = [0, 1]
+    elif only_class is not None:
+        common = [only_class]
+    else:
+        return None, None
+    mixture = fit_rare(statistics, rows.width, common)
+    return (mixture, None) if mixture else (None, only_class)
 
 
-def _signal(agreement: Agreement, mixture: Mixture, statistics: list[Lazy]) -> Signal:
-    """A rare class shows in the views' own posteriors, which stretch the tails that it lies in."""
-    k, logits = len(mixture.columns), mixture.logits(statistics)
-    if agreement.rank() < k - 1 and np.exp(mixture.log_shares.min()) < DEAD / k:
-        own = [mixture.given(logits, [v]) for v in range(len(agreement.views))]
-        spreads = np.sqrt(mean_and_variance(added(own))[1]) + 1e-9
-        agreement = max(agreement, Agreement([x / spreads for x in own]), key=Agreement.rank)
-    return agreement.signal(mixture.posterior(statistics))
+def _refined(shared: Mixture, statistics: list[Lazy], held_out: Array) -> Mixture:
+    refiner = Refiner(statistics, held_out, shared.n_classes)
+    return revived(refiner(shared), refiner)
 
 
 def _test(
-    rows: Rows, distinct: Array, statistics: list[Lazy], mixture: Mixture
+    rows: Rows, is_original: Array, statistics: list[Lazy], mixture: Mixture
 ) -> tuple[Dependence, bool]:
-    """The dependence among the sources, and whether a model among them passed."""
-    k, n_views, (posterior,) = rows.width, rows.n_views, kept(mixture.posterior(statistics))
-    if rows.schema.model_kind and _model_follows_views(rows):
-        statistics = statistics[:n_views]
-    model_votes = len(statistics) > n_views and not tests.has_spare_statistics(statistics[-1], k)
-    scored = statistics[: len(statistics) - model_votes]
-    dependence = tests.among_scores(scored, posterior, k)
+    """Returns the dependence among the sources, and whether a judged model passed the tests.
+
+    ``statistics`` are those of every source, on the rows that ``is_original`` marks.
+    """
+    k = rows.width
+    (posterior,) = kept(mixture.posterior(statistics))
+    tests_model = bool(rows.schema.model_kind) and not _model_follows_views(rows)
+    if not tests_model:
+        statistics = statistics[: rows.n_views]
+    model_is_votes = tests_model and not has_spare_statistics(statistics[-1], k)
+    scored = statistics[:-1] if model_is_votes else statistics
+
+    dependence = among_scores(scored, posterior, k)
     if dependence.tested:
-        dependence = tests.with_difficulty(
-            dependence, *shared_difficulty(mixture, statistics), n_views
-        )
+        z, correlation = shared_difficulty(mixture, statistics)
+        dependence = with_difficulty(dependence, z, correlation, rows.n_views)
     else:
-        dependence = tests.among_votes(
-            rows.scores[distinct, : len(scored)].argmax(2), k, rows.mass[distinct]
-        )
-        dependence = replace(dependence, hidden=tests.MOST_HIDDEN)
-    if model_votes:
-        dependence = tests.with_votes(dependence, statistics, posterior)
-    return dependence, len(statistics) > n_views and not dependence.pairs
-
-
-def _unreadable(
-    predict: Posterior, statistics: list[Lazy], dependence: Dependence
-) -> WithUnreadable | None:
-    """With two classes, shared noise looks just the same, and it would be taken too lightly."""
-    k, blanks = len(predict.mixture.columns), all(x.has_blanks for x in predict.expansions)
-    likely = blanks or (k > 2 and dependence.difficulty > max(0, dependence.shared_noise))
-    if not (dependence.pairs and likely and (found := WithUnreadable.fitted(predict, statistics))):
-        return None
-    left = tests.among_scores(statistics, kept(found[1])[0], k)
-    return found[0] if left.tested and not left.pairs else None
-
-
-def _copies(statistics: list[Lazy], k: int) -> tuple[list[tuple[int, int]], bool]:
-    copies = list(combinations(range(len(statistics)), 2))
-    for count in 200, 5000:  # a few rows tell most views apart
-        some = on_rows(thinned(statistics[0].n_rows, count), *statistics)
-        heads = sweep(*(stored(x[:k]) for x in some))
-        copies = [(u, v) for u, v in copies if np.abs(heads[u] - heads[v]).max() < SAME_STATISTICS]
-        if not copies:
-            return [], False
-    copies = [(u, v) for u, v in copies if np.ptp(heads[u], axis=1).any()]
-    all_alike = len(copies) == math.comb(len(heads), 2)
-    return copies, all_alike and len(np.unique(heads[0], axis=1).T) <= k
+        votes = rows.scores[is_original, : len(scored)].argmax(2)
+        dependence = among_votes(votes, k, rows.mass[is_original])
+    if model_is_votes:
+        dependence = with_model_votes(dependence, statistics, posterior)
+    return dependence, tests_model and not dependence.pairs
 
 
 def _model_follows_views(rows: Rows) -> bool:
-    """A model that is a function of the views knows nothing that their posterior does not."""
-    scores = rows.scores[thinned(len(rows), 10_000)].astype(np.float64)
+    """Whether the judged model is a plain function of the views. It then knows nothing that their
+    posterior does not, so it needs no test."""
+    scores = rows.scores[thinned(len(rows), FOLLOWING_ROWS)].astype(np.float64)
     if rows.schema.model_kind == "votes":
-        candidates = np.c_[scores[:, :-1].argmax(2), scores[:, :-1].sum(1).argmax(1)]
-        return bool((candidates != scores[:, -1].argmax(1)[:, None]).mean(0).min() < 2 * ROUNDED)
+        views = scores[:, :-1]
+        candidates = np.c_[views.argmax(2), views.sum(1).argmax(1)]
+        disagreements = (candidates != scores[:, -1].argmax(1)[:, None]).mean(0)
+        return bool(disagreements.min() < 2 * ROUNDED)
     scores -= scores.mean(0)
-    views, model = scores[:, :-1].reshape(len(scores), -1), scores[:, -1]
+    views = scores[:, :-1].reshape(len(scores), -1)
+    model = scores[:, -1]
     residual = model - views @ np.linalg.lstsq(views, model, rcond=None)[0]
     return bool((residual**2).sum() <= ROUNDED * (model**2).sum())
+
+
+def _order_by_scores(posterior: Lazy, statistics: list[Lazy]) -> tuple[Array, Array]:
+    """Measures what `naming.by_scores` needs, on the sum of the views' linear statistics."""
+    scores = added([x[: len(posterior)] for x in statistics])
+    shares, centre, products, squares = sweep(
+        mean(posterior), mean(scores), outer(posterior, scores), inner(scores, scores)
+    )
+    covariance = products - np.outer(shares, centre)
+    spread = np.sqrt(max(0, np.mean(squares - centre**2)))
+    return naming.by_scores(covariance, shares, shares * effective_rows(posterior), spread)
+
+
+def _unreadable(
+    posterior: Posterior, statistics: list[Lazy], dependence: Dependence
+) -> WithUnreadable | None:
+    """Returns a fit with a component of unreadable rows, if that explains all the dependence.
+
+    With two classes it is only tried for blank rows. Shared noise looks just the same there, and
+    this fit would take it too lightly.
+    """
+    k = posterior.mixture.n_classes
+    has_blanks = all(expansion.has_blanks for expansion in posterior.expansions)
+    difficulty_is_plainest = dependence.difficulty > max(0, dependence.shared_noise)
+    if not dependence.pairs or not (has_blanks or (k > 2 and difficulty_is_plainest)):
+        return None
+    fitted = WithUnreadable.fitted(posterior, statistics)
+    if fitted is None:
+        return None
+    unreadable, components = fitted
+    remaining = among_scores(statistics, kept(components)[0], k)
+    return unreadable if remaining.tested and not remaining.pairs else None
+
+
+def _signal(agreement: Agreement, mixture: Mixture, statistics: list[Lazy]) -> Signal:
+    """A rare class that the scores' correlations miss may show in the views' marginals, because
+    those stretch the tails in which it lies."""
+    k = mixture.n_classes
+    if agreement.rank() < k - 1 and mixture.shares.min() < DEAD / k:
+        logits = mixture.logits(statistics)
+        marginals = [mixture.given(logits, [v]) for v in range(len(agreement.views))]
+        spreads = np.sqrt(mean_and_variance(added(marginals))[1]) + 1e-9
+        of_marginals = Agreement([marginal / spreads for marginal in marginals])
+        agreement = max(agreement, of_marginals, key=Agreement.rank)
+    return agreement.signal(mixture.posterior(statistics))
+
+
+def _copies(statistics: list[Lazy], k: int) -> tuple[list[Pair], bool]:
+    """Returns the pairs of views that are copies, and whether the views are unanimous votes."""
+    copies = list(combinations(range(len(statistics)), 2))
+    for n_rows in COPY_ROWS:
+        sample = on_rows(thinned(statistics[0].n_rows, n_rows), *statistics)
+        linear = sweep(*(stored(x[:k]) for x in sample))
+        copies = [
+            (u, v) for u, v in copies if np.abs(linear[u] - linear[v]).max() < SAME_STATISTICS
+        ]
+        if not copies:
+            return [], False
+    # Two constant views are alike too, but that has a finding of its own.
+    copies = [(u, v) for u, v in copies if np.ptp(linear[u], axis=1).any()]
+    are_all_alike = len(copies) == math.comb(len(statistics), 2)
+    return copies, are_all_alike and np.unique(linear[0], axis=1).shape[1] <= k
