@@ -19,7 +19,8 @@ import unrisk_fast as ur
 from unrisk_fast._learn.ball import Risk, minimise_in_ball
 from unrisk_fast._learn.linear import Features, LinearModel
 
-ROWS, DIMMINGS = 10_000, range(0, 11, 2)
+ROWS = 10_000
+DIMMINGS = range(0, 11, 2)
 
 
 def draw(ax, curves, title, label):
@@ -37,14 +38,14 @@ def estimation(mnist, rng, folder):
     features, y = three_view_digits(mnist["test"], ROWS, rng)
     validation = true_figures(views_of(features, theta), y)[0]
     names = ["true", "auto", "lbfgs", "power", "validation loss", "predictive entropy"]
-    risks, misses, repaired = np.zeros((len(DIMMINGS), 5, len(names))), [], []
+    risks = np.zeros((len(DIMMINGS), 5, len(names)))
+    misses = []
+    repaired = []
     for i, repeat in np.ndindex(risks.shape[:2]):
         features, y = three_view_digits(mnist["test"], ROWS, rng, DIMMINGS[i])
         views = views_of(features, theta)
-        (risk, accuracy), reports = (
-            true_figures(views, y),
-            [ur.estimate_risk(views, method=m) for m in names[1:4]],
-        )
+        risk, accuracy = true_figures(views, y)
+        reports = [ur.estimate_risk(views, method=method) for method in names[1:4]]
         entropy = ur.baselines.predictive_entropy(sum(views))
         risks[i, repeat] = risk, *(r.risk.value for r in reports), validation, entropy
         misses.append(abs(reports[0].accuracy.value - accuracy))
@@ -72,7 +73,8 @@ def self_trained(features, theta):
     """Three rounds on the more confident half of each predicted class."""
     for _ in range(3):
         scores = sum(views_of(features, theta))
-        guess, margin = scores.argmax(1), np.diff(np.sort(scores)[:, -2:])[:, 0]
+        guess = scores.argmax(1)
+        margin = np.diff(np.sort(scores)[:, -2:])[:, 0]
         cuts = np.array([np.median(margin[guess == c]) if c in guess else 0 for c in range(10)])
         sure = margin >= cuts[guess]
         theta = supervised([x[sure] for x in features], guess[sure])
@@ -84,7 +86,8 @@ def learning(mnist, rng, folder):
     names = ["oracle", "adapt", "seed model", "self-training"]
     header("source labels", "dimming", *names, "CPU seconds")
     for ax, panel, n_labels in zip(figure.subplots(1, 2, sharey=True), "bc", (ROWS, 300)):
-        seed, curves = fit_theta(*three_view_digits(mnist["train"], n_labels, rng)), []
+        seed = fit_theta(*three_view_digits(mnist["train"], n_labels, rng))
+        curves = []
         for strength in DIMMINGS:
             features, y = three_view_digits(mnist["test"], ROWS, rng, strength)
             fresh, fresh_y = three_view_digits(mnist["test"], ROWS, rng, strength)
@@ -110,9 +113,11 @@ def gradients(mnist, rng, folder):
         return np.linalg.norm(linear - exact) / np.linalg.norm(exact), time.process_time() - start
 
     header("gradient", "relative error", "seconds")
-    show("direct", *(direct := run()))
+    direct = run()
+    show("direct", *direct)
     for count in (500, 2000):
-        show(f"{count} projections", *(last := run(method="projections", n_projections=count)))
+        last = run(method="projections", n_projections=count)
+        show(f"{count} projections", *last)
     factor = (last[0] / direct[0]) ** 2
     print(f"\nextrapolated as 1 / sqrt(T), equal error takes {factor * count:.2g} projections:")
     print(f"{factor * last[1] / direct[1]:.2g} times as long")

@@ -23,12 +23,23 @@ from .kernels._lazy import mean, sweep
 
 __all__ = ["atc", "calibrated_confidence", "cot", "difference_of_confidences", "predictive_entropy"]
 
+# `cot` weighs the transport cost so many times as much as the entropy of the transport plan, and
+# finds that plan in so many of Sinkhorn's steps.
+TRANSPORT_SHARPNESS = 30
+TRANSPORT_STEPS = 200
+
 
 class _Calibrated(NamedTuple):
+    """One model after temperature scaling on the reference."""
+
     target: Array
+    """Its (classes, rows) probabilities on the unlabelled rows."""
     reference: Array
+    """The same on the reference."""
     accuracy: float
+    """Its accuracy on the reference."""
     shares: Array
+    """The reference's class mix."""
 
 
 def _read(scores: Any, name: str, classes: Any) -> Rows:
@@ -38,15 +49,25 @@ def _read(scores: Any, name: str, classes: Any) -> Rows:
     return rows
 
 
+def _logits(rows: Rows) -> Array:
+    """Returns (classes, rows) in float64."""
+    return rows.total().widened().values()
+
+
 def _calibrated(scores: Any, reference: Any, y: Any, classes: Any) -> _Calibrated:
     common_index({"reference": reference, "y": y})
-    known = _read(reference, "reference", classes)
-    rows = _read(scores, "scores", known.schema.target.names)
-    known = replace(known, y=read_labels(y, known.schema.target.names, len(known), "y"))
-    target, before = (each.total().widened().values() for each in (rows, known))
-    temperature, shares = fit_temperature(before, known.labels), sweep(mean(one_hot(known)))[0]
-    target, before = (softmax(temperature * x) for x in (target, before))
-    return _Calibrated(target, before, true_accuracy(known), shares)
+    labelled = _read(reference, "reference", classes)
+    names = labelled.schema.target.names
+    rows = _read(scores, "scores", names)
+    labelled = replace(labelled, y=read_labels(y, names, len(labelled), "y"))
+    reference_logits = _logits(labelled)
+    temperature = fit_temperature(reference_logits, labelled.labels)
+    return _Calibrated(
+        target=softmax(temperature * _logits(rows)),
+        reference=softmax(temperature * reference_logits),
+        accuracy=true_accuracy(labelled),
+        shares=sweep(mean(one_hot(labelled)))[0],
+    )
 
 
 def calibrated_confidence(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
@@ -88,14 +109,14 @@ def difference_of_confidences(scores: Any, reference: Any, y: Any, *, classes: A
     >>> round(ur.baselines.difference_of_confidences(scores[:1500], scores[1500:], y[1500:]), 1)
     1.0
     """
-    found = _calibrated(scores, reference, y, classes)
-    change = found.target.max(0).mean() - found.reference.max(0).mean()
-    return float(np.clip(found.accuracy + change, 0, 1))
+    model = _calibrated(scores, reference, y, classes)
+    change = model.target.max(0).mean() - model.reference.max(0).mean()
+    return float(np.clip(model.accuracy + change, 0, 1))
 
 
 def atc(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
-    """Average thresholded confidence (Garg et al., 2022): the share of rows above the confidence
-    that as many reference rows pass as are right.
+    """Average thresholded confidence (Garg et al., 2022): the share of rows whose confidence
+    passes a threshold. The threshold is set so that, on the reference, this share is the accuracy.
 
     Parameters
     ----------
@@ -115,9 +136,9 @@ def atc(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
     >>> round(ur.baselines.atc(scores[:1500], scores[1500:], y[1500:]), 1)
     1.0
     """
-    found = _calibrated(scores, reference, y, classes)
-    threshold = np.quantile(found.reference.max(0), 1 - found.accuracy)
-    return float(np.mean(found.target.max(0) >= threshold))
+    model = _calibrated(scores, reference, y, classes)
+    threshold = np.quantile(model.reference.max(0), 1 - model.accuracy)
+    return float(np.mean(model.target.max(0) >= threshold))
 
 
 def cot(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
@@ -139,13 +160,11 @@ def cot(scores: Any, reference: Any, y: Any, *, classes: Any = None) -> float:
     >>> round(ur.baselines.cot(scores[:1500], scores[1500:], y[1500:]), 1)
     1.0
     """
-    found = _calibrated(scores, reference, y, classes)
-    gain = 30 * found.target
-    plan = softmax(
-        gain
-        + balancing_shift(gain, found.shares + 1e-12, np.ones(gain.shape[1]), steps=200)[:, None]
-    )
-    return float((plan * found.target).sum(0).mean())
+    model = _calibrated(scores, reference, y, classes)
+    gain = TRANSPORT_SHARPNESS * model.target
+    shift = balancing_shift(gain, model.shares + 1e-12, np.ones(gain.shape[1]), TRANSPORT_STEPS)
+    plan = softmax(gain + shift[:, None])
+    return float((plan * model.target).sum(0).mean())
 
 
 def predictive_entropy(scores: Any) -> float:
@@ -159,12 +178,12 @@ def predictive_entropy(scores: Any) -> float:
     Returns
     -------
     float
-        In nats.
+        The loss, in nats.
 
     Examples
     --------
     >>> round(predictive_entropy([[0.5, 0.5]]), 4)
     0.6931
     """
-    log_p = log_softmax(_read(scores, "scores", None).total().widened().values())
+    log_p = log_softmax(_logits(_read(scores, "scores", None)))
     return float(-(np.exp(log_p) * log_p).sum(0).mean())

@@ -1,5 +1,5 @@
-"""A network's logits and embeddings; and training one of three or more branches without labels.
-Needs the ``torch`` extra."""
+"""Collects a network's logits and embeddings, and trains a network of three or more branches
+without labels. It needs the ``torch`` extra."""
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ __all__ = ["ThreeViewLoss", "collect"]
 
 
 def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str, Array]:
-    """What a network's last layer gives and what it reads.
+    """Runs a network, and returns the outputs and the inputs of its last layer.
 
     Parameters
     ----------
@@ -43,31 +43,45 @@ def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str
     >>> collect(torch.nn.Linear(9, 3), torch.ones(20, 9).split(8))["features"].shape
     (20, 9)
     """
-    layers = [
-        x
-        for x in network.modules()
-        if x is layer or (layer is None and isinstance(x, torch.nn.Linear))
-    ]
-    place, latest, parts = next(network.parameters()).device, list[Array](), []
+    if layer is None:
+        layers = [module for module in network.modules() if isinstance(module, torch.nn.Linear)]
+    else:
+        layers = [module for module in network.modules() if module is layer]
+    device = next(network.parameters()).device
+    latest: dict[str, Array] = {}
 
     def keep(_: Any, inputs: Any, output: Any) -> None:
-        latest[:] = [x.float().flatten(1).cpu().numpy().copy() for x in (output, inputs[0])]
+        """Each hooked layer overwrites ``latest``, so the last one that runs is kept."""
+        latest["model"] = _as_matrix(output)
+        latest["features"] = _as_matrix(inputs[0])
 
+    parts = []
     with contextlib.ExitStack() as undo, torch.no_grad():
         for module in network.modules():
             undo.callback(setattr, module, "training", module.training)
-        for each in layers:
-            undo.callback(each.register_forward_hook(keep).remove)
+        for module in layers:
+            undo.callback(module.register_forward_hook(keep).remove)
         network.eval()
         for batch in batches:
-            if isinstance(batch, Mapping):
-                network(**{name: x.to(place) for name, x in batch.items()})
-            else:
-                network((batch[0] if isinstance(batch, list | tuple) else batch).to(place))
-            parts.append(tuple(latest))
-    if not (parts and latest):
+            _run(network, batch, device)
+            parts.append(latest.copy())
+    if not latest:
         raise InputError("no batch reached the layer; pass some, and name it with layer=")
-    return dict(zip(("model", "features"), map(np.concatenate, zip(*parts))))
+    return {name: np.concatenate([part[name] for part in parts]) for name in latest}
+
+
+def _run(network: Any, batch: Any, device: Any) -> None:
+    if isinstance(batch, Mapping):
+        network(**{name: tensor.to(device) for name, tensor in batch.items()})
+    elif isinstance(batch, list | tuple):
+        network(batch[0].to(device))
+    else:
+        network(batch.to(device))
+
+
+def _as_matrix(tensor: Any) -> Array:
+    """Returns a copy, because a later layer may change the tensor in place."""
+    return tensor.float().flatten(1).cpu().numpy().copy()
 
 
 class ThreeViewLoss(torch.nn.Module):
@@ -91,18 +105,19 @@ class ThreeViewLoss(torch.nn.Module):
 
     def __init__(self, seed_views: Sequence[Any], *, rng: Seed = 0) -> None:
         super().__init__()
-        found = soft_labels(read_scores(seed_views, kind="logits"), rng)
-        self.report = found.report
-        self.register_buffer("labels", torch.as_tensor(np.array(found.by_view, np.float32)))
+        labels = soft_labels(read_scores(seed_views, kind="logits"), rng)
+        self.report = labels.report
+        self.register_buffer("labels", torch.as_tensor(np.array(labels.by_view, np.float32)))
         warn_unless_reliable(self.report.verdict, self.report.reasons)
 
     def forward(self, views: Sequence[Any], rows: Any = slice(None)) -> Any:
-        """The loss of a batch's new logits, ``views``, which are of those ``rows``."""
+        """Returns a batch's loss. ``views`` holds each branch's new logits on those ``rows``."""
         labels = self.labels[:, rows]
-        if [tuple(h.shape) for h in views] != [tuple(y.shape) for y in labels]:
+        shapes = [tuple(view.shape) for view in views]
+        if shapes != [tuple(of_view.shape) for of_view in labels]:
             raise InputError(
                 f"the logits must be {len(labels)} arrays of shape {tuple(labels.shape[1:])}; "
-                f"got {[tuple(h.shape) for h in views]}"
+                f"got {shapes}"
             )
         logits = torch.stack(list(views))
         risk = logits.sum(0).logsumexp(1) - (labels.to(logits) * logits).sum((0, 2))

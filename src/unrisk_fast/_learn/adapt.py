@@ -18,8 +18,12 @@ from .ball import Risk, minimise_in_ball
 from .linear import Features, LinearModel, read_features
 from .soft_labels import soft_labels
 
+# This share of the rows is held out, to judge what was learnt from the others.
 HELD_OUT = 0.2
-CHECKED_CELLS, LEAST_CHECKED = 1 << 24, 2000  # the held-out features that are copied; and rows
+# The held-out rows that stop the solver are copied. They are as many as make CHECKED_CELLS values
+# of the features, but at least LEAST_CHECKED.
+CHECKED_CELLS = 1 << 24
+LEAST_CHECKED = 2000
 
 
 @dataclass(frozen=True)
@@ -43,21 +47,23 @@ class Adaptation:
     """The adapted model, on the fifth of the rows that it did not fit; else ``before``."""
 
     def views(self, features: Any) -> list[Array]:
-        """Each view's scores from its ``features``, for `estimate_risk`."""
+        """Returns each view's scores from its ``features``, for `estimate_risk`."""
         return LinearModel(self.theta, self.intercept).views(read_features(features))
 
     def predict_proba(self, features: Any) -> Array:
-        """(rows, classes), from each view's ``features``."""
+        """Returns (rows, classes) probabilities from each view's ``features``."""
         return softmax(np.sum(self.views(features), axis=0), axis=1)
 
     def predict(self, features: Any) -> Array:
-        """Each row's class, from each view's ``features``."""
+        """Returns each row's class from each view's ``features``."""
+        # NumPy would turn names of mixed types into text, and tuples into rows.
         same_type = len(set(map(type, self.classes))) == 1 and np.isscalar(self.classes[0])
         names = np.array(self.classes) if same_type else np.fromiter(self.classes, object)
         return names[self.predict_proba(features).argmax(1)]
 
 
 def held_out_rows(n_rows: int, rng: np.random.Generator) -> Array:
+    """Returns a mask of the rows that are held out."""
     if n_rows < 10:
         raise InputError(f"learning needs at least 10 rows; got {n_rows}")
     return rng.permutation(n_rows) < HELD_OUT * n_rows
@@ -94,66 +100,83 @@ def adapt(
     classes
         The class of each column of ``theta``.
     weights
-        Of the unlabelled rows.
+        The unlabelled rows' weights.
     rng
         A seed or a NumPy generator.
 
     Returns
     -------
     Adaptation
-        With the seed model, if nothing better was found.
+        The adapted model, or the seed model if nothing better was found.
 
     Examples
     --------
     >>> biased = [np.eye(3) + [1, 0, 0]] * 3
-    >>> found = ur.adapt(views, biased)
-    >>> found.adapted, bool(np.mean(found.predict(views) == y) > 0.95)
+    >>> result = ur.adapt(views, biased)
+    >>> result.adapted, bool(np.mean(result.predict(views) == y) > 0.95)
     (True, True)
     """
     check_between("radius", radius)
     check_choice("center", center, ("origin", "seed"))
-    xs, seed = read_features(features), LinearModel.checked(theta, intercept)
-    views, draws = seed.views(xs), generator(rng)
-    k = views[0].shape[1]
-    names = tuple(range(k)) if classes is None else as_names(classes, "classes")
-    held = held_out_rows(len(views[0]), draws)
+    by_view = read_features(features)
+    seed = LinearModel.checked(theta, intercept)
+    views = seed.views(by_view)
+    rng = generator(rng)
+    n_rows, n_classes = views[0].shape
+    names = tuple(range(n_classes)) if classes is None else as_names(classes, "classes")
+    held_out = held_out_rows(n_rows, rng)
+    labelled_risks = [] if labelled is None else [_labelled_risk(labelled, seed, names)]
+    scores = read_scores(views, kind="logits", classes=names, weights=weights)
+    labels = soft_labels(scores, rng)
+    before = labels.report
 
-    def kept(why: Finding, *more: str) -> Adaptation:
-        reasons = (sentence(why), *more)
+    def keep_seed(why: Finding, *more_reasons: str) -> Adaptation:
+        reasons = (sentence(why), *more_reasons)
         warn_unless_reliable(verdict_of([why]), reasons, stacklevel=4)
         return Adaptation(seed.theta, seed.intercept, names, False, reasons, before, before)
 
-    risks = [] if labelled is None else [_labelled_risk(labelled, seed, names)]
-    scores = read_scores(views, kind="logits", classes=names, weights=weights)
-    mass = np.ones(len(held)) if scores.weights is None else scores.weights.astype(float)
-    labels = soft_labels(scores, draws)
-    before = labels.report
     if before.verdict == "unreliable":
-        return kept(Finding("seed_not_estimable", "unreliable"), *before.reasons)
-    risks.insert(0, Risk.of(xs, labels.by_view, ~held * mass / mass[~held].sum()))
-    centre = seed if center == "seed" else replace(seed, theta=[0 * t for t in seed.theta])
-    most = max(LEAST_CHECKED, CHECKED_CELLS // sum(x.width for x in xs))
-    rows = np.flatnonzero(held)[thinned(int(held.sum()), most)]
-    own = [Features(x.matrix[rows]) for x in xs], [y[rows] for y in labels.by_view]
-    held_risk = Risk.of(*own, mass[rows] / mass[rows].sum())  # paired, so its noise is small
-    model, converged = minimise_in_ball(risks, centre, radius, held_risk)
-    adapted = replace(scores, arrays=model.views(xs)).subset(np.flatnonzero(held))
-    after = report_on_scores(adapted, draws)
+        return keep_seed(Finding("seed_not_estimable", "unreliable"), *before.reasons)
+
+    mass = np.ones(n_rows) if scores.weights is None else scores.weights.astype(float)
+    risk = Risk.of(by_view, labels.by_view, ~held_out * mass / mass[~held_out].sum())
+    held_out_risk = _held_out_risk(by_view, labels.by_view, held_out, mass)
+    centre = seed
+    if center == "origin":
+        centre = replace(seed, theta=[0 * block for block in seed.theta])
+    model, converged = minimise_in_ball([risk, *labelled_risks], centre, radius, held_out_risk)
+
+    new_scores = replace(scores, arrays=model.views(by_view))
+    after = report_on_scores(new_scores.subset(np.flatnonzero(held_out)), rng)
     if after.verdict == "unreliable":
-        return kept(Finding("adapted_not_estimable", "unreliable"), *after.reasons)
-    if after.risk.value >= before.risk.value or held_risk(model)[0] >= held_risk(seed)[0]:
+        return keep_seed(Finding("adapted_not_estimable", "unreliable"), *after.reasons)
+    # The held-out risks have the same rows and soft labels, so their difference has little noise.
+    is_no_better = held_out_risk(model).value >= held_out_risk(seed).value
+    if is_no_better or after.risk.value >= before.risk.value:
         figures = {"before": before.risk.value, "after": after.risk.value}
-        return kept(Finding("no_gain", "note", details=figures))
+        return keep_seed(Finding("no_gain", "note", details=figures))
+
     warn_unless_reliable(before.verdict, before.reasons)
-    slow = () if converged else (sentence(Finding("adapt_not_converged", "note")),)
-    reasons = before.reasons + slow
+    reasons = before.reasons
+    if not converged:
+        reasons += (sentence(Finding("adapt_not_converged", "note")),)
     return Adaptation(model.theta, model.intercept, names, True, reasons, before, after)
+
+
+def _held_out_risk(
+    features: list[Features], labels: list[Array], held_out: Array, mass: Array
+) -> Risk:
+    most_rows = max(LEAST_CHECKED, CHECKED_CELLS // sum(x.width for x in features))
+    rows = np.flatnonzero(held_out)[thinned(int(held_out.sum()), most_rows)]
+    copies = [Features(x.matrix[rows]) for x in features]
+    return Risk.of(copies, [of_view[rows] for of_view in labels], mass[rows] / mass[rows].sum())
 
 
 def _labelled_risk(labelled: Any, seed: LinearModel, classes: Names) -> Risk:
     if not isinstance(labelled, tuple | list) or len(labelled) != 2:
         raise InputError("labelled must be (features, y)")
-    xs = read_features(labelled[0], "labelled features")
-    n = len(seed.views(xs)[0])
-    onehot = np.eye(len(classes))[read_labels(labelled[1], classes, n, "labelled")]
-    return Risk.of(xs, [onehot] * len(xs), np.full(n, 1 / n))
+    features = read_features(labelled[0], "labelled features")
+    seed.check_fits(features)
+    n_rows = len(features[0])
+    one_hot = np.eye(len(classes))[read_labels(labelled[1], classes, n_rows, "labelled")]
+    return Risk.of(features, [one_hot] * len(features), np.full(n_rows, 1 / n_rows))

@@ -1,7 +1,7 @@
 """Equation 7: minimise the mean log-partition less a linear term, over a ball."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -12,14 +12,32 @@ from .._core.numerics import inverse_root, log_softmax
 from .linear import Features, LinearModel
 
 MAX_ITERATIONS = 500
-MOST_WHITENED = 1024  # features of a view; more are only scaled, as whitening costs their cube
-PATIENCE = 30  # steps without a lower held-out risk
-OVERFITTED = 0.01  # a rise of the held-out risk by this much is more than its noise
+TOLERANCE = 1e-6
+# A view with more features is only scaled, because whitening costs the cube of their number.
+MOST_WHITENED = 1024
+# The solver stops when the held-out risk has stayed OVERFITTED above its least for PATIENCE steps.
+# A rise of that size is more than its noise.
+PATIENCE = 30
+OVERFITTED = 0.01
+
+
+class RiskAt(NamedTuple):
+    """A model's risk, and the gradients of that."""
+
+    value: float
+    by_theta: Array
+    by_intercept: Array
 
 
 @dataclass(frozen=True)
 class Risk:
-    """``weights @ A(x) - theta . linear - intercept . shares``"""
+    """The log loss of a linear model, in which the labels only enter through two means:
+
+        weights @ A(x) - theta . linear - intercept . shares
+
+    A is the log-partition. ``linear`` is the mean of the features times the labels, with the views
+    stacked, and ``shares`` is the mean of the labels.
+    """
 
     features: list[Features]
     weights: Array
@@ -33,68 +51,107 @@ class Risk:
         shares = np.mean([weights @ y for y in labels], axis=0).clip(1e-6)
         return cls(features, weights, np.vstack(linear), shares / shares.sum())
 
-    def __call__(self, model: LinearModel) -> tuple[float, Array, Array]:
+    def __call__(self, model: LinearModel) -> RiskAt:
         scores = np.ascontiguousarray(np.sum(model.views(self.features), axis=0).T)
         log_p = log_softmax(scores)
-        value = self.weights @ (scores[0] - log_p[0]) - np.vdot(np.vstack(model.theta), self.linear)
+        log_partition = scores[0] - log_p[0]
+        value = self.weights @ log_partition - np.vdot(np.vstack(model.theta), self.linear)
         if model.intercept is not None:
             value -= model.intercept @ self.shares
+        # The floor keeps float32 products clear of subnormal numbers, which are slow.
         p = (np.exp(log_p.clip(-60)) * self.weights).T
         gradient = np.vstack([x.transposed_times(p) for x in self.features]) - self.linear
-        return value, gradient, p.sum(0) - self.shares
+        return RiskAt(value, gradient, p.sum(0) - self.shares)
 
 
 def _whitener(features: Features, curvature: float) -> Any:
-    """U with U U' = (1 + curvature x x')^-1, or with that of its diagonal."""
+    """Returns U with U U' = (I + curvature E[x x'])^-1. For many features, U is diagonal."""
     scales = 1 / np.sqrt(1 + curvature * features.squares(0) / len(features))
     if features.width > MOST_WHITENED:
         return scipy.sparse.dia_array((scales[None], [0]), (len(scales), len(scales)))
     moments = np.eye(features.width) + curvature * features.second_moments()
-    # Scaled first, so that no feature drowns another in rounding.
+    # The moments are scaled first, so that no feature drowns another in rounding.
     return scales[:, None] * inverse_root(scales[:, None] * moments * scales, 1e-14)
+
+
+class _Ball:
+    """Maps all of space smoothly onto the ball, so that plain L-BFGS can search it.
+
+    A point holds a whitened vector u, and then a change in the intercept. Its model has
+
+        theta = centre + radius sin(|u|) u / |u|
+    """
+
+    def __init__(self, centre: LinearModel, radius: float, features: list[Features]) -> None:
+        self.radius = radius
+        self.theta = np.vstack(centre.theta)
+        self.intercept = centre.intercept
+        self.n_classes = self.theta.shape[1]
+        self.cuts = np.cumsum([len(block) for block in centre.theta])[:-1]
+        self.whiteners = [_whitener(x, radius**2 / self.n_classes) for x in features]
+        self.start = np.zeros(self.theta.size + self.n_classes)
+
+    def _u_and_length(self, point: Array) -> tuple[Array, float]:
+        blocks = np.split(point[: self.theta.size].reshape(self.theta.shape), self.cuts)
+        u = np.vstack([whitener @ block for whitener, block in zip(self.whiteners, blocks)])
+        return u, float(np.linalg.norm(u)) + 1e-100
+
+    def _model(self, point: Array, u: Array, length: float) -> LinearModel:
+        theta = self.theta + self.radius * np.sin(length) / length * u
+        intercept = None if self.intercept is None else self.intercept + point[self.theta.size :]
+        return LinearModel(np.split(theta, self.cuts), intercept)
+
+    def model(self, point: Array) -> LinearModel:
+        return self._model(point, *self._u_and_length(point))
+
+    def total_risk(self, point: Array, risks: list[Risk]) -> tuple[float, Array]:
+        """Returns the sum of the risks, and its gradient by the point."""
+        u, length = self._u_and_length(point)
+        model = self._model(point, u, length)
+        parts = [risk(model) for risk in risks]
+        value = sum(part.value for part in parts)
+        by_theta = np.sum([part.by_theta for part in parts], axis=0)
+        by_intercept = np.sum([part.by_intercept for part in parts], axis=0)
+
+        direction = u / length
+        along = np.vdot(by_theta, direction) * direction
+        across = by_theta - along
+        by_u = self.radius * (np.cos(length) * along + np.sin(length) / length * across)
+        blocks = np.split(by_u, self.cuts)
+        by_point = np.vstack(
+            [whitener.T @ block for whitener, block in zip(self.whiteners, blocks)]
+        )
+        if self.intercept is None:
+            by_intercept = np.zeros(self.n_classes)
+        return value, np.r_[by_point.ravel(), by_intercept]
 
 
 def minimise_in_ball(
     risks: list[Risk], centre: LinearModel, radius: float, held_out: Risk | None = None
 ) -> tuple[LinearModel, bool]:
-    """The intercept, if the centre has one, is free.
+    """Returns the model of least total risk, and whether the solver converged.
 
-    ``u -> radius * sin|u| * u / |u|`` maps all of space smoothly onto the ball, which lets plain
-    L-BFGS do the work, on whitened features. The ball hardly restrains very large features, so it
-    stops at the least ``held_out`` risk if that plainly rises.
+    The intercept, if the centre has one, is free. The ball hardly restrains very large features, so
+    the search goes back to the least ``held_out`` risk if that plainly rises.
     """
-    origin, features = np.vstack(centre.theta), risks[0].features
-    cuts, k = np.cumsum([len(block) for block in centre.theta])[:-1], origin.shape[1]
-    whiteners = [_whitener(x, radius**2 / k) for x in features]
+    ball = _Ball(centre, radius, risks[0].features)
+    held_out_risks = [np.inf]
+    best_held_out = ball.start
 
-    def unpack(flat: Array) -> tuple[LinearModel, Array, float]:
-        blocks = np.split(flat[:-k].reshape(origin.shape), cuts)
-        u = np.vstack([whitener @ block for whitener, block in zip(whiteners, blocks)])
-        length = float(np.linalg.norm(u)) + 1e-100
-        theta = origin + radius * np.sin(length) / length * u
-        intercept = None if centre.intercept is None else centre.intercept + flat[-k:]
-        return LinearModel(np.split(theta, cuts), intercept), u / length, length
+    def objective(point: Array) -> tuple[float, Array]:
+        return ball.total_risk(point, risks)
 
-    def objective(flat: Array) -> tuple[float, Array]:
-        model, direction, length = unpack(flat)
-        value, by_theta, by_intercept = map(sum, zip(*(risk(model) for risk in risks)))
-        along = np.vdot(by_theta, direction) * direction
-        by_u = radius * (np.cos(length) * along + np.sin(length) / length * (by_theta - along))
-        by_flat = np.vstack(
-            [whitener.T @ x for whitener, x in zip(whiteners, np.split(by_u, cuts))]
-        )
-        return value, np.r_[by_flat.ravel(), by_intercept * (centre.intercept is not None)]
+    def overfits(point: Array, _: float) -> bool:
+        nonlocal best_held_out
+        if held_out is None:
+            return False
+        held_out_risks.append(held_out(ball.model(point)).value)
+        least = min(held_out_risks)
+        if held_out_risks[-1] == least:
+            best_held_out = point
+        return min(held_out_risks[-PATIENCE:]) > least + OVERFITTED
 
-    start = best = np.zeros(origin.size + k)
-    held = [np.inf]
-
-    def overfits(flat: Array, _: float) -> bool:
-        nonlocal best
-        assert held_out
-        held.append(held_out(unpack(flat)[0])[0])
-        best = flat if held[-1] == min(held) else best
-        return min(held[-PATIENCE:]) > min(held) + OVERFITTED
-
-    found = minimise(objective, start, 1e-6, MAX_ITERATIONS, overfits if held_out else None)
-    risen = held[-1] > min(held) + OVERFITTED
-    return unpack(best if risen else found.x)[0], found.converged or risen
+    last = minimise(objective, ball.start, TOLERANCE, MAX_ITERATIONS, overfits)
+    if held_out_risks[-1] > min(held_out_risks) + OVERFITTED:
+        return ball.model(best_held_out), True
+    return ball.model(last.x), last.converged

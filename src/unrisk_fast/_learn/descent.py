@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from .adapt import held_out_rows
 from .soft_labels import soft_labels
 
 Scorer: TypeAlias = Callable[[Array], tuple[Sequence[Any], Callable[[list[Array]], Any]]]
-HALVINGS = 30  # a billionth of a step
-PATIENCE = 20  # steps without a lower held-out risk
-ARMIJO = 0.1  # the share of the predicted fall that a step must reach
+# A step is halved at most so many times, which leaves a billionth of it.
+HALVINGS = 30
+# The descent stops after so many steps without a lower held-out risk.
+PATIENCE = 20
+# A step must reach this share of the fall that its slope predicts.
+ARMIJO = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,19 +44,67 @@ class Descent:
     allowances: Array
     """Each step's (gap(old) + gap(new)) / 2, the right side."""
     stopped: str
+    """Why the descent ended."""
     verdict: str
     reasons: tuple[str, ...]
 
 
 class _Point:
-    def __init__(self, views: Sequence[Any], labels: list[Array]) -> None:
+    """Some parameters, with the model's scores there and their losses under the soft labels."""
+
+    def __init__(
+        self,
+        parameters: Array,
+        views: Sequence[Any],
+        pull_back: Callable[[list[Array]], Any],
+        labels: list[Array],
+    ) -> None:
+        self.parameters = parameters
+        self.pull_back = pull_back
+        self.labels = labels
         self.total = np.asarray(views, np.float64).sum(0)
         log_p = log_softmax(self.total, axis=1)
         self.probabilities = np.exp(log_p)
-        linear = sum((np.asarray(h) * y).sum(1) for h, y in zip(views, labels))
-        self.losses = self.total[:, 0] - log_p[:, 0] - linear
-        gains = np.sum([y.T @ np.asarray(h) for h, y in zip(views, labels)], axis=0)
-        self.gap = naming.gap(gains / len(log_p), naming.present_classes(labels[0].sum(0)))
+        log_partition = self.total[:, 0] - log_p[:, 0]
+        pairs = [(np.asarray(view), of_view) for view, of_view in zip(views, labels)]
+        self.losses = log_partition - sum((view * y).sum(1) for view, y in pairs)
+        class_scores = np.sum([y.T @ view for view, y in pairs], axis=0) / len(log_p)
+        self.gap = naming.gap(class_scores, naming.present_classes(labels[0].sum(0)))
+
+    def gradient(self, weights: Array) -> Array:
+        """Returns the gradient by the parameters of the losses' sum with these weights."""
+        by_scores = [(self.probabilities - y) * weights[:, None] for y in self.labels]
+        gradient = as_numbers(self.pull_back(by_scores), "the gradient")
+        shape = self.parameters.shape
+        if gradient.shape != shape:
+            raise InputError(f"the gradient's shape is {gradient.shape}, not {shape}")
+        check_finite(gradient.ravel(), "the gradient")
+        return gradient
+
+
+class _Step(NamedTuple):
+    end: _Point
+    size: float
+    movement: float
+    allowance: float
+
+
+def _certified_step(score: Scorer, start: _Point, weights: Array, size: float) -> _Step | None:
+    """Halves a step down the gradient until it meets Armijo's condition and equation 8."""
+    gradient = start.gradient(weights)
+    for _ in range(HALVINGS):
+        parameters = start.parameters - size * gradient
+        views, pull_back = score(parameters)
+        if np.isfinite(views).all():
+            end = _Point(parameters, views, pull_back, start.labels)
+            movement = np.abs(end.total - start.total).max(1).mean()
+            allowance = (start.gap + end.gap) / 2
+            is_certified = end.gap > 0 and movement < allowance
+            fall = weights @ (start.losses - end.losses)
+            if is_certified and fall > ARMIJO * size * (gradient**2).sum():
+                return _Step(end, size, movement, allowance)
+        size /= 2
+    return None
 
 
 def descend(
@@ -73,7 +124,8 @@ def descend(
     start
         The first parameters.
     steps, step_size
-        The most steps, and the longest.
+        The most steps, and the size that the first one tries. Each later step tries twice the size
+        of the one before.
     rng
         A seed or a NumPy generator.
 
@@ -86,9 +138,9 @@ def descend(
     --------
     >>> def score(biases):
     ...     moved = [view + bias for view, bias in zip(views, biases)]
-    ...     return moved, lambda by: [each.sum(0) for each in by]
-    >>> found = ur.descend(score, [np.array([1.0, 0, 0])] * 3, steps=5)
-    >>> bool(found.risks.min() < found.risks[0])
+    ...     return moved, lambda by: [gradient.sum(0) for gradient in by]
+    >>> result = ur.descend(score, [np.array([1.0, 0, 0])] * 3, steps=5)
+    >>> bool(result.risks.min() < result.risks[0])
     True
     """
     check_count("steps", steps)
@@ -96,45 +148,47 @@ def descend(
     parameters = as_numbers(start, "start").astype(np.float64)
     check_finite(parameters.ravel(), "start")
     views, pull_back = score(parameters)
-    draws = generator(rng)
-    labels = soft_labels(read_scores(list(views), kind="logits"), draws)
-    report, now = labels.report, _Point(views, labels.by_view)
-    held = held_out_rows(len(now.total), draws)
-    weights = ~held / (~held).sum()
-    best, risks, movements, allowances = parameters, [now.losses[held].mean()], [], []
-    stopped = "the risk cannot be estimated" if report.verdict == "unreliable" else ""
-    if not stopped and now.gap <= 0:
+    rng = generator(rng)
+    labels = soft_labels(read_scores(list(views), kind="logits"), rng)
+    report = labels.report
+    point = _Point(parameters, views, pull_back, labels.by_view)
+    held_out = held_out_rows(len(point.total), rng)
+    weights = ~held_out / (~held_out).sum()
+
+    stopped = ""
+    if report.verdict == "unreliable":
+        stopped = "the risk cannot be estimated"
+    elif point.gap <= 0:
         stopped = "another naming of the classes suits the start better, so Lemma 3.3 cannot apply"
+    best = parameters
+    risks = [point.losses[held_out].mean()]
+    movements = []
+    allowances = []
     while not stopped:
-        by_scores = [(now.probabilities - y) * weights[:, None] for y in labels.by_view]
-        gradient = as_numbers(pull_back(by_scores), "the gradient")
-        if gradient.shape != parameters.shape:
-            raise InputError(f"the gradient's shape is {gradient.shape}, not {parameters.shape}")
-        check_finite(gradient.ravel(), "the gradient")
-        for _ in range(HALVINGS):
-            views, pull_back = score(proposal := parameters - step_size * gradient)
-            if np.isfinite(views).all():
-                new = _Point(views, labels.by_view)
-                movement = np.abs(new.total - now.total).max(1).mean()
-                allowance = (now.gap + new.gap) / 2
-                fall = weights @ (now.losses - new.losses)
-                enough = fall > ARMIJO * step_size * (gradient**2).sum()
-                if new.gap > 0 and movement < allowance and enough:
-                    break
-            step_size /= 2
-        else:
+        step = _certified_step(score, point, weights, step_size)
+        if step is None:
             stopped = "no certified step lowers the risk"
             break
-        parameters, now, step_size = proposal, new, 2 * step_size
-        movements.append(movement)
-        allowances.append(allowance)
-        risks.append(now.losses[held].mean())
+        point = step.end
+        step_size = 2 * step.size
+        movements.append(step.movement)
+        allowances.append(step.allowance)
+        risks.append(point.losses[held_out].mean())
         since_best = len(risks) - 1 - np.argmin(risks)
-        best = parameters if since_best == 0 else best
+        if since_best == 0:
+            best = point.parameters
         if since_best >= PATIENCE:
             stopped = "the held-out risk stopped falling"
         elif len(movements) == steps:
             stopped = "it took all its steps"
+
     warn_unless_reliable(report.verdict, report.reasons)
-    history = np.array(risks), np.array(movements), np.array(allowances)
-    return Descent(best, *history, stopped, report.verdict, report.reasons)
+    return Descent(
+        parameters=best,
+        risks=np.array(risks),
+        movements=np.array(movements),
+        allowances=np.array(allowances),
+        stopped=stopped,
+        verdict=report.verdict,
+        reasons=report.reasons,
+    )
