@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
@@ -11,10 +10,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
-from synthetic import accuracy, shifted_features
+from synthetic import shifted_features
 
 import unrisk_fast as ur
-from unrisk_fast.sklearn import AdaptedClassifier, FewLabelClassifier, Witnesses
+from unrisk_fast.sklearn import AdaptedClassifier, FewLabelClassifier
 
 GROUPS = {view: [f"{view}{j}" for j in range(6)] for view in "abc"}
 NAMES = np.array(["cat", "dog", "eel"])
@@ -93,59 +92,22 @@ def test_minus_one_is_a_class_where_nan_marks_the_unlabelled():
     )
 
 
-def dependent_table(seed):
-    """Column j shares its noise with the columns j + 3 and j + 6."""
-    rng = np.random.default_rng(seed)
-    y = rng.integers(2, size=3000)
-    x = pd.DataFrame(
-        0.9 * y[:, None] + np.tile(rng.normal(size=(3000, 3)), 3) + rng.normal(size=(3000, 9))
-    ).add_prefix("x")
-    x.loc[::50, "x4"] = np.nan
-    return x.assign(x8=pd.Categorical(np.where(x["x8"] > 0.5, "high", "low"))), 2 * y - 1
-
-
-def test_witnesses_find_the_groups_and_judge_a_black_box():
-    (train, train_y), (known, known_y), (x, y) = map(dependent_table, range(3))
-    x = x.assign(x0=x["x0"] + 4)
-    box = HistGradientBoostingClassifier(max_iter=30).fit(train, train_y)
-    witnesses = clone(Witnesses()).fit(known, known_y)
-    assert sorted(witnesses.groups_.values()) == [
-        [f"x{j}" for j in range(v, 9, 3)] for v in range(3)
-    ]
-    reference, model = witnesses.reference(box.predict_proba(known)), box.predict_proba(x)
-    report = ur.estimate_risk(
-        witnesses.transform(x.iloc[:, ::-1]), model=model, reference=reference
-    )
-    assert (report.verdict, report.classes) == ("approximate", (-1, 1))
-    assert [witnesses.groups_[view][0] for view in report.moved_views] == ["x0"]
-    assert report.accuracy.low < accuracy(model, (y + 1) // 2) < report.accuracy.high
-
-
 TWO_COLUMNS = """estimators_overwrite_params estimators_fit_returns_self readonly_memmap_input
 sample_weights_pandas_series sample_weights_not_an_array sample_weights_shape fit_idempotent
 sample_weights_not_overwritten fit_check_is_fitted n_features_in"""
 CLASSIFIERS = " classifier_data_not_an_array classifiers_classes classifiers_train"
-NARROW, MAPPING = "its X has two columns, and three views need three", "transform gives a mapping"
+NARROW = "its X has two columns, and three views need three"
 EXCEPTIONS = [
     (FewLabelClassifier(), {"-1 marks a row without a label": "classifiers_classes"}),
     (
         AdaptedClassifier(LogisticRegression(), [[0], [1], slice(2, None)]),
         {NARROW: TWO_COLUMNS + CLASSIFIERS},
     ),
-    (
-        Witnesses(cv=2),
-        {
-            NARROW: TWO_COLUMNS,
-            MAPPING: "pipeline_consistency estimators_pickle transformer_data_not_an_array "
-            "transformer_general methods_sample_order_invariance methods_subset_invariance",
-            "cv is a number of folds, never a list": "sample_weight_equivalence_on_dense_data",
-        },
-    ),
 ]
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("estimator", "exceptions"), EXCEPTIONS, ids=["few", "adapted", "witness"])
+@pytest.mark.parametrize(("estimator", "exceptions"), EXCEPTIONS, ids=["few", "adapted"])
 def test_scikit_learns_checks(estimator, exceptions):
     failed = {
         x["check_name"] for x in check_estimator(estimator, on_fail=None) if x["status"] == "failed"
@@ -153,12 +115,12 @@ def test_scikit_learns_checks(estimator, exceptions):
     assert failed <= {f"check_{name}" for names in exceptions.values() for name in names.split()}
 
 
-def test_both_names_of_the_rows_and_a_score_that_skips_the_unlabelled():
+def test_the_score_skips_the_unlabelled():
     few = np.where(np.arange(600) < 30, BLOB, -1)
-    old, new = FewLabelClassifier().fit(x=POINTS, y=few), FewLabelClassifier().fit(X=POINTS, y=few)
-    assert (old.predict(x=POINTS) == new.predict(X=POINTS)).all() and new.score(POINTS, few) == 1
+    model = FewLabelClassifier().fit(X=POINTS, y=few)
+    assert model.score(POINTS, few) == 1
     wrong = np.where(np.arange(600) < 10, (BLOB + 1) % 3, few)
-    assert new.score(POINTS, wrong, 1 + (np.arange(600) < 10)) == 0.5
+    assert model.score(POINTS, wrong, 1 + (np.arange(600) < 10)) == 0.5
 
 
 def test_weights_keep_a_flood_of_junk_out_of_the_adaptation():
@@ -168,14 +130,6 @@ def test_weights_keep_a_flood_of_junk_out_of_the_adaptation():
     model, both = AdaptedClassifier(seed, GROUPS, radius=4), pd.concat([x, junk], ignore_index=True)
     assert model.fit(both, sample_weight=np.repeat([1, 0], len(x))).score(fresh, y) > 0.9
     assert model.fit(both).score(fresh, y) < 0.85
-
-
-def test_witnesses_in_a_pipeline_know_their_columns():
-    x, y = frame(2, 0)
-    witnesses = Witnesses(GROUPS, estimator=LogisticRegression())
-    views = make_pipeline(FunctionTransformer(), witnesses).fit_transform(x, y)
-    assert list(views) == [*"abc"] and list(witnesses.feature_names_in_) == list(x)
-    assert list(witnesses.get_feature_names_out()[:3]) == ["a_cat", "a_dog", "b_cat"]
 
 
 @pytest.mark.parametrize("model", [SVC(kernel="linear"), SGDClassifier("log_loss", random_state=0)])

@@ -8,7 +8,6 @@ from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from synthetic import holds
 
 import unrisk_fast as ur
-from unrisk_fast.sklearn import Witnesses
 
 N = 5000
 CHANCE, ORDER = np.random.default_rng(7).random(N), np.random.default_rng(8).permutation(N)
@@ -247,21 +246,6 @@ def test_a_model_that_only_votes():
     )
     assert report.shift.columns == ("age",) and holds(
         report.accuracy, true_accuracy(broken, y), 0.06
-    )
-
-
-def test_witnesses_do_not_take_an_outage_for_an_improvement():
-    (valid, labels), (table, y) = customers(N, 101), customers(N, 1)
-    broken, witnesses = (
-        table.assign(age=table.age / 10, spend=table.spend / 10),
-        Witnesses().fit(encoded(valid), labels),
-    )
-    known = witnesses.reference(model=scorer()(valid))
-    report = ur.estimate_risk(
-        witnesses.transform(encoded(broken)), model=scorer()(broken), reference=known
-    )
-    assert report.accuracy.value < true_accuracy(valid, labels) - 0.1 and holds(
-        report.accuracy, true_accuracy(broken, y)
     )
 
 

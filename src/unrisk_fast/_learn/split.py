@@ -14,37 +14,49 @@ from .._core.numerics import softmax, thinned
 from .._read.tables import column_names, is_table, stack
 from .linear import LinearModel, as_list, read_features
 
-CHECKED_ROWS, ROUNDING = 500, 1e-3  # for comparing with a model's own probabilities
+# The split model's probabilities must match the model's own on so many rows, to within ROUNDING.
+CHECKED_ROWS = 500
+ROUNDING = 1e-3
+# Those rows are made dense if they have fewer columns than this.
+DENSE_COLUMNS = 10_000
 
 
-def group_positions(groups: Any, names: list[Any] | None, width: int, whole: bool) -> list[Array]:
-    """Each group's column numbers. No column may serve twice; if ``whole``, each serves once."""
+def group_positions(groups: Any, names: list[Any] | None, width: int) -> list[Array]:
+    """Returns each group's column numbers. Every column must be in exactly one group."""
     if width < 3:
         raise InputError(f"three groups need three columns, and there are {width} feature(s)")
-    place = {name: j for j, name in enumerate(names or ())}
-    found = []
-    for v, group in enumerate(as_list(groups, "groups")):
-        try:
-            group = range(width)[group] if isinstance(group, slice) else group
-        except TypeError:
-            raise InputError(f"group {v}: a slice must be of column numbers") from None
-        columns: list[Any] = [group] if np.isscalar(group) else list(group)
-        for column in columns:
-            whole_number = isinstance(column, np.integer | int) and not isinstance(column, bool)
-            numbered = whole_number and 0 <= column < width
-            if not numbered and (isinstance(column, np.bool_ | bool) or column not in place):
-                raise InputError(f"group {v}: there is no column {str(column)!r}")
-        if not columns:
-            raise InputError(f"group {v} has no columns")
-        found.append(np.array([place.get(column, column) for column in columns]))
-    if len(found) < 3:
-        raise InputError(f"need at least three groups of columns; got {len(found)}")
-    uses = np.bincount(np.concatenate(found), minlength=width)
-    for wrong, fault in (uses > 1, "in two groups"), (whole & (uses == 0), "in no group"):
-        if wrong.any():
-            titles = (names[j] if names else int(j) for j in np.flatnonzero(wrong))
+    numbers = {name: j for j, name in enumerate(names or ())}
+    positions = [
+        _column_numbers(group, f"group {v}", numbers, width)
+        for v, group in enumerate(as_list(groups, "groups"))
+    ]
+    if len(positions) < 3:
+        raise InputError(f"need at least three groups of columns; got {len(positions)}")
+
+    uses = np.bincount(np.concatenate(positions), minlength=width)
+    for fault, is_wrong in {"in two groups": uses > 1, "in no group": uses == 0}.items():
+        if is_wrong.any():
+            titles = (names[j] if names else int(j) for j in np.flatnonzero(is_wrong))
             raise InputError(f"these columns are {fault}: {brief(titles)}")
-    return found
+    return positions
+
+
+def _column_numbers(group: Any, what: str, numbers: dict[Any, int], width: int) -> Array:
+    """A group is a slice, one column, or several. A column is a name or a number."""
+    if isinstance(group, slice):
+        try:
+            group = range(width)[group]
+        except TypeError:
+            raise InputError(f"{what}: a slice must be of column numbers") from None
+    columns: list[Any] = [group] if np.isscalar(group) else list(group)
+    if not columns:
+        raise InputError(f"{what} has no columns")
+    for column in columns:
+        is_number = isinstance(column, np.integer | int) and 0 <= column < width
+        # A mask of columns would otherwise pass for the numbers 0 and 1.
+        if isinstance(column, np.bool_ | bool) or not (is_number or column in numbers):
+            raise InputError(f"{what}: there is no column {str(column)!r}")
+    return np.array([numbers.get(column, column) for column in columns])
 
 
 def column_groups(x: Any, positions: list[Array]) -> list[Any]:
@@ -53,13 +65,13 @@ def column_groups(x: Any, positions: list[Array]) -> list[Any]:
 
 
 def linear_parts(model: Any) -> tuple[Array, Array]:
-    """(features, classes) weights and the intercept, with two columns for two classes."""
+    """Returns the (features, classes) weights and the intercept. Two classes get two columns."""
     if not hasattr(model, "coef_") and not isinstance(model, tuple):
         raise InputError("model must be a fitted linear classifier, or (coef, intercept)")
     coef, intercept = model if isinstance(model, tuple) else (model.coef_, model.intercept_)
-    weights = np.atleast_2d(
-        as_numbers(coef.toarray() if scipy.sparse.issparse(coef) else coef, "coef")
-    )
+    if scipy.sparse.issparse(coef):
+        coef = coef.toarray()
+    weights = np.atleast_2d(as_numbers(coef, "coef"))
     biases = as_numbers(intercept, "intercept")
     if biases.shape not in ((), (len(weights),)):
         raise InputError(
@@ -72,27 +84,42 @@ def linear_parts(model: Any) -> tuple[Array, Array]:
 
 
 def check_softmax(model: Any, x: Any) -> None:
-    """``coef_`` may hold pairs of classes, as an SVC's does, or feed another link than a
-    softmax."""
+    """Refuses a model that does not predict by a softmax of its ``coef_``.
+
+    ``coef_`` may hold pairs of classes, as an SVC's does, or feed another link function.
+    """
     if not hasattr(model, "predict") or not x.shape[0]:
         return
-    (weights, intercept), classes = linear_parts(model), np.asarray(getattr(model, "classes_", ()))
-    some = (x.tocsr() if scipy.sparse.issparse(x) else x)[thinned(x.shape[0], CHECKED_ROWS)]
-    some = some.toarray() if scipy.sparse.issparse(some) and some.shape[1] < 10_000 else some
-    ours = softmax(np.asarray(some @ weights + intercept, float), 1)
+    rows = thinned(x.shape[0], CHECKED_ROWS)
+    if scipy.sparse.issparse(x):
+        sample = x.tocsr()[rows]
+        if sample.shape[1] < DENSE_COLUMNS:
+            sample = sample.toarray()
+    else:
+        sample = x[rows]
+
+    weights, intercept = linear_parts(model)
+    probabilities = softmax(np.asarray(sample @ weights + intercept, float), 1)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
-        agrees = len(classes) == ours.shape[1]
-        if agrees and hasattr(model, "predict_proba"):
-            agrees = np.allclose(model.predict_proba(some), ours, atol=ROUNDING)
-        if agrees:
-            chosen = np.asarray(model.predict(some))[:, None] == classes
-            agrees = bool(((ours * chosen).sum(1) > ours.max(1) - ROUNDING).all())
+        agrees = _predicts_as(model, sample, probabilities)
     if not agrees:
         raise InputError(
             f"this {type(model).__name__} does not predict by a softmax of its coef_, so that "
             "cannot be split. Pass its scores as model=, with its features= and a reference="
         )
+
+
+def _predicts_as(model: Any, x: Any, probabilities: Array) -> bool:
+    """Whether the model's probabilities, if it has any, and its classes follow these."""
+    classes = np.asarray(getattr(model, "classes_", ()))
+    if len(classes) != probabilities.shape[1]:
+        return False
+    has_probabilities = hasattr(model, "predict_proba")
+    if has_probabilities and not np.allclose(model.predict_proba(x), probabilities, atol=ROUNDING):
+        return False
+    chosen = np.asarray(model.predict(x))[:, None] == classes
+    return bool(((probabilities * chosen).sum(1) > probabilities.max(1) - ROUNDING).all())
 
 
 def split_linear(model: Any, x: Any, groups: Any) -> list[Array] | dict[Any, Array]:
@@ -126,10 +153,12 @@ def split_linear(model: Any, x: Any, groups: Any) -> list[Array] | dict[Any, Arr
         if missing := [name for name in names if name not in column_names(x)]:
             raise InputError(f"x lacks the model's columns {brief(missing)}")
         x = stack(x, names)
-    x = x if scipy.sparse.issparse(x) else as_numbers(x, "x")
+    if not scipy.sparse.issparse(x):
+        x = as_numbers(x, "x")
     if x.ndim != 2 or x.shape[1] != len(weights):
         raise InputError(f"the model has {len(weights)} columns, but x has the shape {x.shape}")
-    positions = group_positions(groups, names, len(weights), whole=True)
+
+    positions = group_positions(groups, names, len(weights))
     parts = LinearModel.checked([weights[columns] for columns in positions], intercept)
     views = parts.views(read_features(column_groups(x, positions)))
     check_softmax(model, x)

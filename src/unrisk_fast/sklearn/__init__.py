@@ -6,6 +6,5 @@ import_extra("sklearn", "sklearn")
 
 from ._adapted import AdaptedClassifier  # noqa: E402
 from ._few_labels import FewLabelClassifier  # noqa: E402
-from ._witnesses import Witnesses  # noqa: E402
 
-__all__ = ["AdaptedClassifier", "FewLabelClassifier", "Witnesses"]
+__all__ = ["AdaptedClassifier", "FewLabelClassifier"]

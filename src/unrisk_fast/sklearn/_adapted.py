@@ -1,3 +1,5 @@
+"""A linear classifier that is adapted to unlabelled rows."""
+
 import warnings
 from typing import Any
 
@@ -9,7 +11,7 @@ from .._core.errors import InputError, ReliabilityWarning
 from .._core.numerics import Seed
 from .._learn.adapt import Adaptation, adapt
 from .._learn.split import check_softmax, column_groups, group_positions, linear_parts
-from ._shared import Classifier, also_as_x, is_fitted, labelled_rows, row_weights
+from ._shared import Classifier, is_fitted, labelled_rows, row_weights
 
 
 class AdaptedClassifier(Classifier):
@@ -57,57 +59,76 @@ class AdaptedClassifier(Classifier):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.target_tags.required = True, False
+        tags.input_tags.sparse = True
+        tags.target_tags.required = False
         return tags
 
-    @also_as_x
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "AdaptedClassifier":
-        """Adapts to the rows ``X``. In ``y``, None or NaN marks a row without a label; where there
-        are none, -1 does, unless it is one of the estimator's classes. A labelled row joins the
+        """Adapts to the rows ``X``. In ``y``, None or NaN marks a row without a label. If ``y``
+        has neither, -1 does, unless it is one of the estimator's classes. A labelled row joins the
         objective once, unless its ``sample_weight`` is 0."""
-        x, seed = self._validated(X, reset=True), self.estimator
+        x = self._validated(X, reset=True)
         mass = row_weights(X, y, sample_weight, x.shape[0])
-        known, labels = labelled_rows(y, x.shape[0], getattr(seed, "classes_", None))
-        labels, rest, known = labels[mass[known] > 0], ~known, known & (mass > 0)
-        if not is_fitted(seed):
-            if len(set(labels.tolist())) < 2:
-                raise InputError(
-                    "pass a fitted estimator, or labels of more than one class to fit it on"
-                )
-            seed = clone(seed).fit(
-                x[known],
-                labels,
-                **({} if sample_weight is None else {"sample_weight": mass[known]}),
-            )
-        weights, intercept = linear_parts(seed)
-        ours, theirs = (list(getattr(each, "feature_names_in_", ())) for each in (self, seed))
-        if len(weights) != x.shape[1] or (ours and theirs and set(ours) != set(theirs)):
-            raise InputError("X must have the columns that the estimator was fitted on")
-        check_softmax(seed, x[:, [ours.index(name) for name in theirs]] if ours and theirs else x)
-        if ours and theirs:
-            weights = weights[[theirs.index(name) for name in ours]]
-        positions = group_positions(self.groups, ours or theirs or None, len(weights), whole=True)
+        has_weights = sample_weight is not None
+        known, labels = labelled_rows(y, x.shape[0], getattr(self.estimator, "classes_", None))
+        unlabelled = ~known
+        labels = labels[mass[known] > 0]
+        known = known & (mass > 0)
+
+        seed = self._fitted_seed(x[known], labels, mass[known] if has_weights else None)
+        weights, intercept, names = self._parts_of(seed, x)
+        positions = group_positions(self.groups, names, len(weights))
         self.classes_ = seed.classes_
-        if not rest.any():
+        if not unlabelled.any():
             message = "Every row has a label, so the estimator is kept; mark the others with None."
-            warnings.warn(message, ReliabilityWarning, stacklevel=3)
-            self.adaptation_, self.coef_, self.intercept_ = None, *_as_sklearn(weights.T, intercept)
+            warnings.warn(message, ReliabilityWarning, stacklevel=2)
+            self.adaptation_ = None
+            self.coef_, self.intercept_ = _as_sklearn(weights.T, intercept)
             return self
-        self.adaptation_ = found = adapt(
-            column_groups(x[rest], positions),
+
+        adaptation = adapt(
+            column_groups(x[unlabelled], positions),
             [weights[columns] for columns in positions],
             self.radius,
             self.center,
             intercept=intercept if getattr(seed, "fit_intercept", True) else None,
             labelled=(column_groups(x[known], positions), labels) if known.any() else None,
             classes=self.classes_,
-            weights=None if sample_weight is None else mass[rest],
+            weights=mass[unlabelled] if has_weights else None,
             rng=self.random_state,
         )
-        coef = np.vstack(found.theta)[np.argsort(np.concatenate(positions))].T
-        biases = intercept if found.intercept is None else found.intercept
-        self.coef_, self.intercept_ = _as_sklearn(coef, biases)
+        coef = np.vstack(adaptation.theta)[np.argsort(np.concatenate(positions))].T
+        if adaptation.intercept is not None:
+            intercept = adaptation.intercept
+        self.adaptation_ = adaptation
+        self.coef_, self.intercept_ = _as_sklearn(coef, intercept)
         return self
+
+    def _fitted_seed(self, x: Any, labels: Array, weights: Array | None) -> Any:
+        """Returns the estimator if it is fitted, or else a clone that is fitted to these rows."""
+        if is_fitted(self.estimator):
+            return self.estimator
+        if len(set(labels.tolist())) < 2:
+            raise InputError(
+                "pass a fitted estimator, or labels of more than one class to fit it on"
+            )
+        options = {} if weights is None else {"sample_weight": weights}
+        return clone(self.estimator).fit(x, labels, **options)
+
+    def _parts_of(self, seed: Any, x: Any) -> tuple[Array, Array, list[Any] | None]:
+        """Returns the seed's weights in the order of the columns of ``x``, its intercept, and the
+        names of those columns if they have any."""
+        weights, intercept = linear_parts(seed)
+        names = list(getattr(self, "feature_names_in_", ()))
+        seed_names = list(getattr(seed, "feature_names_in_", ()))
+        both_named = bool(names and seed_names)
+        if len(weights) != x.shape[1] or (both_named and set(names) != set(seed_names)):
+            raise InputError("X must have the columns that the estimator was fitted on")
+        if both_named:
+            x = x[:, [names.index(name) for name in seed_names]]
+            weights = weights[[seed_names.index(name) for name in names]]
+        check_softmax(seed, x)
+        return weights, intercept, names or seed_names or None
 
     def _logits(self, x: Any) -> Array:
         weights, intercept = linear_parts(self)
@@ -115,4 +136,7 @@ class AdaptedClassifier(Classifier):
 
 
 def _as_sklearn(coef: Array, intercept: Array) -> tuple[Array, Array]:
-    return (np.diff(coef, axis=0), np.diff(intercept)) if len(coef) == 2 else (coef, intercept)
+    """With two classes, scikit-learn keeps only the second's weights less the first's."""
+    if len(coef) == 2:
+        return np.diff(coef, axis=0), np.diff(intercept)
+    return coef, intercept

@@ -1,3 +1,5 @@
+"""A classifier made of a mixture, whose components a few labels name."""
+
 import warnings
 from typing import Any
 
@@ -9,10 +11,12 @@ from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, ReliabilityWarning
 from .._core.names import brief
 from .._fit.alignment import align
-from ._shared import Classifier, also_as_x, is_fitted, labelled_rows, row_weights
+from ._shared import Classifier, is_fitted, labelled_rows, row_weights
 
+# This stands for the log of a zero density, so that a softmax of such values is still defined.
 IMPOSSIBLE = -1e300
-MOST_REPEATS = 10  # of a row, on average
+# Weights become repeats of rows, and a row is repeated at most so many times on average.
+MOST_REPEATS = 10
 
 
 class FewLabelClassifier(Classifier):
@@ -63,36 +67,36 @@ class FewLabelClassifier(Classifier):
         tags.input_tags.sparse = not isinstance(self.mixture, GaussianMixture | None)
         return tags
 
-    @also_as_x
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "FewLabelClassifier":
         """Fits the mixture to ``X``, or to rows that are drawn from it by ``sample_weight``. In
-        ``y``, None or NaN marks a row without a label; where there are none, -1 does."""
+        ``y``, None or NaN marks a row without a label. If ``y`` has neither, -1 does."""
         x = self._validated(X, reset=True)
         if y is None:
             raise InputError("FewLabelClassifier requires y to be passed, but the target y is None")
-        mass, (known, labels) = (
-            row_weights(X, y, sample_weight, x.shape[0]),
-            labelled_rows(y, x.shape[0], self.classes),
-        )
-        labels, known = labels[mass[known] > 0], known & (mass > 0)
+        mass = row_weights(X, y, sample_weight, x.shape[0])
+        known, labels = labelled_rows(y, x.shape[0], self.classes)
+        labels = labels[mass[known] > 0]
+        known = known & (mass > 0)
         if not known.any():
             raise InputError("y has no labels, and naming the components needs a few")
         self.classes_ = np.unique(labels if self.classes is None else self.classes)
         if len(self.classes_) < 2:
             raise InputError("y shows one class; list the classes, which you must if -1 is one")
+
         mixture = self.mixture
         if mixture is None:
             mixture = GaussianMixture(len(self.classes_), n_init=5, random_state=self.random_state)
         self.mixture_ = mixture if is_fitted(mixture) else clone(mixture).fit(x[_drawn(mass)])
-        found = align(self._log_joint(x[known]), labels, self.method, self.classes_)
-        if not found.valid or found.ambiguous:
+
+        alignment = align(self._log_joint(x[known]), labels, self.method, self.classes_)
+        if not alignment.valid or alignment.ambiguous:
             warnings.warn(
                 f"The labels leave components unnamed, or these classes open: "
-                f"{brief(found.ambiguous) or 'none'}. Add labels, or change the mixture.",
+                f"{brief(alignment.ambiguous) or 'none'}. Add labels, or change the mixture.",
                 ReliabilityWarning,
                 stacklevel=2,
             )
-        self.alignment_ = found
+        self.alignment_ = alignment
         return self
 
     def _log_joint(self, x: Any) -> Array:
@@ -101,43 +105,56 @@ class FewLabelClassifier(Classifier):
             return _gaussian_log_joint(mixture, x)
         if not isinstance(mixture, list | tuple):
             return np.log(np.maximum(mixture.predict_proba(x), 1e-300))
-        weights = (
-            np.ones(len(mixture)) if self.weights is None else as_numbers(self.weights, "weights")
-        )
+        weights = np.ones(len(mixture))
+        if self.weights is not None:
+            weights = as_numbers(self.weights, "weights")
         if weights.shape != (len(mixture),) or not (weights > 0).all():
             raise InputError(f"weights must be {len(mixture)} positive numbers")
-        densities = [
-            np.ravel(part(x) if callable(part) else part.score_samples(x)) for part in mixture
-        ]
-        for j, density in enumerate(densities):
-            if len(density) != len(x) or not (density < np.inf).all():
-                raise InputError(f"component {j} must give each row a log density, and no NaN")
-        return np.stack(densities, axis=1) + np.log(weights)
+        return _log_densities(mixture, x) + np.log(weights)
 
     def _logits(self, x: Any) -> Array:
         joint = np.maximum(self._log_joint(x), IMPOSSIBLE)
-        found, logits = self.alignment_, np.full((len(joint), len(self.classes_)), 2 * IMPOSSIBLE)
-        for name, column in zip(found.classes, joint.T):
+        # A class without a component ranks below even an impossible component.
+        logits = np.full((len(joint), len(self.classes_)), 2 * IMPOSSIBLE)
+        for name, column in zip(self.alignment_.classes, joint.T):
             if name is not None:
-                c = found.class_names.index(name)
+                c = self.alignment_.class_names.index(name)
                 logits[:, c] = np.logaddexp(logits[:, c], column)
         return logits
 
 
+def _log_densities(components: Any, x: Any) -> Array:
+    """Returns (rows, components). A component is a function, or has ``score_samples``."""
+    columns = []
+    for j, component in enumerate(components):
+        density = np.ravel(component(x) if callable(component) else component.score_samples(x))
+        if len(density) != len(x) or not (density < np.inf).all():
+            raise InputError(f"component {j} must give each row a log density, and no NaN")
+        columns.append(density)
+    return np.stack(columns, axis=1)
+
+
 def _drawn(weights: Array) -> Array:
-    """Systematically, so that whole weights repeat their rows."""
+    """Returns rows that are drawn at even steps, so that a weight of 3 repeats its row 3 times."""
     ends = weights.cumsum()
     n = round(np.clip(ends[-1], np.count_nonzero(weights), MOST_REPEATS * len(weights)))
     return np.searchsorted(ends, (np.arange(n) + 0.5) / n * ends[-1])
 
 
 def _gaussian_log_joint(mixture: Any, x: Array) -> Array:
-    """From the parameters, because ``predict_proba`` underflows for distant components."""
-    d, columns = x.shape[1], []
+    """Works from the parameters, because ``predict_proba`` underflows for distant components.
+
+    It leaves out the constant that all components share.
+    """
+    is_tied = mixture.covariance_type == "tied"
+    columns = []
     for j, (weight, mean) in enumerate(zip(mixture.weights_, mixture.means_)):
-        tied = mixture.covariance_type == "tied"
-        root = mixture.precisions_cholesky_ if tied else mixture.precisions_cholesky_[j]
-        z = (x - mean) @ root if root.ndim == 2 else (x - mean) * root
-        diagonal = np.diag(root) if root.ndim == 2 else np.broadcast_to(root, d)
-        columns.append(np.log(weight) + np.log(diagonal).sum() - (z**2).sum(1) / 2)
+        root = mixture.precisions_cholesky_ if is_tied else mixture.precisions_cholesky_[j]
+        if root.ndim == 2:
+            whitened = (x - mean) @ root
+            diagonal = np.diag(root)
+        else:
+            whitened = (x - mean) * root
+            diagonal = np.broadcast_to(root, x.shape[1])
+        columns.append(np.log(weight) + np.log(diagonal).sum() - (whitened**2).sum(1) / 2)
     return np.stack(columns, axis=1)

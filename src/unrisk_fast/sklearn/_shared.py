@@ -1,9 +1,7 @@
 """What the estimators have in common."""
 
 import copy
-import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -20,30 +18,48 @@ from .._core.errors import InputError
 from .._core.names import as_labels, factorize, is_missing
 from .._core.numerics import log_softmax
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def also_as_x(method: Method) -> Method:
-    """scikit-learn names the rows ``X``, and release 0.1.0 named them ``x``."""
-
-    @functools.wraps(method)
-    def either(self: Any, *args: Any, **named: Any) -> Any:
-        return method(self, *([named.pop("x")] if "x" in named else []), *args, **named)
-
-    return cast(Method, either)
-
 
 def is_fitted(estimator: Any) -> bool:
     try:
         check_is_fitted(estimator)
     except NotFittedError:
         return False
-    except TypeError:  # a callable, or a list of them, has nothing to fit
+    except TypeError:  # A callable, or a list of them, has nothing to fit.
         pass
     return True
 
 
-def read_target(y: Any) -> Array:
+def row_weights(X: Any, y: Any, sample_weight: Any, n_rows: int) -> Array:
+    """Returns the checked weights, which are all 1 if none were given."""
+    common_index({"X": X, "y": y, "sample_weight": sample_weight})
+    weights = read_weights(sample_weight, n_rows)
+    if weights is None:
+        return np.ones(n_rows)
+    if not weights.any():
+        raise InputError("sample_weight: every weight is zero")
+    return weights.astype(float)
+
+
+def labelled_rows(y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
+    """Returns a mask of the rows that have a label, and their labels.
+
+    None and NaN mark a row without a label. If ``y`` has neither, -1 does, as in scikit-learn's
+    semi-supervised estimators, unless it is one of the ``classes``.
+    """
+    labels = np.full(n_rows, None) if y is None else _read_y(y)
+    if len(labels) != n_rows:
+        raise InputError(f"y has {len(labels)} labels for {n_rows} rows")
+    values, codes = factorize(labels, "y")
+    markers = set()
+    if not any(map(is_missing, values)):
+        markers = {-1, "-1"} - set(() if classes is None else classes)
+    is_label = np.array([not is_missing(value) and value not in markers for value in values])
+    known = is_label[codes]
+    # The list lets NumPy choose a type for the labels, now that the markers are gone.
+    return known, np.array(labels[known].tolist())
+
+
+def _read_y(y: Any) -> Array:
     if hasattr(y, "shape") and len(y.shape) > 1:
         y = column_or_1d(y, warn=True)
     labels = as_labels(y, "y")
@@ -52,29 +68,8 @@ def read_target(y: Any) -> Array:
     return labels
 
 
-def row_weights(X: Any, y: Any, sample_weight: Any, n_rows: int) -> Array:
-    common_index({"X": X, "y": y, "sample_weight": sample_weight})
-    weights = read_weights(sample_weight, n_rows)
-    if weights is not None and not weights.any():
-        raise InputError("sample_weight: every weight is zero")
-    return np.ones(n_rows) if weights is None else weights.astype(float)
-
-
-def labelled_rows(y: Any, n_rows: int, classes: Any) -> tuple[Array, Array]:
-    """Which rows have labels, and those. None and NaN mark no label; without those, so does -1,
-    unless it is a class."""
-    labels = np.full(n_rows, None) if y is None else read_target(y)
-    if len(labels) != n_rows:
-        raise InputError(f"y has {len(labels)} labels for {n_rows} rows")
-    values, codes = factorize(labels, "y")
-    markers = {-1, "-1"} - set(() if classes is None else classes)
-    markers = set() if any(map(is_missing, values)) else markers
-    known = np.array([not is_missing(value) and value not in markers for value in values])[codes]
-    return known, np.array(labels[known].tolist())
-
-
 class Classifier(ClassifierMixin, BaseEstimator):
-    """Predicts from ``_logits``; its first argument may be fitted, and ``clone`` keeps it so."""
+    """Predicts from ``_logits``. An argument may be a fitted estimator, which ``clone`` keeps."""
 
     classes_: Array
 
@@ -82,38 +77,32 @@ class Classifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _validated(self, x: Any, reset: bool) -> Any:
+        accept_sparse = "csr" if self.__sklearn_tags__().input_tags.sparse else False
         try:
-            return validate_data(
-                self,
-                x,
-                reset=reset,
-                accept_sparse=self.__sklearn_tags__().input_tags.sparse and "csr",
-            )
+            return validate_data(self, x, reset=reset, accept_sparse=accept_sparse)
         except ValueError as error:
             raise InputError(str(error)) from None
 
     def __sklearn_clone__(self) -> "Classifier":
-        parameters = self.get_params(deep=False)
-        copies = (copy.deepcopy(x) if is_fitted(x) else clone(x) for x in parameters.values())
-        return type(self)(**dict(zip(parameters, copies)))
+        parameters = {
+            name: copy.deepcopy(value) if is_fitted(value) else clone(value)
+            for name, value in self.get_params(deep=False).items()
+        }
+        return type(self)(**parameters)
 
-    @also_as_x
     def predict_log_proba(self, X: Any) -> Array:
         check_is_fitted(self)
         return log_softmax(self._logits(self._validated(X, reset=False)), axis=1)
 
-    @also_as_x
     def predict_proba(self, X: Any) -> Array:
         return np.exp(self.predict_log_proba(X))
 
-    @also_as_x
     def predict(self, X: Any) -> Array:
         best = self.predict_log_proba(X).argmax(1)
         return self.classes_[best]
 
-    @also_as_x
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on those rows that have labels."""
+        """Returns the accuracy on those rows that have labels."""
         predicted = self.predict(X)
         known, labels = labelled_rows(y, len(predicted), self.classes_)
         if not known.any():
