@@ -50,6 +50,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 # Names load on first use, so that importing the package, or asking for --help, costs nothing.
+_SUBMODULES = ("baselines", "kernels")
 _HOMES = {
     "._core.errors": "BackendWarning InputError ReliabilityWarning",
     "._fit.alignment": "Alignment align labels_needed",
@@ -78,31 +79,32 @@ _HOMES = {
     "._learn.gradient": "Gradient risk_gradient",
     "._learn.split": "split_linear",
     ".kernels._backend": "backend",
-    "": "baselines kernels",
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+_HOME_OF = {name: __name__ + home for home, names in _HOMES.items() for name in names.split()}
 
 
 def _publish_classes() -> None:
-    """Makes the public classes that have been imported claim this module as theirs, so that their
-    pickles still open after the private modules have been rearranged."""
+    """Makes the public classes that have been imported claim this module as theirs, so that a
+    pickle of one does not depend on how the private modules are arranged."""
     for name, home in _HOME_OF.items():
-        public = getattr(sys.modules.get(__name__ + home), name, None) if home else None
+        public = getattr(sys.modules.get(home), name, None)
         if isinstance(public, type):
             public.__module__ = __name__
 
 
-if not TYPE_CHECKING:  # a checker sees the imports above, and so catches a misspelt name
-    __all__ = sorted(_HOME_OF)
+# A type checker sees only the imports above, and so catches a misspelt name.
+if not TYPE_CHECKING:
+    __all__ = sorted([*_HOME_OF, *_SUBMODULES])
 
     def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return importlib.import_module(f".{name}", __name__)
         if name not in _HOME_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = importlib.import_module(_HOME_OF[name] or f".{name}", __name__)
+        globals()[name] = getattr(importlib.import_module(_HOME_OF[name]), name)
         _publish_classes()
-        globals()[name] = getattr(module, name) if _HOME_OF[name] else module
         return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOME_OF})
+    return sorted({*globals(), *_HOME_OF, *_SUBMODULES})

@@ -172,3 +172,10 @@ P, Y = scored(100)
 def test_mistakes_are_named(run, message):
     with pytest.raises(ur.InputError, match=message):
         run()
+
+
+def test_a_plan_with_numpys_threshold_can_be_saved(tmp_path):
+    views, y = problem(2, 500)
+    plan = ur.plan_labels(50, model=sum(views), threshold=np.float32(0.25))
+    plan.save(tmp_path / "plan")
+    assert ur.Plan.load(tmp_path / "plan").estimate(y[plan.rows]).threshold == 0.25

@@ -1,4 +1,4 @@
-"""The weighted sample: unbiased, mergeable, and stored as version 2."""
+"""The weighted sample: unbiased, mergeable and storable."""
 
 from functools import reduce
 from pathlib import Path
@@ -47,7 +47,7 @@ def test_very_unequal_shards_keep_a_rare_class_in_any_order(order):
     assert holds(metrics.recall[1], flagged[y].mean(), 0.06)
 
 
-def test_disputed_rows_are_favoured_where_they_are_rare():
+def test_disputed_rows_have_priority_where_they_are_rare():
     views, _ = problem(3, 400_000, signal=4.5)
     sample = sketch_of(views, 3, sample_size=5000)._snapshot().sample
     disputed, true = (

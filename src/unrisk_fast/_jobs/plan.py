@@ -8,26 +8,26 @@ from typing import Any, Self
 import numpy as np
 
 from .._check.indexes import check_planned_index, checksums, is_fresh
+from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
 from .._core.names import MISSING, as_labels, encode
 from .._core.numerics import Seed, generator
 from .._data import storage
 from .._data.pickling import Storable
-from .._data.rows import Rows
+from .._data.rows import Labels, Rows
 from .._data.schema import check_storable
 from .._fit.labels.design import Design, draw
 from .._judge.choose import Request
 from .._report.ranking import Ranking
 from .._report.report import Report
-from .._summarise.stored import Parts
-from .._summarise.summary import SAMPLE_SIZE, summarise
+from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
 from .compare import read_models
-from .planners import ForModels, ForOne, Planner, planner_from, read_goal
+from .planners import ForModels, ForOne, Planner, planner_from, read_goal, simulated_labels
 from .reference import Reference, fit_reference, read_like
 
-TRIALS = 5  # sets of labels are drawn from the model, to foresee a width
-POOL_FACTOR = 20  # times the labels: they are drawn from a sample of at least so many rows
+SIMULATIONS = 5  # So many sets of labels are drawn from the working model, to foresee a width.
+POOL_FACTOR = 20  # A plan's rows are drawn from a sample that is at least this many times as large.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,27 +46,27 @@ class Plan(Storable):
 
     _planner: Planner
     _chosen: Array
-    """Positions in the planner's sample."""
+    """The planned rows' positions in the planner's sample."""
     _design: Design
     _open_ended: bool
     _index: Array | None = None
-    """For each row of the sample: a checksum of its pandas label."""
+    """For each row of the sample, a checksum of its label in a pandas index."""
 
     @property
     def rows(self) -> Array:
-        """Distinct positions among the rows that were given. Label them in this order: any first
-        part of a round is a fair sample too."""
+        """The rows to label, as distinct positions among those that were given. Label them in this
+        order, because any first part of a round is then a fair sample too."""
         places = self._planner.summary.sample.places
         assert places is not None
         return places[self._chosen]
 
     @property
     def new_rows(self) -> Array:
-        """Those of the latest round, with which `rows` ends."""
+        """The rows of the latest round, with which `rows` ends."""
         return self.rows[self._design.rounds == self._design.rounds[-1]]
 
     def estimate(self, y: Any, *, level: float = 0.95) -> Report | Ranking:
-        """A report; or a ranking, for a plan of several models.
+        """Returns a report or, for a plan of several models, a ranking.
 
         Parameters
         ----------
@@ -74,148 +74,145 @@ class Plan(Storable):
             The true class of each of `rows`, or a mapping from rows to their classes. None, NaN or
             "" marks a row that nobody could label.
         level
-            Of the intervals.
+            The confidence level of the intervals.
         """
-        found = self._estimate(self._codes(y), level)
-        warn_unless_reliable(found.verdict, found.reasons)
-        return found
+        result = self._estimate(self._read_labels(y), level)
+        warn_unless_reliable(result.verdict, result.reasons)
+        return result
 
-    def _estimate(self, codes: Array, level: float) -> Report | Ranking:
+    def _estimate(self, labels: Labels, level: float) -> Report | Ranking:
+        """If the user may stop at any round, round r spends 1 / (r (r + 1)) of the error rate.
+        Those shares sum to 1, so the intervals of all the rounds hold at once."""
         check_between("level", level, 0, 1)
-        if (codes == MISSING).all():
+        if not labels.known.any():
             raise InputError("y: no row has a label")
-        look = int(self._design.rounds[codes != MISSING].max()) + 1
-        # These shares of the error sum to 1 over all the rounds that there could be.
-        spent = 1 / (look * (look + 1)) if self._open_ended or look > 1 else 1
-        labelled, design = self._labelled(codes), self._design
-        weights, unlabelled = (
-            design.weights(codes != MISSING),
-            np.sum((codes == MISSING) & (design.rounds < look)),
+        rounds = self._design.rounds
+        n_rounds = int(rounds[labels.known].max()) + 1
+        share = 1 / (n_rounds * (n_rounds + 1)) if self._open_ended or n_rounds > 1 else 1
+        weights = self._design.weights(labels.known)
+        n_unlabelled = int(np.sum(~labels.known & (rounds < n_rounds)))
+        result = self._planner.estimate(
+            self._labelled(labels), weights, n_unlabelled, 1 - (1 - level) * share
         )
-        found = self._planner.estimate(labelled, weights, int(unlabelled), 1 - (1 - level) * spent)
-        return replace(found, level=level)
+        return replace(result, level=level)
 
-    def _labelled(self, codes: Array) -> Rows:
-        known = codes != MISSING
-        return replace(self._planner.summary.sample.take(self._chosen[known]), y=codes[known])
+    def _labelled(self, labels: Labels) -> Rows:
+        rows = self._planner.summary.sample.take(self._chosen[labels.known])
+        return replace(rows, y=labels.y[labels.known])
 
-    def _codes(self, y: Any) -> Array:
+    def _read_labels(self, y: Any) -> Labels:
+        index = None if self._index is None else self._index[self._chosen]
+        check_planned_index(y, self.rows, index)
         rows = self.rows.tolist()
-        check_planned_index(
-            y, self.rows, None if self._index is None else self._index[self._chosen]
-        )
         if isinstance(y, Mapping):
             if unknown := y.keys() - set(rows):
                 raise InputError(f"y: row {min(unknown, key=str)!r} is not in the plan")
             y = [y.get(row) for row in rows]
-        if len(labels := as_labels(y, "y")) != len(rows):
+        cells = as_labels(y, "y")
+        if len(cells) != len(rows):
             raise InputError(
-                f"y has {len(labels)} labels for the plan's {len(rows)} rows; None marks a gap"
+                f"y has {len(cells)} labels for the plan's {len(rows)} rows; None marks a gap"
             )
-        return encode(labels, self._planner.summary.schema.target.names, "y", missing_ok=True)
+        codes = encode(cells, self._planner.summary.schema.target.names, "y", missing_ok=True)
+        return Labels(codes, codes != MISSING)
 
     def extend(self, n: int, y: Any, *, rng: Seed = 0) -> "Plan":
-        """This plan and ``n`` more rows, drawn with ``rng`` in the light of ``y``, its labels so
-        far."""
-        return self._with_round(n, self._labelled(self._codes(y)), generator(rng))
+        """Returns this plan with ``n`` more rows. They are drawn with ``rng``, in the light of
+        ``y``, which holds the labels so far."""
+        return self._with_round(n, self._labelled(self._read_labels(y)), generator(rng))
 
     def _with_round(self, n: int, labelled: Rows | None, rng: np.random.Generator) -> "Plan":
         check_count("n", n)
         priorities, keys = self._planner.priorities(labelled)
         priorities[self._chosen] = 0
-        if n > (left := np.count_nonzero(priorities)):
-            raise InputError(f"n is {n:,}, but only {left:,} rows are left to choose from")
-        (chosen, chances), design, mass = (
-            draw(priorities, keys, n, rng),
-            self._design,
-            self._planner.summary.sample.mass,
-        )
-        new = mass[chosen] / mass.sum(), chances, np.full(n, design.rounds.max(initial=-1) + 1)
-        arrays = map(np.append, (design.shares, design.chances, design.rounds), new)
-        shares, chances, rounds = arrays
-        return replace(
-            self,
-            _chosen=np.append(self._chosen, chosen),
-            _design=Design(shares, chances, rounds, design.is_census),
-        )
+        n_left = np.count_nonzero(priorities)
+        if n > n_left:
+            raise InputError(f"n is {n:,}, but only {n_left:,} rows are left to choose from")
+        drawn, their_chances = draw(priorities, keys, n, rng)
+
+        before = self._design
+        chosen = np.append(self._chosen, drawn)
+        chances = np.append(before.chances, their_chances)
+        rounds = np.append(before.rounds, np.full(n, before.rounds.max(initial=-1) + 1))
+        design = _design(self._planner.summary, chosen, chances, rounds)
+        return replace(self, _chosen=chosen, _design=design)
 
     def labels_for(self, width: float, y: Any = None, *, level: float = 0.95) -> int:
-        """About how many labels in all give the plan's metric an interval of some width; for
-        several models, the difference between the best two. `labels_needed` is about something
-        else.
+        """Returns about how many labels, in all, give the plan's metric an interval of some width.
+
+        For several models, that metric is the difference between the best two. The function
+        `labels_needed` answers another question: how many labels name a mixture's classes.
 
         Parameters
         ----------
         width, level
-            The full width that is wanted, and its level.
+            The full width that is wanted, and its confidence level.
         y
             The labels so far. Without them it takes the model's word for how often it errs.
         """
         check_between("width", width)
         if y is None:
-            chances, rng = self._planner.chances()[self._chosen].cumsum(1), generator(0)
-            trials = [
-                (rng.random((len(chances), 1)) > chances[:, :-1]).sum(1) for _ in range(TRIALS)
-            ]
+            simulated = simulated_labels(self._planner, self._chosen, SIMULATIONS, generator(0))
+            trials = [Labels(labels, np.ones(len(labels), bool)) for labels in simulated]
         else:
-            trials = [self._codes(y)]
-        found = [self._planner.figure(self._estimate(each, level)) for each in trials]
-        near, far = np.mean([sorted([x.value - x.low, x.high - x.value]) for x in found], axis=0)
-        # The noise falls as the root of the labels, and the reach to an unseen miss as they do.
-        root = (near + np.sqrt(near**2 + width * (far - near))) / width
-        return min(math.ceil(np.sum(trials[0] != MISSING) * root**2), self._planner.summary.n_rows)
+            trials = [self._read_labels(y)]
+        figures = [self._planner.figure(self._estimate(labels, level)) for labels in trials]
+        sides = [sorted([est.value - est.low, est.high - est.value]) for est in figures]
+        near, far = np.mean(sides, axis=0)
+        # With r^2 times the labels, the noise on both sides shrinks by r, and the small-sample
+        # allowance on the far side by r^2. This solves 2 near / r + (far - near) / r^2 = width.
+        r = (near + np.sqrt(near**2 + width * (far - near))) / width
+        return min(math.ceil(trials[0].known.sum() * r**2), self._planner.summary.n_rows)
 
-    def _to_stored(self) -> Parts:
+    def _to_stored(self) -> storage.Parts:
         meta, arrays = self._planner.to_stored()
-        design = {
-            "chosen": self._chosen,
-            "chances": self._design.chances,
-            "rounds": self._design.rounds,
-        }
-        design |= {} if self._index is None else {"index": self._index}
-        return meta | {"open_ended": self._open_ended}, arrays | design
+        meta["open_ended"] = self._open_ended
+        arrays["chosen"] = self._chosen
+        arrays["chances"] = self._design.chances
+        arrays["rounds"] = self._design.rounds
+        if self._index is not None:
+            arrays["index"] = self._index
+        return meta, arrays
 
     @classmethod
     def _from_stored(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        planner, (chosen, chances, rounds) = (
-            planner_from(meta, arrays),
-            map(arrays.__getitem__, ("chosen", "chances", "rounds")),
-        )
+        planner = planner_from(meta, arrays)
         sample = planner.summary.sample
-        if (
-            not (len(chosen) == len(chances) == len(rounds) > 0)
-            or chances.min() <= 0
-            or sample.places is None
-            or arrays.get("index", sample.places).shape != (len(sample),)
-        ):
+        chosen = arrays["chosen"]
+        chances = arrays["chances"]
+        rounds = arrays["rounds"]
+        index = arrays.get("index")
+        if not len(chosen) == len(chances) == len(rounds) > 0 or chances.min() <= 0:
             raise ValueError("the draw is malformed")
-        design = Design(
-            sample.mass[chosen] / sample.mass.sum(),
-            chances,
-            rounds,
-            len(sample) == planner.summary.n_rows,
-        )
-        return cls(planner, chosen, design, bool(meta["open_ended"]), arrays.get("index"))
+        if sample.places is None or (index is not None and index.shape != (len(sample),)):
+            raise ValueError("the rows' places are malformed")
+        design = _design(planner.summary, chosen, chances, rounds)
+        return cls(planner, chosen, design, bool(meta["open_ended"]), index)
 
     def save(self, path: storage.FilePath) -> None:
         """Writes it to ``path``, atomically, with a sample of the rows and any reference."""
         check_storable(self._planner.summary.schema.names)
-        storage.write_atomically(path, storage.pack("plan", *self._to_stored()))
+        storage.write_atomically(path, storage.pack(self._content, *self._to_stored()))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Plan":
-        """From the ``path`` that `save` wrote."""
-        return storage.load(path, "plan", cls._from_stored)
+        """Reads the file that `save` wrote to ``path``."""
+        return storage.load(path, cls._content, cls._from_stored)
 
     def __repr__(self) -> str:
         return f"Plan({len(self._chosen):,} of {self._planner.summary.n_rows:,} rows)"
 
 
+def _design(summary: Summary, chosen: Array, chances: Array, rounds: Array) -> Design:
+    mass = summary.sample.mass
+    is_census = len(summary.sample) == summary.n_rows
+    return Design(mass[chosen] / mass.sum(), chances, rounds, is_census)
+
+
 def first_round(planner: Planner, n: int, open_ended: bool, rng: np.random.Generator) -> Plan:
-    none, is_census = np.arange(0), len(planner.summary.sample) == planner.summary.n_rows
-    return Plan(
-        planner, none, Design(np.zeros(0), np.zeros(0), none, is_census), open_ended
-    )._with_round(n, None, rng)
+    no_rows = np.arange(0)
+    design = _design(planner.summary, no_rows, np.zeros(0), no_rows)
+    return Plan(planner, no_rows, design, open_ended)._with_round(n, None, rng)
 
 
 def plan_labels(
@@ -239,26 +236,26 @@ def plan_labels(
 ) -> Plan:
     """Chooses the rows whose labels tell most about a metric.
 
-    The estimate's intervals hold however wrong the model's confidence is: that only makes them
+    The estimate's intervals hold even if the model's confidence is wrong, which only makes them
     wider.
 
     Parameters
     ----------
+    n
+        How many rows to label.
     models
-        Instead of one model or views: several, as for `compare_models`. The labels go where they
-        disagree, and the plan's estimate is a ranking.
+        Several models, as for `compare_models`, in place of one model or views. The labels then go
+        where the models disagree, and the plan's estimate is a ranking.
     metric
         ``"accuracy"``, ``"risk"`` (the log loss), ``"precision"``, ``"recall"``, ``"f1"``,
         or ``"cost"``.
     positive
         The class of a precision, recall or F1. With two classes it is by default the second.
     costs
-        (true class, predicted class), for ``"cost"``.
+        The cost of each (true class, predicted class), for ``"cost"``.
     open_ended
-        Say so if you may `Plan.extend` the plan until the answer suits you. Every round's interval
-        then holds at once, for a first one that is about a seventh wider.
-    n
-        How many rows to label.
+        Pass True if you may `Plan.extend` the plan until the answer suits you. The intervals of all
+        the rounds then hold at once, and the first one is about a seventh wider.
     views, model, features, reference, threshold, kind, classes, weights, allow_missing, rng
         As for `estimate_risk`.
 
@@ -274,27 +271,35 @@ def plan_labels(
     True
     """
     check_count("n", n)
-    draws, by_row = generator(rng), {"weights": weights, "allow_missing": allow_missing}
+    draws = generator(rng)
+    options = {"weights": weights, "allow_missing": allow_missing}
+    planner: Planner
     if models is None:
         scores = read_like(
-            reference, views, kind, classes, model=model, features=features, **by_row
+            reference, views, kind, classes, model=model, features=features, **options
         )
-        known = fit_reference(reference, scores.schema, allow_missing)
+        fitted = fit_reference(reference, scores.schema, allow_missing)
         goal = read_goal(metric, positive, costs, scores.schema)
-    elif metric != "accuracy" or any(
-        x is not None for x in (views, model, features, reference, positive, costs, threshold)
-    ):
-        raise InputError("models= are compared by accuracy, and take no other scores or reference")
+        request = Request(reference=fitted, threshold=threshold)
+        planner = ForOne(_pool(scores, n, draws), goal, request)
     else:
-        scores = read_models(models, classes, **by_row)
-    scores = replace(scores, places=np.arange(len(scores)))
-    summary = replace(summarise(scores, max(SAMPLE_SIZE, POOL_FACTOR * n), draws), replay=None)
-    planner = (
-        ForOne(summary, goal, Request(reference=known, threshold=threshold))
-        if models is None
-        else ForModels(summary)
-    )
+        of_one_model = views, model, features, reference, positive, costs, threshold
+        if metric != "accuracy" or any(argument is not None for argument in of_one_model):
+            raise InputError(
+                "models= are compared by accuracy, and take no other scores or reference"
+            )
+        scores = read_models(models, classes, **options)
+        planner = ForModels(_pool(scores, n, draws))
+
     plan = first_round(planner, n, bool(open_ended), draws)
     if scores.index and not is_fresh(scores.index.labels):
-        return replace(plan, _index=checksums(scores.index.labels[summary.sample.places]))
+        places = planner.summary.sample.places
+        return replace(plan, _index=checksums(scores.index.labels[places]))
     return plan
+
+
+def _pool(scores: Scores, n_labels: int, rng: np.random.Generator) -> Summary:
+    """Returns the sample that a plan draws from. It does not keep the caller's arrays."""
+    placed = replace(scores, places=np.arange(len(scores)))
+    summary = summarise(placed, max(SAMPLE_SIZE, POOL_FACTOR * n_labels), rng)
+    return replace(summary, replay=None)

@@ -1,8 +1,14 @@
-"""What a plan is for: one model's metric, or the ranking of several."""
+"""What a plan is for: one model's metric, or the ranking of several.
+
+A planner has a working model of each row's label. That gives the rows their sampling priorities,
+and the labels then correct it.
+"""
 
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias, cast
+
+import numpy as np
 
 from .._check.decisions import read_costs
 from .._check.features import with_features
@@ -13,6 +19,7 @@ from .._core.numerics import generator
 from .._data.estimate import Estimate
 from .._data.rows import Rows
 from .._data.schema import Schema
+from .._data.storage import Parts
 from .._fit.labels.estimator import LabelWeights
 from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.working_model import WorkingModel, recalibrated
@@ -21,21 +28,24 @@ from .._judge import rules
 from .._judge.choose import Judgement, Request, guide_for, with_plan
 from .._report.ranking import Ranking, ranking_of
 from .._report.report import Report, assemble
-from .._summarise.stored import Parts
-from .._summarise.summary import Squashing, Summary
+from .._summarise.summary import Summary
 from .._targets.classes.priorities import Goal
 from .._targets.classes.scores import classes_of
 from .._targets.known import schema_from_stored
 from .compare import no_labels
 from .estimate import aligned
 
-# Models are mostly too sure, and a plan loses less by too much doubt than by too little.
-TEMPERATURE = {"own": 2.0, "fitted": 1.25}
+# These soften the working model's probabilities. Models are mostly too sure of themselves, and a
+# plan loses less by too much uncertainty than by too little.
+CLAIMED_TEMPERATURE = 2.0  # This is for a model's own probabilities, which nothing has calibrated.
+FITTED_TEMPERATURE = 1.25
+REFERENCE_PREFIX = "reference/"
 
 
 def read_goal(name: str, positive: Any, costs: Any, schema: Schema) -> Goal:
+    """Checks the arguments ``metric``, ``positive`` and ``costs`` of `plan_labels`."""
     target = classes_of(schema)
-    plannable = [each.name for each in target.metrics.values() if each.can_be_planned]
+    plannable = [metric.name for metric in target.metrics.values() if metric.can_be_planned]
     check_choice("metric", name, plannable)
     metric = target.metrics[name]
     if (costs is None) == (name == "cost"):
@@ -44,113 +54,136 @@ def read_goal(name: str, positive: Any, costs: Any, schema: Schema) -> Goal:
         raise InputError(f"{option('positive')} is for a precision, recall or F1")
     if positive is None and metric.by_outcome and target.width > 2:
         raise InputError(f"say which class's {name} with {option('positive')}")
-    place = 1
+    position = 1
     if positive is not None:
-        place = int(encode(as_labels([positive], "positive"), target.names, "positive")[0])
-    return Goal(metric, replace(target, costs=read_costs(costs, target.names)), place)
+        position = int(encode(as_labels([positive], "positive"), target.names, "positive")[0])
+    return Goal(metric, replace(target, costs=read_costs(costs, target.names)), position)
 
 
 class ForOne:
+    """Plans for one metric of one model, or of the sum of its views."""
+
     def __init__(self, summary: Summary, goal: Goal, request: Request) -> None:
         self.summary, self.request = aligned(summary, request)
         self.goal = goal
 
     def alike(self, labelled: Rows) -> Rows:
-        """For rows that were read apart from the sample."""
-        schema = self.summary.schema
-        return with_features(labelled, schema.features, "the reference").deciding(
-            classes_of(schema).threshold
-        )
+        """Gives rows that were read apart from the sample its features and its threshold."""
+        rows = with_features(labelled, self.summary.schema.features, "the reference")
+        return rows.deciding(self.request.threshold)
 
     @cached_property
-    def guide(self) -> Judgement:
+    def _without_labels(self) -> Judgement:
+        """The judgement whose fit is the working model."""
         return guide_for(self.summary, self.request, generator(0))
 
-    def chances(self, labelled: Rows | None = None) -> Array:
-        fit = recalibrated(self.guide.fit, labelled) if labelled else self.guide.fit
+    def probabilities(self, labelled: Rows | None = None) -> Array:
+        """Returns the working model's (rows, classes) for the sample, refitted to any labels."""
+        fit = self._without_labels.fit
+        if labelled:
+            fit = recalibrated(fit, labelled)
         return fit.on_sample.weights.values().T.astype(float)
 
     def priorities(self, labelled: Rows | None) -> tuple[Array, Array]:
-        is_own = isinstance(self.guide.fit, WorkingModel) and not labelled
-        return self.goal.priorities(
-            self.summary.sample, self.chances(labelled), TEMPERATURE["own" if is_own else "fitted"]
-        )
+        """Returns each sampled row's priority, and the key by which the rows are stratified."""
+        is_claimed = isinstance(self._without_labels.fit, WorkingModel) and not labelled
+        temperature = CLAIMED_TEMPERATURE if is_claimed else FITTED_TEMPERATURE
+        return self.goal.priorities(self.summary.sample, self.probabilities(labelled), temperature)
 
     def estimate(
-        self, labelled: Rows, weights: LabelWeights, unlabelled: int, level: float
+        self, labelled: Rows, weights: LabelWeights, n_unlabelled: int, level: float
     ) -> Report:
-        request = replace(
-            self.request, level=level, labelled=labelled, costs=self.goal.target.costs
-        )
-        return assemble(
-            with_plan(self.guide, labelled, weights, unlabelled), request, self.summary.n_rows
-        )
+        costs = self.goal.target.costs
+        request = replace(self.request, level=level, labelled=labelled, costs=costs)
+        judgement = with_plan(self._without_labels, labelled, weights, n_unlabelled)
+        return assemble(judgement, request, self.summary.n_rows)
 
     def figure(self, report: Any) -> Estimate:
-        metric, name = self.goal.metric, self.summary.schema.target.names[self.goal.positive]
-        found = getattr(report if metric.in_report else report.metrics(), metric.name)
-        if (found := found[name] if metric.by_outcome else found) is None:
-            raise InputError(f"the {metric.name} of {name!r} is undefined on these rows")
-        return cast(Estimate, found)
+        """Returns the goal's metric in a report that `estimate` gave."""
+        metric = self.goal.metric
+        positive = self.summary.schema.target.names[self.goal.positive]
+        figure = getattr(report if metric.in_report else report.metrics(), metric.name)
+        if metric.by_outcome:
+            figure = figure[positive]
+        if figure is None:
+            raise InputError(f"the {metric.name} of {positive!r} is undefined on these rows")
+        return cast(Estimate, figure)
 
     def to_stored(self) -> Parts:
-        (meta, arrays), goal, reference = _stored(self.summary), self.goal, self.request.reference
+        meta, arrays = _summary_parts(self.summary)
+        goal = self.goal
         costs = None if goal.target.costs is None else goal.target.costs.tolist()
         meta["goal"] = {"metric": goal.metric.name, "positive": goal.positive, "costs": costs}
-        meta["threshold"] = self.request.threshold
-        known = reference.rows.to_stored() if reference else {}
-        return meta, arrays | {f"reference/{name}": x for name, x in known.items()}
+        threshold = self.request.threshold
+        meta["threshold"] = None if threshold is None else float(threshold)
+        if self.request.reference:
+            for name, array in self.request.reference.rows.to_stored().items():
+                arrays[REFERENCE_PREFIX + name] = array
+        return meta, arrays
 
 
 class ForModels:
-    def __init__(self, summary: Summary) -> None:
-        self.summary, self.models = summary, Models(summary.population().sample, summary.n_rows)
+    """Plans for the ranking of several models by accuracy. Its methods are those of `ForOne`."""
 
-    def chances(self, labelled: Rows | None = None) -> Array:
-        known = labelled or no_labels(self.summary.sample)
-        return Pooled(self.models, known, LabelWeights.random(known.mass)).chances
+    def __init__(self, summary: Summary) -> None:
+        self.summary = summary
+        self.models = Models(summary.population().sample, summary.n_rows)
+
+    def probabilities(self, labelled: Rows | None = None) -> Array:
+        labelled = labelled or no_labels(self.summary.sample)
+        return Pooled(self.models, labelled, LabelWeights.random(labelled.mass)).chances
 
     def priorities(self, labelled: Rows | None) -> tuple[Array, Array]:
-        return self.models.priorities(self.chances(labelled))
+        return self.models.priorities(self.probabilities(labelled))
 
     def estimate(
-        self, labelled: Rows, weights: LabelWeights, unlabelled: int, level: float
+        self, labelled: Rows, weights: LabelWeights, n_unlabelled: int, level: float
     ) -> Ranking:
-        findings = list(rules.about_plan(len(labelled), unlabelled))
+        findings = list(rules.about_plan(len(labelled), n_unlabelled))
         return ranking_of(Pooled(self.models, labelled, weights), findings, level)
 
     def figure(self, ranking: Any) -> Estimate:
-        first, second = (each["model"] for each in ranking._records()[:2])
+        """Returns the difference between the best two models."""
+        first, second = (record["model"] for record in ranking._records()[:2])
         return cast(Estimate, ranking.difference(first, second))
 
     def to_stored(self) -> Parts:
-        return _stored(self.summary)
+        return _summary_parts(self.summary)
 
 
 Planner: TypeAlias = ForOne | ForModels
 
 
-def _stored(summary: Summary) -> Parts:
-    return {
-        "schema": summary.schema.to_stored(),
-        "n_rows": summary.n_rows,
-    }, summary.sample.to_stored()
+def simulated_labels(
+    planner: Planner, chosen: Array, count: int, rng: np.random.Generator
+) -> list[Array]:
+    """Draws ``count`` sets of labels for the sample's chosen rows from the working model."""
+    edges = planner.probabilities()[chosen].cumsum(1)[:, :-1]
+    return [(rng.random((len(edges), 1)) > edges).sum(1) for _ in range(count)]
+
+
+def _summary_parts(summary: Summary) -> Parts:
+    meta = {"schema": summary.schema.to_stored(), "n_rows": summary.n_rows}
+    return meta, summary.sample.to_stored()
 
 
 def planner_from(meta: dict[str, Any], arrays: dict[str, Array]) -> Planner:
-    sample = Rows.from_stored(schema := schema_from_stored(meta["schema"]), arrays)
-    summary = Summary(
-        int(meta["n_rows"]), sample, None, Squashing.standard(sample.width), len(sample)
-    )
+    """Reads what a planner's ``to_stored`` gave."""
+    schema = schema_from_stored(meta["schema"])
+    sample = Rows.from_stored(schema, arrays)
+    summary = Summary(int(meta["n_rows"]), sample, None, None, len(sample))
     if "goal" not in meta:
         return ForModels(summary)
-    stored, prefix = meta["goal"], "reference/"
-    positive = (
-        schema.target.names[stored["positive"]]
-        if schema.target.metrics[stored["metric"]].by_outcome
-        else None
-    )
-    known = {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
-    reference = ReferenceFit(Rows.from_stored(schema, known)) if known else None
-    goal = read_goal(stored["metric"], positive, stored["costs"], schema)
+
+    stored_goal = meta["goal"]
+    positive = None
+    if schema.target.metrics[stored_goal["metric"]].by_outcome:
+        positive = schema.target.names[stored_goal["positive"]]
+    goal = read_goal(stored_goal["metric"], positive, stored_goal["costs"], schema)
+    of_reference = {
+        name.removeprefix(REFERENCE_PREFIX): array
+        for name, array in arrays.items()
+        if name.startswith(REFERENCE_PREFIX)
+    }
+    reference = ReferenceFit(Rows.from_stored(schema, of_reference)) if of_reference else None
     return ForOne(summary, goal, Request(reference=reference, threshold=meta["threshold"]))

@@ -17,7 +17,6 @@ from .._data.pickling import Storable
 from .._data.rows import Rows
 from .._data.schema import Schema, check_storable
 from .._fit.reference.fitted import ReferenceFit, kept_rows
-from .._summarise.stored import Parts
 from .._targets.known import schema_from_stored
 
 
@@ -43,8 +42,9 @@ class Reference(Storable):
     __module__ = "unrisk_fast"
     _content = "reference"
 
-    _model_columns: tuple[str, ...] = ()
-    """Where the command line read the model's scores, so that later commands need not say."""
+    _model_columns: tuple[str, ...]
+    """The columns from which the command line read the scores, so that later commands need not
+    name them."""
 
     def __init__(
         self,
@@ -59,45 +59,56 @@ class Reference(Storable):
         weights: Any = None,
         allow_missing: bool = False,
     ) -> None:
-        by_row = {"model": model, "weights": weights, "allow_missing": allow_missing}
         if y is None:
             raise InputError("a reference needs y, the true class of each row")
         scores = read_scores(
-            views, kind=kind, classes=classes, loss=loss, features=features, **by_row
+            views,
+            model=model,
+            features=features,
+            kind=kind,
+            classes=classes,
+            loss=loss,
+            weights=weights,
+            allow_missing=allow_missing,
         )
         scores.check()
-        labels, kept = scores.labels(y), kept_rows(scores.schema, len(scores))
-        rows = replace(scores.take(np.arange(len(scores))[kept]), y=labels[kept])
-        self._hold(rows, scores.allow_missing)
+        labels = scores.labels(y)
+        kept = np.arange(len(scores))[kept_rows(scores.schema, len(scores))]
+        self._hold(replace(scores.take(kept), y=labels[kept]), scores.allow_missing)
+
+    @property
+    def _schema(self) -> Schema:
+        return self._fit.rows.schema
 
     @property
     def classes(self) -> Names:
-        """In the order of the scores."""
-        return self._fit.rows.schema.target.names
+        """The classes' names, in the order of the scores."""
+        return self._schema.target.names
 
     @property
     def features(self) -> Names:
-        """One model's input columns, which later rows must have."""
-        return self._fit.rows.schema.features
+        """The names of one model's input columns, which later rows must have too."""
+        return self._schema.features
 
     @property
     def dependence(self) -> Array:
-        """Each pair of views' correlation within a class."""
-        n = self._fit.rows.n_views
-        return self._fit.dependence.strength[:n, :n] if n else np.zeros((0, 0))
+        """The correlation of each pair of views within a class, as (views, views)."""
+        n_views = len(self._schema.views)
+        if not n_views:
+            return np.zeros((0, 0))
+        return self._fit.dependence.strength[:n_views, :n_views]
 
     def save(self, path: storage.FilePath) -> None:
         """Writes it to ``path``, atomically."""
-        schema = self._fit.rows.schema
-        check_storable(schema.names)
-        storage.write_atomically(path, storage.pack("reference", *self._to_stored()))
+        check_storable(self._schema.names)
+        storage.write_atomically(path, storage.pack(self._content, *self._to_stored()))
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "Reference":
-        """From the ``path`` that `save` wrote."""
-        return storage.load(path, "reference", cls._from_stored)
+        """Reads the file that `save` wrote to ``path``."""
+        return storage.load(path, cls._content, cls._from_stored)
 
-    def _to_stored(self) -> Parts:
+    def _to_stored(self) -> storage.Parts:
         rows = self._fit.rows
         meta: dict[str, Any] = {"schema": rows.schema.to_stored()}
         if self._allow_missing:
@@ -123,47 +134,46 @@ class Reference(Storable):
 
     def __repr__(self) -> str:
         rows = self._fit.rows
-        parts = (
-            f"{rows.n_views} views" if rows.n_views else f"{len(rows.schema.features):,} features"
-        )
-        return f"Reference({len(rows):,} rows, {parts}, {len(self.classes)} classes)"
+        inputs = f"{rows.n_views} views" if rows.n_views else f"{len(self.features):,} features"
+        return f"Reference({len(rows):,} rows, {inputs}, {len(self.classes)} classes)"
 
 
 def reference_from(rows: Rows, allow_missing: bool, model_columns: Sequence[str] = ()) -> Reference:
+    """Returns the reference of labelled rows that have passed the gate already."""
     reference = Reference.__new__(Reference)
     reference._hold(rows, allow_missing, model_columns)
     return reference
 
 
 def named_classes(reference: Any) -> Names | None:
-    """The names that a fitted reference lends to rows that come without any."""
-    named = isinstance(reference, Reference) and not is_positional(reference.classes)
-    return reference.classes if named else None
+    """Returns the names that a `Reference` lends to rows that come without any."""
+    if isinstance(reference, Reference) and not is_positional(reference.classes):
+        return reference.classes
+    return None
 
 
 def fit_reference(
     reference: Any, schema: Schema, allow_missing: bool = False
 ) -> ReferenceFit | None:
+    """Turns each form of the argument ``reference=`` into a fit for rows of this schema."""
+    if reference is None:
+        return None
     if isinstance(reference, Reference):
         return reference._fit.conformed(schema)
-    return (
-        None if reference is None else ReferenceFit(read_labelled(reference, schema, allow_missing))
-    )
+    return ReferenceFit(read_labelled(reference, schema, allow_missing))
 
 
-def kind_of(reference: Any, kind: str) -> str:
-    """One model's scores are of its reference's kind, which a few rows may not show."""
-    is_one_model = isinstance(reference, Reference) and not reference._fit.rows.n_views
-    return reference._fit.rows.schema.kind if is_one_model and kind == "auto" else kind
-
-
-def read_like(reference: Any, views: Any, kind: str, classes: Any, **more: Any) -> Scores:
-    """`read_scores`, with what the caller left open taken from the reference."""
-    lent = kind if views is not None else kind_of(reference, kind)
-    if classes is None and isinstance(reference, Reference):
-        more["columns"] = reference._fit.rows.schema.columns
-        classes = reference.classes if more["columns"] else named_classes(reference)
-    scores = read_scores(views, kind=lent, classes=classes, **more)
-    if lent != kind:
-        check_kind(scores)
+def read_like(reference: Any, views: Any, kind: str, classes: Any, **options: Any) -> Scores:
+    """Calls `read_scores`, and takes what the caller left open from the reference."""
+    if not isinstance(reference, Reference):
+        return read_scores(views, kind=kind, classes=classes, **options)
+    schema = reference._schema
+    if classes is None:
+        options["columns"] = schema.columns
+        classes = reference.classes if schema.columns else named_classes(reference)
+    if kind != "auto" or views is not None or schema.views:
+        return read_scores(views, kind=kind, classes=classes, **options)
+    # One model's scores are of its reference's kind, which a few rows may not show.
+    scores = read_scores(None, kind=schema.kind, classes=classes, **options)
+    check_kind(scores)
     return scores

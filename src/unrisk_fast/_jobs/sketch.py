@@ -1,10 +1,8 @@
-"""The public sketch."""
+"""A summary that takes rows in batches, from many threads, and merges with others."""
 
 import os
 import threading
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,49 +23,65 @@ from .._data.schema import Schema, check_storable
 from .._judge.choose import Request
 from .._report.report import Report
 from .._summarise import device
-from .._summarise.stored import Parts, SketchOptions, from_parts, to_parts
-from .._summarise.summary import SAMPLE_SIZE, Moments, Squashing, Summary, checked_moments
+from .._summarise.moments import Moments, Squashing
+from .._summarise.stored import SketchOptions, from_parts, to_parts
+from .._summarise.summary import SAMPLE_SIZE, Summary
 from ..kernels._backend import using_threads
 from .estimate import report_on
 from .reference import Reference, fit_reference
 
-BUFFERED_CELLS = 1 << 17  # 1 MB of scores: each addition to the sample costs milliseconds
-FIXED_OPTIONS = ("kind", "classes", "loss", "n_classes", "allow_missing")
+# Each addition to the sample costs milliseconds, so small updates wait in a buffer of 1 MB.
+BUFFER_CELLS = 1 << 17
+BUFFER_BYTES = 8 * BUFFER_CELLS
+DEVICE_HEAD_ROWS = 1000  # So many rows of a batch on a GPU are moved to the host to show its kind.
+# Two sketches merge only if they agree in these options.
+SHARED_OPTIONS = ("n_classes", "loss", "sample_size", "moments")
+# A report on a sketch may advise the user to change these arguments.
+REMEDIES = ("reference", "labels", "pilot", "sample_size", "features")
 
 
 class _State(NamedTuple):
-    """Replaced in one assignment, so an interruption leaves either the old or the new."""
+    """It is replaced in one assignment, so an interruption leaves either the old or the new."""
 
     summary: Summary
     gate: QuickGate
     buffer: bytearray
+    """Rows that were checked, and are not yet in the summary."""
     legend: FeatureTable | None = None
-    """The buffer's features without their rows."""
+    """A table without rows, which says how to read the buffer's features."""
+
+    @classmethod
+    def of(cls, summary: Summary) -> "_State":
+        return cls(summary, QuickGate(summary.schema), bytearray())
+
+    def buffered(self) -> Scores:
+        return as_scores(self.summary.schema, self.buffer, self.legend)
 
     def flushed(self) -> Summary:
         with using_threads(1):
-            return self.summary.added(as_scores(self.summary.schema, self.buffer, self.legend))
+            return self.summary.added(self.buffered())
 
 
 class RiskSketch(Storable):
-    """`estimate_risk` from one pass over any number of rows, in fixed memory.
+    """Gives what `estimate_risk` does from one pass over any number of rows, in fixed memory.
 
-    It holds a sample of the rows, which favours rare classes and keeps their weights, and for
-    views the moments of all rows, which sharpen the risk. Many threads may use one sketch.
+    It holds a sample of the rows, in which rare classes have priority and keep their weights. For
+    views it also holds the moments of all the rows, which sharpen the risk. Many threads may use
+    one sketch.
 
     Parameters
     ----------
     n_classes
-        How many there are.
+        The number of classes.
     kind, classes, loss, allow_missing
         As for `estimate_risk`.
     sample_size
-        The rows that it keeps, on which the verdict and all figures but the risk rest.
+        How many rows it keeps. The verdict, and every figure but the risk, rest on those.
     pilot
         A few typical rows, which centre and scale the scores. Pass it if one class's score has a
         large bias, and give every shard the same.
     moments
-        False keeps only the sample, and so takes more than 48 classes.
+        With False it keeps only the sample, and can then take more than 48 classes.
 
     Examples
     --------
@@ -79,6 +93,9 @@ class RiskSketch(Storable):
 
     __module__ = "unrisk_fast"
     _content = "sketch"
+
+    _fitted_squashing: Squashing | None
+    """It is None unless a pilot was given."""
 
     def __init__(
         self,
@@ -96,28 +113,42 @@ class RiskSketch(Storable):
         options = SketchOptions(
             n_classes, kind, names, loss, sample_size, bool(moments), bool(allow_missing)
         )
+        # The counts are now known to be whole, but may be NumPy's, which a file cannot hold.
         options = replace(options, n_classes=int(n_classes), sample_size=int(sample_size))
-        self._begin(options, Squashing.standard(n_classes), None)
+        self._begin(options, None, None)
         if pilot is not None:
             rows = self._read(pilot, offset=0.0 if loss == "additive" else None).checked_rows()
             if not len(rows):
                 raise InputError("pilot has no rows")
-            self._squashing = Squashing.fitted(rows)
+            self._fitted_squashing = Squashing.fitted(rows)
 
-    def _begin(self, options: SketchOptions, squashing: Squashing, summary: Summary | None) -> None:
-        self._options, self._squashing = options, squashing
-        self._state = _State(summary, QuickGate(summary.schema), bytearray()) if summary else None
+    def _begin(
+        self, options: SketchOptions, fitted_squashing: Squashing | None, summary: Summary | None
+    ) -> None:
+        self._options = options
+        self._fitted_squashing = fitted_squashing
+        self._state = _State.of(summary) if summary else None
         self._locks: dict[int, threading.Lock] = {}
 
     @classmethod
-    def _of(cls, options: SketchOptions, squashing: Squashing, summary: Summary | None) -> Self:
+    def _of(
+        cls, options: SketchOptions, fitted_squashing: Squashing | None, summary: Summary | None
+    ) -> Self:
         sketch = cls.__new__(cls)
-        sketch._begin(options, squashing, summary)
+        sketch._begin(options, fitted_squashing, summary)
         return sketch
+
+    def _holding(self, summary: Summary | None, **changes: Any) -> Self:
+        """Returns a sketch of that summary with this one's options, apart from the ``changes``."""
+        return self._of(replace(self._options, **changes), self._fitted_squashing, summary)
+
+    def _empty_summary(self, schema: Schema) -> Summary:
+        options = self._options
+        return Summary.empty(schema, self._fitted_squashing, options.sample_size, options.moments)
 
     @property
     def _lock(self) -> threading.Lock:
-        """One for each process: a forked child must not wait for a thread that it lacks."""
+        """Each process has its own, or a forked child would wait for a thread that it lacks."""
         pid = os.getpid()
         return self._locks.get(pid) or self._locks.setdefault(pid, threading.Lock())
 
@@ -127,14 +158,10 @@ class RiskSketch(Storable):
 
     @property
     def n_rows(self) -> int:
-        """All that were added."""
+        """The number of rows that were added."""
         with self._lock:
             state = self._state
-            return (
-                state.summary.n_rows + len(as_scores(state.summary.schema, state.buffer))
-                if state
-                else 0
-            )
+            return state.summary.n_rows + len(state.buffered()) if state else 0
 
     def update(
         self,
@@ -146,7 +173,7 @@ class RiskSketch(Storable):
         weights: Any = None,
         threads: int | None = None,
     ) -> None:
-        """Adds rows: all of them or, on an error or Ctrl-C, none.
+        """Adds all of these rows or, on an error or Ctrl-C, none of them.
 
         The first rows fix the kind and the names. PyTorch and CuPy arrays on a GPU are summed
         there.
@@ -156,25 +183,31 @@ class RiskSketch(Storable):
         views, model, features, offset, weights, threads
             As for `estimate_risk`.
         """
-        plain = offset is None and weights is None and features is None
-        if plain and self._state and (block := self._state.gate(views, model)) is not None:
-            return self._hold(block)
+        has_only_scores = offset is None and weights is None and features is None
+        if has_only_scores and self._state:
+            block = self._state.gate(views, model)
+            if block is not None:
+                return self._add_to_buffer(block)
         with using_threads(threads):
-            if plain and model is None and (batch := self._on_device(views)):
-                return self._add(batch, batch.moments)
+            on_device = self._on_device(views) if has_only_scores and model is None else None
+            if on_device:
+                return self._add_to_summary(on_device)
             scores = self._read(views, model, offset, weights, features)
-            if offset is weights is None and self._state and 0 < scores.n_cells <= BUFFERED_CELLS:
+            can_wait = self._state is not None and offset is None and weights is None
+            if can_wait and 0 < scores.n_cells <= BUFFER_CELLS:
                 scores.check()
-                return self._hold(*as_block(scores))
-            self._add(scores, partial(checked_moments, scores))
+                return self._add_to_buffer(*as_block(scores))
+            self._add_to_summary(scores)
 
     def _on_device(self, views: Any) -> device.DeviceScores | None:
+        """Returns the batch if it can be summed on its GPU, or None if it must go by the host."""
         options = self._options
         if not options.moments or options.allow_missing or not device.all_on_device(views):
             return None
-        head = self._read(device.first_rows(views, 1000))
-        usable = head.schema.kind != "votes" and len(head) and head.arrays[0].ndim == 2
-        return device.DeviceScores(views, head.schema) if usable else None
+        head = self._read(device.first_rows(views, DEVICE_HEAD_ROWS))
+        if head.schema.kind == "votes" or not len(head) or head.arrays[0].ndim != 2:
+            return None
+        return device.DeviceScores(views, head.schema)
 
     def _read(
         self,
@@ -184,51 +217,48 @@ class RiskSketch(Storable):
         weights: Any = None,
         features: Any = None,
     ) -> Scores:
-        options, like = self._options, self._schema
-        fixed = {name: getattr(options, name) for name in FIXED_OPTIONS}
+        options = self._options
+        schema = self._schema
         scores = read_scores(
             views,
             model=model,
             offset=offset,
             weights=weights,
             features=features,
-            like=like,
-            **fixed,
+            like=schema,
+            kind=options.kind,
+            classes=options.classes,
+            loss=options.loss,
+            n_classes=options.n_classes,
+            allow_missing=options.allow_missing,
         )
-        if not like and scores.schema.kind != "votes" and scores.arrays[0].shape == (2,):
-            given = list(views.values()) if isinstance(views, dict) else views
-            if (
-                isinstance(given, list | tuple)
-                and np.ndim(given[0]) == 1
-                and not hasattr(given[0], "iloc")
-            ):
-                raise InputError("a view of shape (2,) may be one row or two; use (1, 2) or (2, 1)")
-        if like and options.kind == "auto":
+        if schema is None:
+            _check_unambiguous(views, scores)
+        elif options.kind == "auto":
             check_kind(scores)
         return scores
 
-    def _empty(self, schema: Schema) -> Summary:
-        options = self._options
-        return Summary.empty(schema, self._squashing, options.sample_size, options.moments)
-
-    def _add(
-        self, batch: Scores | device.DeviceScores, sums: Callable[[Any], Moments | None]
-    ) -> None:
-        if not (n := len(batch)):
+    def _add_to_summary(self, batch: Scores | device.DeviceScores) -> None:
+        if not len(batch):
             return
-        (self._state.summary if self._state else self._empty(batch.schema)).check_room(n)
-        moments = sums(self._squashing if self._options.moments else None)
+        # The batch is checked and summed without the lock, so other threads go on meanwhile.
+        before = self._state.summary if self._state else self._empty_summary(batch.schema)
+        moments: Moments | None
+        if isinstance(batch, device.DeviceScores):
+            before.check_room(len(batch))
+            moments = batch.checked_moments(before.squashing)
+        else:
+            moments = before.checked(batch)
         with self._lock:
-            state = self._state or _State(
-                self._empty(batch.schema), QuickGate(batch.schema), bytearray()
-            )
+            state = self._state or _State.of(before)
             state.summary.schema.check_same(batch.schema, "the sketch and these rows")
-            self._state = state._replace(summary=state.summary.extended(n, moments, batch.take))
+            summary = state.summary.extended(len(batch), moments, batch.take)
+            self._state = state._replace(summary=summary)
 
-    def _hold(self, block: bytes, legend: FeatureTable | None = None) -> None:
+    def _add_to_buffer(self, block: bytes, legend: FeatureTable | None = None) -> None:
         with self._lock:
             assert self._state
-            if len(self._state.buffer) >= 8 * BUFFERED_CELLS:
+            if len(self._state.buffer) >= BUFFER_BYTES:
                 self._state = _State(self._state.flushed(), self._state.gate, bytearray())
             if legend:
                 legend = FeatureTable.joined([self._state.legend or legend, legend])
@@ -236,40 +266,50 @@ class RiskSketch(Storable):
             self._state.buffer.extend(block)
 
     def _snapshot(self) -> Summary | None:
+        """Returns the summary of all the rows so far, or None if there are none."""
         with self._lock:
-            state = self._state and self._state._replace(buffer=self._state.buffer.copy())
-        summary = state and state.flushed()
-        return summary if summary and summary.n_rows else None
+            if self._state is None:
+                return None
+            state = self._state._replace(buffer=self._state.buffer.copy())
+        summary = state.flushed()
+        return summary if summary.n_rows else None
 
     def merge(self, other: "RiskSketch") -> "RiskSketch":
-        """A new sketch of this one's rows and the ``other``'s, as from ``+``. Neither is
-        changed."""
+        """Returns a new sketch of this one's rows and the ``other``'s, as ``+`` does."""
+        self._check_mergeable(other)
+        allow_missing = self._options.allow_missing or other._options.allow_missing
+        left = self._snapshot()
+        right = other._snapshot()
+        if left is None:
+            return other._holding(right, allow_missing=allow_missing)
+        if right is None:
+            return self._holding(left, allow_missing=allow_missing)
+        features = left.schema.features
+        if set(features) == set(right.schema.features):
+            right = replace(right, sample=with_features(right.sample, features, "the other"))
+        left.schema.check_same(right.schema, "the sketches")
+        return self._holding(left.merged(right), allow_missing=allow_missing)
+
+    def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, RiskSketch):
             raise InputError(f"a sketch merges with a sketch, not with {type(other).__name__}")
-        for name in ("n_classes", "loss", "sample_size", "moments"):
-            ours, theirs = getattr(self._options, name), getattr(other._options, name)
+        for name in SHARED_OPTIONS:
+            ours = getattr(self._options, name)
+            theirs = getattr(other._options, name)
             if ours != theirs:
                 raise InputError(f"the sketches differ in {name}: {ours!r} and {theirs!r}")
-        if not all(map(np.array_equal, *(vars(x._squashing).values() for x in (self, other)))):
+        standard = Squashing.standard(self._options.n_classes)
+        if not (self._fitted_squashing or standard).equals(other._fitted_squashing or standard):
             raise InputError("the sketches differ in their pilot; give both the same rows")
-        left, right = self._snapshot(), other._snapshot()
-        if left and right:
-            if set(names := left.schema.features) == set(right.schema.features):
-                right = replace(right, sample=with_features(right.sample, names, "the other"))
-            left.schema.check_same(right.schema, "the sketches")
-            left = left.merged(right)
-        gaps = self._options.allow_missing or other._options.allow_missing
-        options = replace((self if left else other)._options, allow_missing=gaps)
-        return self._of(options, self._squashing, left or right)
 
     def __add__(self, other: "RiskSketch") -> "RiskSketch":
         return self.merge(other) if isinstance(other, RiskSketch) else NotImplemented
 
     def __radd__(self, other: object) -> "RiskSketch":
-        """For ``sum(sketches)``, which starts from 0."""
+        """Lets ``sum(sketches)`` work, which starts from 0."""
         if other != 0:
             return NotImplemented
-        return self._of(self._options, self._squashing, self._snapshot())
+        return self._holding(self._snapshot())
 
     def estimate(
         self,
@@ -282,56 +322,53 @@ class RiskSketch(Storable):
         threshold: float | None = None,
         rng: Seed = 0,
     ) -> Report:
-        """A report on a snapshot of the rows so far; updates go on meanwhile.
+        """Returns a report on a snapshot of the rows so far. Updates may go on meanwhile.
 
         Parameters
         ----------
         labelled
-            `estimate_risk`'s ``labels``, as the rows' own ``(views, y)``.
+            Some labelled rows, as ``(views, y)``. They serve as `estimate_risk`'s ``labels`` do.
         reference, level, method, random_labels, threshold, rng
             As for `estimate_risk`.
         """
         request = Request(
-            method, level, remedies=("reference", "labels", "pilot", "sample_size", "features")
+            method, level, random_labels=random_labels, threshold=threshold, remedies=REMEDIES
         )
         summary = self._summary()
-        like = summary.schema, self._options.allow_missing
-        few = None if labelled is None else read_labelled(labelled, *like, "labelled")
-        fitted = fit_reference(reference, *like)
-        request = replace(
-            request,
-            reference=fitted,
-            labelled=few,
-            random_labels=random_labels,
-            threshold=threshold,
-        )
+        allow_missing = self._options.allow_missing
+        if labelled is not None:
+            rows = read_labelled(labelled, summary.schema, allow_missing, "labelled")
+            request = replace(request, labelled=rows)
+        fitted = fit_reference(reference, summary.schema, allow_missing)
+        request = replace(request, reference=fitted)
         with spelling({"labels": "labelled="}):
             report = report_on(summary, request, rng)
         warn_unless_reliable(report.verdict, report.reasons)
         return report
 
     def _summary(self) -> Summary:
-        if (summary := self._snapshot()) is None:
+        summary = self._snapshot()
+        if summary is None:
             raise InputError("the sketch has no rows")
         return summary
 
-    def _to_stored(self) -> Parts:
-        return to_parts(self._options, self._squashing, self._snapshot())
+    def _to_stored(self) -> storage.Parts:
+        return to_parts(self._options, self._fitted_squashing, self._snapshot())
 
     @classmethod
     def _from_stored(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
         return cls._of(*from_parts(meta, arrays))
 
     def to_bytes(self) -> bytes:
-        """The format of docs/formats.md. It holds the sampled rows' scores."""
+        """Returns it in the format of docs/formats.md, which holds the sampled rows' scores."""
         schema = self._schema
         check_storable(schema.names if schema else self._options.classes or ())
-        return storage.pack("sketch", *self._to_stored())
+        return storage.pack(self._content, *self._to_stored())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RiskSketch":
-        """From the ``data`` that `to_bytes` gave."""
-        return storage.unpack(data, "sketch", cls._from_stored)
+        """Reads the ``data`` that `to_bytes` gave."""
+        return storage.unpack(data, cls._content, cls._from_stored)
 
     def save(self, path: storage.FilePath) -> None:
         """Writes `to_bytes` to ``path``, atomically."""
@@ -339,8 +376,20 @@ class RiskSketch(Storable):
 
     @classmethod
     def load(cls, path: storage.FilePath) -> "RiskSketch":
-        """From the ``path`` that `save` wrote."""
-        return storage.load(path, "sketch", cls._from_stored)
+        """Reads the file that `save` wrote to ``path``."""
+        return storage.load(path, cls._content, cls._from_stored)
 
     def __repr__(self) -> str:
         return f"RiskSketch({self._options.n_classes} classes, {self.n_rows:,} rows)"
+
+
+def _check_unambiguous(views: Any, scores: Scores) -> None:
+    """Two numbers in the first update may be one row of two classes, or two rows of one score."""
+    if scores.schema.kind == "votes" or scores.arrays[0].shape != (2,):
+        return
+    given = list(views.values()) if isinstance(views, dict) else views
+    if not isinstance(given, list | tuple):
+        return
+    is_series = hasattr(given[0], "iloc")  # The entries of a pandas Series are plainly rows.
+    if np.ndim(given[0]) == 1 and not is_series:
+        raise InputError("a view of shape (2,) may be one row or two; use (1, 2) or (2, 1)")

@@ -10,18 +10,18 @@ from .sketch import RiskSketch
 
 
 class SlidingSketch:
-    """The latest rows, such as those of the last hour. Many threads may use one.
+    """A sketch of the latest rows, such as those of the last hour. Many threads may use one.
 
     Parameters
     ----------
     n_classes, options
-        Of each bucket's `RiskSketch`.
+        The arguments of each bucket's `RiskSketch`.
     seconds
         The length of the window.
     buckets
         Rows expire a bucket at a time, so the window is up to ``seconds / buckets`` longer.
     clock
-        Gives the time in seconds.
+        A function that gives the time in seconds.
 
     Examples
     --------
@@ -43,39 +43,50 @@ class SlidingSketch:
         check_between("seconds", seconds)
         check_count("buckets", buckets)
         self._blank = RiskSketch(n_classes, **options)
-        self._width, self._count, self._clock = seconds / buckets, buckets, clock
+        self._bucket_seconds = seconds / buckets
+        self._n_buckets = buckets
+        self._clock = clock
         self._buckets: dict[int, RiskSketch] = {}
 
-    def _now(self) -> int:
-        return int(self._clock() // self._width)
+    def _current_index(self) -> int:
+        return int(self._clock() // self._bucket_seconds)
 
-    def _live(self) -> list[RiskSketch]:
-        oldest, buckets = self._now() - self._count, self._buckets.copy()
-        for index in buckets:
-            if index < oldest:
+    def _live_buckets(self) -> list[RiskSketch]:
+        """Drops the buckets that have expired, and returns the others, oldest first."""
+        oldest = self._current_index() - self._n_buckets
+        live = []
+        # Other threads may add or drop a bucket meanwhile, so this goes through a copy.
+        for index, bucket in sorted(self._buckets.copy().items()):
+            if index >= oldest:
+                live.append(bucket)
+            else:
                 self._buckets.pop(index, None)
-        return [bucket for index, bucket in sorted(buckets.items()) if index >= oldest]
+        return live
 
     def update(self, views: Any = None, **options: Any) -> None:
-        """`RiskSketch.update` of ``views`` and ``options``, at the clock's time."""
-        index = self._now()
-        bucket = self._buckets.get(index) or self._buckets.setdefault(index, self._fresh())
+        """Calls `RiskSketch.update` with ``views`` and ``options``, at the clock's time."""
+        index = self._current_index()
+        bucket = self._buckets.get(index)
+        if bucket is None:
+            bucket = self._buckets.setdefault(index, self._new_bucket())
         bucket.update(views, **options)
 
-    def _fresh(self) -> RiskSketch:
-        """Empty, but of the live buckets' schema, so that all of them merge."""
-        blank, schema = self._blank, next(filter(None, (x._schema for x in self._live())), None)
-        return blank._of(blank._options, blank._squashing, blank._empty(schema) if schema else None)
+    def _new_bucket(self) -> RiskSketch:
+        """Returns an empty sketch with the live buckets' schema, so that all of them merge."""
+        for bucket in self._live_buckets():
+            if bucket._schema:
+                return self._blank._holding(self._blank._empty_summary(bucket._schema))
+        return self._blank._holding(None)
 
     @property
     def n_rows(self) -> int:
-        """In the window now."""
-        return sum(bucket.n_rows for bucket in self._live())
+        """The number of rows that are in the window now."""
+        return sum(bucket.n_rows for bucket in self._live_buckets())
 
     def snapshot(self) -> RiskSketch:
-        """The window's rows as an ordinary sketch, to save or to merge with other processes'."""
-        return sum(self._live(), self._blank + self._blank)
+        """Returns the window's rows as an ordinary sketch, to save or to merge with others."""
+        return sum(self._live_buckets(), self._blank._holding(None))
 
     def estimate(self, *args: Any, **options: Any) -> Report:
-        """`RiskSketch.estimate` on a snapshot, with these ``args`` and ``options``."""
+        """Calls `RiskSketch.estimate` on a snapshot, with these ``args`` and ``options``."""
         return self.snapshot().estimate(*args, **options)

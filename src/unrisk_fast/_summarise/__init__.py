@@ -1,1 +1,1 @@
-"""Stage 3: from any number of scores to a summary of fixed size."""
+"""Reduces any number of scores to a summary of fixed size."""

@@ -1,4 +1,8 @@
-"""The rows that an estimate's means rest on, and the sample from which their errors come."""
+"""The rows that an estimate's means rest on, and the sample from which their errors come.
+
+The variance of the mean of a centred x is the weighted mean, over the sample, of x^2 times a noise
+factor. For n independent rows of equal weight, that factor is 1 / n.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -17,37 +21,43 @@ Replay: TypeAlias = Callable[[], Iterable[Scores]]
 
 
 class Sample(NamedTuple):
-    """The variance of the mean of a centred x is the mean over these rows of x^2 times a noise."""
+    """Some rows with their noise factors. A factor is one number if every row has the same."""
 
     rows: Rows
     noise: Lazy | float
-    """For a mean over the population."""
+    """The factor for a mean over the population."""
     fit_noise: Lazy | float
-    """For a mean over the population's own sample, on which the fit is made."""
+    """The factor for a mean over the population's sample, on which the fit is made."""
     label_noise: Lazy | float
-    """For a mean over all the rows that were seen, of what only their labels would tell."""
+    """The factor for a mean, over all the rows that were seen, of what only labels would show."""
 
     def variance(self, centred: Lazy) -> Lazy:
-        """A result."""
+        """Returns the variance of the mean, as a result for a sweep."""
         return inner(centred, centred * self.noise)
 
 
 class Population:
-    """Every row, if ``replay`` can give all ``n_rows`` again. Otherwise it is the sample."""
+    """It is every row if ``replay`` can give all ``n_rows`` again, and otherwise the sample. Its
+    noise factors are those that `Sample` describes, with one entry for each sampled row."""
 
     def __init__(self, sample: Rows, n_rows: int = 0, replay: Replay | None = None) -> None:
+        self.sample = sample
         self.is_sample = replay is None or n_rows == len(sample)
         self.n_seen = max(n_rows, len(sample))
         self.n_rows = len(sample) if self.is_sample else n_rows
-        own, mass = np.ones(len(sample)) if sample.weights is None else sample.weights, sample.mass
-        total = mass.sum() * (self.n_seen / len(sample) if sample.stands_for is None else 1)
-        # A row and its repeats move together, and the sample sees only a share of the repeats.
-        repeats = max(0, 1 / sample.effective_rows - 1 / effective_count(mass))
-        self.label_noise = own / total + repeats
-        self.fit_noise = mass / mass.sum() + repeats
+        self._replay = None if self.is_sample else replay
+
+        mass = sample.mass
+        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        total_weight = mass.sum()
+        if sample.stands_for is None:
+            total_weight *= self.n_seen / len(sample)
+        # A row and its repeats move together, which adds noise that more repeats do not reduce.
+        repeat_noise = max(0, 1 / sample.effective_rows - 1 / effective_count(mass))
+        self.label_noise = weights / total_weight + repeat_noise
+        self.fit_noise = mass / mass.sum() + repeat_noise
         self.noise = self.fit_noise if self.is_sample else self.label_noise
         self.effective_rows = float(1 / np.average(self.noise, weights=mass))
-        self.sample, self._replay = sample, None if self.is_sample else replay
 
     @cached_property
     def limits(self) -> Array:
@@ -64,13 +74,16 @@ class Population:
                 yield scores.take(rows)
 
     def release(self) -> None:
-        """A report must not hold the caller's arrays, which may change or be freed."""
+        """Lets go of the caller's arrays, which may change or be freed while a report lives."""
         self._replay = None
 
     def subsample(self, chosen: Array | slice = slice(None), counts: Array | None = None) -> Sample:
-        """The sample, or the chosen rows of it, each standing for a count of them."""
-        noises = self.noise, self.fit_noise, self.label_noise
+        """Returns the sample, or its ``chosen`` rows, which then stand for ``counts`` of them."""
+
+        def of_chosen(factors: Array) -> Lazy | float:
+            return lazy(factors[chosen].astype(np.float32)) if np.ptp(factors) else factors[0]
+
         rows = self.sample if counts is None else self.sample.take(chosen).standing_for(counts)
         return Sample(
-            rows, *(lazy(x[chosen].astype(np.float32)) if np.ptp(x) else x[0] for x in noises)
+            rows, of_chosen(self.noise), of_chosen(self.fit_noise), of_chosen(self.label_noise)
         )

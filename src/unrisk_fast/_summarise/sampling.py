@@ -1,8 +1,8 @@
-"""A sample of bounded size from any number of rows: uniform, unless some kind of row is rare."""
+"""A sample of bounded size from any number of rows. It is uniform unless some rows are rare,
+outlying or weighted, and is then drawn by priority."""
 
 import zlib
 from collections.abc import Callable, Iterable
-from functools import cache, partial
 from itertools import chain
 from typing import TypeAlias
 
@@ -11,107 +11,149 @@ import numpy as np
 from .._core.arrays import Array, row_chunks
 from .._data.rows import Rows, joined
 from .extremes import beyond, limits_of
-from .favour import Favour
+from .priority import SamplingPriority
 
 Fetch: TypeAlias = Callable[[Array | slice], Rows]
-SLAB_ROWS = 1 << 22  # are ranked at once, which takes a few arrays of this length
-PILOT_ROWS = 20_000  # of a slab, show which of its rows are rare
+"""Gives the rows at some positions."""
+
+SLAB_ROWS = 1 << 22  # So many rows are drawn from at once, which takes a few arrays of this length.
+PILOT_ROWS = 20_000  # So many rows of a slab show which of its rows are rare.
+HYPERGEOMETRIC_ROWS = 10**9  # NumPy's hypergeometric distribution takes only fewer than this.
 
 
-def _draws(fetch: Fetch, *counts: int) -> np.random.Generator:
-    """The same rows give the same sample. The checksum only varies the seed."""
-    return np.random.default_rng([*counts, zlib.crc32(fetch(np.arange(1)).scores.tobytes())])
+def _generator(fetch: Fetch, *counts: int) -> np.random.Generator:
+    """The same rows give the same sample. The first row's checksum only varies the seed."""
+    checksum = zlib.crc32(fetch(np.arange(1)).scores.tobytes())
+    return np.random.default_rng([*counts, checksum])
 
 
 def uniform(left: Rows, n_left: int, right: Fetch, n_held: int, n_right: int, size: int) -> Rows:
-    """A uniform sample of ``n_left + n_right`` rows from uniform samples of each.
+    """Returns a uniform sample of ``n_left + n_right`` rows, from a uniform sample of each side.
 
-    ``right`` fetches by index from ``n_held`` rows. The draws never look at a row's content or
+    The sample of the right side has ``n_held`` rows. The draws never look at a row's content or
     place, so sorted and repeated rows cannot skew them.
     """
-    total = n_left + n_right
-    if total <= size:
+    n_total = n_left + n_right
+    if n_total <= size:
         return joined(left, right(np.arange(n_held)))
-    rng = _draws(right, n_left, n_right)
-    if total < 10**9:
-        new = int(rng.hypergeometric(n_right, n_left, size))
-    else:  # past NumPy's limit, where drawing with replacement is the same for every purpose
-        new = int(np.clip(rng.binomial(size, n_right / total), size - len(left), n_held))
-    if new == 0:
+    rng = _generator(right, n_left, n_right)
+    if n_total < HYPERGEOMETRIC_ROWS:
+        n_entering = int(rng.hypergeometric(n_right, n_left, size))
+    else:
+        # Among so many rows, drawing with replacement is the same for every purpose.
+        n_entering = int(np.clip(rng.binomial(size, n_right / n_total), size - len(left), n_held))
+    if n_entering == 0:
         return left
-    entering = right(np.sort(rng.choice(n_held, new, replace=False)))
-    if new == size:
+    entering = right(np.sort(rng.choice(n_held, n_entering, replace=False)))
+    if n_entering == size:
         return entering
     if len(left) < size or not left.can_swap_with(entering):
-        return joined(left.take(rng.choice(len(left), size - new, replace=False)), entering)
-    return left.replaced(rng.choice(size, new, replace=False, shuffle=False), entering)
+        staying = left.take(rng.choice(len(left), size - n_entering, replace=False))
+        return joined(staying, entering)
+    return left.replaced(rng.choice(size, n_entering, replace=False, shuffle=False), entering)
 
 
 def by_priority(priorities: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """About ``size`` positions, each with the chance min(1, priority / threshold), and one over
-    those chances (Duffield, Lund and Thorup, 2007). Sums that are so weighted are unbiased."""
-    certain, threshold = 0, priorities.sum() / size
-    while certain < (count := int((large := priorities >= threshold).sum())) < size:
-        certain, threshold = count, priorities.sum(where=~large) / (size - count)
-    while not len(chosen := np.flatnonzero(rng.random(len(priorities)) * threshold < priorities)):
-        pass  # only a sample of a few rows can come out empty
+    """Returns about ``size`` positions, and one over the chance with which each was drawn.
+
+    That chance is min(1, priority / threshold), so sums that are weighted by its inverse are
+    unbiased (Duffield, Lund and Thorup, 2007).
+    """
+    threshold = _threshold(priorities, size)
+    chosen = np.arange(0)
+    while not len(chosen):  # Only a sample of a few rows can come out empty.
+        chosen = np.flatnonzero(rng.random(len(priorities)) * threshold < priorities)
     return chosen, np.maximum(1, threshold / priorities[chosen])
 
 
-def _weighted(sample: Rows, n_rows: int) -> Rows:
-    return sample.standing_for(n_rows / max(1, len(sample)) if sample.stands_for is None else 1)
+def _threshold(priorities: Array, size: int) -> float:
+    """Returns the threshold at which the chances sum to ``size``."""
+    threshold = priorities.sum() / size
+    n_certain = 0
+    while True:
+        is_certain = priorities >= threshold
+        count = int(is_certain.sum())
+        if not n_certain < count < size:
+            return threshold
+        n_certain = count
+        threshold = priorities.sum(where=~is_certain) / (size - count)
 
 
-def is_enough(sample: Rows, n_rows: int, suspects: Iterable[Rows] = ()) -> bool:
-    """Whether a uniform sample serves. It does not if any of the ``suspects`` is outlying."""
+def _standing_for(sample: Rows, n_rows: int) -> Rows:
+    """Returns a sample of ``n_rows`` rows with its ``stands_for``, even if it is uniform."""
+    if sample.stands_for is not None:
+        return sample
+    return sample.standing_for(n_rows / max(1, len(sample)))
+
+
+def uniform_serves(sample: Rows, n_rows: int, suspects: Iterable[Rows] = ()) -> bool:
+    """Returns whether this uniform sample of ``n_rows`` rows is enough. It is not if a row among
+    the ``suspects`` is outlying."""
     if len(sample) == n_rows:
         return True
-    if sample.weights is not None or Favour.fitted(sample):
+    if sample.weights is not None or SamplingPriority.fitted(sample).has_strata:
         return False
-    limits = cache(partial(limits_of, sample))
-    return all(beyond(rows, limits()) is None for rows in suspects)
+    limits = None
+    for rows in suspects:
+        if limits is None:
+            limits = limits_of(sample)
+        if beyond(rows, limits) is not None:
+            return False
+    return True
 
 
 def merged(left: Rows, n_left: int, right: Rows, n_right: int, size: int) -> Rows:
-    """A sample of all the rows that two samples stand for."""
+    """Returns a sample of all the rows that two samples stand for."""
     if left.stands_for is None and right.stands_for is None:
-        found = uniform(left, n_left, right.take, len(right), n_right, size)
-        if is_enough(found, n_left + n_right, [left, right]):
-            return found
-    both = joined(_weighted(left, n_left), _weighted(right, n_right))
-    priorities = Favour.fitted(both).priorities(both)
-    chosen, counts = by_priority(priorities, size, _draws(right.take, n_left, n_right))
+        sample = uniform(left, n_left, right.take, len(right), n_right, size)
+        if uniform_serves(sample, n_left + n_right, [left, right]):
+            return sample
+    both = joined(_standing_for(left, n_left), _standing_for(right, n_right))
+    priorities = SamplingPriority.fitted(both).of(both)
+    chosen, counts = by_priority(priorities, size, _generator(right.take, n_left, n_right))
     return both.take(chosen).standing_for(counts)
 
 
-def extended(sample: Rows, n_before: int, fetch: Fetch, n: int, size: int, scan: bool) -> Rows:
-    """With ``n`` more rows, all of which ``fetch`` can give. ``scan`` looks for outlying rows
-    among them, which a uniform sample would miss."""
-    if sample.stands_for is None:
-        found = uniform(sample, n_before, fetch, n, n, size)
-        # A uniform sample that has overflowed holds no outlying row, or it would not be uniform.
-        held = [sample] if 0 < len(sample) == n_before else []
-        batch = map(fetch, row_chunks(n, found.scores[:1].size)) if scan else ()
-        if is_enough(found, n_before + n, chain(held, batch)):
-            return found
-    return favouring(sample, n_before, fetch, n, size, _draws(fetch, n_before, n))
-
-
-def favouring(
-    sample: Rows, n_before: int, fetch: Fetch, n: int, size: int, rng: np.random.Generator
+def extended(
+    sample: Rows, n_before: int, fetch: Fetch, n_new: int, size: int, may_be_outlying: bool
 ) -> Rows:
-    sample = _weighted(sample, n_before)
-    for slab in row_chunks(n, 1, SLAB_ROWS):
-        start, count, held = slab.start, slab.stop - slab.start, len(sample)
-        pilot = fetch(start + np.sort(rng.choice(count, min(count, PILOT_ROWS), replace=False)))
-        favour = Favour.fitted(joined(sample, _weighted(pilot, count)))
-        chunks = row_chunks(count, pilot.scores[0].size)
-        rows = chain(
-            [sample] * bool(held), (fetch(slice(start + x.start, start + x.stop)) for x in chunks)
-        )
-        priorities = np.concatenate(list(map(favour.priorities, rows)))
-        if priorities.any():
-            chosen, counts = by_priority(priorities, size, rng)
-            old, new = chosen[chosen < held], chosen[chosen >= held] - held + start
-            sample = joined(sample.take(old), fetch(new)).standing_for(counts)
+    """Returns the sample after ``n_new`` more rows, all of which ``fetch`` can give. If they
+    ``may_be_outlying``, each is looked at, because a uniform sample would miss such a row."""
+    if sample.stands_for is None:
+        candidate = uniform(sample, n_before, fetch, n_new, n_new, size)
+        # A uniform sample that has overflowed holds no outlying row, or it would not be uniform.
+        suspects: Iterable[Rows] = [sample] if 0 < len(sample) == n_before else []
+        if may_be_outlying:
+            suspects = chain(suspects, map(fetch, row_chunks(n_new, candidate.scores[0].size)))
+        if uniform_serves(candidate, n_before + n_new, suspects):
+            return candidate
+    rng = _generator(fetch, n_before, n_new)
+    return extended_by_priority(sample, n_before, fetch, n_new, size, rng)
+
+
+def extended_by_priority(
+    sample: Rows, n_before: int, fetch: Fetch, n_new: int, size: int, rng: np.random.Generator
+) -> Rows:
+    """Draws the sample anew from its own rows and each slab of the new ones in turn."""
+    sample = _standing_for(sample, n_before)
+    for slab in row_chunks(n_new, 1, SLAB_ROWS):
+        priorities = _priorities(sample, fetch, slab, rng)
+        if not priorities.any():
+            continue
+        chosen, counts = by_priority(priorities, size, rng)
+        is_held = chosen < len(sample)
+        entering = fetch(chosen[~is_held] - len(sample) + slab.start)
+        sample = joined(sample.take(chosen[is_held]), entering).standing_for(counts)
     return sample
+
+
+def _priorities(sample: Rows, fetch: Fetch, slab: slice, rng: np.random.Generator) -> Array:
+    """Returns the priorities of the sample's rows, followed by those of the slab's."""
+    n_rows = slab.stop - slab.start
+    in_pilot = np.sort(rng.choice(n_rows, min(n_rows, PILOT_ROWS), replace=False))
+    pilot = fetch(slab.start + in_pilot)
+    priority = SamplingPriority.fitted(joined(sample, _standing_for(pilot, n_rows)))
+    parts = [priority.of(sample)] if len(sample) else []
+    for chunk in row_chunks(n_rows, pilot.scores[0].size):
+        parts.append(priority.of(fetch(slice(slab.start + chunk.start, slab.start + chunk.stop))))
+    return np.concatenate(parts)

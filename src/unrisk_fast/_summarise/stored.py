@@ -1,6 +1,6 @@
-"""A sketch's options, and its stored form. Every key is spelt out: docs/formats.md fixes them."""
+"""A sketch's options, and its stored form. docs/formats.md fixes every key here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,20 @@ from .._core.errors import InputError, check_count
 from .._core.names import Names
 from .._data.rows import Rows
 from .._data.schema import as_tuples
-from .._data.storage import Parts as Parts
+from .._data.storage import Parts
 from .._targets.classes.scores import classes_of
 from .._targets.classes.target import MAX_CLASSES
 from .._targets.known import schema_from_stored
-from .summary import MAX_TENSOR_CLASSES, Moments, Squashing, Summary
+from .moments import MAX_TENSOR_CLASSES, Moments, Squashing, can_have_moments
+from .summary import Summary
 
-OPTIONS = ("n_classes", "kind", "classes", "loss", "sample_size", "moments")
+STORED_OPTIONS = ("n_classes", "kind", "classes", "loss", "sample_size", "moments")
 
 
 @dataclass(frozen=True)
 class SketchOptions:
+    """The arguments of `RiskSketch`, apart from the pilot."""
+
     n_classes: int
     kind: str
     classes: Names | None
@@ -44,43 +47,66 @@ class SketchOptions:
 
     @classmethod
     def of(cls, summary: Summary, allow_missing: bool) -> "SketchOptions":
-        k, schema = summary.sample.width, summary.schema
-        # One model has no moments, but its sketches from Python have the option, and must merge.
-        moments = summary.moments is not None or (k <= MAX_TENSOR_CLASSES and len(schema.views) < 3)
-        return cls(
-            k, "auto", None, classes_of(schema).loss, summary.sample_size, moments, allow_missing
-        )
+        """Returns the options of a sketch that would hold this summary."""
+        schema = summary.schema
+        width = schema.target.width
+        if len(schema.views) >= 3:
+            moments = summary.moments is not None
+        else:
+            # One model has no moments. Its sketches from Python have the option set all the same,
+            # and must merge with this one.
+            moments = width <= MAX_TENSOR_CLASSES
+        loss = classes_of(schema).loss
+        return cls(width, "auto", None, loss, summary.sample_size, moments, allow_missing)
 
 
-def to_parts(options: SketchOptions, squashing: Squashing, summary: Summary | None) -> Parts:
-    meta: dict[str, Any] = {"options": {key: getattr(options, key) for key in OPTIONS}}
-    meta |= {"allow_missing": True} if options.allow_missing else {}
-    arrays = {"centre": squashing.centre, "scale": squashing.scale}
+def to_parts(options: SketchOptions, squashing: Squashing | None, summary: Summary | None) -> Parts:
+    """``squashing`` is None for the standard one, and ``summary`` is None before the first rows."""
+    meta: dict[str, Any] = {"options": {key: getattr(options, key) for key in STORED_OPTIONS}}
+    arrays = {}
+    if options.allow_missing:
+        meta["allow_missing"] = True
+    if squashing:
+        arrays["centre"] = squashing.centre
+        arrays["scale"] = squashing.scale
     if summary:
-        meta |= {"schema": summary.schema.to_stored(), "n_rows": summary.n_rows}
+        meta["schema"] = summary.schema.to_stored()
+        meta["n_rows"] = summary.n_rows
         arrays |= summary.sample.to_stored()
-    if summary and (sums := summary.moments):
-        partition = np.asarray(sums.partition)
-        arrays |= {"tensor": sums.tensor, "cross": sums.cross, "partition": partition}
+    if summary and summary.moments:
+        arrays["tensor"] = summary.moments.tensor
+        arrays["cross"] = summary.moments.cross
+        arrays["partition"] = np.asarray(summary.moments.partition)
     return meta, arrays
 
 
 def from_parts(
     meta: dict[str, Any], arrays: dict[str, Array]
-) -> tuple[SketchOptions, Squashing, Summary | None]:
-    options = SketchOptions(**{key: as_tuples(meta["options"][key]) for key in OPTIONS})
-    options = replace(options, allow_missing=bool(meta.get("allow_missing")))
-    k, squashing = options.n_classes, Squashing(arrays["centre"], arrays["scale"])
-    shapes: dict[str, tuple[int, ...]] = {"centre": (3, k), "scale": (3,)}
-    summary, moments = None, None
-    if "schema" in meta:
-        sample, n = Rows.from_stored(schema_from_stored(meta["schema"]), arrays), meta["n_rows"]
-        held = min(n, options.sample_size) if sample.stands_for is None else len(sample)
-        shapes["scores"] = (held, sample.scores.shape[1], k)
-        if options.moments and sample.n_views >= 3:
-            shapes |= {"tensor": (k, k, k), "cross": (3, k, k)}
-            moments = Moments(arrays["tensor"], arrays["cross"], float(arrays["partition"]))
-        summary = Summary(int(n), sample, moments, squashing, options.sample_size)
-    if any(arrays[name].shape != shape for name, shape in shapes.items()):
-        raise ValueError("an array has the wrong shape")
-    return options, squashing, summary
+) -> tuple[SketchOptions, Squashing | None, Summary | None]:
+    """Returns the arguments of `to_parts`. A `ValueError` means that the parts are damaged."""
+    stored_options = {key: as_tuples(meta["options"][key]) for key in STORED_OPTIONS}
+    options = SketchOptions(**stored_options, allow_missing=bool(meta.get("allow_missing")))
+    width = options.n_classes
+
+    def shaped(name: str, *shape: int) -> Array:
+        if arrays[name].shape != shape:
+            raise ValueError(f"the array {name!r} has the wrong shape")
+        return arrays[name]
+
+    squashing = None
+    if "centre" in arrays:
+        squashing = Squashing(shaped("centre", 3, width), shaped("scale", 3))
+    if "schema" not in meta:
+        return options, squashing, None
+
+    schema = schema_from_stored(meta["schema"])
+    sample = Rows.from_stored(schema, arrays)
+    n_rows = int(meta["n_rows"])
+    # A sample that was drawn by priority has only about the size that was asked for.
+    n_held = min(n_rows, options.sample_size) if sample.stands_for is None else len(sample)
+    shaped("scores", n_held, len(schema.sources), width)
+    moments = None
+    if options.moments and can_have_moments(schema):
+        tensor = shaped("tensor", width, width, width)
+        moments = Moments(tensor, shaped("cross", 3, width, width), float(shaped("partition")))
+    return options, squashing, Summary(n_rows, sample, moments, squashing, options.sample_size)
