@@ -202,3 +202,13 @@ ur.estimate_risk
 assert sys.modules["unrisk_fast._report.report"].Report.__module__ == "unrisk_fast"
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_results_that_hold_no_report_name_only_public_classes():
+    views, y = problem(3, 600)
+    reference = ur.Reference(y=y, model=views[0], features=views[1])
+    report = ur.estimate_risk(model=views[0], features=views[1], reference=reference)
+    ranking = ur.compare_models({"a": views[0], "b": views[1]})
+    ratings = ur.rate_voters([view.argmax(1) for view in views])
+    results = [report.metrics(), report.shift, report.findings, ranking, ratings]
+    assert {name for name in modules_named(results) if "unrisk" in name} == {"unrisk_fast"}
