@@ -20,8 +20,9 @@ def with_cell(array, value, dtype=float):
     [
         ([A, with_cell(B, np.nan), C], {}, "view 1, row 7, column 1: .*NaN"),
         ({"x": A, "y": B, "z": with_cell(C, -np.inf)}, {}, "view 'z', row 7, column 1: -inf"),
-        ([A, B, with_cell(C, "n/a", object)], {}, "view 2, row 7: 'n/a' is not a real number"),
-        ([A, B, with_cell(C, None, object)], {}, "view 2, row 7, column 1: the score is missing"),
+        ([A, B, with_cell(C, "x", object)], {}, "view 2, row 7, column 1: 'x' is not a number"),
+        ([A, B, with_cell(C, "n/a", object)], {}, "view 2, row 7, column 1: the value is missing"),
+        ([A, B, with_cell(C, None, object)], {}, "view 2, row 7, column 1: the value is missing"),
         ([A, B, np.ma.masked_invalid(with_cell(C, np.nan))], {}, "view 2, row 7: .*masked"),
         ([A, B, C + 1j], {}, "view 2, row 0"),
         ([A, B, [*C[:-1].tolist(), [1.0]]], {}, "view 2, row 199: its length"),

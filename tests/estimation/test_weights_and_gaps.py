@@ -118,7 +118,8 @@ def test_a_voter_may_abstain():
     for start in range(0, len(y), 500):
         sketch.update([name[start : start + 500] for name in names])
     assert holds(sketch.estimate().accuracy, true, 0.02)
-    with pytest.raises(ur.InputError, match=r"view 0, row \d+: .*allow_missing=True"):
+    row, view = np.argwhere(np.isnan(votes).T)[0]
+    with pytest.raises(ur.InputError, match=f"view {view}, row {row}: .*allow_missing=True"):
         ur.estimate_risk(names)
 
 

@@ -251,5 +251,5 @@ def test_a_table_of_costs_is_read_by_name():
 
 
 def test_a_table_as_a_mapping_of_columns_is_not_taken_for_views_in_silence():
-    with pytest.warns(UserWarning, match="pass them as a table"):
+    with refused("pass them as a table"):
         accuracy(LOGS.to_dict("list"))

@@ -1,1 +1,1 @@
-"""Stage 2: from columns and arrays to valid scores."""
+"""The gate, and its two front ends: Python's arrays and tables, and files."""

@@ -1,112 +1,148 @@
-"""Bad cells, by row and column."""
+"""The columns of a file's chunk, and their faults by row, line and column name."""
 
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.names import (
-    MISSING,
-    NO_ANSWER,
-    UNKNOWN,
-    Names,
-    are_marks,
-    is_missing,
-    label_fault,
-    plain,
-    positions,
-)
-from .._read.cells import Chunk
-from .kinds import describe_fault
-
-NO_LABEL = {*NO_ANSWER, "none"}
+from .._core.names import Names
+from .._data.column import Column, Fault, FaultLog, is_absent
+from .._read.cells import Chunk, to_names, to_numbers
+from .._targets.classes.target import Classes
 
 
-def are_absent(cells: Array) -> Array:
-    """Empty, or one of the usual words for it."""
-    if cells.dtype.kind == "f":
-        return np.asarray(np.isnan(cells).reshape(len(cells), -1).all(1))
-    return np.fromiter(map(_is_absent, cells), bool, len(cells))
+def _row_place(chunk: Chunk, rows_before: int, row: int) -> str:
+    """A file's rows count from 1."""
+    number = f"row {rows_before + row + 1}"
+    line = chunk.place(row) if chunk.place else ""
+    return f"{number} ({line})" if line else number
 
 
-def _is_absent(cell: Any) -> bool:
-    if isinstance(cell, list | np.ndarray):
-        return all(map(_is_absent, cell))
-    return is_missing(cell) or str(cell).strip("[] \t").lower() in {"", *NO_LABEL}
-
-
-class Faults:
-    """A chunk's bad rows from ``first`` on, and the words for the earliest."""
+class Faults(FaultLog):
+    """Of a chunk that follows so many rows of its file. It starts with those that did not parse."""
 
     def __init__(self, chunk: Chunk, rows_before: int, first: int = 0) -> None:
-        self.chunk, self.rows_before, self.first = chunk, rows_before, first
-        self.bad = np.zeros(len(chunk), bool)
-        self._found = [(row, f": {why}") for row, why in chunk.broken.items() if row >= first]
-        self.bad[[row for row, _ in self._found]] = True
+        super().__init__(first)
+        self.chunk = chunk
+        self.rows_before = rows_before
+        is_broken = np.zeros(len(chunk), bool)
+        for row, why in chunk.broken.items():
+            if row >= first:
+                self.faults.append(Fault(row, partial(_row_place, chunk, rows_before, row), why))
+                is_broken[row] = True
+        self.masks.append(is_broken)
 
-    def _mark(self, bad: Array) -> int | None:
-        self.bad[self.first :] |= bad[self.first :]
-        return self.first + int(bad[self.first :].argmax()) if bad[self.first :].any() else None
+    def how_to_skip(self) -> str:
+        return " (--skip-bad-rows skips such rows)"
 
-    def _cell(self, column: str, row: int, problem: str, remedy: str = "") -> None:
-        cell = self.chunk.columns[column][row]
-        cell = cell.tolist() if isinstance(cell, np.ndarray) else plain(cell)
-        said = (
-            f"the value is missing{remedy}" if is_missing(cell) else f"{repr(cell)[:80]} {problem}"
-        )
-        self._found.append((row, f", column {column!r}: {said}"))
+    @property
+    def bad(self) -> Array:
+        """Which rows, from ``first`` on, break any rule."""
+        is_bad = np.any(self.masks, axis=0)
+        is_bad[: self.first] = False
+        return is_bad
 
     def add(self, bad: Array, column: str, problem: str) -> None:
-        if (row := self._mark(bad)) is not None:
-            self._cell(column, row, problem)
+        """Notes the rows whose cell in that column has this ``problem``."""
+        self.note_cells(FileColumn(self, [column]), bad, problem)
 
-    def unreadable(self, gaps: Array, columns: list[str]) -> Array:
-        """Those of the gaps that hold text, which is a fault and no absence."""
-        found = np.zeros(len(self.chunk), bool)
-        for column in columns if gaps.any() else ():
-            found[gaps] |= ~are_absent(self.chunk.columns[column][gaps])
-        return found
+    def in_labels(self, labels: Array, column: str, classes: Names, needed: bool) -> Array:
+        """Returns the position of each row's label among the classes, or `MISSING`."""
+        cells = FileColumn(self, [column], may_be_absent=not needed)
+        cells.values = labels
+        return Classes(classes).read_labels(cells, self).y
 
-    def in_scores(
-        self, bad: Array, matrix: Array, columns: list[str], kind: str, remedy: str = ""
-    ) -> None:
-        if (row := self._mark(bad)) is None:
-            return
-        values = np.atleast_1d(matrix[row] if matrix.dtype != object else np.nan).astype(np.float64)
-        j, problem = describe_fault(values, kind)
-        if j is None and len(columns) > 1:
-            self._found.append((row, f", columns {columns[0]!r} to {columns[-1]!r}: {problem}"))
-            return
-        column = columns[min(j or 0, len(columns) - 1)]
-        if not np.isnan(values).any():
-            self._found.append((row, f", column {column!r}: {problem}"))
+
+class FileColumn(Column):
+    """One column of the chunk that ``faults`` is about."""
+
+    names: tuple[str, ...]
+
+    def __init__(self, faults: Faults, names: Sequence[str], may_be_absent: bool = False) -> None:
+        self.title = f"column {names[0]!r}"
+        self.is_view = False
+        self.may_be_absent = may_be_absent
+        self.names = tuple(names)
+        self.written = [faults.chunk.columns[name] for name in names]
+        self._chunk = faults.chunk
+        self._rows_before = faults.rows_before
+
+    @cached_property
+    def numbers(self) -> Array:
+        parts = [to_numbers(cells, self._chunk.decimal) for cells in self.written]
+        if len(parts) > 1:
+            for name, part in zip(self.names, parts):
+                if part.ndim > 1:
+                    raise InputError(f"column {name!r} holds lists, not one class's scores")
+            return np.stack(parts).T
+        numbers = parts[0]
+        if numbers.ndim > 2:
+            raise InputError(f"{self.names[0]!r} must be (rows, classes), not {numbers.shape}")
+        return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
+
+    @cached_property
+    def values(self) -> Array:
+        return to_names(self.written[0])
+
+    def cell(self, row: int, part: int | None = None) -> Any:
+        if len(self.written) > 1:
+            return self.written[part or 0][row]
+        cell = self.written[0][row]
+        return cell[part] if part is not None and self._is_full_list(row) else cell
+
+    def _is_full_list(self, row: int) -> bool:
+        cell = self.written[0][row]
+        return isinstance(cell, list | np.ndarray) and (len(cell),) == self.numbers.shape[1:]
+
+    def expected(self, row: int) -> str:
+        if len(self.names) > 1 or self.numbers.ndim == 1 or self._is_full_list(row):
+            return "a number"
+        return f"a list of {self.numbers.shape[1]} numbers"
+
+    def place(self, row: int, part: int | None = None) -> str:
+        if len(self.names) == 1:
+            column = f"column {self.names[0]!r}"
+        elif part is None:
+            column = f"columns {self.names[0]!r} to {self.names[-1]!r}"
         else:
-            wanted = "a number" if len(columns) > 1 else "a score for each class"
-            self._cell(column, row, f"is not {wanted}", remedy)
+            column = f"column {self.names[part]!r}"
+        return f"{_row_place(self._chunk, self._rows_before, row)}, {column}"
 
-    def in_labels(
-        self,
-        labels: Array,
-        column: str,
-        classes: Names,
-        needed: bool,
-        remedy: str = "",
-        votes: bool = False,
-    ) -> Array:
-        found = positions(labels, classes, f"column {column!r}")
-        for i in np.flatnonzero(found == UNKNOWN):
-            found[i] = MISSING if str(labels[i]).lower() in NO_LABEL else UNKNOWN
-        if votes and (found == UNKNOWN).any():
-            found[(found == UNKNOWN) & are_marks(labels, column)] = MISSING
-        if (row := self._mark(found < (0 if needed else MISSING))) is not None:
-            fault = label_fault(plain(labels[row]), classes) + remedy * int(found[row] == MISSING)
-            self._found.append((row, f", column {column!r}: {fault}"))
-        return found
 
-    def raise_first(self, skippable: bool = True) -> None:
-        if self._found:
-            row, rest = min(self._found, key=lambda each: each[0])
-            place = self.chunk.place(row) if self.chunk.place else ""
-            where = f"row {self.rows_before + row + 1}" + f" ({place})" * bool(place)
-            raise InputError(where + rest + " (--skip-bad-rows skips such rows)" * skippable)
+class FileSource(FileColumn):
+    """A view's or the model's columns. Text cannot say whether it holds numbers or names, so the
+    majority of the filled cells decides."""
+
+    def __init__(
+        self, faults: Faults, names: Sequence[str], title: str, is_view: bool, may_be_absent: bool
+    ) -> None:
+        super().__init__(faults, names, may_be_absent)
+        self.title = title
+        self.is_view = is_view
+
+    @cached_property
+    def _unparsed(self) -> Array:
+        """The rows of a lone column of text that spell no number."""
+        if self.numbers.ndim > 1 or self.written[0].dtype.kind in "biuf":
+            return np.arange(0)
+        return np.flatnonzero(np.isnan(self.numbers))
+
+    @cached_property
+    def values(self) -> Array:
+        cells = self.written[0]
+        n_numbers = len(cells) - len(self._unparsed)
+        texts = (cell for cell in cells[self._unparsed] if not is_absent(cell))
+        is_mostly_text = len(list(islice(texts, n_numbers + 1))) > n_numbers
+        return to_names(cells) if is_mostly_text else self.numbers
+
+    @property
+    def labels(self) -> Array:
+        if self.values is not self.numbers or not len(self._unparsed):
+            return self.values
+        labels = self.numbers.astype(object)
+        labels[self._unparsed] = to_names(self.written[0][self._unparsed])
+        return labels

@@ -1,8 +1,10 @@
 """Which of a file's columns plays which part."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from .._core.errors import InputError, option
 from .._core.names import Names, brief
@@ -17,7 +19,7 @@ AUTO = "auto"
 
 @dataclass(frozen=True)
 class Spec:
-    """What the user said about the columns."""
+    """What the user said about the columns. A checkpoint stores these fields by name."""
 
     views: list[str] | None = None
     view_columns: Layout = field(default_factory=dict)
@@ -37,7 +39,7 @@ class Spec:
     weight: str | None = None
     allow_missing: bool = False
     features: Sequence[str] | None = None
-    """For one model: its inputs' columns, which may be none; or `AUTO`."""
+    """The columns of one model's inputs, which may be none; or `AUTO`."""
     are_models: bool = False
     """Whether the views are models to compare, of which two are enough."""
     carried: Sequence[str] = ()
@@ -47,7 +49,7 @@ class Spec:
 
 @dataclass(frozen=True)
 class Roles:
-    """One file's columns."""
+    """One file's columns, by the part that each plays and as that file spells them."""
 
     views: Layout
     model: list[str]
@@ -59,71 +61,100 @@ class Roles:
     weight: str | None
     features: list[str]
     lists: list[str]
+    """The columns that hold a list in each row."""
     carried: list[str]
 
-    @property
-    def sources(self) -> list[list[str]]:
-        return [*self.views.values(), self.model] if self.model else [*self.views.values()]
+    @cached_property
+    def numeric(self) -> list[str]:
+        """The columns that should hold numbers."""
+        of_views = [name for columns in self.views.values() for name in columns]
+        return [*of_views, *self.model, *filter(None, [self.offset, self.weight])]
+
+    @cached_property
+    def other(self) -> list[str]:
+        """The rest of those that are read. One may play several parts, as a segment is an input."""
+        names = [self.label, self.time, self.segment, *self.features, *self.carried]
+        return [name for name in dict.fromkeys(names) if name]
+
+
+class _ScoreColumns(NamedTuple):
+    views: Layout
+    model: list[str]
+    classes: Names | None
 
 
 def require_column(names: list[str], wanted: str) -> str:
-    if (found := find_column(names, wanted)) is None:
+    name = find_column(names, wanted)
+    if name is None:
         raise InputError(f"there is no column {wanted!r} among {brief(names, 40)}")
-    return found
+    return name
+
+
+def _if_named(names: list[str], wanted: str | None) -> str | None:
+    return require_column(names, wanted) if wanted else None
 
 
 def source_columns(features: Names) -> list[str]:
-    """A column of lists gives several features."""
+    """Returns the columns that the features came from. A column of lists gives several."""
     return list(dict.fromkeys(re.sub(r"\[\d+\]$", "", str(name)) for name in features))
 
 
-def find_roles(spec: Spec, schema: Schema | None, source: Source, folders: list[str]) -> Roles:
-    """``schema`` is that of the earlier files, and ``folders`` are the columns that its path
-    holds."""
+def find_roles(spec: Spec, schema: Schema | None, source: Source, partitions: list[str]) -> Roles:
+    """``schema`` is that of the earlier files, and ``partitions`` are the columns that the names of
+    the file's folders hold."""
     names = source.names
-    time, segment = (x and require_column(names + folders, x) for x in (spec.time, spec.segment))
-    offset, weight = (x and require_column(names, x) for x in (spec.offset, spec.weight))
-    find = require_column if spec.need_labels else find_column
-    label = spec.label and find(names + folders, spec.label)
-    label = label or (None if source.has_all_names else spec.label)
-    own = None if source.class_names is None else tuple(source.class_names)
-    classes = schema.target.names if schema else spec.classes or own
-    if own and list(map(str, own)) != list(map(str, classes or ())):
-        raise InputError(f"its classes are {brief(own)}, not {brief(classes or ())}")
-    listed = {
-        view: [require_column(names, name) for name in columns]
-        for view, columns in spec.view_columns.items()
-    }
-    several = len(spec.model or ()) > 1
-    model = [require_column(names, x) for x in spec.model or ()] if several else []
-    prefix = spec.model[0] if spec.model and not model else None
-    taken = {label, time, segment, offset, weight, *model}
-    if prefix:
-        taken |= {*class_columns(names, prefix).values(), find_column(names, prefix)}
+    all_names = names + partitions
+    time = _if_named(all_names, spec.time)
+    segment = _if_named(all_names, spec.segment)
+    offset = _if_named(names, spec.offset)
+    weight = _if_named(names, spec.weight)
+    label = _find_label(spec, source, all_names)
+    taken = {label, time, segment, offset, weight, *_model_columns(spec, names)}
     free = [name for name in names if name not in taken]
-    features = _find_features(
-        spec, schema, [x for x in free if x] if spec.features == AUTO else names + folders
+
+    candidates = list(filter(None, free)) if spec.features == AUTO else all_names
+    features = _find_features(spec, schema, candidates)
+    views, model, classes = _find_scores(spec, schema, source, free)
+    roles = Roles(
+        views,
+        model,
+        classes,
+        label,
+        time,
+        segment,
+        offset,
+        weight,
+        features,
+        lists=source.whole_views,
+        carried=[require_column(all_names, name) for name in spec.carried],
     )
-    alone = spec.features is not None or (schema and not schema.views)
-    wanted = spec.views or (
-        [] if listed or alone else _find_views(spec, schema, source, free, classes)
-    )
-    wanted, free = ([*wanted, prefix], names) if prefix else (wanted, free)
-    views, named = lay_out(free, wanted, classes, spec.classes is not None)
-    if classes is None and named:
-        classes = tuple(sorted(named, key=lambda x: x if isinstance(x, int) else fold(x)))
-        if classes != named and (listed or model or any(len(x) == 1 for x in views.values())):
-            raise InputError("some scores have no class names; give their order with --classes")
-        views, _ = lay_out(free, wanted, classes)
-    lone = [x[0] for x in (views | listed).values() if len(x) == 1 and spec.kind != "votes"]
-    check_second_class([name for name in lone if name not in source.whole_views], classes)
-    check_listed([x for x in (*listed.values(), model) if len(x) > 1], classes)
-    model = views.pop(prefix) if prefix else model
-    carried = [require_column(names + folders, name) for name in spec.carried]
-    roles = time, segment, offset, weight
-    return Roles(
-        views | listed, model, classes, label, *roles, features, source.whole_views, carried
-    )
+    used = roles.numeric + roles.other
+    if len(set(used)) < len(used) or label in features:
+        raise InputError("a column may serve only one purpose, but one is named twice")
+    return roles
+
+
+def _find_label(spec: Spec, source: Source, names: list[str]) -> str | None:
+    if not spec.label:
+        return None
+    if spec.need_labels:
+        return require_column(names, spec.label)
+    label = find_column(names, spec.label)
+    # In JSON lines, the first label may come long after the first row.
+    return spec.label if label is None and not source.has_all_names else label
+
+
+def _model_prefix(spec: Spec) -> str | None:
+    """One name stands for a column, or for the columns ``<name>_<class>``."""
+    return spec.model[0] if spec.model and len(spec.model) == 1 else None
+
+
+def _model_columns(spec: Spec, names: list[str]) -> list[str]:
+    """Returns those that the user listed, or all that the model's one name could stand for."""
+    prefix = _model_prefix(spec)
+    if not prefix:
+        return [require_column(names, name) for name in spec.model or ()]
+    return [*class_columns(names, prefix).values(), *filter(None, [find_column(names, prefix)])]
 
 
 def _find_features(spec: Spec, schema: Schema | None, names: list[str]) -> list[str]:
@@ -135,22 +166,73 @@ def _find_features(spec: Spec, schema: Schema | None, names: list[str]) -> list[
     return [require_column(names, name) for name in wanted or ()]
 
 
+def _find_scores(
+    spec: Spec, schema: Schema | None, source: Source, free: list[str]
+) -> _ScoreColumns:
+    classes = _known_classes(spec, schema, source)
+    listed = {
+        view: [require_column(source.names, name) for name in columns]
+        for view, columns in spec.view_columns.items()
+    }
+    prefix = _model_prefix(spec)
+    model = [] if prefix else _model_columns(spec, source.names)
+    is_one_model = spec.features is not None or (schema is not None and not schema.views)
+    wanted = spec.views or []
+    if not (wanted or listed or is_one_model):
+        wanted = _find_views(spec, schema, source, free, classes)
+    if prefix:
+        # The model is laid out like one more view.
+        wanted = [*wanted, prefix]
+        free = source.names
+
+    views, in_header = lay_out(free, wanted, classes, spec.classes is not None)
+    if classes is None and in_header:
+        # The classes are sorted, so that shards whose columns come in another order merge.
+        classes = tuple(sorted(in_header, key=_sort_key))
+        has_unnamed = listed or model or any(len(columns) == 1 for columns in views.values())
+        if classes != in_header and has_unnamed:
+            raise InputError("some scores have no class names; give their order with --classes")
+        views, _ = lay_out(free, wanted, classes)
+
+    if spec.kind != "votes":
+        lone = [columns[0] for columns in (views | listed).values() if len(columns) == 1]
+        check_second_class([name for name in lone if name not in source.whole_views], classes)
+    check_listed([columns for columns in (*listed.values(), model) if len(columns) > 1], classes)
+    if prefix:
+        model = views.pop(prefix)
+    return _ScoreColumns(views | listed, model, classes)
+
+
+def _sort_key(name: Hashable) -> int | str:
+    return name if isinstance(name, int) else fold(name)
+
+
+def _known_classes(spec: Spec, schema: Schema | None, source: Source) -> Names | None:
+    """Returns those that the earlier files, the user or the file itself lists."""
+    in_file = None if source.class_names is None else tuple(source.class_names)
+    classes = schema.target.names if schema else spec.classes or in_file
+    if in_file and list(map(str, in_file)) != list(map(str, classes or ())):
+        raise InputError(f"its classes are {brief(in_file)}, not {brief(classes or ())}")
+    return classes
+
+
 def _find_views(
     spec: Spec, schema: Schema | None, source: Source, free: list[str], classes: Names | None
 ) -> list[str]:
-    whole = [name for name in source.whole_views if name in free]
-    # Sorted, so that shards whose columns come in another order merge.
-    found = sorted(discover_views(free, classes, whole), key=fold)
+    lists = [name for name in source.whole_views if name in free]
+    # The views are sorted, for the same reason as the classes.
+    views = sorted(discover_views(free, classes, lists), key=fold)
     if schema:
-        known = list(map(str, schema.views))
-        theirs, ours = set(map(fold, found)), set(map(fold, known))
-        if found and theirs != ours and not (spec.allow_missing and theirs < ours):
-            raise InputError(f"its views are {brief(found)}, not the others' {brief(known)}")
-        return known
-    if not found and not spec.model:
+        earlier = list(map(str, schema.views))
+        here = set(map(fold, views))
+        before = set(map(fold, earlier))
+        if views and here != before and not (spec.allow_missing and here < before):
+            raise InputError(f"its views are {brief(views)}, not the others' {brief(earlier)}")
+        return earlier
+    if not views and not spec.model:
         raise InputError(
             f"found no views among the columns {brief(source.names, 40)}. Name the columns "
             "<view>_<class>, or say which they are with --views or --view; for one model, "
             "use --model"
         )
-    return found
+    return views

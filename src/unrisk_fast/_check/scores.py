@@ -1,4 +1,4 @@
-"""The caller's scores, uncopied, from which rows are checked and taken."""
+"""The caller's predictions, uncopied, from which rows are checked and taken."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,29 +8,30 @@ import numpy as np
 
 from .._core.arrays import PASS_CELLS, Array, row_chunks
 from .._core.errors import InputError
-from .._core.names import MISSING, read_labels
+from .._core.names import as_labels
+from .._data.column import FaultLog
 from .._data.rows import Rows
 from .._data.schema import Schema
-from .._targets.classes.scores import PROBABILITY_FLOOR
-from ..kernels._lazy import lazy, stack, stored, sweep
+from .columns import ArrayColumn
 from .features import FeatureColumns, concatenated_features
 from .indexes import Indexed, common_index
-from .kinds import describe_fault, invalid_rows, missing_remedy
 
 CARRIED = ("places", "times", "groups")  # `Rows` takes these as they are.
-CACHED_CELLS = 1 << 17  # stay in cache from one check to the next
+BY_ROW = ("offset", "weights", *CARRIED)
+CACHED_CELLS = 1 << 17  # So many stay in the processor's cache from one check to the next.
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The caller's arrays, uncopied: the views, then the model. Votes are class positions."""
+    """Rows that the gate has admitted. Their predictions' numbers may still need `check`."""
 
     schema: Schema
     arrays: list[Array]
+    """The views' predictions and then the model's, as `Target.read_predictions` gave them."""
     offset: Array | None = None
     weights: Array | None = None
     allow_missing: bool = False
-    """Whether a view may be absent from a row. It then scores every class alike."""
+    """Whether a view may be absent from a row."""
     features: FeatureColumns | None = None
     places: Array | None = None
     index: Indexed | None = None
@@ -40,12 +41,9 @@ class Scores:
 
     @classmethod
     def of_matrices(cls, schema: Schema, matrices: Iterable[Array]) -> "Scores":
-        """From the results of `matrix`, where a vote that is absent is a row of zeros."""
-        arrays = [
-            np.where(x.any(1), x.argmax(1), MISSING) if kind == "votes" else x
-            for x, (_, kind) in zip(matrices, schema.sources)
-        ]
-        return cls(schema, arrays)
+        """Returns the scores of which `matrix` gave these."""
+        kinds = [kind for _, kind in schema.sources]
+        return cls(schema, list(map(schema.target.from_matrix, matrices, kinds)))
 
     def __len__(self) -> int:
         return len(self.arrays[0])
@@ -55,84 +53,61 @@ class Scores:
         return len(self) * (len(self.arrays) * self.schema.target.width + len(self.schema.features))
 
     def matrix(self, position: int, rows: Array | slice) -> Array:
-        """Rows of one array as (rows, classes) float32 or float64; a view of it if it is so."""
-        return self.matrix_and_gaps(position, rows)[0]
-
-    def matrix_and_gaps(self, position: int, rows: Array | slice) -> tuple[Array, Array]:
-        part, kind = self.arrays[position][rows], self.schema.sources[position][1]
-        k = self.schema.target.width
-        gaps: Any = np.False_
-        if kind == "votes" and part.ndim == 1:
-            return np.eye(k + 1, k, dtype=np.float32)[part], part == MISSING
-        if part.dtype not in (np.float32, np.float64):
-            part = part.astype(np.float32 if part.dtype == np.float16 else np.float64)
-        if self.allow_missing and position < len(self.schema.views):
-            gaps = np.isnan(part).reshape(len(part), -1).all(1)
-            gaps |= kind != "logits" and part.ndim == 2 and ~part.any(1)
-            part = np.where(gaps, 1 / k if kind == "probabilities" else 0, part.T).T
-        if part.ndim == 1:
-            part = np.stack([1 - part if kind == "probabilities" else np.zeros_like(part), part]).T
-        return part, gaps
+        """Returns rows of one source as (rows, width) floats, uncopied if they are so already."""
+        _, kind = self.schema.sources[position]
+        may_be_absent = self.allow_missing and position < len(self.schema.views)
+        return self.schema.target.as_matrix(self.arrays[position][rows], kind, may_be_absent)
 
     def chunks(self) -> Iterator[slice]:
         return row_chunks(len(self), self.schema.target.width, CACHED_CELLS)
 
     def check(self, first: int = 0, first_row: int = 0) -> None:
-        """Raises for the first invalid value in the arrays from position ``first`` on."""
-        for position, (title, kind) in list(enumerate(self.schema.sources))[first:]:
-            for rows in self.chunks():
-                part, gaps = self.matrix_and_gaps(position, rows)
-                if (bad := invalid_rows(part, kind) & ~gaps).any():
-                    row = int(bad.argmax())
-                    j, problem = describe_fault(part[row], kind)
-                    wide = j is not None and self.arrays[position].ndim == 2
-                    place = f"row {first_row + rows.start + row}" + f", column {j}" * wide
-                    is_empty = np.isnan(part[row]).any() or not part[row].any()
-                    absent = is_empty and position < len(self.schema.views)
-                    raise InputError(
-                        f"{title}, {place}: {problem}{missing_remedy() * bool(absent)}"
-                    )
+        """Refuses the earliest invalid row in the sources from position ``first`` on. The error
+        numbers the rows from ``first_row``."""
+        sources = self.schema.sources
+        faults = FaultLog()
+        for rows in self.chunks():
+            for position in range(first, len(sources)):
+                title, kind = sources[position]
+                predictions = self.arrays[position][rows]
+                is_view = position < len(self.schema.views)
+                may_be_absent = is_view and self.allow_missing
+                start = first_row + rows.start
+                column = ArrayColumn(title, predictions, is_view, may_be_absent, start)
+                self.schema.target.check_predictions(column, predictions, kind, faults)
+            faults.raise_first()
 
     def take(self, index: Array | slice, by_column: bool = False) -> Rows:
-        """The rows must have been checked. A run of them always comes ``by_column``."""
+        """The rows must have been checked. A slice of them always comes ``by_column``."""
+        is_slice = isinstance(index, slice)
         places = range(len(self))[index] if isinstance(index, slice) else index
-        rows = Rows.blank(self.schema, len(places), by_column or isinstance(index, slice))
-        largest, bare = np.float32(0), self.without_features()
-        for block in row_chunks(
-            len(places), rows.scores[:1].size, PASS_CELLS // (1 if isinstance(index, slice) else 4)
-        ):
-            some, results, sizes = places[block], [], []
-            part = bare.subset(slice(some.start, some.stop) if isinstance(some, range) else some)
-            for position, (_, kind) in enumerate(self.schema.sources):
-                scores = lazy(part.matrix(position, slice(None)).T)
-                if kind == "probabilities" or rows.constants.size:
-                    scores = scores.widened()
-                if kind == "probabilities":
-                    scores = scores.log(PROBABILITY_FLOOR)
-                leads = scores - scores[:1]  # so that equal scores become zeros
-                centre = leads.sum(1 / len(leads))
-                results += [stored(centred := leads - centre, rows.scores[block, position].T)]
-                sizes += [centred, -1.0 * centred]
-                if rows.constants.size:
-                    results += [stored(scores[:1] + centre, rows.constants[None, block, position])]
-            largest = max(largest, np.float32(sweep(stored(stack(sizes).max()), *results)[0].max()))
-        if self.offset is not None:
-            rows.constants[:, -1] = self.offset[index]
+        rows = Rows.blank(self.schema, len(places), by_column or is_slice)
+        # Scattered rows are copied before they are read, so they go in smaller blocks.
+        block_cells = PASS_CELLS if is_slice else PASS_CELLS // 4
+        bare = self.without_features()
+        largest = 0.0
+        for block in row_chunks(len(places), rows.scores[:1].size, block_cells):
+            chosen: Any = places[block]
+            part = bare.subset(slice(chosen.start, chosen.stop) if is_slice else chosen)
+            matrices = [part.matrix(position, slice(None)) for position in range(len(self.arrays))]
+            largest = max(largest, self.schema.target.fill(rows, block, matrices, part.offset))
+
+        rows = replace(rows, **self._by_row(CARRIED, index))
         if self.weights is not None:
             rows = replace(rows, weights=self.weights[index].astype(float))
-        rows = replace(rows, **self._by_row(CARRIED, index))
         if self.features:
             rows = replace(rows, features=self.features.subset(index).coded())
-        vars(rows)["largest_score"] = float(largest)  # saves it two passes
+        vars(rows)["largest_score"] = largest  # This saves that cached property two passes.
         return rows
 
     def _by_row(self, names: Iterable[str], rows: Array | slice) -> dict[str, Any]:
-        return {name: x[rows] for name in names if (x := getattr(self, name)) is not None}
+        arrays = {name: getattr(self, name) for name in names}
+        return {name: array[rows] for name, array in arrays.items() if array is not None}
 
     def subset(self, rows: Array | slice) -> "Scores":
         arrays = [_rows_of(array, rows) for array in self.arrays]
-        features = self.features and self.features.subset(rows)
-        by_row = self._by_row(("offset", "weights", *CARRIED), rows)
+        features = self.features.subset(rows) if self.features else None
+        by_row = self._by_row(BY_ROW, rows)
         return replace(self, arrays=arrays, features=features, index=None, **by_row)
 
     def without_features(self) -> "Scores":
@@ -146,23 +121,35 @@ class Scores:
         return replace(self.checked_rows(), y=self.labels(y))
 
     def labels(self, y: Any) -> Array:
+        """Returns a label for every row, in the target's coding."""
         common_index({"y": y}, self.index)
-        return read_labels(y, self.schema.target.names, len(self), "y")
+        cells = as_labels(y, "y")
+        if len(cells) != len(self):
+            raise InputError(f"y has {len(cells)} labels for {len(self)} rows")
+        faults = FaultLog()
+        labels = self.schema.target.read_labels(ArrayColumn("y", cells), faults)
+        faults.raise_first()
+        return labels.y
 
 
 def _rows_of(array: Array, rows: Array | slice) -> Array:
     if isinstance(rows, np.ndarray) and rows.dtype != bool and array.flags.c_contiguous:
-        return array.take(rows, 0)  # which is three times as quick
+        return array.take(rows, 0)  # This is three times as quick as indexing.
     return array[rows]
 
 
 def concatenated(parts: list[Scores]) -> Scores:
-    first, positions = parts[0], range(len(parts[0].arrays))
-    matrices = (np.concatenate([x.matrix(v, slice(None)) for x in parts]) for v in positions)
-    by_row = {name: [getattr(x, name) for x in parts] for name in ("offset", "weights", *CARRIED)}
-    whole: dict[str, Any] = {
-        name: np.concatenate(x) for name, x in by_row.items() if x[0] is not None
-    }
-    arrays = Scores.of_matrices(first.schema, matrices).arrays
-    features = first.features and concatenated_features([x.features for x in parts if x.features])
-    return replace(first, arrays=arrays, features=features, **whole)
+    first = parts[0]
+    matrices = (
+        np.concatenate([part.matrix(position, slice(None)) for part in parts])
+        for position in range(len(first.arrays))
+    )
+    whole: dict[str, Any] = {"arrays": Scores.of_matrices(first.schema, matrices).arrays}
+    for name in BY_ROW:
+        if getattr(first, name) is not None:
+            whole[name] = np.concatenate([getattr(part, name) for part in parts])
+    if first.features:
+        whole["features"] = concatenated_features(
+            [part.features for part in parts if part.features]
+        )
+    return replace(first, **whole)

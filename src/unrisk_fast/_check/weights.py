@@ -4,32 +4,36 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, as_numbers, row_chunks
+from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
+from .._data.column import Column, FaultLog
 from .._data.rows import Rows
+from .arrays import number_column
 
-WEIGHT_RANGE = 1e-30, 1e30  # other than 0; their squares and ratios then stay finite
+# Within this range, the weights' squares and ratios stay finite.
+LEAST_WEIGHT = 1e-30
+MOST_WEIGHT = 1e30
+NOT_A_WEIGHT = f"is not a weight: that is 0, or a number from {LEAST_WEIGHT:g} to {MOST_WEIGHT:g}"
 
 
-def invalid_weights(weights: Array) -> Array:
-    return ~((weights == 0) | ((weights >= WEIGHT_RANGE[0]) & (weights <= WEIGHT_RANGE[1])))
-
-
-WEIGHT_FAULT = "is not a weight: that is 0, or a number from {:g} to {:g}".format(*WEIGHT_RANGE)
+def checked_weights(column: Column, faults: FaultLog) -> Array:
+    weights = column.one_number_a_row()
+    is_valid = np.empty(len(weights), bool)
+    for rows in row_chunks(len(weights), 1):
+        part = weights[rows].astype(np.float64)
+        is_valid[rows] = (part == 0) | ((part >= LEAST_WEIGHT) & (part <= MOST_WEIGHT))
+    faults.note_cells(column, ~is_valid, NOT_A_WEIGHT)
+    return weights
 
 
 def read_weights(weights: Any, n_rows: int) -> Array | None:
+    """For weights that come without scores."""
     if weights is None:
         return None
-    values = as_numbers(weights, "weights")
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    if values.shape != (n_rows,):
-        raise InputError(f"weights needs one value for each of {n_rows} rows; got {values.shape}")
-    for rows in row_chunks(n_rows, 1):
-        if (bad := invalid_weights(values[rows].astype(np.float64))).any():
-            row = rows.start + int(bad.argmax())
-            raise InputError(f"weights, row {row}: {values[row]} {WEIGHT_FAULT}")
-    return values
+    faults = FaultLog()
+    weights = checked_weights(number_column(weights, "weights", n_rows), faults)
+    faults.raise_first()
+    return weights
 
 
 def check_some_weight(rows: Rows, n_rows: int) -> None:

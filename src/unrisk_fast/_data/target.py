@@ -1,16 +1,41 @@
 """What a model predicts. Estimators ask the target whatever depends on the kind of outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from .._core.arrays import Array
 from .._core.names import Names
 from ..kernels._lazy import Lazy
+from .column import Column, FaultLog
 from .metric import Metric
 from .predictive import Predictive, Predictor
 from .quantity import Quantity
-from .rows import Rows
+from .rows import Labels, Rows
+
+QuickCheck: TypeAlias = Callable[[Sequence[Any]], bytes | None]
+"""From each source's predictions, it gives the bytes of (rows, sources, width) in float64, as
+`Target.as_matrix` would. It gives None unless they are few and plainly valid."""
+
+
+class Declared(NamedTuple):
+    """What is known of the predictions before any is read."""
+
+    kind: str
+    loss: str
+    names: Names | None
+    """Those of the outcomes."""
+    are_names_from_header: bool
+    """Whether the user did not list them."""
+    width: int | None = None
+
+
+class Settled(NamedTuple):
+    """The parts of a `Schema` that the first rows show."""
+
+    target: "Target"
+    kind: str
+    model_kind: str | None
 
 
 class Recalibration(NamedTuple):
@@ -26,6 +51,8 @@ class Recalibration(NamedTuple):
 class Target(ABC):
     """Each subclass is immutable, and compares by value."""
 
+    kinds: ClassVar[tuple[str, ...]]
+    """The forms that its predictions may take, as ``kind=`` names them."""
     names: Names
     """Those of its outcomes, if they have names."""
     metrics: Mapping[str, Metric]
@@ -93,3 +120,64 @@ class Target(ABC):
     def labels_by_outcome(self, labelled: Rows, tables: list[Array]) -> Array | float:
         """Returns, for labels that were drawn unevenly, how many bear on each outcome's own
         figures, divided by the outcome's share of the rows."""
+
+    # The gate reads predictions, labels and options with the methods from here on.
+
+    @classmethod
+    @abstractmethod
+    def check_options(cls, kind: str, loss: str) -> None:
+        """Refuses a loss that it lacks, or that does not suit the kind."""
+
+    @classmethod
+    @abstractmethod
+    def settle(cls, views: list[Column], model: Column | None, declared: Declared) -> Settled:
+        """Decides from the first rows whatever the user left open. Bad rows must not sway it."""
+
+    @property
+    def needs_offset(self) -> bool:
+        """Whether its loss needs a number for each row, beside the predictions."""
+        return False
+
+    @abstractmethod
+    def read_predictions(self, column: Column, kind: str, faults: FaultLog) -> Array:
+        """Returns the predictions with one entry a row, uncopied if they are numbers already. It
+        refuses a wrong shape, and leaves the numbers themselves to `check_predictions`."""
+
+    @abstractmethod
+    def check_predictions(
+        self, column: Column, predictions: Array, kind: str, faults: FaultLog
+    ) -> None:
+        """Notes each invalid row of the ``predictions`` that were read from the column."""
+
+    @abstractmethod
+    def check_kind(self, predictions: Array, kind: str, title: str) -> None:
+        """Refuses later rows that are valid, but look like another kind than the first rows'."""
+
+    @abstractmethod
+    def as_matrix(self, predictions: Array, kind: str, may_be_absent: bool) -> Array:
+        """Returns them as (rows, width) floats without gaps, uncopied if they are so already."""
+
+    def from_matrix(self, matrix: Array, kind: str) -> Array:
+        """Returns valid predictions of which `as_matrix` gives this matrix."""
+        return matrix
+
+    @abstractmethod
+    def fill(self, rows: Rows, block: slice, matrices: list[Array], offset: Array | None) -> float:
+        """Writes a block of `Rows.scores` and `Rows.constants`, from each source's matrix. Returns
+        the size of the largest score that it wrote."""
+
+    def quick_check(self, kind: str) -> QuickCheck | None:
+        """Returns a fast way round the gate for a few rows, if it has one."""
+        return None
+
+    @abstractmethod
+    def read_labels(self, column: Column, faults: FaultLog) -> Labels:
+        """Notes each invalid label, and each gap unless the column may have gaps."""
+
+    @abstractmethod
+    def check_threshold(self, threshold: float, kind: str) -> None:
+        """Refuses a threshold that cannot cut predictions of this kind into decisions."""
+
+    @abstractmethod
+    def read_costs(self, costs: Array) -> Array:
+        """Returns the user's costs as (true outcome, predicted outcome), or refuses them."""

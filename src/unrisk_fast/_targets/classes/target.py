@@ -6,17 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import Array
+from ..._core.arrays import Array, check_finite
+from ..._core.errors import InputError, check_between, check_choice, option
 from ..._core.names import Names
 from ..._core.numerics import quantiles
+from ..._data.column import Column, FaultLog
 from ..._data.predictive import Predictive, Predictor
 from ..._data.quantity import Quantity
-from ..._data.rows import Rows
-from ..._data.schema import as_tuples
-from ..._data.target import Recalibration, Target
+from ..._data.rows import Labels, Rows
+from ..._data.schema import KINDS, as_tuples
+from ..._data.target import Declared, QuickCheck, Recalibration, Settled, Target
 from ...kernels._lazy import Lazy
+from . import predictions as reading
 from .blend import refitted
 from .curves import curves_of
+from .few_rows import quick_scores, quick_votes
+from .kinds import check_still_logits
+from .labels import class_positions
 from .metrics import METRICS
 from .scores import (
     ACCURACY,
@@ -29,6 +35,7 @@ from .scores import (
     probabilities,
     risk_of,
 )
+from .settling import settle_classes, settle_kinds
 from .tables import Tables
 
 LOSSES = ("log", "squared", "additive")
@@ -47,6 +54,7 @@ class Classes(Target):
     costs: Array | None = field(default=None, compare=False)
     """(true class, predicted class), for the metric ``cost``. It is not stored either."""
 
+    kinds = KINDS
     metrics = METRICS
     headline = METRICS["accuracy"]
     headline_quantity = ACCURACY
@@ -121,3 +129,78 @@ class Classes(Target):
         predicted = Tables.of(labelled, tables).confusion.sum(0)
         counts = np.maximum(credit(labelled).values().sum(1), 0.5)
         return np.where(predicted > 0, counts / (predicted + 1e-300), len(labelled))
+
+    @classmethod
+    def check_options(cls, kind: str, loss: str) -> None:
+        check_choice("loss", loss, LOSSES)
+        if loss != "log" and kind not in ("auto", "logits"):
+            raise InputError(
+                f"the {loss} loss takes scores as they are, so leave kind out; "
+                "report.metrics() has the Brier score of probabilities"
+            )
+
+    @classmethod
+    def settle(cls, views: list[Column], model: Column | None, declared: Declared) -> Settled:
+        kind, model_kind = settle_kinds(views, model, declared)
+        sources = [(view, kind) for view in views]
+        if model is not None and model_kind:
+            sources.append((model, model_kind))
+        names = settle_classes(sources, declared)
+        first = sources[0][0]
+        if not names and not len(first):
+            raise InputError(f"{first.title} has no rows")
+        if not 2 <= len(names) <= MAX_CLASSES:
+            raise InputError(
+                f"need at least two classes and at most {MAX_CLASSES}; "
+                f"{first.title} has {len(names)}"
+            )
+        return Settled(cls(names, declared.loss), kind, model_kind)
+
+    @property
+    def needs_offset(self) -> bool:
+        return self.loss == "additive"
+
+    def read_predictions(self, column: Column, kind: str, faults: FaultLog) -> Array:
+        return reading.read(column, kind, self.names, faults)
+
+    def check_predictions(
+        self, column: Column, predictions: Array, kind: str, faults: FaultLog
+    ) -> None:
+        reading.check(column, predictions, kind, faults)
+
+    def check_kind(self, predictions: Array, kind: str, title: str) -> None:
+        if kind == "logits" and self.loss == "log":
+            check_still_logits(predictions, title)
+
+    def as_matrix(self, predictions: Array, kind: str, may_be_absent: bool) -> Array:
+        return reading.as_matrix(predictions, kind, self.width, may_be_absent)
+
+    def from_matrix(self, matrix: Array, kind: str) -> Array:
+        return reading.from_matrix(matrix, kind)
+
+    def fill(self, rows: Rows, block: slice, matrices: list[Array], offset: Array | None) -> float:
+        return reading.fill(rows, block, matrices, offset)
+
+    def quick_check(self, kind: str) -> QuickCheck:
+        return quick_votes(self.names) if kind == "votes" else quick_scores(self.width, kind)
+
+    def read_labels(self, column: Column, faults: FaultLog) -> Labels:
+        y = class_positions(column, self.names, faults, are_votes=False)
+        return Labels(y, y >= 0)
+
+    def check_threshold(self, threshold: float, kind: str) -> None:
+        check_between(option("threshold").rstrip("="), threshold, 0, 1)
+        if self.width != 2 or kind == "votes" or self.loss != "log":
+            raise InputError(f"{option('threshold')} needs two classes' probabilities or logits")
+
+    def read_costs(self, costs: Array) -> Array:
+        n_classes = self.width
+        if costs.shape == (n_classes**2,):
+            costs = costs.reshape(n_classes, n_classes)
+        if costs.shape != (n_classes, n_classes):
+            raise InputError(
+                f"costs needs {n_classes} rows, one for each true class, of {n_classes} values, "
+                f"one for each predicted class; its shape is {costs.shape}"
+            )
+        check_finite(costs, "costs")
+        return costs
