@@ -26,29 +26,37 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"""
 
 
 def write(path, writer, millions):
-    rng, names = np.random.default_rng(0), [f"{view}_{c}" for view in "abc" for c in range(10)]
+    rng = np.random.default_rng(0)
+    names = [f"{view}_{c}" for view in "abc" for c in range(10)]
     with writer(path, pa.schema(dict.fromkeys(names, pa.float32()))) as file:
         for _ in range(millions):
             views = normal_views(10, 1_000_000, rng, dtype=np.float32)[0]
             file.write_table(pa.table(list(np.hstack(views).T), names))
 
 
-def run(code, *args):
-    start = time.perf_counter()
+def printed_by(code, *args):
+    """Runs the code in a new interpreter, and returns the numbers that it prints."""
     printed = subprocess.check_output([sys.executable, "-c", code, *args])
-    return [time.perf_counter() - start, *map(float, printed.split())]
+    return list(map(float, printed.split()))
+
+
+def measure(path, reader):
+    """Returns the seconds of PyArrow's two reads and of the command, and the command's peak MB."""
+    first, second = printed_by(READER.format(reader), path)
+    start = time.perf_counter()
+    [memory] = printed_by(LAUNCHER, sys.executable, "-m", "unrisk_fast", "estimate", path)
+    return first, second, time.perf_counter() - start, memory
 
 
 if __name__ == "__main__":
     flags = arguments(__doc__, data=False, parts=list(FORMATS))
     header("file", "rows", "PyArrow, first read", "second read", "unrisk estimate", "peak memory")
     for name in flags.only:
-        writer, read = FORMATS[name]
+        writer, reader = FORMATS[name]
         for millions in (1, 10):
             with tempfile.TemporaryDirectory() as folder:
-                write(path := Path(folder) / f"scores.{name}", writer, millions)
-                command = LAUNCHER, sys.executable, "-m", "unrisk_fast", "estimate", path
-                runs = [run(READER.format(read), path) + run(*command) for _ in range(3)]
-            (_, first, second, ours, _), memory = np.min(runs, axis=0), np.max(runs, axis=0)[-1]
-            times = (f"{seconds:.1f} s" for seconds in (first, second, ours))
-            show(name, f"{millions} million", *times, f"{memory:.0f} MB")
+                path = Path(folder) / f"scores.{name}"
+                write(path, writer, millions)
+                runs = np.array([measure(path, reader) for _ in range(3)])
+            times = [f"{seconds:.1f} s" for seconds in runs[:, :3].min(0)]
+            show(name, f"{millions} million", *times, f"{runs[:, 3].max():.0f} MB")

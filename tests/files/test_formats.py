@@ -130,6 +130,52 @@ def test_folders_globs_and_mixed_formats(unrisk):
     assert unrisk("estimate *.npy --json")["risk"]["value"] == pytest.approx(EXPECTED, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("kind", "log"),
+    [
+        ("Delta", "_delta_log/00000000000000000000.json"),
+        ("Hudi", ".hoodie/hoodie.properties"),
+        ("Iceberg", "metadata/v2.metadata.json"),
+    ],
+)
+def test_a_table_that_keeps_its_removed_files_is_refused(unrisk, kind, log):
+    Path("lake/t/data/day=1").mkdir(parents=True)
+    Path("lake/t", log).parent.mkdir()
+    write("{}", f"lake/t/{log}")
+    TABLE.to_parquet("lake/t/data/day=1/a.parquet")
+    for folder in "lake", "lake/t", "lake/t/data/day=1":
+        assert f"lake/t is a table in the {kind} format" in unrisk(f"estimate {folder}", code=2)
+    assert unrisk("estimate lake/t/data/day=1/a.parquet --json")["n_rows"] == 600
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [("000000_0", FORMS["parquet"], "no known suffix"), ("b.csv.zst", b"", "not by gzip")],
+    ids=["no suffix", "zstd"],
+)
+def test_a_folder_leaves_out_no_file_that_plainly_holds_rows(unrisk, name, content, cause):
+    Path("logs").mkdir()
+    write(CSV, "logs/a.csv")
+    write(content, f"logs/{name}")
+    said = unrisk("estimate logs", code=2)
+    assert name in said and cause in said
+    Path("logs", name).rename(f"logs/_{name}")
+    write(FORMS["parquet"], "logs/_metadata")
+    said = unrisk("estimate logs")
+    assert "600 rows" in said and f"left out '_{name}';" in said
+
+
+def test_a_folder_of_numpy_files_needs_no_pyarrow(tmp_path):
+    (tmp_path / "day=1").mkdir()
+    np.savez(tmp_path / "day=1" / "a.npz", **VIEWS)
+    program = """import sys
+sys.modules["pyarrow"] = None
+from unrisk_fast._cli.main import main
+sys.exit(main(["estimate", sys.argv[1], "--json"]))"""
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path])
+    assert json.loads(printed)["risk"]["value"] == pytest.approx(EXPECTED, abs=1e-6)
+
+
 def test_columns_named_by_flags_and_votes(unrisk):
     TABLE.to_csv("t.csv")
     flags = " ".join(f"--view {n}={','.join(f'{n}_{c}' for c in CLASSES)}" for n in VIEWS)

@@ -1,5 +1,7 @@
 """Only scores are scores, and names beat positions."""
 
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -233,10 +235,32 @@ def test_later_tables_are_matched_to_the_first_though_the_classes_rename_it():
             call(others)
     with refused("earlier table has"):
         accuracy(others, reference=reference)
-    with pytest.warns(UserWarning, match="'x', 'y', 'z' are taken for the classes"):
-        accuracy(others, reference=ur.Reference(VIEWS, np.array(CLASSES)[Y], classes=CLASSES))
     camel = [x.rename(columns=lambda c: f"prob{c.title()}") for x in turned]
     assert ur.estimate_risk(camel, classes=CLASSES).class_prior[0] > 0.5
+
+
+def test_columns_that_name_no_class_are_refused_after_rows_without_names():
+    others = [x.set_axis([*"xyz"], axis=1) for x in FRAMES]
+    reference = ur.Reference(VIEWS, np.array(CLASSES)[Y], classes=CLASSES)
+    with refused("'x', 'y', 'z', which do not name the classes.*rename"):
+        accuracy(others, reference=reference)
+    right = accuracy(VIEWS, reference=reference)
+    assert accuracy([x.iloc[:, ::-1] for x in FRAMES], reference=reference) == right
+    assert accuracy([pd.DataFrame(x) for x in VIEWS], reference=reference) == right
+    assert accuracy(others, reference=reference, classes=CLASSES) == right
+
+
+def test_a_record_batch_is_a_table():
+    assert accuracy(pa.RecordBatch.from_pandas(LOGS)) == RIGHT
+
+
+def test_arrays_alone_import_no_library_of_tables():
+    program = """import sys, numpy as np, unrisk_fast as ur
+rng = np.random.default_rng(0)
+views = np.eye(2)[rng.integers(2, size=500)] + rng.normal(size=(3, 500, 2))
+ur.estimate_risk(list(views), labels=(np.arange(20), [0, 1] * 10))
+assert not {"narwhals", "pandas", "polars", "pyarrow"} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_table_of_costs_is_read_by_name():

@@ -11,6 +11,7 @@ import pytest
 from logged import LOGS, refused
 
 import unrisk_fast as ur
+from unrisk_fast._read.times import TimeReader
 
 ROWS = LOGS[:48]
 TIMES = pd.Series(pd.date_range("2025-03-29", periods=48, freq="h"))
@@ -122,6 +123,14 @@ def test_a_date_needs_its_order_wherever_it_stands(text):
 @pytest.mark.parametrize("text", ["10:00 2025/03/01", "1 Mar 2025 10:11", "01-Mar-25"])
 def test_a_date_that_shows_its_order(text):
     assert windows(ur.monitor(ROWS, times=[text] * 48, every="1d")) == [("2025-03-01", 48)]
+
+
+def test_a_written_date_keeps_its_time_of_day_or_is_refused():
+    for clock in "%H:%M", "%H:%M:%S.%f", "%I:%M %p":
+        written = (TIMES + pd.Timedelta("49min")).dt.strftime(f"%d/%m/%Y {clock}")
+        assert np.array_equal(TimeReader()(written.to_numpy()), TIMES + pd.Timedelta("49min"))
+    with refused("not a time"):
+        ur.monitor(ROWS, times=["29.03.2025 14.49"] * 48, every="1d")
 
 
 def test_digits_that_spell_two_dates_are_refused():

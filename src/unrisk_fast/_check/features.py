@@ -14,6 +14,7 @@ import numpy as np
 from .._core.arrays import Array, as_float, as_rectangle
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional, plain
+from .._core.series import EXACT_FLOATS
 from .._data.features import FeatureTable
 from .._data.rows import Rows
 from .._read.cells import THOUSANDS, to_number
@@ -21,10 +22,10 @@ from .._read.columns import find_column
 from .._read.tables import column, column_names, is_table
 
 MAX_FEATURES = 4096
-SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(
-    ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!"), np.nan
-)
-EXACT_FLOATS = 2**53  # From here on, a float may have lost a whole number's last digits.
+# These texts stand for a number or a gap, as pandas and spreadsheets write them.
+GAP_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!")
+SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(GAP_WORDS, np.nan)
+WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,30}\s*")
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,13 @@ class FeatureColumns:
     order: Array | None = None
     """The blocks' column for each name, if they are not in that order."""
     decimal: str = "."
+    """The decimal mark of numbers that are written as text."""
 
     def subset(self, rows: Array | slice) -> "FeatureColumns":
         return replace(self, blocks=[_rows_of(block, rows) for block in self.blocks])
 
     def named(self, names: Names, whose: str) -> "FeatureColumns":
+        """Returns only those columns, in that order. ``whose`` says who asks for them."""
         order = feature_order(self.names, names, whose)
         if np.array_equal(order, np.arange(len(self.names))):
             return replace(self, names=names)
@@ -53,9 +56,11 @@ class FeatureColumns:
             if isinstance(block, FeatureTable):
                 parts.append(block)
                 continue
-            block = block.toarray() if hasattr(block, "toarray") else block
-            has_text = block.ndim == 2 and block.dtype.kind in "OUS"
-            parts += [_coded(part, self.decimal) for part in (block.T if has_text else [block])]
+            cells = block.toarray() if hasattr(block, "toarray") else block
+            if cells.ndim == 2 and cells.dtype.kind in "OUS":
+                parts += [_coded(part, self.decimal) for part in cells.T]
+            else:
+                parts.append(_coded(cells, self.decimal))
         table = FeatureTable.side_by_side(parts)
         return table if self.order is None else table.columns(self.order)
 
@@ -65,13 +70,15 @@ def _rows_of(block: Any, rows: Array | slice) -> Any:
 
 
 def _coded(cells: Array, decimal: str) -> FeatureTable:
+    """Codes one column of any type, or a matrix of numbers. Times and durations become seconds."""
     if cells.dtype.kind in "mM":
         cells = (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s")
     if cells.dtype.kind in "OUS" and decimal == ".":
         # This gives what `_meaning` would, thirty times as fast.
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             numbers = cells.astype(np.float64)
-            cells = cells if (np.abs(numbers) >= EXACT_FLOATS).any() else numbers
+            if not _may_be_rounded(numbers):
+                cells = numbers
     if cells.dtype.kind in "biuf":
         return FeatureTable.of_numbers(cells)
     try:
@@ -85,15 +92,17 @@ def _hashable(cell: Any) -> Any:
     return cell if isinstance(cell, Hashable) else str(cell)
 
 
-def _is_whole(text: str) -> bool:
-    return bool(re.fullmatch(r"\s*[-+]?[0-9]{1,30}\s*", text))
+def _may_be_rounded(numbers: Array) -> bool:
+    return bool((np.abs(numbers) >= EXACT_FLOATS).any())
 
 
 def _meaning(value: Any, decimal: str) -> int | float | str:
-    """Text that spells a number is that number, so that a CSV file and its table agree."""
+    """Returns a cell as a number, a text, or NaN for a gap. A whole number stays exact."""
     if is_missing(value):
         return np.nan
-    if isinstance(value, Integral) or (isinstance(value, Decimal) and _is_whole(str(value))):
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Decimal) and WHOLE_NUMBER.fullmatch(str(value)):
         return int(value)
     if isinstance(value, Number) and not isinstance(value, complex):
         return as_float(value)
@@ -102,48 +111,78 @@ def _meaning(value: Any, decimal: str) -> int | float | str:
     if isinstance(value, datetime.date):
         return (value - datetime.date(1970, 1, 1)).total_seconds()
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    if _is_whole(text):
+    return _meaning_of_text(text, decimal)
+
+
+def _meaning_of_text(text: str, decimal: str) -> int | float | str:
+    """Text that spells a number is that number, so that a CSV file and its table agree."""
+    if WHOLE_NUMBER.fullmatch(text):
         return int(text)
+    word = text.strip().lower()
+    if word in SPELT_NUMBERS:
+        return SPELT_NUMBERS[word]
     if decimal == ".":
         with contextlib.suppress(ValueError):
             return float(text)
-    number = to_number(
-        text + decimal * bool(THOUSANDS.fullmatch(text) and decimal not in text), decimal
-    )
-    return SPELT_NUMBERS.get(text.strip().lower(), text if np.isnan(number) else number)
+    # `to_number` takes a mark for one of thousands only if a decimal mark follows.
+    is_grouped = THOUSANDS.fullmatch(text) and decimal not in text
+    number = to_number(text + decimal if is_grouped else text, decimal)
+    return text if np.isnan(number) else number
 
 
 def read_feature_table(table: Any, n_rows: int) -> FeatureColumns:
-    """An array, a sparse matrix, a mapping of columns, or a pandas, Polars or Arrow table."""
-    if is_table(table) or isinstance(table, Mapping) or getattr(_type_of(table), "names", None):
-        keys = column_names(table) if is_table(table) else _type_of(table).names or list(table)
-        _check_width(len(keys))
-        named = {key: _block(table[key], f"feature {key!r}") for key in as_names(keys, "features")}
-    else:
-        if hasattr(table, "collect") or hasattr(table, "compute"):
-            raise InputError("features is a lazy table; collect it, or sketch it in parts")
-        if isinstance(table, list) and table and isinstance(table[0], Mapping):
-            raise InputError(
-                "features is a list of records; make a table of it, or a mapping of columns"
-            )
-        block = _block(table, "features")
-        named = {None: block[:, None] if block.ndim == 1 else block}
+    """Reads an array, a sparse matrix, a mapping of columns, or a pandas, Polars or Arrow table."""
+    keys = _keys_of(table)
+    if keys is None:
+        matrix = _unnamed_matrix(table)
+        _check_shape(matrix, "features", n_rows)
+        _check_width(matrix.shape[1])
+        return FeatureColumns(tuple(range(matrix.shape[1])), [matrix])
+
+    _check_width(len(keys))
     names: list[Any] = []
-    for key, block in named.items():
-        title = "features" if key is None else f"feature {key!r}"
-        if block.ndim not in (1, 2):
-            raise InputError(f"{title} must have the shape (rows, columns); it has {block.shape}")
-        if block.shape[0] != n_rows:
-            raise InputError(f"{title} has {block.shape[0]} rows, but model has {n_rows}")
-        _check_width(len(names) + (width := block.shape[1] if block.ndim == 2 else 1))
-        parts = (j if key is None else f"{key}[{j}]" for j in range(width))
-        names += [key] if block.ndim == 1 else parts
+    blocks = []
+    for key in as_names(keys, "features"):
+        title = f"feature {key!r}"
+        block = _block(table[key], title)
+        _check_shape(block, title, n_rows)
+        blocks.append(block)
+        if block.ndim == 1:
+            names.append(key)
+        else:
+            _check_width(len(names) + block.shape[1])
+            names += [f"{key}[{j}]" for j in range(block.shape[1])]
     _check_width(len(names))
-    return FeatureColumns(as_names(names, "features"), list(named.values()))
+    return FeatureColumns(as_names(names, "features"), blocks)
 
 
-def _type_of(table: Any) -> np.dtype[Any]:
-    return table.dtype if isinstance(table, np.ndarray) else np.dtype(float)
+def _keys_of(table: Any) -> list[Any] | None:
+    """Returns the names of the columns, if they have any."""
+    if is_table(table):
+        return column_names(table)
+    if isinstance(table, Mapping):
+        return list(table)
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return list(table.dtype.names)
+    return None
+
+
+def _unnamed_matrix(table: Any) -> Any:
+    if hasattr(table, "collect") or hasattr(table, "compute"):
+        raise InputError("features is a lazy table; collect it, or sketch it in parts")
+    if isinstance(table, list) and table and isinstance(table[0], Mapping):
+        raise InputError(
+            "features is a list of records; make a table of it, or a mapping of columns"
+        )
+    block = _block(table, "features")
+    return block[:, None] if block.ndim == 1 else block
+
+
+def _check_shape(block: Any, title: str, n_rows: int) -> None:
+    if block.ndim not in (1, 2):
+        raise InputError(f"{title} must have the shape (rows, columns); it has {block.shape}")
+    if block.shape[0] != n_rows:
+        raise InputError(f"{title} has {block.shape[0]} rows, but model has {n_rows}")
 
 
 def _check_width(count: int) -> None:
@@ -159,25 +198,33 @@ def _block(values: Any, title: str) -> Any:
         return values.tocsr()
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
-    if isinstance(values, list | tuple):  # NumPy would turn the numbers beside a text into text
-        values = (
-            np.array(values, object) if as_rectangle(values, title).dtype.kind in "US" else values
-        )
+    if isinstance(values, list | tuple):
+        # NumPy turns the numbers beside a text into text, and the integers beside a float into
+        # floats. Objects keep them as they are.
+        array = as_rectangle(values, title)
+        is_rounded = array.dtype == np.float64 and _may_be_rounded(array)
+        values = np.array(values, object) if is_rounded or array.dtype.kind in "US" else array
     return column(values, title)
 
 
 def feature_order(have: Names, want: Names, whose: str) -> Array:
-    """Each wanted column's position: by name, or by place if either side has no names."""
-    places, spelt = ({f(name): j for j, name in enumerate(have)} for f in (plain, str))
-    if len(spelt) == len(have) and spelt.keys() == {*map(str, want)}:  # a file spells 0 as "0"
-        return np.array([spelt[str(name)] for name in want], np.intp)
+    """Returns each wanted column's position: by name, or by place if either side has no names."""
+    # A file spells the name 0 as "0".
+    by_text = {str(name): j for j, name in enumerate(have)}
+    if len(by_text) == len(have) and by_text.keys() == set(map(str, want)):
+        return np.array([by_text[str(name)] for name in want], np.intp)
     if is_positional(have) or is_positional(want):
         if len(have) != len(want):
             raise InputError(f"features has {len(have)} columns, but {whose} has {len(want)}")
         return np.arange(len(want))
+
+    places = {plain(name): j for j, name in enumerate(have)}
     texts = [name for name in have if isinstance(name, str)]
-    close = {x: find_column(texts, x) for x in want if x not in places and isinstance(x, str)}
-    places |= {name: places[found] for name, found in close.items() if found and found not in want}
+    for name in want:
+        if name not in places and isinstance(name, str):
+            respelt = find_column(texts, name)
+            if respelt and respelt not in want:
+                places[name] = places[respelt]
     if missing := [name for name in want if name not in places]:
         raise InputError(f"features lacks the columns {brief(missing)}, which {whose} has")
     return np.array([places[name] for name in want], np.intp)

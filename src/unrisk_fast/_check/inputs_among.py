@@ -18,55 +18,84 @@ PREDICTION_NAME = re.compile(
 )
 PERIOD_NAME = re.compile(r"(.*_)?(hour|day|weekday|week|month|quarter|year|batch|shard|version)")
 DATE = re.compile(r"\s*\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b.*")
-LEAST_EPOCH = 1e7  # a date written as 20240131 is the least number that spells a time
-TELLING_ROWS = 50  # fewer may all differ by chance
-FREE_TEXT = 0.5  # of the rows have a text that no other has
+LEAST_EPOCH = 1e7  # A date written as 20240131 is the smallest kind of number that spells a time.
+TELLING_ROWS = 50  # Fewer values may all differ, or all rise, by chance.
+WRITTEN_ROWS = 100  # So many of the first cells are tried as written times.
+FREE_TEXT = (
+    0.5  # In ids and free text, more than this share of the rows have a value to themselves.
+)
+RECURRING = 0.1  # Texts are ids if less than this share of the later ones occur in the reference.
+DISTINCT = 0.9  # Whole numbers are ids if more than this share of them differ.
 
 
 def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
-    """From a file's first rows. An id that this misses is set aside when rows are compared."""
+    """Returns what a column is instead of an input, to judge by a file's first rows. An id that
+    this misses is set aside later, when rows are compared."""
     if cells.ndim > 1:
         return None
     if PREDICTION_NAME.fullmatch(fold(name)):
         return "a prediction"
     values = FeatureColumns((name,), [cells], decimal=decimal).coded().cells[:, 0]
-    numbers, texts = values[are_numbers(values)], values[are_texts(values)]
-    first = cells[:100][~are_missing(cells[:100])] if cells.dtype.kind in "OU" else cells[:0]
-    written = len(first) and (
-        all(DATE.fullmatch(str(x)) for x in first)
-        or (len(texts) and not np.isnat(from_iso(first.astype(object))).any())
-    )
-    epoch = TIME_NAME.fullmatch(fold(name)) and len(numbers) and numbers.min() > LEAST_EPOCH
-    if cells.dtype.kind == "M" or written or epoch:
+    numbers = values[are_numbers(values)]
+    texts = values[are_texts(values)]
+
+    is_epoch = TIME_NAME.fullmatch(fold(name)) and len(numbers) and numbers.min() > LEAST_EPOCH
+    if cells.dtype.kind == "M" or is_epoch or _are_written_times(cells, len(texts) > 0):
         return "a time"
-    counts = np.unique(texts, return_counts=True)[1]
-    counting = (
-        len(numbers) >= TELLING_ROWS and (numbers % 1 == 0).all() and (np.diff(numbers) > 0).all()
-    )
-    if counting or (
-        ID_NAME.fullmatch(fold(name)) and len(np.unique(values)) > FREE_TEXT * len(values)
-    ):
+    is_rising = len(numbers) >= TELLING_ROWS and _are_whole(numbers) and all(np.diff(numbers) > 0)
+    is_named_id = ID_NAME.fullmatch(fold(name)) and len(np.unique(values)) > FREE_TEXT * len(values)
+    if is_rising or is_named_id:
         return "an id"
+    counts = np.unique(texts, return_counts=True)[1]
     if len(texts) >= TELLING_ROWS and np.sum(counts == 1) > FREE_TEXT * len(texts):
         return "an id or free text"
     return None
 
 
+def _are_written_times(cells: Array, has_texts: bool) -> bool:
+    if cells.dtype.kind not in "OU":
+        return False
+    first = cells[:WRITTEN_ROWS]
+    first = first[~are_missing(first)].astype(object)
+    if not len(first):
+        return False
+    if all(DATE.fullmatch(str(cell)) for cell in first):
+        return True
+    return has_texts and not np.isnat(from_iso(first)).any()
+
+
+def _are_whole(numbers: Array) -> bool:
+    return bool((numbers % 1 == 0).all())
+
+
 def counts_rows(before: Array, now: Array, features: FeatureTable) -> bool:
     """Whether a coded column looks like an id or a time, in the reference and in later rows."""
-    numbers, later, texts = before[are_numbers(before)], now[are_numbers(now)], now[are_texts(now)]
-    if are_texts(before).mean() > 0.5:
-        names, counts = np.unique(before[are_texts(before)], return_counts=True)
-        are_new = len(names) > TELLING_ROWS and np.isin(texts, names).sum() < 0.1 * len(texts)
-        return bool(
-            are_new or DATE.fullmatch(features.spellings.get(float(names[counts.argmax()]), ""))
-        )
-    if not len(numbers):
+    is_text = are_texts(before)
+    if is_text.mean() > 0.5:
+        return _texts_count_rows(before[is_text], now[are_texts(now)], features)
+    return _numbers_count_rows(before[are_numbers(before)], now[are_numbers(now)])
+
+
+def _texts_count_rows(before: Array, now: Array, features: FeatureTable) -> bool:
+    codes, counts = np.unique(before, return_counts=True)
+    if len(codes) > TELLING_ROWS and np.isin(now, codes).sum() < RECURRING * len(now):
+        return True
+    commonest = features.spellings.get(float(codes[counts.argmax()]), "")
+    return bool(DATE.fullmatch(commonest))
+
+
+def _numbers_count_rows(before: Array, now: Array) -> bool:
+    if not len(before):
         return False
-    if numbers.min() > LEAST_EPOCH or not len(later):
-        return bool(numbers.min() > LEAST_EPOCH)
-    steps, distinct = np.diff(numbers), len(np.unique(numbers))
-    in_order = distinct > 2 and ((steps >= 0).all() or (steps <= 0).all())
-    goes_on = distinct > 1 and later.min() == numbers.max() < later.max()
-    counting = distinct > 0.9 * len(numbers) or later.min() > numbers.max() or goes_on
-    return bool(in_order or (counting and (numbers % 1 == 0).all()))
+    if before.min() > LEAST_EPOCH:
+        return True
+    if not len(now):
+        return False
+    steps = np.diff(before)
+    n_distinct = len(np.unique(before))
+    if n_distinct > 2 and ((steps >= 0).all() or (steps <= 0).all()):
+        return True
+    are_distinct = n_distinct > DISTINCT * len(before)
+    starts_above = now.min() > before.max()
+    carries_on = n_distinct > 1 and now.min() == before.max() < now.max()
+    return bool(are_distinct or starts_above or carries_on) and _are_whole(before)

@@ -9,18 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
+from .series import as_series, is_altered_by_numpy
 
 Array: TypeAlias = NDArray[Any]
-PASS_CELLS = 1 << 22  # 16 MB of float32: a pass over so many outlasts its cost in Python
+# This is 16 MB of float32. A step over so many cells takes far longer than its overhead in Python.
+PASS_CELLS = 1 << 22
 
 
 def has_mask(values: Any) -> bool:
-    """pandas' nullable arrays would pass NumPy's own test."""
+    """Whether a value is masked. `numpy.ma.is_masked` alone takes pandas' nullable arrays too."""
     return np.ma.isMaskedArray(values) and np.ma.is_masked(values)
 
 
 def as_numbers(values: Any, what: str) -> Array:
-    """``values`` as a real array, without a copy where it already is one."""
+    """Returns an array of real numbers, without a copy if it is one already. A gap becomes NaN."""
     if has_mask(values):
         row = np.argwhere(np.atleast_1d(np.ma.getmaskarray(values)))[0, 0]
         raise InputError(f"{what}, row {row}: a value is masked; drop or fill it")
@@ -46,7 +48,7 @@ def as_float(number: Any) -> float:
 
 
 def on_host(values: Any) -> Any:
-    """PyTorch's and CuPy's arrays, from any device, and of a type that NumPy has."""
+    """Brings an array of PyTorch or CuPy from its device, in a type that NumPy has."""
     if type(values).__module__.startswith("cupy"):
         return values.get()
     if not hasattr(values, "detach"):
@@ -56,6 +58,7 @@ def on_host(values: Any) -> Any:
 
 
 def as_rectangle(values: Any, what: str) -> Array:
+    """Is `numpy.asarray`, with an error that names the first row of another length."""
     if hasattr(values, "toarray"):
         raise InputError(f"{what} is a sparse matrix; make it dense with toarray()")
     try:
@@ -67,21 +70,17 @@ def as_rectangle(values: Any, what: str) -> Array:
 
 
 def as_cells(values: Any, what: str) -> Array:
-    """`as_rectangle` for a column of labels or ids, which NumPy alone would alter: it drops a mask,
-    gives an Arrow null some category, and rounds 64-bit numbers beside a null."""
+    """Is `as_rectangle` for labels, ids and features, whose gaps and digits must all be kept."""
     if has_mask(values):
         return np.where(values.mask, np.array(None), values.data.astype(object))
-    if hasattr(getattr(values, "type", None), "index_type"):
-        return np.fromiter(values.to_pylist(), object)
-    cells = as_rectangle(values, what)
-    listed = getattr(values, "to_pylist", None) or getattr(values, "to_list", None)
-    listed = listed or (hasattr(values, "isna") and values.tolist)
-    rounded = cells.dtype == float and cells.ndim == 1 and (np.abs(cells) >= 2**53).any()
-    return np.fromiter(listed(), object) if listed and rounded else cells
+    series = as_series(values)
+    if series is not None and is_altered_by_numpy(series):
+        return np.fromiter(series.to_list(), object)
+    return as_rectangle(values, what)
 
 
 def as_matrix(rows: Any, what: str) -> Array:
-    """`as_rectangle`, where a row that is None becomes a row of NaN."""
+    """Is `as_rectangle`, except that a row that is None becomes a row of NaN."""
     if isinstance(rows, list) and any(row is None for row in rows):
         width = next((len(row) for row in rows if isinstance(row, list | tuple | np.ndarray)), 0)
         rows = [[np.nan] * width if row is None and width else row for row in rows]
@@ -90,13 +89,18 @@ def as_matrix(rows: Any, what: str) -> Array:
 
 def check_finite(array: Array, what: str) -> None:
     for rows in row_chunks(len(array), array[:1].size):
-        if not (finite := np.isfinite(array[rows])).all():
-            row, *rest = np.argwhere(~finite)[0]
-            place = f"row {rows.start + row}" + "".join(f", column {j}" for j in rest[:1])
-            raise InputError(f"{what}, {place}: {array[rows][(row, *rest)]} is not finite")
+        block = array[rows]
+        is_finite = np.isfinite(block)
+        if is_finite.all():
+            continue
+        index = tuple(np.argwhere(~is_finite)[0])
+        place = f"row {rows.start + index[0]}"
+        if len(index) > 1:
+            place += f", column {index[1]}"
+        raise InputError(f"{what}, {place}: {block[index]} is not finite")
 
 
 def row_chunks(n_rows: int, width: int, cells: int = PASS_CELLS) -> Iterator[slice]:
-    """Slices that bound the memory of a pass over an array that may be mapped from disk."""
+    """Returns slices that bound the memory of a pass over an array that may be mapped from disk."""
     step = max(1, cells // max(1, width))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))

@@ -13,25 +13,29 @@ from .arrays import Array, as_cells
 from .errors import InputError, option
 
 Names = tuple[Hashable, ...]
-MISSING, UNKNOWN = -1, -2
+# These stand in place of a position, for no label and for a label that is none of the classes.
+MISSING = -1
+UNKNOWN = -2
 NO_ANSWER = {"na", "n/a", "<na>", "#n/a", "nan", "null", "-", "?"}
+# The limits on the digits keep a long text from becoming a huge number.
+NUMERAL = re.compile(r"[+-]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d)?")
 
 
 def plain(name: Any) -> Any:
-    """NumPy's scalars as Python's, so that names print and serialise as users wrote them."""
+    """Turns a NumPy scalar into Python's, so that a name prints as the user wrote it."""
     return name.item() if isinstance(name, np.generic) else name
 
 
 def as_names(names: Iterable[Any], what: str) -> Names:
     if isinstance(names, str | bytes | set) or not isinstance(names, Iterable):
         raise InputError(f"{what} must be a sequence of names, in order; got {names!r}")
-    found = tuple(map(plain, names))
+    plain_names = tuple(map(plain, names))
     seen = set()
-    for name in found:
+    for name in plain_names:
         if not isinstance(name, Hashable) or name in seen:
             raise InputError(f"{what} must be distinct and hashable, but {name!r} is not")
         seen.add(name)
-    return found
+    return plain_names
 
 
 def is_positional(names: Names) -> bool:
@@ -39,7 +43,7 @@ def is_positional(names: Names) -> bool:
 
 
 def as_labels(values: Any, what: str) -> Array:
-    """A 1-D array. Lists of tuples or of mixed types stay objects, which NumPy would mangle."""
+    """Returns a 1-D array. Tuples and mixed types stay objects, since NumPy would convert them."""
     if isinstance(values, list | tuple) and not _one_scalar_type(values):
         return np.fromiter(values, object, len(values))
     labels = as_cells(values, what)
@@ -56,19 +60,18 @@ def _one_scalar_type(values: Iterable[Any]) -> bool:
 
 
 def is_missing(label: Any) -> bool:
+    if label is None or label is np.ma.masked:
+        return True
+    if isinstance(label, str):
+        return not label
     try:
-        return (
-            label is None
-            or label is np.ma.masked
-            or bool(label != label)
-            or (isinstance(label, str) and not label)
-        )
-    except TypeError:  # pandas.NA has no truth value
+        return bool(label != label)
+    except TypeError:  # pandas.NA has no truth value.
         return True
 
 
 def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
-    """The distinct labels, and each row's position among them."""
+    """Returns the distinct labels, and each row's position among them."""
     if labels.ndim != 1 or labels.dtype.names:
         raise InputError(f"{what} must hold one value a row, not a list")
     if labels.dtype != object:
@@ -83,61 +86,84 @@ def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
 
 
 def classes_in(label_arrays: Iterable[Array], what: str) -> Names:
-    """The labels that occur, sorted."""
-    found: list[Any] = []
+    """Returns the labels that occur, sorted.
+
+    One array's "CAT" is an earlier array's "cat", unless that one array has both spellings.
+    """
+    classes: list[Any] = []
     for labels in label_arrays:
-        values = [x for x in factorize(labels, what)[0] if not is_missing(x)]
-        exact, known, own = (
-            set(found),
-            set(map(spelling_of, found)),
-            Counter(map(spelling_of, values)),
-        )
-        # Another array's "CAT" is this one's "cat", unless one array tells the two apart.
-        new = [x for x in values if x not in exact]
-        found += [x for x in new if spelling_of(x) not in known or own[spelling_of(x)] > 1]
+        values = [value for value in factorize(labels, what)[0] if not is_missing(value)]
+        n_spellings = Counter(map(spelling_of, values))
+        known = set(classes)
+        known_spellings = set(map(spelling_of, classes))
+        for value in values:
+            spelling = spelling_of(value)
+            is_respelt = spelling in known_spellings and n_spellings[spelling] == 1
+            if value not in known and not is_respelt:
+                classes.append(value)
     try:
-        return tuple(sorted(found))
+        return tuple(sorted(classes))
     except TypeError:
-        return tuple(sorted(found, key=repr))
+        return tuple(sorted(classes, key=repr))
 
 
 def positions(labels: Array, classes: Names, what: str) -> Array:
-    """Each label's position in ``classes``, or MISSING, or UNKNOWN."""
+    """Returns each label's position in ``classes``, or MISSING, or UNKNOWN. A label may be spelt
+    otherwise than its class, unless two classes share that spelling."""
+    by_name = {name: j for j, name in enumerate(classes)}
+    counts = Counter(map(spelling_of, classes))
+    by_spelling = {spelling_of(name): j for name, j in by_name.items()}
+
+    def position(label: Any) -> int:
+        if is_missing(label):
+            return MISSING
+        if label in by_name:
+            return by_name[label]
+        spelling = spelling_of(label)
+        return by_spelling[spelling] if counts[spelling] == 1 else UNKNOWN
+
     values, codes = factorize(labels, what)
-    exact = {name: j for j, name in enumerate(classes)}
-    spellings = Counter(map(spelling_of, classes))
-    loose = {spelling_of(name): j for name, j in exact.items() if spellings[spelling_of(name)] == 1}
-    table = [
-        MISSING if is_missing(value) else exact.get(value, loose.get(spelling_of(value), UNKNOWN))
-        for value in values
-    ]
-    return np.array(table, np.intp)[codes]
+    return np.array(list(map(position, values)), np.intp)[codes]
 
 
 def spelling_of(name: Any) -> Any:
-    """Text files spell the class 1 as "1", "+1" or "1.0", and either side may come from one."""
+    """Returns a key that is equal for all the ways to write one name.
+
+    A text file may spell the class 1 as "1", "+1", "1.0" or "true". Letter case, spaces and
+    underscores do not count either.
+    """
     if isinstance(name, int):
         return name
     text = " ".join(normalize("NFC", str(name)).replace("_", " ").split()).casefold()
-    if re.fullmatch(r"[+-]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d)?", text):
+    if NUMERAL.fullmatch(text):
         return Fraction(text)
     return {"false": 0, "true": 1}.get(text, text)
 
 
 def are_marks(labels: Array, what: str) -> Array:
-    """Which are among the ways in which people write "no answer", and may yet be classes."""
+    """Returns which labels are a usual mark for "no answer", such as NA or -1. Any of those may
+    also be a class, so the caller decides."""
     values, codes = factorize(labels, what)
-    spelt = ("" if str(x) == "None" else spelling_of(x) for x in values)
-    marks = [not x or x in NO_ANSWER if isinstance(x, str) else x < 0 for x in spelt]
-    return np.array(marks, bool)[codes]
+    return np.array(list(map(_is_mark, values)), bool)[codes]
+
+
+def _is_mark(label: Any) -> bool:
+    if str(label) == "None":
+        return True
+    spelling = spelling_of(label)
+    if isinstance(spelling, str):
+        return not spelling or spelling in NO_ANSWER
+    return bool(spelling < 0)
 
 
 def encode(labels: Array, classes: Names, what: str, missing_ok: bool = False) -> Array:
-    found = positions(labels, classes, what)
-    if (bad := found < (MISSING if missing_ok else 0)).any():
-        row = int(bad.argmax())
+    """Returns the `positions`, and refuses a label that has none."""
+    codes = positions(labels, classes, what)
+    is_bad = codes == UNKNOWN if missing_ok else codes < 0
+    if is_bad.any():
+        row = int(is_bad.argmax())
         raise InputError(f"{what}, row {row}: {label_fault(plain(labels[row]), classes)}")
-    return found
+    return codes
 
 
 def read_labels(y: Any, classes: Names, n_rows: int, what: str) -> Array:
@@ -159,6 +185,7 @@ def label_fault(label: Any, classes: Names) -> str:
 
 
 def brief(names: Iterable[Any], most: int = 12) -> str:
+    """Returns the first names as a message shows them."""
     shown = [repr(name)[:200] for name in names]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more

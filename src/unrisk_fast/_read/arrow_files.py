@@ -1,7 +1,6 @@
 """Parquet and Arrow files, and Arrow's columns as NumPy's."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -13,37 +12,44 @@ from .._core.names import brief
 from .cells import Chunk
 
 pa = import_extra("pyarrow", "files")
+
 BATCH_CELLS = 1 << 21
+LEAST_BATCH_ROWS = 256
+LIST_CELLS = 16  # A batch is sized before any list is read, so a list counts as so many more cells.
+KEY_ROWS = 10_000  # A map's keys are those of a Parquet file's first so many rows.
+LIST_TYPES = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
 
 
 def is_list(kind: Any) -> bool:
-    listed = isinstance(
-        kind,
-        pa.ListType
-        | pa.LargeListType
-        | pa.FixedSizeListType
-        | pa.ListViewType
-        | pa.LargeListViewType,
-    )
-    return listed and not pa.types.is_map(kind)
+    return isinstance(kind, LIST_TYPES) and not pa.types.is_map(kind)
 
 
 def flattened(
     names: list[str], parts: list[Any], keys: Mapping[str, list[Any]]
 ) -> list[tuple[str, Any]]:
-    """Columns by name. A struct ``a`` with the field ``cat`` becomes ``a_cat``, and so does a map
-    with these ``keys``."""
-    found = []
+    """Returns columns, or a schema's fields, with their names. A struct ``a`` with the field
+    ``cat`` gives ``a_cat``, and so does a map for which ``keys`` lists that key."""
+    flat = []
     for name, part in zip(names, parts):
         if pa.types.is_struct(part.type):
-            found += [(f"{name}_{field.name}", x) for field, x in zip(part.type, part.flatten())]
+            for field, child in zip(part.type, part.flatten()):
+                flat.append((f"{name}_{field.name}", child))
         elif name in keys:
-            look_up = partial(import_extra("pyarrow.compute", "files").map_lookup, part)
-            scalar = partial(pa.scalar, type=part.type.key_type)
-            found += [(f"{name}_{key}", look_up(scalar(key), "first")) for key in keys[name]]
+            flat += [(f"{name}_{key}", _values_at(part, key)) for key in keys[name]]
         else:
-            found.append((name, part))
-    return found
+            flat.append((name, part))
+    return flat
+
+
+def _values_at(maps: Any, key: Any) -> Any:
+    compute = import_extra("pyarrow.compute", "files")
+    return compute.map_lookup(maps, pa.scalar(key, maps.type.key_type), "first")
 
 
 def _keys_of(maps: Any) -> list[Any]:
@@ -52,6 +58,7 @@ def _keys_of(maps: Any) -> list[Any]:
 
 
 def to_numpy(column: Any) -> Array:
+    """Keeps every null and every digit of an integer. Lists of one length become a matrix."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_decimal(column.type) and column.type.scale:
@@ -59,15 +66,14 @@ def to_numpy(column: Any) -> Array:
     if pa.types.is_dictionary(column.type):
         values = np.fromiter([*column.dictionary.to_pylist(), None], object)
         return values[to_numpy(column.indices.cast(pa.int64()).fill_null(-1))]
-    if pa.types.is_integer(column.type) and column.null_count:  # floats would round an id
+    if pa.types.is_integer(column.type) and column.null_count:
         return np.fromiter(column.to_pylist(), object)
     if is_list(column.type):
         lengths = column.value_lengths().to_numpy(zero_copy_only=False)
-        if len(column) and (lengths == lengths[0]).all():
-            return to_numpy(items := column.flatten()).reshape(
-                len(column), len(items) // len(column)
-            )
-        return np.fromiter(column.to_pylist(), object)
+        if not len(column) or not (lengths == lengths[0]).all():
+            return np.fromiter(column.to_pylist(), object)
+        items = to_numpy(column.flatten())
+        return items.reshape(len(column), len(items) // len(column))
     if pa.types.is_floating(column.type) and len(column) and not column.null_count:
         # Arrow's own conversion first imports pandas, which takes half a second.
         size = column.type.bit_width // 8
@@ -76,6 +82,8 @@ def to_numpy(column: Any) -> Array:
 
 
 class ArrowSource:
+    """``layout`` is "parquet", or "file" or "stream" for the two forms of Arrow's own format."""
+
     class_names: list[object] | None = None
     has_all_names = True
 
@@ -88,46 +96,59 @@ class ArrowSource:
             self._file = parquet.ParquetFile(native, buffer_size=1 << 20, pre_buffer=False)
             self._schema = self._file.schema_arrow
         else:
-            self._file = (pa.ipc.open_file if layout == "file" else pa.ipc.open_stream)(native)
+            open_reader = pa.ipc.open_file if layout == "file" else pa.ipc.open_stream
+            self._file = open_reader(native)
             self._schema = self._file.schema
-        self._read: list[Any] = []
-        self._keys: dict[str, list[Any]] = {}
-        if maps := [x.name for x in self._schema if pa.types.is_map(x.type)]:
-            first = list(islice(self._batches(10_000, maps), 1))
-            self._keys = {name: _keys_of(x[name]) for x in first for name in maps}
-            self._read = first if layout == "stream" else []
+
+        self._peeked: list[Any] = []
+        self._keys = self._first_keys()
+        self.names = [name for field in self._schema for name in self._names_in(field)]
         fields = flattened(self._schema.names, list(self._schema), {})
-        self.names = [name for x in self._schema for name in self._names_in(x)]
-        self.whole_views = [name for name, x in fields if is_list(x.type)]
+        self.whole_views = [name for name, field in fields if is_list(field.type)]
+
+    def _first_keys(self) -> dict[str, list[Any]]:
+        """Returns each map's keys in the first batch, since the schema does not list them."""
+        maps = [field.name for field in self._schema if pa.types.is_map(field.type)]
+        if not maps:
+            return {}
+        first = list(islice(self._batches(KEY_ROWS, maps), 1))
+        if self._layout == "stream":  # A stream cannot go back to its start.
+            self._peeked = first
+        return {name: _keys_of(batch[name]) for batch in first for name in maps}
 
     def _names_in(self, field: Any) -> list[str]:
-        is_struct = pa.types.is_struct(field.type)
-        keys = [x.name for x in field.type] if is_struct else self._keys.get(field.name)
-        return [field.name] if keys is None else [f"{field.name}_{key}" for key in keys]
+        if pa.types.is_struct(field.type):
+            return [f"{field.name}_{child.name}" for child in field.type]
+        if field.name in self._keys:
+            return [f"{field.name}_{key}" for key in self._keys[field.name]]
+        return [field.name]
 
-    def _batches(self, size: int, roots: list[str]) -> Iterator[Any]:
+    def _batches(self, size: int, fields: list[str]) -> Iterator[Any]:
+        """Only Parquet heeds the size and the fields. Arrow's batches come as they were stored."""
         if self._layout == "parquet":
+            # Asked for all the row groups at once, the reader holds on to all that it has read.
             batches = (
                 batch
-                for group in range(self._file.num_row_groups)  # or it holds on to all that it read
-                for batch in self._file.iter_batches(size, [group], roots, use_threads=False)
+                for group in range(self._file.num_row_groups)
+                for batch in self._file.iter_batches(size, [group], fields, use_threads=False)
             )
         elif self._layout == "file":
             batches = (self._file.get_batch(i) for i in range(self._file.num_record_batches))
         else:
             batches = self._file
-        for batch in chain(self._read, batches):
-            batch.validate(full=True)  # damaged offsets would crash the process
+        for batch in chain(self._peeked, batches):
+            batch.validate(full=True)  # Damaged offsets would crash the process.
             yield batch
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
-        wanted = dict.fromkeys(numeric + other)
-        size = max(256, BATCH_CELLS // (len(wanted) + 16 * len(wanted.keys() & self.whole_views)))
-        roots = [x.name for x in self._schema if wanted.keys() & self._names_in(x)]
-        keys = {name: self._keys[name] for name in roots if name in self._keys}
-        for batch in self._batches(size, roots):
+        wanted = dict.fromkeys(numeric + other).keys()
+        row_cells = len(wanted) + LIST_CELLS * len(wanted & self.whole_views)
+        size = max(LEAST_BATCH_ROWS, BATCH_CELLS // row_cells)
+        fields = [field.name for field in self._schema if wanted & self._names_in(field)]
+        keys = {name: self._keys[name] for name in fields if name in self._keys}
+        for batch in self._batches(size, fields):
             for name, known in keys.items():
-                if new := {*_keys_of(batch[name])} - {*known}:
+                if new := set(_keys_of(batch[name])) - set(known):
                     raise InputError(
                         f"{name!r} has the keys {brief(new)}, which its first rows lack"
                     )

@@ -14,58 +14,73 @@ import numpy as np
 from .._core.arrays import Array, as_float
 from .._core.names import factorize, is_missing, plain
 
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # or, with one mark, three decimals
+# This matches 1,500 and 1.500.000. With a single mark, the last three digits may be decimals.
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+WHOLE_KEY = re.compile(r"(0|-?[1-9][0-9]{0,40})(\.0+)?")
 
 
 @dataclass
 class Chunk:
+    """Some consecutive rows of a file."""
+
     columns: dict[str, Array]
-    """Numbers, a matrix for a list column, or objects; NaN or None where a cell is empty."""
+    """Each holds numbers, objects, or a matrix if its cells are lists. A gap is NaN or None."""
     place: Callable[[int], str] | None = None
-    """More about where a row is, beside its number."""
+    """Says where a row stands in the file, such as "line 12"."""
     broken: dict[int, str] = field(default_factory=dict)
-    """Rows that could not be parsed, and why."""
+    """The rows that could not be parsed, and why."""
     decimal: str = "."
+    """The decimal mark of numbers that are still text."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
 
 class Source(Protocol):
+    """An open file of any format."""
+
     names: list[str]
     whole_views: list[str]
-    """The columns that could be a view each."""
+    """The columns that could each hold a whole view, as a column of lists does."""
     class_names: list[object] | None
+    """The classes, if the file lists them."""
     has_all_names: bool
-    """False if a later row may bring another."""
+    """This is false if a later row may bring a column that the first rows lack."""
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
-        """The wanted columns; those in ``numeric`` should hold scores."""
+        """Yields the wanted columns. Those in ``numeric`` should hold numbers, and the others are
+        delivered exactly as the file has them."""
 
 
 def to_number(cell: Any, decimal: str) -> float:
+    """Reads a number as a spreadsheet may show it, such as (1,234.5) or 12%, or returns NaN."""
     if not isinstance(cell, str):
         return as_float(cell) if isinstance(cell, Real | Decimal) else np.nan
-    text, scale = cell.strip().lstrip("'").replace("\u2212", "-"), 1.0
+    text = cell.strip().lstrip("'").replace("\N{MINUS SIGN}", "-")
+    divisor = 1.0
     if text.startswith("(") and text.endswith(")"):
-        text, scale = text[1:-1], -1.0
+        text = text[1:-1]
+        divisor = -1.0
     if text.endswith("%"):
-        text, scale = text[:-1], 100 * scale
+        text = text[:-1]
+        divisor *= 100
     thousands = "," if decimal == "." else "."
     if re.fullmatch(rf"[+-]?\d{{1,3}}([{thousands}'\s]\d{{3}})+[{decimal}]\d*", text):
         text = re.sub(rf"[{thousands}'\s]", "", text)
+    if thousands in text or "_" in text:  # Python itself would take 1_000 for a number.
+        return np.nan
     try:
-        is_odd = thousands in text or "_" in text
-        return np.nan if is_odd else float(text.replace(decimal, ".")) / scale
+        return float(text.replace(decimal, ".")) / divisor
     except ValueError:
         return np.nan
 
 
 def to_numbers(column: Array, decimal: str) -> Array:
-    """A column of numbers, or a matrix from a column of lists."""
+    """Returns a column of numbers, or a matrix if most cells are lists. A cell that cannot be
+    read, or a list of an unusual length, becomes NaN."""
     if column.dtype.kind in "biuf":
         return column.astype(np.float32) if column.dtype == np.float16 else column
-    cells = [_items(cell) for cell in column.tolist()]
+    cells = [_with_list_parsed(cell) for cell in column.tolist()]
     widths = [len(cell) for cell in cells if isinstance(cell, list)]
     if len(widths) <= len(cells) / 2:
         return np.array([to_number(cell, decimal) for cell in cells])
@@ -76,20 +91,30 @@ def to_numbers(column: Array, decimal: str) -> Array:
     return matrix
 
 
-def _items(cell: Any) -> Any:
-    if isinstance(cell, str) and cell.lstrip().startswith("["):
-        return re.findall(r"[^\s,;\[\]]+", cell.replace(",", ".") if ";" in cell else cell)
-    return cell.tolist() if isinstance(cell, np.ndarray) else cell
+def _with_list_parsed(cell: Any) -> Any:
+    if isinstance(cell, np.ndarray):
+        return cell.tolist()
+    if not isinstance(cell, str) or not cell.lstrip().startswith("["):
+        return cell
+    # Where semicolons part the items, a comma is a decimal mark.
+    text = cell.replace(",", ".") if ";" in cell else cell
+    return re.findall(r"[^\s,;\[\]]+", text)
 
 
 def to_names(column: Array, what: str = "a column") -> Array:
-    """Votes, labels or segments: text is trimmed, and is missing if nothing is left."""
+    """Returns votes, labels or segments. Text is trimmed, and is missing if nothing is left."""
     if column.dtype.kind not in "OUS":
         return column
     values, codes = factorize(column, what)
-    values = [x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in values]
-    trimmed = (x.strip() or None if isinstance(x, str) else x for x in values)
-    return np.fromiter(trimmed, object)[codes]
+    return np.fromiter(map(_trimmed, values), object)[codes]
+
+
+def _trimmed(value: Any) -> Any:
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):
+        return value.strip() or None
+    return value
 
 
 def are_missing(column: Array) -> Array:
@@ -98,15 +123,21 @@ def are_missing(column: Array) -> Array:
 
 
 def keyed(cell: Any) -> Mapping[Any, Any] | None:
-    """Scores by class: a mapping, or a map as Arrow and Polars give it, in pairs."""
-    if isinstance(cell, list | np.ndarray) and len(cell) and isinstance(cell[0], Mapping | tuple):
-        pairs = [tuple(x.values() if isinstance(x, Mapping) else x) for x in cell]
-        return dict(pairs) if all(len(x) == 2 and np.isscalar(x[0]) for x in pairs) else None
-    return cell if isinstance(cell, Mapping) else None
+    """Returns a cell's scores by class, if it is a mapping or a list of pairs. Arrow and Polars
+    give a map as such a list."""
+    if isinstance(cell, Mapping):
+        return cell
+    if not isinstance(cell, list | np.ndarray) or not len(cell):
+        return None
+    if not isinstance(cell[0], Mapping | tuple):
+        return None
+    pairs = [tuple(pair.values() if isinstance(pair, Mapping) else pair) for pair in cell]
+    return dict(pairs) if all(len(pair) == 2 and np.isscalar(pair[0]) for pair in pairs) else None
 
 
 def as_keys(column: Array, what: str = "segments") -> Array:
-    """Segments or ids, spelt one way in any format; as numbers, so that 2 comes before 10."""
+    """Returns segments or ids in one spelling, whatever the format. Whole numbers become integers,
+    so that 2 sorts before 10."""
     if column.dtype.kind == "M":
         column = np.where(np.isnat(column), "", np.datetime_as_string(column, "auto"))
     values, codes = factorize(to_names(column, what), what)
@@ -115,13 +146,12 @@ def as_keys(column: Array, what: str = "segments") -> Array:
 
 def _key(value: Any) -> Any:
     if isinstance(value, tuple):
-        return tuple(_key(plain(each)) for each in value)
+        return tuple(_key(plain(part)) for part in value)
     if is_missing(value):
         return None
     if isinstance(value, datetime.date) and not getattr(value, "tzinfo", None):
         return str(np.datetime_as_string(np.datetime64(value), "auto"))
-    if whole := re.fullmatch(
-        r"(0|-?[1-9][0-9]{0,40})(\.0+)?", text := normalize("NFC", str(value))
-    ):
+    text = normalize("NFC", str(value))
+    if whole := WHOLE_KEY.fullmatch(text):
         return int(whole[1])
     return text.title() if text.lower() in ("true", "false") else text

@@ -3,12 +3,29 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from .._core.errors import InputError, option
 from .._core.names import Names, brief, spelling_of
-from .columns import NOT_CLASSES, fold, prefixes
+from .columns import class_columns, fold, is_no_class, prefixes
 
 EMBEDDING = re.compile(r"(.*_)?(emb|embed|embeddings?|vec|vector|feats?|features|hidden)(_.*|\d*)")
+
+
+class Candidate(NamedTuple):
+    """Prefixes that all have the same endings, and so may be views with those classes."""
+
+    views: list[str]
+    endings: frozenset[Any]
+
+    @property
+    def size(self) -> int:
+        return len(self.views) * len(self.endings)
+
+    def rank(self) -> tuple[int, int, list[str]]:
+        """More columns rank higher. Of two splits of the same columns, the one with the shorter
+        classes does, so that left_eye_cat is the view left_eye and the class cat."""
+        return self.size, -min(len(str(ending)) for ending in self.endings), self.views
 
 
 def has_classes(names: Sequence[str]) -> bool:
@@ -20,45 +37,64 @@ def has_classes(names: Sequence[str]) -> bool:
 
 
 def discover_views(names: Sequence[str], classes: Names | None, lists: list[str]) -> list[str]:
-    """The largest set of views that all have the same classes, or the columns that hold lists."""
-    splits, sharing = prefixes(tuple(names)), defaultdict(list)
-    wanted = frozenset(map(spelling_of, classes or ()))
-    for view, columns in splits.values():
-        own = frozenset(spelling_of(x) for x in columns if not NOT_CLASSES.fullmatch(fold(x)))
-        if classes and wanted <= set(map(spelling_of, columns)):
-            sharing[wanted].append(view)
-        elif own and (not classes or len(own) == 1) and view not in lists:
-            sharing[own].append(view)
-    ranked = sorted(
-        (len(views) * len(suffixes), -min(len(str(x)) for x in suffixes), views, suffixes)
-        for suffixes, views in sharing.items()
-        if len(views) >= 3 or (len(views) == 2 and len(suffixes) > 1)
-    )
-    if not ranked or (len(lists) >= 3 and len(ranked[-1][2]) < 3):
+    """Returns the largest set of views that all have the same classes, or else ``lists``, which
+    are the columns that hold lists. Where there is a second plausible answer, it refuses."""
+    candidates = _candidates(names, classes, lists)
+    lists_suffice = len(lists) >= 3
+    if not candidates or (lists_suffice and len(candidates[-1].views) < 3):
         return _unless_embeddings(lists, classes)
-    size, _, views, suffixes = ranked[-1]
-    taken = {column for view in views for column in splits[fold(view)][1].values()}
-    rivals = [lists] if len(lists) >= 3 and suffixes != wanted else []
-    for count, _, other, theirs in ranked[:-1]:
-        # Of two readings of the same columns, as left/eye_cat and left_eye/cat, take the longer.
-        is_apart = not taken & {*splits[fold(other[0])][1].values()}
-        if is_apart and (count == size or (len(other) >= 3 and len(theirs) > 1)):
-            rivals.append(other)
+
+    best = candidates.pop()
+    taken = {name for view in best.views for name in class_columns(names, view).values()}
+    rivals = [lists] if lists_suffice and best.endings != _spellings(classes) else []
+    for other in candidates:
+        is_apart = taken.isdisjoint(class_columns(names, other.views[0]).values())
+        is_plausible = other.size == best.size or (len(other.views) >= 3 and len(other.endings) > 1)
+        if is_apart and is_plausible:
+            rivals.append(other.views)
     if rivals:
         raise InputError(
-            f"the views could be {brief(views)} or {brief(rivals[-1])}; {_name_them()}"
+            f"the views could be {brief(best.views)} or {brief(rivals[-1])}; {_name_them()}"
         )
-    # A view that lacks a column must not be dropped in silence: the model's sum would change.
-    for view, columns in splits.values():
-        theirs = frozenset(map(spelling_of, columns))
-        if len(theirs & suffixes) >= max(2, len(suffixes) / 2) and not taken & {*columns.values()}:
-            raise InputError(
-                f"view {view!r} and view {views[0]!r} differ in the classes "
-                f"{brief(sorted(map(str, theirs ^ suffixes)))}; mend the columns, or {_name_them()}"
-            )
-    if "model" in map(fold, views):
+    _check_no_partial_view(names, best, taken)
+    if "model" in map(fold, best.views):
         raise InputError("the columns 'model_<class>' may be a view or the model; say which")
-    return _unless_embeddings(views, classes)
+    return _unless_embeddings(best.views, classes)
+
+
+def _candidates(names: Sequence[str], classes: Names | None, lists: list[str]) -> list[Candidate]:
+    """Returns the candidates with the best last."""
+    wanted = _spellings(classes)
+    views_by_endings = defaultdict(list)
+    for view, by_class in prefixes(tuple(names)).values():
+        endings = _spellings([ending for ending in by_class if not is_no_class(ending)])
+        if classes and wanted <= _spellings(list(by_class)):
+            views_by_endings[wanted].append(view)
+        elif endings and (not classes or len(endings) == 1) and view not in lists:
+            views_by_endings[endings].append(view)
+    candidates = [
+        Candidate(views, endings)
+        for endings, views in views_by_endings.items()
+        if len(views) >= 3 or (len(views) == 2 and len(endings) > 1)
+    ]
+    return sorted(candidates, key=Candidate.rank)
+
+
+def _spellings(names: Sequence[Any] | None) -> frozenset[Any]:
+    return frozenset(map(spelling_of, names or ()))
+
+
+def _check_no_partial_view(names: Sequence[str], best: Candidate, taken: set[str]) -> None:
+    """A view that lacks a column must not be dropped in silence: the model's sum would change."""
+    for view, by_class in prefixes(tuple(names)).values():
+        endings = _spellings(list(by_class))
+        has_most = len(endings & best.endings) >= max(2, len(best.endings) / 2)
+        if has_most and taken.isdisjoint(by_class.values()):
+            differing = sorted(map(str, endings ^ best.endings))
+            raise InputError(
+                f"view {view!r} and view {best.views[0]!r} differ in the classes "
+                f"{brief(differing)}; mend the columns, or {_name_them()}"
+            )
 
 
 def _name_them() -> str:
@@ -66,6 +102,7 @@ def _name_them() -> str:
 
 
 def _unless_embeddings(views: list[str], classes: Names | None) -> list[str]:
-    if not classes and (odd := [view for view in views if EMBEDDING.fullmatch(fold(view))]):
-        raise InputError(f"{brief(odd)} may be embeddings, not scores; {_name_them()}")
+    embeddings = [view for view in views if EMBEDDING.fullmatch(fold(view))]
+    if embeddings and not classes:
+        raise InputError(f"{brief(embeddings)} may be embeddings, not scores; {_name_them()}")
     return views

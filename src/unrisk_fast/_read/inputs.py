@@ -1,46 +1,41 @@
-"""Finding files, and opening each by what it holds rather than by its name."""
+"""The files that a command was given, by name, by glob or by folder.
+
+`pyarrow.dataset` could walk a folder, but only for files of one format, and never NumPy's.
+"""
 
 import contextlib
 import csv
 import glob
-import gzip
 import os
 import re
-import shutil
 import sys
-import tempfile
 import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from .._core.errors import OF_THE_SYSTEM, InputError
 from .._core.names import brief
 from .._data import storage
 from .cells import Source
-from .numpy_files import NumpySource, StoredArray, holds_one_view, npz_source
+from .formats import Dialect, binary_layout, open_source
+from .numpy_files import NumpySource, StoredArray, holds_one_view
 
+# A folder gives the files with these names, which may also end in .gz.
 READ = re.compile(
     r"[^_].*\.(parquet|pq|arrows?|feather|ipc|np[yz]|[ct]sv|jsonl|ndjson)|part-.*\.json"
 )
+OTHER_COMPRESSIONS = (".zst", ".zstd", ".bz2", ".xz", ".lz4", ".snappy", ".deflate", ".zip")
+# Writers such as Spark leave these files beside their output. They hold no rows.
 MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\d+)")
-BINARY = {
-    rb"PAR1[^ -~]": "parquet",
-    rb"ARROW1\0": "file",
-    rb"\x93NUMPY": "npy",
-    rb"PK[\3\5]": "npz",
-    rb"\xff{4}": "stream",
-}
-REFUSED = {
-    re.escape(storage.MAGIC): "a saved sketch or reference, not a file of scores",
-    rb"PARE[^A-Za-z_ ]": "encrypted Parquet; decrypt it first",
-    rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "compressed, and not by gzip; pipe it through its tool",
-    rb"\x80[\2-\5]": "a pickle, which is never opened; save it as Parquet",
-}
+# These tables keep the files that were removed from them, and only their logs tell which.
+TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# The libraries raise these for a damaged file.
 DAMAGE = (
     ValueError,
     EOFError,
@@ -52,19 +47,10 @@ DAMAGE = (
 )
 
 
-class Dialect(NamedTuple):
-    """What the user said about text."""
-
-    encoding: str | None = None
-    gaps: bool = False
-    """Whether a row of empty cells is one on which every view is absent."""
-    quoted: bool = True
-
-
 @dataclass(frozen=True)
 class Input:
     paths: tuple[Path, ...]
-    """One file, or one .npy file for each view; none for standard input."""
+    """One file, or one .npy file for each view. Standard input has none."""
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.paths)) or "standard input"
@@ -75,9 +61,8 @@ class Input:
 
     @property
     def is_binary(self) -> bool:
-        """For one that can be read again."""
-        with open(self.paths[0], "rb") as stream:
-            return bool(_matching(BINARY, stream.read(8)))
+        """Ask this only of an input that can be read again."""
+        return binary_layout(self.paths[0]) is not None
 
     @property
     def is_stored(self) -> bool:
@@ -87,27 +72,35 @@ class Input:
     @property
     def partitions(self) -> dict[str, str | None]:
         """The columns that folders such as ``day=2025-03-29`` hold."""
-        folders = Path(os.path.abspath(self.paths[0])).parent.parts if self.paths else ()
-        pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name[1:])
-        return {key: None if x == "__HIVE_DEFAULT_PARTITION__" else x for key, x in pairs}
+        if not self.paths:
+            return {}
+        columns = {}
+        for folder in filter(_is_partition, Path(os.path.abspath(self.paths[0])).parent.parts):
+            name, value = map(unquote, folder.split("=", 1))
+            columns[name] = None if value == NULL_PARTITION else value
+        return columns
 
     @contextlib.contextmanager
     def open(self, dialect: Dialect) -> Iterator[Source]:
         """Whatever goes wrong while it is open is reported with the file's name."""
         try:
             with contextlib.ExitStack() as stack:
-                streams = [stack.enter_context(open(path, "rb")) for path in self.paths]
-                if len(streams) > 1:
-                    pairs = zip(self.paths, streams)
-                    yield NumpySource({x.stem: StoredArray(own, x.name) for x, own in pairs})
-                else:
-                    yield _source(streams[0] if streams else standard_input(), dialect, stack)
+                yield self._source(dialect, stack)
         except InputError as error:
             raise InputError(f"{self}: {error}") from None
         except DAMAGE as error:
             if getattr(error, "errno", None) in OF_THE_SYSTEM:
                 raise
             raise InputError(f"{self}: cannot be read: {error}") from None
+
+    def _source(self, dialect: Dialect, stack: contextlib.ExitStack) -> Source:
+        if not self.paths:
+            return open_source(standard_input(), dialect, stack)
+        streams = {path: stack.enter_context(path.open("rb")) for path in self.paths}
+        if len(streams) == 1:
+            return open_source(streams[self.paths[0]], dialect, stack)
+        views = {path.stem: StoredArray(stream, path.name) for path, stream in streams.items()}
+        return NumpySource(views)
 
 
 def standard_input() -> Any:
@@ -116,84 +109,114 @@ def standard_input() -> Any:
     return sys.stdin.buffer
 
 
-def _matching(patterns: dict[bytes, str], start: bytes) -> str | None:
-    return next((name for magic, name in patterns.items() if re.match(magic, start)), None)
-
-
-def _source(stream: Any, dialect: Dialect, stack: contextlib.ExitStack) -> Source:
-    if zipped := stream.peek(8).startswith(b"\x1f\x8b"):
-        stream = gzip.GzipFile(fileobj=stream)
-    if refusal := _matching(REFUSED, start := stream.peek(8)[:8]):
-        raise InputError(f"this is {refusal}")
-    if not (layout := _matching(BINARY, start)):
-        from .text_files import text_source
-
-        return text_source(stream, start, *dialect)
-    is_file = not zipped and isinstance(stream.name, str) and os.path.isfile(stream.name)
-    if layout != "stream" and not is_file:  # these formats need to seek
-        spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(stream, spool)
-        (stream := spool).seek(0)
-    if layout == "npy":
-        return NumpySource({"view": StoredArray(stream, "the array")})
-    if layout == "npz":
-        return npz_source(stream)
-    from .arrow_files import ArrowSource
-
-    return ArrowSource(stream.name if is_file else stream, layout)
-
-
 def find_inputs(
     patterns: Sequence[str], stored: bool = False, aside: Collection[str] = ()
 ) -> list[Input]:
-    """Files, globs, folders and ``-``. A file that is named twice is read once.
+    """Finds files, globs, folders and ``-``. A file that is named twice is read once.
 
-    A folder gives its files of scores or, if ``stored``, its sketches; but not those ``aside``.
+    A folder gives its files of scores or, if ``stored``, its sketches. Neither a folder nor a glob
+    gives a file whose real path is in ``aside``.
     """
-    found: dict[str, Path] = {}
+    by_real_path: dict[str, Path] = {}
     for pattern in patterns:
-        if pattern == "-":
-            continue
-        exact = os.path.exists(pattern)
-        matches = [pattern] if exact else sorted(glob.glob(pattern, recursive=True))
-        paths = [x for match in map(Path, matches) for x in _files_in(match, stored, aside)]
-        paths = [x for x in paths if x == Path(pattern) or os.path.realpath(x) not in aside]
-        if not paths:
-            fault = "holds no file to read" if matches else "no such file"
-            raise InputError(f"{pattern}: {fault}")
-        for path in paths:
-            found.setdefault(os.path.realpath(path), path)
-    paths = list(found.values())
+        if pattern != "-":
+            for path in _files_matching(pattern, stored, aside):
+                by_real_path.setdefault(os.path.realpath(path), path)
+    paths = list(by_real_path.values())
     if len(paths) > 1 and all(map(holds_one_view, paths)):
         if len({path.stem for path in paths}) < len(paths):
             raise InputError("each .npy file is one view, named by its file, but two share a name")
         return [Input(tuple(paths))]
-    return [Input((path,)) for path in paths] + [Input(())] * ("-" in patterns)
+    inputs = [Input((path,)) for path in paths]
+    if "-" in patterns:
+        inputs.append(Input(()))
+    return inputs
 
 
-def _files_in(path: Path, stored: bool, aside: Collection[str]) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    found, passed = [], list[Path]()
-    for folder, folders, names in os.walk(path, onerror=_fail, followlinks=True):
-        if {"_delta_log", ".hoodie"} & {*folders}:
-            warnings.warn(
-                f"{folder} is a Delta or Hudi table, whose removed files are read too; export it",
-                stacklevel=1,
-            )
-        passed += [Path(folder, x) for x in folders if x[0] == "_" and x != "_delta_log"]
-        folders[:] = [name for name in folders if name[0] not in "._"]
-        found += [Path(folder, name) for name in names if name[0] != "."]
-    found = sorted(x for x in found if x.is_file() and os.path.realpath(x) not in aside)
+def _files_matching(pattern: str, stored: bool, aside: Collection[str]) -> list[Path]:
+    is_exact = os.path.exists(pattern)
+    matches = [pattern] if is_exact else sorted(glob.glob(pattern, recursive=True))
+    if not matches:
+        raise InputError(f"{pattern}: no such file")
+    paths = []
+    for match in map(Path, matches):
+        if match.is_dir():
+            paths += _files_in(match, stored, aside)
+        elif is_exact or os.path.realpath(match) not in aside:
+            paths.append(match)
+    if not paths:
+        raise InputError(f"{pattern}: holds no file to read")
+    return paths
+
+
+def _files_in(root: Path, stored: bool, aside: Collection[str]) -> list[Path]:
+    files, skipped_folders = _walk(root)
+    files = [path for path in files if os.path.realpath(path) not in aside]
     if stored:
-        return [each for each in found if each.name[0] != "_" and storage.is_stored(each)]
-    taken = {x: None for x in found if READ.fullmatch(x.name.lower().removesuffix(".gz"))}
-    passed += [x for x in found if x not in taken and not MARKER.fullmatch(x.name)]
-    if left := [str(x.relative_to(path)) for x in passed]:
-        warnings.warn(
-            f"{path}: left out {brief(left, 5)}; name a file to have it read", stacklevel=1
+        return [path for path in files if not path.name.startswith("_") and storage.is_stored(path)]
+
+    taken = []
+    left_out = skipped_folders
+    for path in files:
+        if READ.fullmatch(path.name.lower().removesuffix(".gz")):
+            taken.append(path)
+        elif not MARKER.fullmatch(path.name):
+            _check_holds_no_rows(path)
+            left_out.append(path)
+    if left_out:
+        names = brief([str(path.relative_to(root)) for path in left_out], 5)
+        warnings.warn(f"{root}: left out {names}; name a file to have it read", stacklevel=1)
+    return taken
+
+
+def _walk(root: Path) -> tuple[list[Path], list[Path]]:
+    """Returns the files below ``root`` that are not hidden, in order, and the folders that were
+    skipped because their names start with an underscore."""
+    # A partition, or Iceberg's folder "data", is part of the table that lies above it.
+    above = Path(os.path.abspath(root))
+    while _is_partition(above.name) or above.name == "data":
+        above = above.parent
+        _check_is_no_table(above)
+
+    files = []
+    skipped = []
+    for folder, subfolders, names in os.walk(root, onerror=_fail, followlinks=True):
+        _check_is_no_table(Path(folder))
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+        skipped += [Path(folder, name) for name in subfolders if name.startswith("_")]
+        subfolders[:] = [name for name in subfolders if not name.startswith((".", "_"))]
+    return sorted(filter(Path.is_file, files)), skipped
+
+
+def _is_partition(folder: str) -> bool:
+    return "=" in folder[1:]
+
+
+def _check_is_no_table(folder: Path) -> None:
+    for kind, log in TABLE_LOGS.items():
+        if glob.glob(log, root_dir=folder):
+            raise InputError(
+                f"{folder} is a table in the {kind} format, which keeps the files that were "
+                "removed from it; export it to Parquet, or name its current files"
+            )
+
+
+def _check_holds_no_rows(path: Path) -> None:
+    """A file that plainly holds a table may be part of the logs or a copy of them, so it is
+    neither read nor left out. A leading underscore says that it is to be left out."""
+    if path.name.startswith("_"):
+        return
+    if path.suffix.lower() in OTHER_COMPRESSIONS and READ.fullmatch(path.stem.lower()):
+        raise InputError(
+            f"{path} is compressed, and not by gzip, so its rows would be left out; unpack it, "
+            "or name the files to read"
         )
-    return list(taken)
+    # Any zip archive starts as an .npz does, so that start shows nothing.
+    if os.access(path, os.R_OK) and binary_layout(path) not in (None, "npz"):
+        raise InputError(
+            f"{path} holds a table but has no known suffix, so its rows would be left out; "
+            "rename it, or name the files to read"
+        )
 
 
 def _fail(error: OSError) -> None:

@@ -1,4 +1,9 @@
-"""JSON Lines, an array of records, or a table by columns."""
+"""JSON Lines, an array of records, or a table by columns.
+
+`pyarrow.json` parses the usual block. Python's parser takes over for what it refuses or alters: a
+bad line, a column that mixes numbers and text such as "NA", and integers that int64 cannot hold.
+PyArrow reads only lines of objects, so the other two shapes are first rewritten as such lines.
+"""
 
 import json
 import re
@@ -11,117 +16,159 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError, import_extra
+from .._core.series import EXACT_FLOATS
 from .arrow_files import flattened, pa, to_numpy
 from .blocks import as_objects, parsed
 from .cells import Chunk
 from .columns import fold
 from .discovery import has_classes
 
+NAMING_LINES = 2000  # The columns are those that occur in so many first lines.
+TYPING_RECORDS = 9  # So many first records show which columns hold lists, and which hold text.
+INDENTED = re.compile(rb"\s*\{\s*\n")
 
-def _loaded(data: bytes) -> Any:
+
+def array_source(text: bytes) -> "JsonSource":
+    """Opens one array of records, which cannot be streamed."""
+    return JsonSource(iter([_as_lines(_loaded(text))]), has_lines=False)
+
+
+def lines_source(blocks: Iterator[bytes]) -> "JsonSource":
+    """Opens text that starts with an object: either the first of many lines, or a whole table."""
+    head = list(islice(blocks, 2))
+    if len(head) < 2 or INDENTED.match(head[0]):
+        head = [_by_rows(b"".join(chain(head, blocks)))]
+    return JsonSource(chain(head, blocks), has_lines=True)
+
+
+def _loaded(text: bytes) -> Any:
     try:
-        return json.loads(data)
+        return json.loads(text)
     except RecursionError:
         raise InputError("its JSON is nested too deeply") from None
 
 
-def array_source(data: bytes) -> "JsonSource":
-    return JsonSource(iter([_as_lines(_loaded(data))]), False)
-
-
 def _as_lines(records: Iterable[Any]) -> bytes:
-    return b"\n".join(json.dumps(each).encode() for each in records)
+    return b"\n".join(json.dumps(record).encode() for record in records)
 
 
-def _by_rows(block: bytes) -> bytes:
-    """A file that is one object of objects is one row, or a table by columns as pandas writes
-    it."""
+def _by_rows(text: bytes) -> bytes:
+    """Rewrites a table by columns, as pandas saves one by default. Other text stays as it is."""
     try:
-        whole = _loaded(block)
+        table = _loaded(text)
     except ValueError:
-        return block
-    if not isinstance(whole, dict) or not all(isinstance(x, dict | list) for x in whole.values()):
-        return block
-    keys = {tuple(x) if isinstance(x, dict) else len(x) for x in whole.values()}
-    columns = [list(x.values() if isinstance(x, dict) else x) for x in whole.values()]
-    is_nested = any(isinstance(x, str | list | dict) for each in columns for x in each[:1])
-    if len(keys) != 1 or not (is_nested or has_classes(list(whole))):
+        return text
+    if not isinstance(table, dict):
+        return text
+    if not all(isinstance(column, dict | list) for column in table.values()):
+        return text
+
+    # One row whose views are lists or objects has this shape too, but holds only numbers.
+    indexes = {tuple(cells) if isinstance(cells, dict) else len(cells) for cells in table.values()}
+    columns = [
+        list(cells.values()) if isinstance(cells, dict) else cells for cells in table.values()
+    ]
+    has_more = any(isinstance(cells[0], str | list | dict) for cells in columns if cells)
+    if len(indexes) != 1 or not (has_more or has_classes(list(table))):
         raise InputError(
             "it is one JSON object, which may be one row or a table by columns; write it with "
             "orient='records'"
         )
-    return _as_lines(dict(zip(whole, row)) for row in zip(*columns))
+    return _as_lines(dict(zip(table, row)) for row in zip(*columns))
 
 
 def _flat_record(line: bytes) -> dict[str, Any] | None:
+    """Returns a line's object, with names as `flattened` gives them, or None if it is no object."""
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
         return None
     if not isinstance(record, dict):
         return None
-    flat: dict[str, Any] = {}
+    flat = {}
     for name, value in record.items():
-        nested = isinstance(value, dict)
-        flat |= {f"{name}_{key}": item for key, item in value.items()} if nested else {name: value}
+        if isinstance(value, dict):
+            flat.update({f"{name}_{key}": item for key, item in value.items()})
+        else:
+            flat[name] = value
     return flat
 
 
 def _is_altered(cells: Array) -> bool:
-    """PyArrow takes some text for times, and rounds long whole numbers."""
-    kind = cells.dtype.kind
-    return kind == "M" or (kind == "f" and bool((np.abs(cells) >= 2**53).any()))
+    """PyArrow takes some text for times, and rounds long integers that it holds as floats."""
+    if cells.dtype.kind == "f":
+        return bool((np.abs(cells) >= EXACT_FLOATS).any())
+    return cells.dtype.kind == "M"
 
 
 class JsonSource:
+    """Reads one object from each line. If the file itself ``has_lines``, errors name them."""
+
     class_names: list[object] | None = None
     has_all_names = False
 
-    def __init__(self, blocks: Iterator[bytes], by_line: bool) -> None:
-        first, more = next(blocks, b""), list(islice(blocks, 1))
-        if re.match(rb"\s*\{\s*\n", first):  # indented, so it is not one object a line
-            first, more = b"".join([first, *more, *blocks]), []
-        first = _by_rows(first) if by_line and not more else first
-        self._blocks, self._by_line = chain([first], more, blocks), by_line
-        records = [each for each in map(_flat_record, first.splitlines()[:2000]) if each]
+    def __init__(self, blocks: Iterator[bytes], has_lines: bool) -> None:
+        first = next(blocks, b"")
+        self._blocks = chain([first], blocks)
+        self._has_lines = has_lines
+        records = list(filter(None, map(_flat_record, first.splitlines()[:NAMING_LINES])))
         if first and not records:
             raise InputError("no line is a JSON object; JSON Lines has one object on each line")
-        self.names = list({fold(name): name for each in records for name in each}.values())
-        lists = {name for each in records[:9] for name in each if isinstance(each[name], list)}
+        self.names = list({fold(name): name for record in records for name in record}.values())
+
+        cells = [cell for record in records[:TYPING_RECORDS] for cell in record.items()]
+        lists = {name for name, value in cells if isinstance(value, list)}
         self.whole_views = [name for name in self.names if name in lists]
-        self._texts = {name for each in records[:9] for name in each if isinstance(each[name], str)}
+        self._texts = {name for name, value in cells if isinstance(value, str)}
 
     def chunks(self, numeric: list[str], other: list[str]) -> Iterator[Chunk]:
-        parser, wanted = import_extra("pyarrow.json", "files"), numeric + other
-        texts = [(name, pa.string()) for name in other if name in self._texts]
-        as_written = parser.ParseOptions(explicit_schema=pa.schema(texts))
-
         def parse(block: bytes, line: int) -> Chunk:
-            careful = cache(partial(self._carefully, block, line, wanted))
-            options = parser.ReadOptions(use_threads=False, block_size=len(block) + 1)
-            try:
-                read = parser.read_json(pa.BufferReader(block), options, as_written)
-                read.validate(full=True)
-            except (pa.ArrowException, UnicodeError):
-                return careful()
-            table = {fold(x): own for x, own in flattened(read.column_names, read.columns, {})}
-            found = {name: table.get(fold(name), pa.nulls(len(read))) for name in wanted}
-            columns = {name: to_numpy(x) for name, x in found.items()}
-            is_altered = any(_is_altered(columns[name]) for name in other)
-            if (
-                is_altered
-                or len(table) < len(read.column_names)
-                or any(found[name].null_count for name in numeric)
-            ):
-                return careful()
-            return Chunk(columns, lambda row: careful().place(row))  # type: ignore[misc]
+            in_python = cache(partial(self._parse_in_python, block, line, numeric + other))
+            columns = self._parse_with_arrow(block, numeric, other)
+            if columns is None:
+                return in_python()
+            return Chunk(columns, lambda row: in_python().place(row))  # type: ignore[misc]
 
         return parsed(self._blocks, 1, parse)
 
-    def _carefully(self, block: bytes, line: int, wanted: list[str]) -> Chunk:
-        lines = [(i, text) for i, text in enumerate(block.splitlines()) if text.strip()]
-        records, folded = [_flat_record(text) for _, text in lines], cache(fold)
-        broken = {row: "it is not a JSON object" for row, x in enumerate(records) if x is None}
-        rows = [{folded(name): value for name, value in (each or {}).items()} for each in records]
-        columns = {name: as_objects([row.get(folded(name)) for row in rows]) for name in wanted}
-        return Chunk(columns, lambda row: f"line {line + lines[row][0]}" * self._by_line, broken)
+    def _parse_with_arrow(
+        self, block: bytes, numeric: list[str], other: list[str]
+    ) -> dict[str, Array] | None:
+        """Returns None if PyArrow refuses the block, or may not give it as it was written."""
+        parser = import_extra("pyarrow.json", "files")
+        texts = pa.schema([(name, pa.string()) for name in other if name in self._texts])
+        reading = parser.ReadOptions(use_threads=False, block_size=len(block) + 1)
+        parsing = parser.ParseOptions(explicit_schema=texts)
+        try:
+            table = parser.read_json(pa.BufferReader(block), reading, parsing)
+            table.validate(full=True)
+        except (pa.ArrowException, UnicodeError):
+            return None
+
+        flat = flattened(table.column_names, table.columns, {})
+        by_fold = {fold(name): cells for name, cells in flat}
+        if len(by_fold) < len(flat):  # The rows spell one name in several ways.
+            return None
+        wanted = {name: by_fold.get(fold(name), pa.nulls(len(table))) for name in numeric + other}
+        if any(wanted[name].null_count for name in numeric):
+            return None
+        columns = {name: to_numpy(cells) for name, cells in wanted.items()}
+        return None if any(_is_altered(columns[name]) for name in other) else columns
+
+    def _parse_in_python(self, block: bytes, first_line: int, wanted: list[str]) -> Chunk:
+        folded = cache(fold)
+        lines = []
+        records: list[dict[str, Any]] = []
+        broken = {}
+        for line, text in enumerate(block.splitlines(), first_line):
+            if not text.strip():
+                continue
+            record = _flat_record(text)
+            if record is None:
+                broken[len(records)] = "it is not a JSON object"
+            lines.append(line)
+            records.append({folded(name): value for name, value in (record or {}).items()})
+        columns = {
+            name: as_objects([record.get(folded(name)) for record in records]) for name in wanted
+        }
+        return Chunk(columns, lambda row: f"line {lines[row]}" if self._has_lines else "", broken)

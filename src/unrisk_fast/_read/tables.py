@@ -8,15 +8,17 @@ import numpy as np
 from .._core.arrays import Array, as_cells, as_matrix, as_numbers
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, is_positional
+from .._core.series import as_series
 from .cells import keyed
 from .columns import lay_out
 from .discovery import discover_views
 from .headers import check_second_class, class_orders
 
-TELLING_ROWS = 1000  # show which columns hold lists, though some are null
+TELLING_ROWS = 1000  # So many first rows show what a column holds, even if some of them are null.
 
 
 def is_table(value: Any) -> bool:
+    """This also takes Arrow's record batches and Dask's frames, which narwhals' test does not."""
     return hasattr(value, "columns") and hasattr(value, "shape")
 
 
@@ -25,78 +27,108 @@ def column_names(table: Any) -> list[Any]:
 
 
 def column(series: Any, title: str) -> Array:
-    """A list column becomes a matrix."""
-    values = as_cells(series, title)
-    lists = values.ndim == 1 and _holds_lists(values)
-    return as_matrix(values.tolist(), title) if lists else values
+    """Returns a column's cells. A column of lists becomes a matrix."""
+    cells = as_cells(series, title)
+    if cells.ndim == 1 and cells.dtype == object and _is_list(_first_filled(cells)):
+        return as_matrix(cells.tolist(), title)
+    return cells
 
 
-def _holds_lists(values: Array) -> bool:
-    first = next((x for x in values if x is not None), None) if values.dtype == object else None
-    return values.ndim == 2 or isinstance(first, list | np.ndarray)
+def _first_filled(cells: Any) -> Any:
+    return next((cell for cell in cells if cell is not None), None)
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list | np.ndarray)
+
+
+def _first_cell(values: Any) -> Any:
+    """Returns the first of a column's cells that is not null, or None."""
+    series = as_series(values)
+    if series is not None:
+        return _first_filled(series.head(TELLING_ROWS).to_list())
+    if isinstance(values, list) or (isinstance(values, np.ndarray) and values.ndim == 1):
+        return _first_filled(values[:TELLING_ROWS])
+    return None
 
 
 def stack(table: Any, names: Sequence[Any]) -> Array:
+    """Returns those columns side by side, or a single one as `column` does."""
     if len(names) == 1:
         return column(table[names[0]], f"column {names[0]!r}")
     parts = [as_numbers(table[name], f"column {name!r}") for name in names]
-    if odd := [name for name, x in zip(names, parts) if x.shape != (len(parts[0]),)]:
-        raise InputError(f"column {odd[0]!r} must be named once, and hold one number a row")
+    for name, part in zip(names, parts):
+        if part.shape != (len(parts[0]),):
+            raise InputError(f"column {name!r} must be named once, and hold one number a row")
     return np.stack(parts).T
 
 
 def named_columns(value: Any) -> dict[Any, Any] | None:
-    """Of a table, a mapping, a structured array, or a column of structs or maps."""
+    """Returns the columns of a table, a mapping, a structured array, or a column of structs or
+    maps. For anything else it returns None."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.ndarray) and value.dtype != object:
         return {name: value[name] for name in value.dtype.names} if value.dtype.names else None
-    if is_table(value):
-        columns = {name: value[name] for name in as_names(column_names(value), "column names")}
-        return (len(columns) == 1 and named_columns(*columns.values())) or columns
-    first = next((x for x in _cells(value, TELLING_ROWS) if x is not None), None)
-    if not (keys := list(keyed(first) or ())):
+    if not is_table(value):
+        return _columns_of_records(value)
+    columns = {name: value[name] for name in as_names(column_names(value), "column names")}
+    if len(columns) == 1:
+        [only] = columns.values()
+        return named_columns(only) or columns
+    return columns
+
+
+def _columns_of_records(values: Any) -> dict[Any, Any] | None:
+    first = keyed(_first_cell(values))
+    if not first:
         return None
-    records = [keyed(cell) or {} for cell in _cells(value, None)]
-    if odd := [row for row, x in enumerate(records) if not x.keys() <= {*keys}]:
-        raise InputError(
-            f"row {odd[0]} has the classes {brief(records[odd[0]])}, not {brief(keys)}"
-        )
-    return {key: [x.get(key) for x in records] for key in keys}
-
-
-def _cells(value: Any, most: int | None) -> Any:
-    if hasattr(value, "to_pylist"):
-        return value[:most].to_pylist()
-    if hasattr(value, "to_list"):
-        return getattr(value, "iloc", value)[:most].to_list()
-    return value[:most] if isinstance(value, list | np.ndarray) and np.ndim(value[:0]) == 1 else ()
+    series = as_series(values)
+    cells = values if series is None else series.to_list()
+    records = [keyed(cell) or {} for cell in cells]
+    for row, record in enumerate(records):
+        if not record.keys() <= first.keys():
+            raise InputError(f"row {row} has the classes {brief(record)}, not {brief(first)}")
+    return {key: [record.get(key) for record in records] for key in first}
 
 
 def table_views(
     table: Any, views: Names | None, classes: Names | None, settled: bool = True
 ) -> tuple[dict[Any, Array], Names | None]:
-    """The named ``views`` of a table, or those that its columns show."""
-    names, lists, columns = list[str](), list[str](), dict[str, Any]()
-    for name in (x for x in column_names(table) if isinstance(x, str)):
-        plain = (
-            isinstance(kind := getattr(own := table[name], "dtype", None), np.dtype)
-            and kind.kind != "O"
-        )
-        fields = None if plain else named_columns(own)
-        parts = {f"{name}_{key}": x for key, x in fields.items()} if fields else {name: own}
-        names, columns = [*names, *parts], columns | parts
-        if not (plain or fields) and _holds_lists(np.asarray(table[name][:TELLING_ROWS])):
-            lists.append(name)
-    is_named = views is not None and not is_positional(views)
-    wanted = list(map(str, views or ())) if is_named else discover_views(names, classes, lists)
+    """Returns the named ``views`` of a table, or those that its columns show, and the classes."""
+    names, columns, lists = _flat_columns(table)
+    if views is None or is_positional(views):
+        wanted = discover_views(names, classes, lists)
+    else:
+        wanted = list(map(str, views))
     if not wanted:
         raise InputError(
             f"found no views among the columns {brief(names)}; name the columns <view>_<class>, "
             "or pass a mapping from view names to arrays"
         )
     layout, classes = lay_out(names, wanted, classes, settled)
-    return {view: stack(columns, own) for view, own in layout.items()}, classes
+    return {view: stack(columns, view_names) for view, view_names in layout.items()}, classes
+
+
+def _flat_columns(table: Any) -> tuple[list[str], dict[str, Any], list[str]]:
+    """Returns the names, with any repeats; the columns by name; and the names of those that hold
+    lists. A struct ``a`` with the field ``cat`` gives the column ``a_cat``."""
+    flat: list[tuple[str, Any]] = []
+    lists = []
+    for name in column_names(table):
+        if not isinstance(name, str):
+            continue
+        values = table[name]
+        dtype = getattr(values, "dtype", None)
+        if isinstance(dtype, np.dtype) and dtype.kind != "O":
+            flat.append((name, values))
+        elif fields := named_columns(values):
+            flat += [(f"{name}_{key}", field) for key, field in fields.items()]
+        else:
+            flat.append((name, values))
+            if _is_list(_first_cell(values)):
+                lists.append(name)
+    return [name for name, _ in flat], dict(flat), lists
 
 
 def by_class_name(
@@ -106,16 +138,19 @@ def by_class_name(
     settled: bool = True,
     earlier: Names | None = None,
 ) -> tuple[list[Any], Names | None, Names]:
-    """Those that name their columns become arrays, in one order of classes; see `class_orders`."""
-    tables = {i: found for i, x in enumerate(values) if (found := named_columns(x))}
-    headers = {titles[i]: list(x) for i, x in tables.items() if len(x) > 1}
+    """Turns the values that name their columns into arrays, in one order of classes. The other
+    two results are those of `class_orders`."""
+    tables = [named_columns(value) or {} for value in values]
+    headers = {title: list(table) for title, table in zip(titles, tables) if len(table) > 1}
     orders, classes, columns = class_orders(headers, classes, settled, earlier)
-    arrays, lone = list(values), []
-    for i, x in enumerate(values):
-        if i in tables:
-            arrays[i] = x = stack(tables[i], orders.get(titles[i]) or list(tables[i]))
-        name = next(iter(tables[i])) if i in tables else getattr(x, "name", None)
-        if isinstance(name, str) and np.ndim(x) == 1 and np.asarray(x).dtype.kind == "f":
-            lone.append(name)
-    check_second_class(lone, classes)
+
+    arrays = []
+    lone_names = []
+    for value, title, table in zip(values, titles, tables):
+        array = stack(table, orders.get(title) or list(table)) if table else value
+        arrays.append(array)
+        name = next(iter(table)) if table else getattr(value, "name", None)
+        if isinstance(name, str) and np.ndim(array) == 1 and np.asarray(array).dtype.kind == "f":
+            lone_names.append(name)
+    check_second_class(lone_names, classes)
     return arrays, classes, columns

@@ -11,15 +11,20 @@ from .arrow_files import pa
 from .blocks import whole_rows
 from .cells import Source
 from .csv_files import CsvSource
-from .json_files import JsonSource, array_source
+from .json_files import array_source, lines_source
 
 BLOCK_BYTES = 1 << 22
+# The mark of UTF-32 comes first, because it starts with that of UTF-16.
 BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+JSON_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
+# The first object may come after up to three lines of comment.
+JSON_OBJECT = re.compile(rb'\s*\{|(.*\n){1,3}\{\s*"[^"]+"\s*:')
 
 
 def text_source(
     stream: IO[bytes], start: bytes, encoding: str | None, gaps: bool, quoted: bool
 ) -> Source:
+    """``start`` is the stream's first bytes. A byte order mark there overrules ``encoding``."""
     encoding = next((name for bom, name in BOMS.items() if start.startswith(bom)), encoding)
     if encoding:
         stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
@@ -27,8 +32,8 @@ def text_source(
     if b"\0" in first[:1000]:
         raise InputError("this is no format that unrisk reads; if it is text, give its --encoding")
     pieces = chain([first], iter(partial(stream.read, BLOCK_BYTES), b""))
-    if re.match(rb"\s*\[\s*[{\]]", first):  # one JSON array, which cannot be streamed
+    if JSON_ARRAY.match(first):
         return array_source(b"".join(pieces))
-    if re.match(rb'\s*\{|(.*\n){1,3}\{\s*"[^"]+"\s*:', first):  # perhaps after a comment
-        return JsonSource(whole_rows(pieces, quoted=False), True)
+    if JSON_OBJECT.match(first):
+        return lines_source(whole_rows(pieces, quoted=False))
     return CsvSource(whole_rows(pieces, quoted), gaps, quoted)
