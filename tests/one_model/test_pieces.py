@@ -6,10 +6,11 @@ from scipy import optimize, special, stats
 from sklearn.linear_model import RidgeCV
 
 from unrisk_fast._shift.bins import Bins
-from unrisk_fast._shift.channel import Channel, copula_plan
+from unrisk_fast._shift.channel import Channel, copula_table
 from unrisk_fast._shift.compare import Binned, Misfit
 from unrisk_fast._shift.ridge import RIDGES, Ridge
-from unrisk_fast._targets.classes.calibration import Calibration, class_ratios
+from unrisk_fast._shift.weightings import mix_ratios
+from unrisk_fast._targets.classes.calibration import Calibration
 
 
 def misfit(before, now):
@@ -46,7 +47,7 @@ def test_the_copula_s_table_is_that_of_normal_draws(correlation):
     a, e = np.random.default_rng(0).normal(size=(2, 400_000))
     draws = special.ndtr([a, correlation * a + np.sqrt(1 - correlation**2) * e])
     counts = np.histogram2d(*draws, [np.append(0, x.cumsum()) for x in (left, right)])[0]
-    np.testing.assert_allclose(copula_plan(left, right, correlation), counts / 4e5, atol=0.004)
+    np.testing.assert_allclose(copula_table(left, right, correlation), counts / 4e5, atol=0.004)
 
 
 @pytest.mark.parametrize(("intact", "correlation"), [(0, 0), (0.6, 0), (0, 0.7), (0, 1), (0, -1)])
@@ -61,7 +62,7 @@ def test_the_channel_is_identified_by_a_second_view(intact, correlation):
     assert np.corrcoef(hidden, replayed)[0, 1] == pytest.approx(
         np.corrcoef(hidden, seen)[0, 1], abs=0.06
     )
-    assert channel.world < 0.01
+    assert channel.true_change < 0.01
 
 
 def test_the_ridge_is_scikit_learn_s():
@@ -86,7 +87,7 @@ def test_calibration_recovers_the_chances_and_em_their_likeliest_mix():
 
     usual, some = chances.mean(0), chances[(y > 0) | (rng.random(20_000) < 0.3)]
     best = optimize.minimize(lambda a: -np.log(some / usual @ special.softmax(a)).mean(), [0, 0, 0])
-    shares = usual * class_ratios(some, np.ones(len(some)), usual)
+    shares = usual * mix_ratios(some, np.ones(len(some)), usual)
     np.testing.assert_allclose(shares, special.softmax(best.x), atol=2e-3)
 
 

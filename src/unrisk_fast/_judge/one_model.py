@@ -8,7 +8,7 @@ from .._core.arrays import Array
 from .._core.names import Names
 from .._fit.reference.one_model import OneModel
 from .._shift.baseline import UNUSED
-from .._shift.weightings import without
+from .._shift.bins import without
 from .._targets.classes.scores import PRIOR, credit
 from ..kernels._lazy import mean, sweep
 from .columns import change_in
@@ -29,7 +29,7 @@ def about_one_model(fit: OneModel) -> Iterator[Finding]:
         if (n := rows.effective_rows) < ENOUGH_ROWS:
             severity: Severity = "approximate" if 4 * n >= ENOUGH_ROWS else "unreliable"
             yield Finding(code, severity, details={"rows": n, "needed": ENOUGH_ROWS})
-    shares = np.bincount(baseline.y, baseline.weights, schema.target.width)
+    shares = np.bincount(baseline.strata, baseline.weights, schema.target.width)
     if absent := tuple(name for name, share in zip(schema.target.names, shares) if not share):
         yield Finding("unseen_classes", "approximate", classes=absent)
     if not schema.features:
@@ -148,7 +148,7 @@ def _about_column(
         details |= {"effect": effect[0], "matters": any(np.greater(effect, MATTERS).tolist())}
     elif found.kind == "other":
         least = UNUSED * min(1, 4 / np.sqrt(len(baseline.columns)))  # each of many gives little
-        details |= {"matters": bool(baseline.leanings[j] > least)}
+        details |= {"matters": bool(baseline.importances[j] > least)}
     return Finding(code, severity, details=details, columns=names_of(fit, [j, *other]))
 
 

@@ -1,14 +1,15 @@
 """A broken column as a noisy channel from its true value, identified by the other columns.
 
-The others give a second view of the true value: z, their regression's prediction of it. With
-J[b, s] the share of rows whose true bin is b and whose seen bin is s,
+The other columns give a second view of the true value: z, their regression's prediction of it.
+Let J[b, s] be the share of rows whose true bin is b and whose seen bin is s. Then
 
     mean(z 1[seen = s]) = sum_b J[b, s] E[z | b]    (M6)
 
-where the reference gives E[z | b]. J's margins are known, and it is taken from a family that holds
-the usual faults. Some rows are intact. On the rest, the seen value follows the true one by a
-Gaussian copula: at 1 for another unit, at 0 for a bad join or a default, between them for noise.
-Or the values were recoded. Each member is weighed by how well it meets that equation.
+where the reference gives E[z | b]. The margins of J are known, and J is taken from a family that
+holds the usual faults. In each member, some rows are intact. On the rest, the seen value follows
+the true one by a Gaussian copula, whose correlation is 1 for another unit, 0 for a bad join or a
+default, and between those for noise. One more member recodes the values. Each member is weighed by
+how well it meets the equation.
 """
 
 from dataclasses import dataclass, replace
@@ -21,179 +22,236 @@ from .._core.arrays import Array
 from .._core.numerics import inverse_root, softmax
 from .._data.features import are_gaps, are_numbers, are_texts, in_one_order
 from ..kernels._api import match
-from .bins import MOST_LEVELS, commonest, cut_points
+from .bins import commonest_texts, cut_points
 
-LEVELS = np.arange(32) / 32  # of each side's rows, where bins start
-GROUPS = 10  # of seen bins, for the equation: each needs many rows
-INTACT = np.linspace(0, 1, 11)  # shares of the rows that could be intact
-COPULAS = np.array([-1, -0.7, 0, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.95, 1])
-PLAIN = 8  # times as likely beforehand, for each of the two, are none or all and 0 or 1
-SAME_SHAPE = 300  # and so many times more is a change of unit, if the values have kept their shape
-RECODED = 0.03  # the chance of that beforehand
-DEGREE = 3  # of the polynomials of a column's rank that z predicts; one would miss unordered codes
-TAIL = 0.03  # of the chances, at either end, is left out of the likely members
-NO_VALUE = 0.02  # of the rows: so many more gaps, or so much new text, is no true change
-TAILS = 6  # degrees of freedom of z about its mean in a bin
+LEVELS = np.arange(32) / 32  # Bins start at these quantiles of the true values and of the seen.
+GROUPS = 10  # The equation pools the seen bins into so many groups, because each needs many rows.
+INTACT_SHARES = np.linspace(0, 1, 11)
+CORRELATIONS = np.array([-1, -0.7, 0, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.95, 1])
+# Beforehand, a member is so many times as likely if its intact share is 0 or 1, and again if its
+# correlation is 0 or 1.
+PLAIN_ODDS = 8
+UNIT_ODDS = 300  # A change of unit is so many times likelier again if the values kept their shape.
+RECODED_CHANCE = 0.03
+# z predicts polynomials of a column's rank up to this degree. Rank alone misses unordered codes.
+DEGREE = 3
+TAIL = 0.03  # This share of the members' chances, at either end, is left out of the likely ones.
+NO_VALUE = 0.02  # If this share more of the rows have a gap or a new text, the change is a fault.
+FREEDOM = 6  # About its mean in a bin, z follows Student's t with so many degrees of freedom.
+SAME_SHAPE = 0.995  # Two sets of quantiles that correlate so well lie on a line.
 
 
-def copula_plan(left: Array, right: Array, correlation: float) -> Array:
-    """(left, right): a joint table with those margins, which have one sum."""
-    if (total := left.sum()) < 1e-12 or not correlation:
+def copula_table(left: Array, right: Array, correlation: float) -> Array:
+    """Returns the joint table of a Gaussian copula with those margins, which have the same sum."""
+    total = left.sum()
+    if total < 1e-12 or not correlation:
         return np.outer(left, right) / max(total, 1e-12)
     if correlation < 0:
-        return copula_plan(left, right[::-1], -correlation)[:, ::-1]
-    ends = np.append(0, right.cumsum() / right.sum()).clip(0, 1)
+        return copula_table(left, right[::-1], -correlation)[:, ::-1]
+    right_ends = np.append(0, right.cumsum() / right.sum()).clip(0, 1)
     if correlation == 1:
-        own = np.append(0, left.cumsum() / total)
-        return total * np.diff(np.diff(np.minimum.outer(own, ends), axis=0), axis=1).clip(0)
+        cumulative = np.minimum.outer(np.append(0, left.cumsum() / total), right_ends)
+        return total * np.diff(np.diff(cumulative, axis=0), axis=1).clip(0)
+    # The conditional distribution is averaged over four points inside each left bin.
     inside = (np.arange(4) + 0.5) / 4
-    normals = scipy.special.ndtri(
-        ((left.cumsum() - inside[:, None] * left) / total).clip(1e-9, 1 - 1e-9)
-    )
-    edges = scipy.special.ndtri(ends) - correlation * normals[:, :, None]
+    ranks = (left.cumsum() - inside[:, None] * left) / total
+    normals = scipy.special.ndtri(ranks.clip(1e-9, 1 - 1e-9))
+    edges = scipy.special.ndtri(right_ends) - correlation * normals[:, :, None]
     return left[:, None] * np.diff(scipy.special.ndtr(edges / np.sqrt(1 - correlation**2))).mean(0)
+
+
+class _Side:
+    """The reference or the new rows: each bin's share, and its mean z less the overall mean."""
+
+    def __init__(self, bins: Array, z: Array, n_bins: int) -> None:
+        self.bins = bins
+        self.n_rows = len(z)
+        self.level = z.mean(0)
+        self.variance = z.var(0)
+        self.shares = np.bincount(bins, minlength=n_bins) / len(z)
+        self.centres = _bin_means(bins, z - self.level, n_bins)
+        self.residuals = z - self.level - self.centres[bins]
 
 
 @dataclass(frozen=True)
 class Channel:
     texts: Array
     edges: Array
-    values: Array
-    """(2, bins): a typical true value for each bin, and a typical seen one."""
+    true_values: Array
+    """A typical true value for each bin."""
+    seen_values: Array
     centres: Array
-    """(bins, 3): E[z | b], in units of z's spread within a bin."""
+    """(bins, DEGREE): E[z | b], in units of z's spread within a bin."""
     whitener: Array
-    plans: Array
-    """(members, true bin, seen bin)"""
+    members: Array
+    """(members, true bin, seen bin): each one's J."""
     chances: Array
     """Of each member, given the rows."""
-    world: float
-    """The chance that nothing is broken, and the true values themselves have changed."""
+    true_change: float
+    """The chance that nothing is broken, and that the true values themselves have changed."""
 
     @classmethod
     def fitted(cls, true: Array, z: Array, seen: Array, z_now: Array) -> "Channel":
-        """From the reference's values and z, and the new rows'."""
-        texts, new = (commonest(x[are_texts(x)])[0][:MOST_LEVELS] for x in (true, seen))
-        texts = np.append(texts, new[~np.isin(new, texts)])
-        lines = [in_one_order(x, texts) for x in (true, seen)]
-        edges = np.unique(np.concatenate([cut_points(np.sort(x), LEVELS) for x in lines]))
-        (b, s), size = (np.searchsorted(edges, x, "right") for x in lines), len(edges) + 1
-        whitener = inverse_root(np.cov((z - _means(b, z, size)[b]).T) + 1e-3 * np.eye(DEGREE))
-        before, now = _Side(b, z @ whitener, size), _Side(s, z_now @ whitener, size)
-        values = np.array(list(map(_middles, (true, seen), lines, (before.shares, now.shares))))
-        plans, priors = _family(before.shares, now.shares, before.centres, now.centres)
-        priors[len(COPULAS) - 1] *= SAME_SHAPE if _is_another_unit(true, seen) else 1
-        misfits, world = _misfits(plans, before, now)
+        """Takes the reference's values and their z, and then the new rows' values and their z."""
+        texts = commonest_texts(true)
+        new_texts = commonest_texts(seen)
+        texts = np.append(texts, new_texts[~np.isin(new_texts, texts)])
+        true_order = in_one_order(true, texts)
+        seen_order = in_one_order(seen, texts)
+        cuts = [cut_points(np.sort(order), LEVELS) for order in (true_order, seen_order)]
+        edges = np.unique(np.concatenate(cuts))
+        n_bins = len(edges) + 1
+        true_bins = np.searchsorted(edges, true_order, "right")
+        seen_bins = np.searchsorted(edges, seen_order, "right")
+
+        within_bins = np.cov((z - _bin_means(true_bins, z, n_bins)[true_bins]).T)
+        whitener = inverse_root(within_bins + 1e-3 * np.eye(DEGREE))
+        before = _Side(true_bins, z @ whitener, n_bins)
+        now = _Side(seen_bins, z_now @ whitener, n_bins)
+        members, priors = _family(before, now, _is_another_unit(true, seen))
+        misfits, true_change = _misfits(members, before, now)
         more_gaps = np.mean(are_gaps(seen)) - np.mean(are_gaps(true))
-        world *= more_gaps + np.mean(are_texts(seen) & ~np.isin(seen, true)) < NO_VALUE
-        chances = softmax(np.log(priors) - misfits / 2)
+        if more_gaps + np.mean(are_texts(seen) & ~np.isin(seen, true)) >= NO_VALUE:
+            true_change = 0.0
         return cls(
-            texts, edges, values, before.centres + before.level, whitener, plans, chances, world
+            texts,
+            edges,
+            true_values=_middles(true, true_order, before.shares),
+            seen_values=_middles(seen, seen_order, now.shares),
+            centres=before.centres + before.level,
+            whitener=whitener,
+            members=members,
+            chances=softmax(np.log(priors) - misfits / 2),
+            true_change=true_change,
         )
 
     @cached_property
-    def plan(self) -> Array:
-        return np.tensordot(self.chances, self.plans, 1)
+    def joint(self) -> Array:
+        """J, averaged over the members."""
+        return np.tensordot(self.chances, self.members, 1)
 
     def extremes(self) -> "list[Channel]":
-        """The likely members in which the seen value says the least and the most."""
-        ranks = [x.cumsum() - x / 2 - 0.5 for x in (self.plan.sum(1), self.plan.sum(0))]
-        order = np.argsort(self.plans @ ranks[1] @ ranks[0])
+        """Returns the likely members in which the seen value says the least and the most."""
+        margins = self.joint.sum(1), self.joint.sum(0)
+        true_ranks, seen_ranks = (shares.cumsum() - shares / 2 - 0.5 for shares in margins)
+        order = np.argsort(self.members @ seen_ranks @ true_ranks)
         ends = order[np.searchsorted(self.chances[order].cumsum(), [TAIL, 1 - TAIL])]
-        return [replace(self, chances=np.eye(len(order))[each]) for each in ends]
+        return [replace(self, chances=np.eye(len(order))[member]) for member in ends]
 
     def draws(self, seen: Array, z: Array, levels: Array) -> Array:
-        """(levels, rows): those quantiles of the true value, p(b | s, z) ~ J[b, s] p(z | b)."""
-        s, z = self._bins(seen), z @ self.whitener
+        """Returns those quantiles of each row's true value, as (levels, rows). The posterior is
+        p(b | s, z) ~ J[b, s] p(z | b)."""
+        seen_bins = self._bins(seen)
+        z = z @ self.whitener
         distances = (z**2).sum(1)[:, None] - 2 * z @ self.centres.T + (self.centres**2).sum(1)
-        plan = self.plan + 1e-9 * self.plan.sum(1, keepdims=True)  # for a bin that was never seen
-        weights = (plan.T[s] * (1 + distances.clip(0) / TAILS) ** -((TAILS + DEGREE) / 2)).cumsum(1)
-        bins = np.array([(weights < level * weights[:, -1:]).sum(1) for level in levels])
-        return np.where(bins == s, seen, self.values[0, bins])
+        densities = (1 + distances.clip(0) / FREEDOM) ** -((FREEDOM + DEGREE) / 2)
+        # Later rows may fall in a bin that was never seen, which then says nothing.
+        joint = self.joint + 1e-9 * self.joint.sum(1, keepdims=True)
+        cumulative = (joint.T[seen_bins] * densities).cumsum(1)
+        bins = np.array([(cumulative < level * cumulative[:, -1:]).sum(1) for level in levels])
+        return np.where(bins == seen_bins, seen, self.true_values[bins])
 
     def replayed(self, true: Array, levels: Array) -> Array:
-        """What the channel makes of true values, each at its own quantile."""
-        weights = self.plan[b := self._bins(true)].cumsum(1)
-        bins = (weights < levels[:, None] * weights[:, -1:]).sum(1)
-        return np.where(bins == b, true, self.values[1, bins])
+        """Returns what the channel makes of true values, each at its own quantile."""
+        true_bins = self._bins(true)
+        cumulative = self.joint[true_bins].cumsum(1)
+        bins = (cumulative < levels[:, None] * cumulative[:, -1:]).sum(1)
+        return np.where(bins == true_bins, true, self.seen_values[bins])
 
     def _bins(self, values: Array) -> Array:
         return np.searchsorted(self.edges, in_one_order(values, self.texts), "right")
 
 
-class _Side:
-    """The reference or the new rows: each bin's share, and its mean z less the overall one."""
-
-    def __init__(self, bins: Array, z: Array, size: int) -> None:
-        self.bins, self.n_rows, self.level, self.spread = bins, len(z), z.mean(0), z.var(0)
-        self.shares = np.bincount(bins, minlength=size) / len(z)
-        self.centres = _means(bins, z - self.level, size)
-        self.residuals = z - self.level - self.centres[bins]
-
-
-def _misfits(plans: Array, before: _Side, now: _Side) -> tuple[Array, float]:
-    """Each member's chi-square in the equation, and the chance of a true change instead."""
-    q, scale, moved = now.shares, 1 / before.n_rows + 1 / now.n_rows, now.level - before.level
-    groups = np.eye(GROUPS)[(GROUPS * (q.cumsum() - q / 2)).astype(np.intp).clip(0, GROUPS - 1)]
+def _misfits(members: Array, before: _Side, now: _Side) -> tuple[Array, float]:
+    """Returns each member's chi-square in (M6), and the chance of a true change instead."""
+    seen = now.shares[:, None]
+    scale = 1 / before.n_rows + 1 / now.n_rows
+    ranks = now.shares.cumsum() - now.shares / 2
+    groups = np.eye(GROUPS)[(GROUPS * ranks).astype(np.intp).clip(0, GROUPS - 1)]
     noise = (groups[now.bins].T @ (now.residuals**2 + 1e-2) + 1) / now.n_rows * scale
-    gaps = groups.T @ (plans.transpose(0, 2, 1) @ before.centres - q[:, None] * now.centres)
+    gaps = groups.T @ (members.transpose(0, 2, 1) @ before.centres - seen * now.centres)
     misfits = (gaps**2 / noise).sum((1, 2))
-    # In a true change, a seen value says of z what it always did, as far as that is more than
-    # noise; and past the reference's ends, what it said at them.
-    held = np.flatnonzero(before.shares >= min(before.shares.max(), 3 / before.n_rows))
-    usual = np.transpose([np.interp(np.arange(len(q)), held, x[held]) for x in before.centres.T])
+
+    # After a true change, a seen value says of z what it always did.
+    moved = now.level - before.level
+    unbroken_gaps = groups.T @ (seen * (_usual_centres(before) - now.centres - moved))
+    if_unbroken = (unbroken_gaps**2 / noise).sum()
+    # A fault leaves the other columns, and so z, as they were. Akaike's price for the two numbers
+    # that pick a member is 4.
+    if_broken = misfits.min() + 4 + (moved**2 / (before.variance * scale + 1e-12)).sum()
+    # With a sharp z no member is quite right, and the nearest must not then seem certain.
+    n_equations = np.count_nonzero(groups.T @ now.shares) * DEGREE
+    dispersion = max(1, min(if_unbroken, misfits.min()) / n_equations)
+    true_change = scipy.special.expit((if_broken - if_unbroken) / dispersion / 2)
+    return misfits / dispersion, float(true_change)
+
+
+def _usual_centres(before: _Side) -> Array:
+    """Returns E[z | b] shrunk by its noise, and continued level past the reference's ends."""
+    filled = np.flatnonzero(before.shares >= min(before.shares.max(), 3 / before.n_rows))
+    bins = np.arange(len(before.shares))
+    centres = np.transpose([np.interp(bins, filled, means[filled]) for means in before.centres.T])
     signal = before.n_rows * before.shares @ before.centres**2
-    usual *= (1 - 2 * len(held) / (signal + 1e-12)).clip(0)
-    as_is = ((groups.T @ (q[:, None] * (usual - now.centres - moved))) ** 2 / noise).sum()
-    # With a sharp z no member is quite right, and the nearest must not seem certain.
-    excess = max(1, min(as_is, misfits.min()) / np.count_nonzero(groups.T @ q) / DEGREE)
-    still = (moved**2 / (before.spread * scale + 1e-12)).sum()
-    best = misfits.min() + 4  # Akaike's price for the two numbers that pick a member
-    return misfits / excess, float(scipy.special.expit((best + still - as_is) / excess / 2))
+    return centres * (1 - 2 * len(filled) / (signal + 1e-12)).clip(0)
 
 
 def _is_another_unit(true: Array, seen: Array) -> bool:
-    """Whether the quantiles lie on a line, and not on one that added noise could give."""
-    numbers = [x[are_numbers(x)].astype(float) for x in (true, seen)]
+    """Returns whether the quantiles lie on a line, and not on one that added noise could give."""
+    numbers = [cells[are_numbers(cells)].astype(float) for cells in (true, seen)]
     if not all(map(len, numbers)):
         return False
-    before, now = (np.quantile(x, LEVELS[2:-1]) for x in numbers)
-    if not (before.std() and now.std()) or np.corrcoef(before, now)[0, 1] < 0.995:
+    before, now = (np.quantile(values, LEVELS[2:-1]) for values in numbers)
+    if not (before.std() and now.std()) or np.corrcoef(before, now)[0, 1] < SAME_SHAPE:
         return False
-    noise_like = (
-        abs(now.mean() - before.mean()) < 0.3 * now.std() and 0.8 < now.std() / before.std() < 4
-    )
-    return not noise_like
+    # Noise keeps the centre, and widens the spread by up to a few times.
+    kept_centre = abs(now.mean() - before.mean()) < 0.3 * now.std()
+    return not (kept_centre and 0.8 < now.std() / before.std() < 4)
 
 
-def _middles(values: Array, line: Array, shares: Array) -> Array:
-    places = (len(line) * (shares.cumsum() - shares / 2)).astype(np.intp)
-    return values[np.argsort(line)[places.clip(max=len(line) - 1)]]
+def _middles(values: Array, order: Array, shares: Array) -> Array:
+    """Returns the median value of each bin."""
+    places = (len(order) * (shares.cumsum() - shares / 2)).astype(np.intp)
+    return values[np.argsort(order)[places.clip(max=len(order) - 1)]]
 
 
-def _means(bins: Array, z: Array, size: int) -> Array:
-    sums = np.stack([np.bincount(bins, each, size) for each in z.T], axis=1)
-    return (sums + z.mean(0)) / (np.bincount(bins, minlength=size) + 1)[:, None]
+def _bin_means(bins: Array, z: Array, n_bins: int) -> Array:
+    """Each bin has one pseudo-row at the overall mean, so that an empty bin has a mean too."""
+    sums = np.stack([np.bincount(bins, values, n_bins) for values in z.T], axis=1)
+    return (sums + z.mean(0)) / (np.bincount(bins, minlength=n_bins) + 1)[:, None]
 
 
-def _family(p: Array, q: Array, centres: Array, seen_centres: Array) -> tuple[Array, Array]:
-    """Each member's J, and its chance beforehand."""
-    plans, priors = [], []
-    for share in INTACT:
-        kept = share * np.minimum(p, q)
-        plans += [np.diag(kept) + copula_plan(p - kept, q - kept, each) for each in COPULAS]
-        priors += [PLAIN ** (int(share in (0, 1)) + int(each in (0, 1))) for each in COPULAS]
-    before, now = np.flatnonzero(p), np.flatnonzero(q)
-    costs = ((centres[before, None] - seen_centres[now]) ** 2).sum(2) * q[now]
-    costs += 4 * (np.sqrt(p[before, None]) - np.sqrt(q[now])) ** 2
-    recoded = np.outer(p, q) * 1e-3
-    if len(before) <= len(now):
-        recoded[before, now[match(-costs)]] += p[before]
+def _family(before: _Side, now: _Side, is_another_unit: bool) -> tuple[Array, Array]:
+    """Returns each member's J, and its odds beforehand."""
+    members = []
+    priors = []
+    for share in INTACT_SHARES:
+        intact = share * np.minimum(before.shares, now.shares)
+        for correlation in CORRELATIONS:
+            rest = copula_table(before.shares - intact, now.shares - intact, correlation)
+            members.append(np.diag(intact) + rest)
+            priors.append(float(PLAIN_ODDS ** (int(share in (0, 1)) + int(correlation in (0, 1)))))
+    # A recoding spends one of the equation's degrees of freedom on each value that it matches.
+    n_matched = min(int(np.count_nonzero(now.shares)), 2 * GROUPS)
+    recoded_prior = RECODED_CHANCE * sum(priors) * np.exp(-n_matched)
+    if is_another_unit:
+        # This is the member with no intact rows and a correlation of 1.
+        priors[len(CORRELATIONS) - 1] *= UNIT_ODDS
+    return np.array([*members, _recoding(before, now)]), np.array([*priors, recoded_prior])
+
+
+def _recoding(before: _Side, now: _Side) -> Array:
+    """Returns the J that matches true bins to seen bins by their mean z and their shares."""
+    true = np.flatnonzero(before.shares)
+    seen = np.flatnonzero(now.shares)
+    costs = ((before.centres[true, None] - now.centres[seen]) ** 2).sum(2) * now.shares[seen]
+    costs += 4 * (np.sqrt(before.shares[true, None]) - np.sqrt(now.shares[seen])) ** 2
+    joint = np.outer(before.shares, now.shares) * 1e-3
+    if len(true) <= len(seen):
+        joint[true, seen[match(-costs)]] += before.shares[true]
     else:
-        recoded[before[match(-costs.T)], now] += q[now]
-    for _ in range(50):  # Sinkhorn's scaling, to the margins
-        recoded *= q / (recoded.sum(0) + 1e-300)
-        recoded *= (p / (recoded.sum(1) + 1e-300))[:, None]
-    # The matching spends one of the equation's degrees of freedom on each value.
-    prior = RECODED * sum(priors) * np.exp(-min(len(now), 2 * GROUPS))
-    return np.array([*plans, recoded]), np.array([*priors, prior])
+        joint[true[match(-costs.T)], seen] += now.shares[seen]
+    # Sinkhorn's scaling gives the table the right margins.
+    for _ in range(50):
+        joint *= now.shares / (joint.sum(0) + 1e-300)
+        joint *= (before.shares / (joint.sum(1) + 1e-300))[:, None]
+    return joint

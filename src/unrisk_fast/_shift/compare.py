@@ -1,7 +1,7 @@
 """How far some rows are from the reference under some weights: by column, and by pair of columns.
 
-Every distance is a squared Hellinger distance, less what noise gives. For a normal column whose
-mean moves by d standard deviations, that is d^2 / 8.
+Every distance is a squared Hellinger distance, less what the noise of independent rows would give.
+For a normal column whose mean moves by d standard deviations, it is d^2 / 8.
 """
 
 from dataclasses import dataclass
@@ -14,165 +14,201 @@ from .._core.arrays import Array
 from .._core.numerics import critical, effective_count
 from .bins import Bins, polynomials
 
-FALSE_ALARMS = 0.002  # over all the columns, and again over all the pairs
-# On enough rows everything is significant, so a change must also be of some size.
-LEAST_CHANGE = 0.0015  # as from a move of 0.11 standard deviations, or gaps in 0.3% of the rows
-LEAST_PAIR_CHANGE = 0.0008  # as from a correlation that goes from 0.08 to 0
-DEGREES = {64: 3, 160: 2}  # of polynomials, for up to so many columns; more have ranks alone
-SHRINK = 0.97  # keeps Fisher's z finite, and steady, for columns that nearly copy one another
+FALSE_ALARMS = 0.002  # This is the chance over all the columns, and again over all the pairs.
+# On enough rows everything is significant, so a change must also have some size. A column must move
+# as by 0.11 standard deviations or by gaps in 0.3% of the rows, and a pair as when a correlation
+# goes from 0.08 to 0.
+LEAST_CHANGE = 0.0015
+LEAST_PAIR_CHANGE = 0.0008
+# Up to so many columns, each has polynomials of this degree. Wider tables have ranks alone, because
+# the work grows as the square of the columns times the degree.
+DEGREES = {64: 3, 160: 2}
+# Correlations are shrunk by this, which keeps Fisher's z steady for columns that are near copies.
+SHRINK = 0.97
+PSEUDO_ROWS = 3  # A bin with few rows or none has the noise of so many rows of the usual weight.
 
 
 class Binned:
-    """Some rows' bins, with the polynomials of them whose correlations are compared."""
+    """Some rows' bins, with the polynomials of the bins whose correlations are compared."""
 
-    def __init__(self, bins: Bins, binned: Array, weights: Array, like: "Binned | None") -> None:
-        self.bins, self.binned, self.weights = bins, binned, weights / weights.sum()
-        self.shares = bins.shares(binned, self.weights)
-        degree = next((each for most, each in DEGREES.items() if len(binned) <= most), 1)
-        self.table: Array = like.table if like else polynomials(self.shares, degree)
+    def __init__(self, bins: Bins, codes: Array, weights: Array, like: "Binned | None") -> None:
+        """The polynomials are those of the rows that these are ``like``, or else their own."""
+        self.bins = bins
+        self.codes = codes
+        self.weights = weights / weights.sum()
         self.effective_rows = effective_count(weights)
+        self.shares = bins.shares(codes, self.weights)
+        degree = next((degree for most, degree in DEGREES.items() if len(codes) <= most), 1)
+        self.polynomials: Array = like.polynomials if like else polynomials(self.shares, degree)
+
+    @property
+    def degree(self) -> int:
+        return self.polynomials.shape[1]
 
     def reweighted(self, factors: Array) -> "Binned":
-        return Binned(self.bins, self.binned, self.weights * factors, self)
+        return Binned(self.bins, self.codes, self.weights * factors, self)
 
     @cached_property
     def noise(self) -> Array:
         """(columns, bins): four times the variance of the root of each share."""
-        squares = self.bins.shares(self.binned, self.weights**2)
-        rows = 3 / self.effective_rows  # of the usual weight, for a bin that has few or none
-        return (squares + rows / self.effective_rows) / (self.shares + rows)
+        squares = self.bins.shares(self.codes, self.weights**2)
+        pseudo = PSEUDO_ROWS / self.effective_rows
+        return (squares + pseudo / self.effective_rows) / (self.shares + pseudo)
 
     @cached_property
     def correlations(self) -> tuple[Array, Array]:
-        """Fisher's z for each pair of polynomials, and its variance."""
-        tables = self.table.astype(np.float32)
-        x = np.concatenate([table.take(each, 1) for table, each in zip(tables, self.binned)])
+        """Fisher's z for each pair of polynomials, and its variance from the fourth moments."""
+        tables = self.polynomials.astype(np.float32)
+        terms = np.concatenate([table.take(codes, 1) for table, codes in zip(tables, self.codes)])
         weights = self.weights.astype(np.float32)
-        x -= (x @ weights)[:, None]
-        x *= np.sqrt(weights)
-        x /= np.sqrt(np.einsum("ji,ji->j", x, x))[:, None] + 1e-3
-        r = x @ x.T
-        x *= x
-        variance = np.maximum(x @ x.T / (1 + 2 * r * r), 1 / self.effective_rows)
+        terms -= (terms @ weights)[:, None]
+        terms *= np.sqrt(weights)
+        terms /= np.sqrt(np.einsum("ji,ji->j", terms, terms))[:, None] + 1e-3
+        r = terms @ terms.T
+        terms *= terms
+        variance = np.maximum(terms @ terms.T / (1 + 2 * r * r), 1 / self.effective_rows)
         return np.arctanh(SHRINK * r.clip(-1, 1)), variance
 
+    def by_pair(self, values: Array) -> Array:
+        """Returns the largest of the values for each pair of columns' polynomials."""
+        n_columns = len(values) // self.degree
+        blocks = values.reshape(n_columns, self.degree, n_columns, self.degree)
+        return blocks.max((1, 3)) * (1 - np.eye(n_columns))
 
-class _Marginals(NamedTuple):
-    distances: Array
-    z: Array
-    significant: Array
+
+class _Distances(NamedTuple):
+    rough: Array
+    """Whether or not they are significant."""
+    counted: Array
+    """With 0 for those that are not significant, or are too small to count."""
 
 
 @dataclass(frozen=True)
 class Misfit:
-    """Distances are 0 where they are not significant, or too small to count."""
+    """Masks called ``among`` say which columns a question is about."""
 
     old: Binned
     new: Binned
 
     @cached_property
-    def _by_column(self) -> _Marginals:
-        old, new = self.old, self.new
+    def _column_tests(self) -> tuple[_Distances, Array]:
+        """The distances, and each column's chi-square test as a normal z."""
+        old = self.old
+        new = self.new
         noise = old.noise + new.noise
-        pseudo = 0.4 * np.maximum(old.noise, new.noise)  # Anscombe's, which steadies small counts
-        squares = (np.sqrt(old.shares + pseudo) - np.sqrt(new.shares + pseudo)) ** 2
-        used = old.shares + new.shares > 0
-        freedom, statistics = np.maximum(used.sum(1) - 1, 1), 4 * squares / noise
-        variance = 2 / (9 * freedom)  # Wilson and Hilferty's
+        # Anscombe's offset steadies the roots of small counts.
+        offset = 0.4 * np.maximum(old.noise, new.noise)
+        squares = (np.sqrt(old.shares + offset) - np.sqrt(new.shares + offset)) ** 2
+        is_used = old.shares + new.shares > 0
+        distances = (squares - is_used * noise / 4).sum(1).clip(0) / 2
+
+        # Wilson and Hilferty's cube root makes a chi-square nearly normal.
+        statistics = 4 * squares / noise
+        freedom = np.maximum(is_used.sum(1) - 1, 1)
+        variance = 2 / (9 * freedom)
         z = (np.cbrt(statistics.sum(1) / freedom) - 1 + variance) / np.sqrt(variance)
         chance = FALSE_ALARMS / 2 / len(freedom)
-        one_bin = np.sqrt(statistics.max(1)) > critical(chance / 2 / used.shape[1])
-        distances = (squares - used * noise / 4).sum(1).clip(0) / 2
-        return _Marginals(distances, z, (z > critical(chance)) | one_bin)
+        in_one_bin = np.sqrt(statistics.max(1)) > critical(chance / 2 / is_used.shape[1])
+        counts = ((z > critical(chance)) | in_one_bin) & (distances > LEAST_CHANGE)
+        return _Distances(distances, distances * counts), z
 
     @cached_property
+    def _pair_tests(self) -> _Distances:
+        before, old_noise = self.old.correlations
+        now, new_noise = self.new.correlations
+        n_old = self.old.effective_rows
+        n_new = self.new.effective_rows
+        # If one side lacks a rare pair of values, its noise goes unmeasured, so take the larger.
+        noise = np.maximum(old_noise * n_old, new_noise * n_new) * (1 / n_old + 1 / n_new)
+        squares = (now - before) ** 2
+        limit = critical(FALSE_ALARMS / max(2, squares.size)) ** 2
+        counts = (squares > limit * noise) & (squares > 8 * LEAST_PAIR_CHANGE)
+        rough = (squares - 2 * noise).clip(0) / 8
+        return _Distances(self.old.by_pair(rough), self.old.by_pair(rough * counts))
+
+    @property
     def columns(self) -> Array:
-        distances, _, significant = self._by_column
-        return distances * (significant & (distances > LEAST_CHANGE))
+        return self._column_tests[0].counted
 
     @property
     def rough_columns(self) -> Array:
-        """Significant or not."""
-        return self._by_column.distances
-
-    def is_diffuse(self, among: Array) -> bool:
-        """Whether many columns changed, though none may show it alone. Two columns' statistics
-        correlate by about the square of their own correlation, at most."""
-        if among.sum() < 2 or self.rough_columns[among].mean() < LEAST_CHANGE:
-            return False
-        z = self._by_column.z[among].sum()
-        if z < (limit := critical(FALSE_ALARMS)) * np.sqrt(among.sum()):
-            return False
-        ranks = np.flatnonzero(among) * self.old.table.shape[1]
-        r = np.tanh(self.old.correlations[0][np.ix_(ranks, ranks)]) / SHRINK
-        return bool(z > limit * np.sqrt(np.sum(r * r)))
-
-    @cached_property
-    def _by_pair(self) -> tuple[Array, Array]:
-        (before, noise), (now, more) = self.old.correlations, self.new.correlations
-        d, degree = self.old.table.shape[:2]
-        # A rare pair of values that one side lacks leaves its noise unmeasured there.
-        sizes = self.old.effective_rows, self.new.effective_rows
-        noise = np.maximum(noise * sizes[0], more * sizes[1]) * (1 / sizes[0] + 1 / sizes[1])
-        squares = (now - before) ** 2
-        limit = critical(FALSE_ALARMS / max(2, (d * degree) ** 2)) ** 2
-        counted = (squares > limit * noise) & (squares > 8 * LEAST_PAIR_CHANGE)
-        rough = (squares - 2 * noise).clip(0) / 8
-        rough, exact = (
-            x.reshape(d, degree, d, degree).max((1, 3)) for x in (rough, rough * counted)
-        )
-        return rough * (1 - np.eye(d)), exact * (1 - np.eye(d))
+        return self._column_tests[0].rough
 
     @property
     def pairs(self) -> Array:
-        return self._by_pair[1]
+        return self._pair_tests.counted
 
     @property
     def rough_pairs(self) -> Array:
-        return self._by_pair[0]
+        return self._pair_tests.rough
 
-    def correlations(self, column: int, other: int) -> list[float]:
-        """Before and now, of the two columns' polynomials whose correlation changed most."""
-        degree = self.old.table.shape[1]
-        block = np.ix_(*(degree * j + np.arange(degree) for j in (column, other)))
-        both = np.array(
-            [np.tanh(x.correlations[0][block]).ravel() / SHRINK for x in (self.old, self.new)]
-        )
-        change = np.abs(both[1] - both[0])
-        change[0] *= 2  # that of the ranks is the one that people know
-        return both[:, change.argmax()].tolist()
+    def is_diffuse(self, among: Array) -> bool:
+        """Returns whether many columns changed, though none may show it alone."""
+        if among.sum() < 2 or self.rough_columns[among].mean() < LEAST_CHANGE:
+            return False
+        total_z = self._column_tests[1][among].sum()
+        limit = critical(FALSE_ALARMS)
+        if total_z < limit * np.sqrt(among.sum()):
+            return False
+        # Two columns' tests correlate by at most about the square of the columns' own correlation.
+        ranks = np.flatnonzero(among) * self.old.degree
+        r = np.tanh(self.old.correlations[0][np.ix_(ranks, ranks)]) / SHRINK
+        return bool(total_z > limit * np.sqrt(np.sum(r * r)))
+
+    def correlations(self, column: int, other: int) -> tuple[float, float]:
+        """Returns the correlation before and now, of the two columns' polynomials for which it
+        changed most."""
+        degree = self.old.degree
+        block = np.ix_(degree * column + np.arange(degree), degree * other + np.arange(degree))
+        before = np.tanh(self.old.correlations[0][block]).ravel() / SHRINK
+        now = np.tanh(self.new.correlations[0][block]).ravel() / SHRINK
+        changes = np.abs(now - before)
+        changes[0] *= 2  # The correlation of the ranks is preferred, because people know that one.
+        return float(before[changes.argmax()]), float(now[changes.argmax()])
 
     def fits(self, among: Array) -> bool:
-        """Whether the columns that ``among`` marks cannot be told from the reference's."""
-        return not (
-            self.columns[among].any()
-            or self.is_diffuse(among)
-            or self.pairs[np.ix_(among, among)].any()
-        )
+        """Returns whether these columns cannot be told from the reference's."""
+        if self.columns[among].any() or self.is_diffuse(among):
+            return False
+        return not self.pairs[np.ix_(among, among)].any()
 
     def _sizes(self, among: Array) -> Array:
+        """Returns each column's largest change, alone or beside one of these columns."""
         return np.maximum(self.columns, (self.pairs * among).max(1))
 
     def largest(self, among: Array) -> float:
-        """Of the changes among these columns; in a diffuse one, each column's counts."""
-        sizes = np.maximum(self._sizes(among), self.rough_columns * self.is_diffuse(among))
+        """Returns the largest change. In a diffuse change, every column's distance counts."""
+        sizes = self._sizes(among)
+        if self.is_diffuse(among):
+            sizes = np.maximum(sizes, self.rough_columns)
         return float(sizes[among].max())
 
     def culprits(self, among: Array, most: int, least: float = 0) -> dict[int, float] | None:
-        """Columns without which no change exceeds ``least``, each with the size of its own; None
-        if it takes more than ``most``. A broken column spoils all its pairs, and the others only
-        one each. This is the greedy vertex cover, less any pick that later ones made needless."""
-        if np.count_nonzero(self.columns[among] > least) > most:
+        """Returns the columns without which no change exceeds ``least``, each with the size of its
+        change; or None if that takes more than ``most``.
+
+        A broken column spoils all its pairs, and each other column has only one spoilt pair. So
+        this is the greedy vertex cover, less any pick that later picks made needless.
+        """
+        has_moved = self.columns > least
+        if np.count_nonzero(has_moved[among]) > most:
             return None
-        among, found = among.copy(), dict[int, float]()
-        while (over := (sizes := among * self._sizes(among)) > least).any():
-            if len(found) == 2 * most:
+        left = among.copy()
+        culprits: dict[int, float] = {}
+        while True:
+            sizes = left * self._sizes(left)
+            if not (sizes > least).any():
+                break
+            if len(culprits) == 2 * most:
                 return None
-            own = self.columns + self.rough_pairs @ among
-            # Where its own values changed, a column needs no other explanation of its pairs.
-            worst = int(np.argmax(over * (own + (self.columns > least) * own.max())))
-            found[worst], among[worst] = float(sizes[worst]), False
-        for j in list(found):
-            if max(self.columns[j], (self.pairs[j] * among).max()) <= least:
-                among[j] = bool(found.pop(j))
-        return found if len(found) <= most else None
+            blame = self.columns + self.rough_pairs @ left
+            # A column whose own values changed goes first, because that explains its pairs too.
+            worst = int(np.argmax((sizes > least) * (blame + has_moved * blame.max())))
+            culprits[worst] = float(sizes[worst])
+            left[worst] = False
+
+        for j in list(culprits):
+            if max(self.columns[j], (self.pairs[j] * left).max()) <= least:
+                del culprits[j]
+                left[j] = True
+        return culprits if len(culprits) <= most else None

@@ -8,72 +8,89 @@ from .._core.arrays import Array
 from .._data.features import are_numbers
 from .bins import Bins
 
-MOST_TERMS = 700  # beyond the lines; the work grows as their square
-ROWS_PER_TERM = 8
-STEP = 0.3  # a step's size beside a line's unit spread, so that the ridge prefers lines
-RIDGES = 10.0 ** np.arange(-6, 1.1, 0.5)  # for each row
+MOST_STEPS = 700  # The work grows as the square of the number of terms.
+ROWS_PER_STEP = 8
+LEAST_ROWS = 3  # A bin with fewer rows gets no step.
+STEP_HEIGHT = 0.3  # Lines have a spread of 1, so the ridge prefers them to steps of this height.
+RIDGES = 10.0 ** np.arange(-6, 1.1, 0.5)  # These penalties, for each row, are tried.
 
 
-class Design:
-    """Gaps and text stand at the mean of the numbers, which are clipped just past their range."""
+class AdditiveTerms:
+    """Turns a table into the terms of a regression. On a column's line, gaps and texts stand at the
+    mean of its numbers, and the numbers are clipped one standard deviation past their range."""
 
     def __init__(self, table: Array, bins: Bins, shares: Array) -> None:
-        self.bins, (n, d) = bins, table.shape
-        real = are_numbers(table)
-        counts, numbers = np.maximum(real.sum(0), 1), np.where(real, table, 0)
-        self.centres = (numbers.sum(0, float) / counts).astype(np.float32)
-        numbers = np.where(real, table - self.centres, 0)
-        spreads = np.sqrt(np.einsum("ij,ij->j", numbers, numbers, dtype=float) / counts)
-        self.units = np.divide(1, spreads, out=np.zeros(d), where=spreads > 1e-30).astype(
-            np.float32
-        )
-        self.ends = numbers.min(0) * self.units - 1, numbers.max(0) * self.units + 1
-        # Bins of text and gaps come first, as no line can stand for them.
-        lasts = np.array([column.n_ranges - 1 for column in bins.columns[:d]])
-        worded = np.arange(bins.count) > lasts[:, None]
-        worth = shares * (1 - shares) * (n * shares >= 3)
-        budget = min(MOST_TERMS, n // ROWS_PER_TERM)
-        worth = worth * (worded | (np.count_nonzero(worth) <= budget))
+        n_rows, n_columns = table.shape
+        self.bins = bins
+        is_number = are_numbers(table)
+        counts = np.maximum(is_number.sum(0), 1)
+        self.centres = (np.where(is_number, table, 0).sum(0, float) / counts).astype(np.float32)
+        centred = np.where(is_number, table - self.centres, 0)
+        spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=float) / counts)
+        units = np.divide(1, spreads, out=np.zeros(n_columns), where=spreads > 1e-30)
+        self.units = units.astype(np.float32)
+        self.lowest = (centred.min(0) * self.units - 1).astype(np.float32)
+        self.highest = (centred.max(0) * self.units + 1).astype(np.float32)
+
+        # If not every bin can have a step, only texts and gaps do, because no line stands for them.
+        worth = shares * (1 - shares) * (n_rows * shares >= LEAST_ROWS)
+        budget = min(MOST_STEPS, n_rows // ROWS_PER_STEP)
+        if np.count_nonzero(worth) > budget:
+            n_ranges = np.array([column.n_ranges for column in bins.columns[:n_columns]])
+            worth *= np.arange(bins.count) >= n_ranges[:, None]
         chosen = np.argsort(-worth, axis=None)[: min(budget, np.count_nonzero(worth))]
-        self.stepped, self.steps = np.unravel_index(np.sort(chosen), shares.shape)
-        self.owners = np.append(np.arange(d), self.stepped)
-        """Each term's column."""
+        self.step_columns, self.step_bins = np.unravel_index(np.sort(chosen), shares.shape)
+        self.owners = np.append(np.arange(n_columns), self.step_columns)
+        """The column of each term."""
 
     def lines(self, table: Array) -> Array:
-        return np.where(are_numbers(table), table - self.centres, 0).clip(-1e15, 1e15) * self.units
+        """Returns the standardised numbers, which are not yet clipped to their usual range."""
+        centred = np.where(are_numbers(table), table - self.centres, 0).clip(-1e15, 1e15)
+        return centred.astype(np.float32, copy=False) * self.units
 
     def __call__(self, table: Array) -> Array:
-        """(rows, terms)"""
-        binned = {j: self.bins.columns[j](table[:, j]) for j in set(self.stepped.tolist())}
-        steps = np.array([binned[j] == step for j, step in zip(self.stepped, self.steps)], bool)
-        lines = self.lines(table).clip(*self.ends)
-        return np.hstack([lines, np.float32(STEP) * steps.reshape(-1, len(table)).T])
+        """Returns (rows, terms)."""
+        codes = {j: self.bins.columns[j](table[:, j]) for j in set(self.step_columns.tolist())}
+        steps = np.array([codes[j] == b for j, b in zip(self.step_columns, self.step_bins)], bool)
+        lines = self.lines(table).clip(self.lowest, self.highest)
+        return np.hstack([lines, np.float32(STEP_HEIGHT) * steps.reshape(-1, len(table)).T])
 
 
 @dataclass(frozen=True)
 class Ridge:
+    """Ridge regression, whose penalty is chosen by leaving out one row at a time (Allen, 1974).
+
+    It gives the fit of scikit-learn's RidgeCV, in about a tenth of the time.
+    """
+
     slopes: Array
     intercepts: Array
     left_out: Array
-    """Each fitted row's prediction from all the others (Allen, 1974), which chose the ridge."""
+    """Each fitted row's prediction from all the other rows."""
 
     @classmethod
     def fitted(cls, terms: Array, targets: Array) -> "Ridge":
-        n, centres, level = len(terms), terms.mean(0), targets.mean(0)
-        terms, targets = terms - centres, (targets - level).astype(np.float32)
-        values, vectors = np.linalg.eigh((terms.T @ terms).astype(float))
-        turned = terms @ vectors.astype(np.float32)
-        sums, best = turned.T @ targets, None
-        gains = (1 / (values.clip(0)[:, None] + n * RIDGES)).astype(np.float32)
-        for gain, leverage in zip(gains.T, (turned**2 @ gains).T + 1 / n):
-            errors = (targets - turned @ (gain[:, None] * sums)) / (1 - leverage).clip(1e-3)[
-                :, None
-            ]
-            if best is None or np.vdot(errors, errors) < np.vdot(best[1], best[1]):
-                best = gain, errors
-        assert best
-        slopes = (vectors @ (best[0][:, None] * sums)).astype(np.float32)
-        return cls(slopes, level - centres @ slopes, level + targets - best[1])
+        n_rows = len(terms)
+        term_means = terms.mean(0)
+        target_means = targets.mean(0)
+        terms = terms - term_means
+        targets = (targets - target_means).astype(np.float32)
+
+        # On the principal axes, each penalty only rescales the coefficients.
+        variances, axes = np.linalg.eigh((terms.T @ terms).astype(float))
+        turned = terms @ axes.astype(np.float32)
+        sums = turned.T @ targets
+        gains = (1 / (variances.clip(0)[:, None] + n_rows * RIDGES)).astype(np.float32)
+        leverages = turned**2 @ gains + 1 / n_rows
+
+        def left_out_errors(i: int) -> Array:
+            errors = targets - turned @ (gains[:, i, None] * sums)
+            return errors / (1 - leverages[:, i, None]).clip(1e-3)
+
+        best = int(np.argmin([np.square(left_out_errors(i)).sum() for i in range(len(RIDGES))]))
+        slopes = (axes @ (gains[:, best, None] * sums)).astype(np.float32)
+        left_out = target_means + targets - left_out_errors(best)
+        return cls(slopes, target_means - term_means @ slopes, left_out)
 
     def __call__(self, terms: Array) -> Array:
         return terms @ self.slopes + self.intercepts

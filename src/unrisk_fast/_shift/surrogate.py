@@ -1,4 +1,4 @@
-"""The model's scores, learnt from its inputs, so that it can be asked about rows it never saw."""
+"""The model's outputs, learnt from its inputs, so that it can be asked about rows it never saw."""
 
 from functools import cache
 from typing import Any
@@ -10,63 +10,67 @@ from .._core.errors import import_extra
 from .._core.numerics import thinned
 from .baseline import Baseline
 
-EXACT = 0.005  # of the scores' variance: an additive fit that leaves less needs no trees
-TREE_DIRECTIONS = 6  # principal ones of what it leaves, each with its own trees
-TREE_COLUMNS = 40  # the broken ones, and those that the additive fit leans on most
-TREE_ROWS = 6000  # of the reference, and as many new ones
-# Twice the trees gained 0.0002 of accuracy's error on bench/one_model.py, in twice the time.
+EXACT = 0.005  # An additive fit that leaves less of the outputs' variance needs no trees.
+TREE_DIRECTIONS = 6  # So many principal directions of what it leaves get trees of their own.
+TREE_COLUMNS = 40  # The trees read so many of the most important columns, and the broken ones.
+TREE_ROWS = 6000  # They learn from so many of the reference's rows, and as many new ones.
+# More trees than these cost time, and do not lower the errors in bench/one_model.py.
 TREES = {"max_iter": 60, "learning_rate": 0.25, "max_leaf_nodes": 15}
 
 
-class Imitation:
-    """The additive fit, and boosted trees on what that leaves. The new rows teach the trees too, as
-    only they show what the model does with broken values."""
+class Surrogate:
+    """The reference's additive fit, and boosted trees on what that leaves. The new rows teach the
+    trees too, because only they show what the model does with broken values."""
 
-    def __init__(self, baseline: Baseline, table: Array, logits: Array, broken: list[int]) -> None:
-        self.design, self.additive = baseline.design, baseline.additive
-        old, new = (thinned(len(x), TREE_ROWS) for x in (baseline.typical, table))
-        usual, scores = (
-            baseline.table[baseline.typical[old]],
-            baseline.logits[baseline.typical[old]],
-        )
-        table, logits, missed = table[new], logits[new], scores - self.additive.left_out[old]
+    def __init__(self, baseline: Baseline, table: Array, outputs: Array, broken: list[int]) -> None:
+        self.terms_of = baseline.terms_of
+        self.additive = baseline.additive
         self.trees: list[Any] = []
-        if missed.var(0).sum() > EXACT * scores.var(0).sum():
-            self.columns = np.union1d(broken, np.argsort(baseline.leanings)[-TREE_COLUMNS:])
-            self._grow(np.vstack([usual, table]), np.vstack([missed, logits - self(table)]))
-            missed = scores - self(usual)
-        usually, now = np.mean(missed**2), np.mean((logits - self(table)) ** 2)
-        self.lost = (now - usually) / (scores.var(0).mean() + 1e-300)
-        """The share of the scores' variance that the inputs no longer account for."""
-        self.carry = min(1, usually / (now + 1e-300))
+        old = thinned(len(baseline.typical), TREE_ROWS)
+        usual_table = baseline.table[baseline.typical[old]]
+        usual_outputs = baseline.outputs[baseline.typical[old]]
+        new = thinned(len(table), TREE_ROWS)
+        table = table[new]
+        outputs = outputs[new]
+
+        usual_misses = usual_outputs - self.additive.left_out[old]
+        if usual_misses.var(0).sum() > EXACT * usual_outputs.var(0).sum():
+            self.columns = np.union1d(broken, np.argsort(baseline.importances)[-TREE_COLUMNS:])
+            misses = np.vstack([usual_misses, outputs - self(table)])
+            self._grow(np.vstack([usual_table, table]), misses)
+            usual_misses = usual_outputs - self(usual_table)
+
+        usual_error = np.mean(usual_misses**2)
+        error = np.mean((outputs - self(table)) ** 2)
+        self.lost = (error - usual_error) / (usual_outputs.var(0).mean() + 1e-300)
+        """The share of the outputs' variance that the inputs no longer account for."""
+        self.carry = min(1, usual_error / (error + 1e-300))
         """The share of what it misses on the new rows that owes nothing to the broken columns."""
 
     def _grow(self, table: Array, targets: Array) -> None:
-        count = min(TREE_DIRECTIONS, targets.shape[1] - 1)
+        # Centred logits have one direction fewer than columns.
+        count = int(np.clip(targets.shape[1] - 1, 1, TREE_DIRECTIONS))
         self.directions = np.linalg.eigh(targets.T @ targets)[1][:, -count:].T
         booster = import_extra("sklearn.ensemble", "sklearn").HistGradientBoostingRegressor
-        with _one_thread():
-            self.trees = [
-                booster(early_stopping=False, random_state=0, **TREES).fit(
-                    table[:, self.columns], x
-                )
-                for x in self.directions @ targets.T
-            ]
+        with one_thread():
+            for target in self.directions @ targets.T:
+                trees = booster(early_stopping=False, random_state=0, **TREES)
+                self.trees.append(trees.fit(table[:, self.columns], target))
 
     def __call__(self, table: Array) -> Array:
-        found = self.additive(self.design(table)).astype(np.float64)
+        outputs = self.additive(self.terms_of(table)).astype(np.float64)
         if self.trees:
-            with _one_thread():
-                parts = [each.predict(table[:, self.columns]) for each in self.trees]
-            found += np.transpose(parts) @ self.directions
-        return found
+            with one_thread():
+                parts = [trees.predict(table[:, self.columns]) for trees in self.trees]
+            outputs += np.transpose(parts) @ self.directions
+        return outputs
 
 
 @cache
-def _pools() -> Any:
+def _thread_pools() -> Any:
     return import_extra("threadpoolctl", "sklearn").ThreadpoolController().select(user_api="openmp")
 
 
-def _one_thread() -> Any:
-    """OpenMP's count belongs to the calling thread. On tables this small, more would only spin."""
-    return _pools().limit(limits=1)
+def one_thread() -> Any:
+    """Limits the calling thread's OpenMP. On tables this small, more threads would only spin."""
+    return _thread_pools().limit(limits=1)

@@ -6,44 +6,59 @@ from .._core.arrays import Array
 from .._core.numerics import thinned
 from ..kernels._api import match
 from .baseline import Baseline
+from .bins import without
 from .compare import Misfit
-from .weightings import without
 
 SWAP_ROWS = 2000
-SHORTLIST = 5  # columns with the nearest quantiles are compared in full
-NEAR = 0.02  # a distance that noise does not reach; the match is tested afterwards
+SHORTLIST = 5  # For each column, so many with the nearest quantiles are compared in full.
+NEAR = 0.02  # Noise does not reach this distance. A match is tested again after it is undone.
 LEVELS = np.linspace(0.05, 0.95, 10)
 
 
 def swaps(baseline: Baseline, plain: Misfit, table: Array, inputs: Array) -> dict[int, int]:
-    """For each column, the one that now holds its values: the best matching of the changed
-    columns, by their bins and by their correlations with the unchanged ones."""
-    many = np.count_nonzero(plain.columns[inputs]) > SHORTLIST
-    changed = (
-        np.flatnonzero(plain.columns * inputs) if many else plain.culprits(inputs, 2 * SHORTLIST)
-    )
-    if len(suspects := np.array(list(() if changed is None else changed), np.intp)) < 2:
+    """Returns, for each swapped column, the one that now holds its values.
+
+    This is the best matching of the changed columns, by their bins and by their correlations with
+    the unchanged columns.
+    """
+    suspects = np.flatnonzero(plain.columns * inputs)
+    if len(suspects) <= SHORTLIST:
+        # Columns with like values change only their pairs when they are swapped.
+        suspects = np.array(list(plain.culprits(inputs, 2 * SHORTLIST) or ()), np.intp)
+    if len(suspects) < 2:
         return {}
-    old, others, rows = baseline.binned, without(inputs, suspects), thinned(len(table), SWAP_ROWS)
-    some, ranks = table[rows][:, suspects], old.table[others, 0]
-    anchors = np.take_along_axis(ranks, old.binned[others], 1) * old.weights
-    anchors_now = np.take_along_axis(ranks, plain.new.binned[others][:, rows], 1) / len(some)
-    usual = baseline.table[thinned(len(baseline.y), SWAP_ROWS)][:, suspects]
-    before, now = (
-        np.sort(x, 0)[(LEVELS * len(x)).astype(np.intp)].astype(float) for x in (usual, some)
+
+    rows = thinned(len(table), SWAP_ROWS)
+    now = table[rows][:, suspects]
+    old = baseline.binned
+    unchanged = without(inputs, suspects)
+    ranks = old.polynomials[unchanged, 0]
+    usual_anchors = np.take_along_axis(ranks, old.codes[unchanged], 1) * old.weights
+    new_anchors = np.take_along_axis(ranks, plain.new.codes[unchanged][:, rows], 1) / len(now)
+    usual_quantiles = _quantiles(
+        baseline.table[thinned(len(baseline.rows), SWAP_ROWS)][:, suspects]
     )
+    new_quantiles = _quantiles(now)
+
     costs = np.ones((len(suspects), len(suspects)))
-    for cost, j, quantiles in zip(costs, suspects, before.T):
-        near = np.argsort(np.abs(now.T - quantiles).sum(1))[:SHORTLIST]
-        binned = np.array([old.bins.columns[j](some[:, i]) for i in near])
-        shares = old.bins.shares(binned, np.full(len(some), 1 / len(some)))
-        moved = old.table[j, 0, binned] @ anchors_now.T - anchors @ old.table[j, 0, old.binned[j]]
-        cost[near] = ((np.sqrt(shares) - np.sqrt(old.shares[j])) ** 2).sum(1) / 2
-        cost[near] += (moved**2).max(1, initial=0) / 8
-    noise = old.bins.count / 4 * (1 / len(some) + 1 / old.effective_rows)
-    found = {
-        int(suspects[j]): int(suspects[i])
-        for j, i in enumerate(match(-costs))
-        if i != j and costs[j, i] < NEAR + noise
+    for i, column in enumerate(suspects):
+        nearest = np.argsort(np.abs(new_quantiles - usual_quantiles[i]).sum(1))[:SHORTLIST]
+        codes = np.array([old.bins.columns[column](now[:, other]) for other in nearest])
+        shares = old.bins.shares(codes, np.full(len(now), 1 / len(now)))
+        of_values = ((np.sqrt(shares) - np.sqrt(old.shares[column])) ** 2).sum(1) / 2
+        rank_of = old.polynomials[column, 0]
+        changes = rank_of[codes] @ new_anchors.T - usual_anchors @ rank_of[old.codes[column]]
+        costs[i, nearest] = of_values + (changes**2).max(1, initial=0) / 8
+
+    noise = old.bins.count / 4 * (1 / len(now) + 1 / old.effective_rows)
+    sources = {
+        int(suspects[i]): int(suspects[other])
+        for i, other in enumerate(match(-costs))
+        if i != other and costs[i, other] < NEAR + noise
     }
-    return found if len(found) > 1 else {}
+    return sources if len(sources) > 1 else {}
+
+
+def _quantiles(table: Array) -> Array:
+    """Returns (columns, levels)."""
+    return np.sort(table, 0)[(LEVELS * len(table)).astype(np.intp)].T.astype(float)

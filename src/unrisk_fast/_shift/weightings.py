@@ -1,6 +1,6 @@
 """Weights on the reference's rows that make them like the new ones, if nothing is broken."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,18 +10,22 @@ import scipy
 from .._core.arrays import Array
 from .._core.numerics import critical
 from .baseline import Baseline
+from .bins import without
 from .compare import FALSE_ALARMS, LEAST_CHANGE, Binned, Misfit
 
-CLEAR_MIX = 0.15  # the change in a class's log share that counts, however rare the class
-# So much of the reference, and so many rows, must bear on a selection, or nothing could refute it.
-LEAST_OVERLAP, LEAST_ROWS = 0.08, 150
-# These suffice for a slice by text, as one city's rows are a common thing to ask about.
+CLEAR_MIX = 0.15  # This change in a stratum's log share counts, however rare the stratum is.
+MIX_STEPS = 200  # EM is slower than this only where the strata overlap, and the mix matters little.
+MOST_MIX_CELLS = 20_000  # A mix is fitted to the columns' bins up to so many strata times columns.
+# A selection must leave this share of the reference and this many rows, or nothing could refute it.
+LEAST_OVERLAP = 0.08
+LEAST_ROWS = 150
+# A slice by a text needs only this many, because people often ask about one city or one product.
 CATEGORY_ROWS = 20
-SUSPECTS = 3  # columns, the most changed, are tried for a selection, or left out of a class mix
+SUSPECTS = 3  # So many of the most changed columns are tried for a selection, or left out of a mix.
 RAKINGS = 5
-CUT = 0.05  # of the reference outside the range of the rows, which chance does not give
-MOST_MIX_CELLS = 20_000  # classes times columns, for a class mix to be fitted to the columns
-MOST_LEFT = 0.35  # of the changes that some weights claim to explain
+# If this share of the reference lies outside the range of the rows, the rows were cut off there.
+CUT = 0.05
+MOST_LEFT = 0.35  # Weights explain some changes only if they leave at most this share of them.
 
 
 @dataclass(frozen=True)
@@ -34,21 +38,18 @@ class Weighting:
     by: tuple[int, ...] = ()
     """The columns of a selection."""
     ratios: Array | None = None
-    """Each class's share over its usual one."""
+    """For a new mix: each stratum's share over its usual one."""
 
     def overlap(self, plain: Misfit) -> float:
-        """The share of the reference's effective rows that the weights leave."""
+        """Returns the share of the reference's effective rows that the weights leave."""
         return self.misfit.old.effective_rows / plain.old.effective_rows
 
     def explains(self, plain: Misfit, among: Array) -> bool:
-        """Whether the other columns' changes are mostly gone, and not just lost in more noise."""
+        """Returns whether the other columns' changes are mostly gone, and not just lost in the
+        greater noise of a weighted reference."""
         changed = without(among, self.by) & (plain.columns > 0)
-        left, whole = (x.rough_columns[changed].sum() for x in (self.misfit, plain))
-        return bool(left <= MOST_LEFT * whole)
-
-
-def without(among: Array, columns: Iterable[int]) -> Array:
-    return among & ~np.isin(np.arange(len(among)), list(columns))
+        left = self.misfit.rough_columns[changed].sum()
+        return bool(left <= MOST_LEFT * plain.rough_columns[changed].sum())
 
 
 def _reweighted(baseline: Baseline, now: Binned, factors: Array) -> tuple[Array, Misfit]:
@@ -56,74 +57,106 @@ def _reweighted(baseline: Baseline, now: Binned, factors: Array) -> tuple[Array,
     return factors, Misfit(baseline.binned.reweighted(factors), now)
 
 
+def mix_ratios(chances: Array, weights: Array, usual: Array) -> Array:
+    """Returns each stratum's share over its ``usual`` one, by EM (Saerens, Latinne and
+    Decaestecker, 2002). The fixed point is share = mean(chances ratio / (chances . ratio))."""
+    ratios = np.ones(len(usual))
+    weights = weights / weights.sum()
+    for _ in range(MIX_STEPS):
+        step = (weights / (chances @ ratios)) @ chances / usual
+        ratios = np.maximum(ratios * step, 1e-6)
+        if np.abs(ratios * (step - 1)).max() < 1e-4:
+            break
+    return ratios
+
+
 def remixed(baseline: Baseline, now: Binned, ratios: Array) -> Weighting:
-    return Weighting("class mix", *_reweighted(baseline, now, ratios[baseline.y]), ratios=ratios)
+    factors, misfit = _reweighted(baseline, now, ratios[baseline.strata])
+    return Weighting("class mix", factors, misfit, ratios=ratios)
 
 
 def is_clear_mix(baseline: Baseline, ratios: Array, now: Binned) -> bool:
-    """A rare class may triple, and move no column enough to count. The information about its ratio
-    is var(chance) / (1 - share)^2."""
+    """Returns whether the ratios are significant by themselves. A rare stratum may triple, and yet
+    move no column enough to count. A row's information about its ratio is
+    var(chance) / (1 - share)^2."""
     shares = baseline.shares
     information = baseline.weights @ (baseline.chances - shares) ** 2 / (1 - shares + 1e-12) ** 2
-    rows = 1 / (1 / now.effective_rows + 1 / baseline.binned.effective_rows)
-    z = 2 * np.abs(np.sqrt(ratios) - 1) * np.sqrt(rows * information)
-    large = np.abs(np.log(ratios)) > CLEAR_MIX
-    return bool((large & (z > critical(FALSE_ALARMS / 2 / len(shares)))).any())
+    n_rows = 1 / (1 / now.effective_rows + 1 / baseline.binned.effective_rows)
+    z = 2 * np.abs(np.sqrt(ratios) - 1) * np.sqrt(n_rows * information)
+    is_large = np.abs(np.log(ratios)) > CLEAR_MIX
+    return bool((is_large & (z > critical(FALSE_ALARMS / 2 / len(shares)))).any())
 
 
 def remixed_by_columns(baseline: Baseline, plain: Misfit, inputs: Array) -> Iterator[Weighting]:
-    """The class mix from the columns' bins, by least squares that drop the worst few."""
-    old, k = baseline.binned, len(baseline.shares)
-    if np.count_nonzero(plain.columns[inputs]) < 2 or k * inputs.sum() > MOST_MIX_CELLS:
+    """Yields the mix that fits the columns' bins, by least squares without the worst few columns.
+    Unlike the model's outputs, those still show the mix when a column is broken."""
+    n_strata = len(baseline.shares)
+    if np.count_nonzero(plain.columns[inputs]) < 2 or n_strata * inputs.sum() > MOST_MIX_CELLS:
         return
-    tables = [old.bins.shares(old.binned, old.weights * (baseline.y == c)) for c in range(k)]
-    units, among = 1 / np.sqrt(old.shares + plain.new.shares + 1e-3), inputs.copy()
-    by_class, wanted = np.array(tables) * units, plain.new.shares * units
+    old = baseline.binned
+    units = 1 / np.sqrt(old.shares + plain.new.shares + 1e-3)
+    masses = (old.weights * (baseline.strata == stratum) for stratum in range(n_strata))
+    by_stratum = np.array([old.bins.shares(old.codes, mass) for mass in masses]) * units
+    wanted = plain.new.shares * units
+
+    trusted = inputs.copy()
     for _ in range(min(SUSPECTS, inputs.sum())):
-        system = by_class[:, among].reshape(k, -1).T
-        ratios = scipy.optimize.nnls(system, wanted[among].ravel(), maxiter=100 * k)[0]
-        left = ((np.tensordot(ratios, by_class, 1) - wanted) ** 2).sum(1)
-        among[np.argmax(among * left)] = False
+        system = by_stratum[:, trusted].reshape(n_strata, -1).T
+        ratios = scipy.optimize.nnls(system, wanted[trusted].ravel(), maxiter=100 * n_strata)[0]
+        misfits = ((np.tensordot(ratios, by_stratum, 1) - wanted) ** 2).sum(1)
+        trusted[np.argmax(trusted * misfits)] = False
     yield remixed(baseline, plain.new, np.maximum(ratios / (ratios @ baseline.shares + 1e-9), 1e-6))
 
 
 def selections(
     baseline: Baseline, table: Array, plain: Misfit, inputs: Array
 ) -> Iterator[Weighting]:
-    """By one of the most changed columns, by the scores, or by a few columns (raking: Deming and
-    Stephan, 1940). Values that the reference lacks cannot have been selected from it."""
-    old, now = baseline.binned, plain.new
-
-    def raked(*by: int) -> Weighting:
-        factors = np.ones(len(baseline.y))
-        for j in (j for j in by if j < table.shape[1]):  # a slice may end inside a bin
-            before = baseline.table[:, j]
-            inside = (before >= table[:, j].min()) & (before <= table[:, j].max())
-            factors *= inside if 0 < inside.mean() < 1 - CUT else 1
-        for j in by * (RAKINGS if by[1:] else 1):
-            shares = np.bincount(old.binned[j], old.weights * factors, old.bins.count)
-            factors *= (now.shares[j] / (shares + 1e-12))[old.binned[j]]
-        return Weighting("selection", *_reweighted(baseline, now, factors), by)
-
-    def overlaps(each: Weighting) -> bool:
-        by, n = list(each.by), old.effective_rows
-        needed = max(LEAST_OVERLAP * n, min(LEAST_ROWS, n / 2))
-        is_category = len(by) == 1 and len(old.bins.columns[by[0]].texts)
-        unseen = (now.shares[by] * (old.shares[by] == 0)).sum(1).max()
-        by_chance = 5 * (1 / n + 1 / now.effective_rows) + LEAST_CHANGE
-        enough = each.misfit.old.effective_rows > (CATEGORY_ROWS if is_category else needed)
-        return bool(enough and unseen <= by_chance)
-
+    """Yields the selections by one of the most changed columns or by the model's outputs, and then
+    those by a few columns together."""
     changes = plain.columns * inputs
     suspects = [int(j) for j in np.argsort(-changes)[:SUSPECTS] if changes[j]]
-    scores = range(len(baseline.columns), len(inputs)) if inputs.any() else ()
-    single = list(filter(overlaps, map(raked, [*suspects, *scores])))
-    yield from single
-    last = single[0] if single and single[0].by[0] in suspects else None
-    while (
-        last
-        and len(last.by) < SUSPECTS
-        and (left := last.misfit.columns * without(inputs, last.by)).any()
-    ):
-        last = next(filter(overlaps, [raked(*last.by, int(left.argmax()))]), None)
-        yield from filter(None, [last])
+    outputs = range(len(baseline.columns), len(inputs)) if inputs.any() else ()
+    singles = [_raked(baseline, table, plain.new, (j,)) for j in (*suspects, *outputs)]
+    singles = [single for single in singles if _can_be_tested(single, plain)]
+    yield from singles
+    if not singles or singles[0].by[0] not in suspects:
+        return
+
+    selection = singles[0]
+    while len(selection.by) < SUSPECTS:
+        left = selection.misfit.columns * without(inputs, selection.by)
+        if not left.any():
+            return
+        selection = _raked(baseline, table, plain.new, (*selection.by, int(left.argmax())))
+        if not _can_be_tested(selection, plain):
+            return
+        yield selection
+
+
+def _raked(baseline: Baseline, table: Array, now: Binned, by: tuple[int, ...]) -> Weighting:
+    """Gives the reference the new rows' shares in those columns (Deming and Stephan, 1940)."""
+    old = baseline.binned
+    factors = np.ones(len(baseline.rows))
+    for j in by:
+        # A slice may end inside a bin, so the reference is cut to the rows' range first.
+        if j < table.shape[1]:
+            usual = baseline.table[:, j]
+            is_inside = (usual >= table[:, j].min()) & (usual <= table[:, j].max())
+            if 0 < is_inside.mean() < 1 - CUT:
+                factors *= is_inside
+    for j in by * (RAKINGS if len(by) > 1 else 1):
+        shares = np.bincount(old.codes[j], old.weights * factors, old.bins.count)
+        factors *= (now.shares[j] / (shares + 1e-12))[old.codes[j]]
+    return Weighting("selection", *_reweighted(baseline, now, factors), by)
+
+
+def _can_be_tested(selection: Weighting, plain: Misfit) -> bool:
+    """A selection needs enough of the reference, and cannot give values that it lacks."""
+    old = plain.old
+    by = list(selection.by)
+    needed = max(LEAST_OVERLAP * old.effective_rows, min(LEAST_ROWS, old.effective_rows / 2))
+    if len(by) == 1 and len(old.bins.columns[by[0]].texts):
+        needed = CATEGORY_ROWS
+    unseen = (plain.new.shares[by] * (old.shares[by] == 0)).sum(1).max()
+    by_chance = 5 * (1 / old.effective_rows + 1 / plain.new.effective_rows) + LEAST_CHANGE
+    return bool(selection.misfit.old.effective_rows > needed and unseen <= by_chance)

@@ -1,11 +1,12 @@
-"""Class probabilities after a change that nothing explains, under three different assumptions.
+"""A classifier's candidates after a change that nothing explains, under three assumptions.
 
-None can be checked without labels. Each undoes every column's change of mean and spread first,
-as batch normalisation does on new data (Schneider et al., 2020).
+None of the assumptions can be checked without labels. Each candidate first undoes every column's
+change of mean and spread, as batch normalisation does on new data (Schneider et al., 2020).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -15,112 +16,123 @@ from ..._data.features import FeatureTable
 from ..._data.predictive import Predictive
 from ..._data.rows import Rows
 from ..._data.schema import Schema
-from ..._shift.baseline import Baseline
+from ..._shift.baseline import FITTING_ROWS, Baseline
+from ..._targets.classes.calibration import Calibration
 from ..._targets.classes.scores import FromChances
 from ..._targets.classes.softmax_fit import balancing_shift, fit_temperature
 from ..._targets.classes.target import Classes
 from ...kernels._lazy import lazy
-from .moved_views import FITTING_ROWS, MAX_DIMENSIONS, StudentMixture
+from .moved_views import MAX_DIMENSIONS, StudentMixture
 from .shifted import Candidate
 
-LEAST_SPREAD = 0.1  # of a column's usual one: a column that has died is not blown up
-COMPONENTS = 20, 200  # principal ones for the clusters: two for each class, within these
-CLUSTER_STEPS = 3  # of EM; more let the clusters stray from the classes
-CLUSTER_RIDGE = 0.01
+# A column counts as having at least this share of its usual spread, so that one that has died is
+# not blown up.
+LEAST_SPREAD = 0.1
+# The clusters use two principal components for each class, within these limits.
+FEWEST_COMPONENTS = 20
+MOST_COMPONENTS = 200
+CLUSTER_STEPS = 3  # More steps of EM let the clusters stray from the classes.
+CLUSTER_RIDGE = 0.01  # This share of the mean variance is added to the clusters' covariance.
+N_SLICES = 3
+
+
+def candidate(
+    baseline: Baseline, name: str, chances: Callable[[Rows], Array], on_reference: Array
+) -> Candidate:
+    """The function and the array both give class probabilities, as (rows, classes)."""
+    return Candidate(name, FromChances(chances), Predictive(baseline.rows, lazy(on_reference.T)))
 
 
 @dataclass(frozen=True)
-class Standard:
-    """Any rows' columns and scores, with the mean and spread that the reference's would have."""
+class Standardised:
+    """Gives any rows' columns and logits, moved to the reference's means and spreads."""
 
     baseline: Baseline
     scales: Array | float = 1.0
     shifts: Array | float = 0.0
 
     @classmethod
-    def fitted(cls, baseline: Baseline, rows: Rows, factors: Array) -> "Standard":
-        plain, weights = cls(baseline), baseline.weights * factors
-        before, now = plain.columns(baseline.rows), plain.columns(rows)
+    def fitted(cls, baseline: Baseline, rows: Rows, factors: Array) -> "Standardised":
+        weights = baseline.weights * factors
+        before = cls(baseline).columns(baseline.rows)
+        now = cls(baseline).columns(rows)
         centre = weights @ before
         spread = np.sqrt(weights @ (before - centre) ** 2)
         scales = spread / np.maximum(now.std(0, float), LEAST_SPREAD * spread + 1e-30)
-        return cls(
-            baseline,
-            scales.astype(np.float32),
-            (centre - scales * now.mean(0, float)).astype(np.float32),
-        )
+        shifts = centre - scales * now.mean(0, float)
+        return cls(baseline, scales.astype(np.float32), shifts.astype(np.float32))
 
     @property
     def slopes(self) -> Array:
-        """(columns, classes): the scores' linear part."""
+        """(columns, classes): the linear part of the logits."""
         baseline = self.baseline
         return baseline.linear if len(baseline.columns) else np.eye(len(baseline.shares))
 
     def _raw(self, rows: Rows) -> Array:
-        """Without features, the scores stand in for them."""
+        """Without features, the logits stand in for the columns."""
         baseline = self.baseline
-        return (
-            baseline.design.lines(baseline.table_of(rows))
-            if len(baseline.columns)
-            else baseline.logits_of(rows)
-        )
+        if not len(baseline.columns):
+            return baseline.scoring.outputs(rows)
+        return baseline.terms_of.lines(baseline.table_of(rows))
 
     def columns(self, rows: Rows) -> Array:
         return self._raw(rows) * self.scales + self.shifts
 
     def logits(self, rows: Rows) -> Array:
+        """Returns calibrated logits."""
         change = self._raw(rows) * (self.scales - 1) + self.shifts
-        return self.baseline.calibration.logits(
-            self.baseline.logits_of(rows) + change @ self.slopes
-        )
+        calibration = cast(Calibration, self.baseline.calibrator)
+        return calibration.logits(self.baseline.scoring.outputs(rows) + change @ self.slopes)
 
 
 @dataclass(frozen=True)
 class Balanced:
     """The model's confidence, with a class mix imposed on the rows (Lu et al.'s COT, 2023)."""
 
-    standard: Standard
+    standardised: Standardised
     shift: Array
 
     @classmethod
-    def fitted(cls, standard: Standard, rows: Rows, shares: Array) -> "Balanced":
-        return cls(standard, balancing_shift(standard.logits(rows).T, shares, np.ones(len(rows))))
+    def fitted(cls, standardised: Standardised, rows: Rows, shares: Array) -> "Balanced":
+        shift = balancing_shift(standardised.logits(rows).T, shares, np.ones(len(rows)))
+        return cls(standardised, shift)
 
     def __call__(self, rows: Rows) -> Array:
-        return softmax(self.standard.logits(rows) + self.shift, 1)
+        return softmax(self.standardised.logits(rows) + self.shift, 1)
 
 
 @dataclass(frozen=True)
 class Clusters:
-    """Gaussians with one covariance on the principal components, moved by EM."""
+    """One Gaussian a class on the principal components, with one covariance, moved by EM."""
 
-    standard: Standard
+    standardised: Standardised
     slopes: Array
     intercepts: Array
 
     @classmethod
-    def fitted(cls, standard: Standard, rows: Rows, chances: Array) -> "Clusters":
-        x = standard.columns(rows)
-        x = x - (centre := x.mean(0))
-        axes = np.linalg.eigh((x.T @ x).astype(float))[1][
-            :, -np.clip(2 * chances.shape[1], *COMPONENTS) :
-        ]
-        z = x @ axes
+    def fitted(cls, standardised: Standardised, rows: Rows, chances: Array) -> "Clusters":
+        """EM starts from those (rows, classes) ``chances``."""
+        columns = standardised.columns(rows)
+        centre = columns.mean(0)
+        columns = columns - centre
+        n_components = np.clip(2 * chances.shape[1], FEWEST_COMPONENTS, MOST_COMPONENTS)
+        axes = np.linalg.eigh((columns.T @ columns).astype(float))[1][:, -n_components:]
+        components = columns @ axes
         for _ in range(CLUSTER_STEPS):
             mass = chances.sum(0) + 1e-6
-            means = z.T @ chances / mass
-            within = (z.T @ z - means * mass @ means.T) / len(z)
+            means = components.T @ chances / mass
+            within = (components.T @ components - means * mass @ means.T) / len(components)
             ridge = CLUSTER_RIDGE * np.trace(within) / len(within) + 1e-12
             slopes = np.linalg.solve(within + ridge * np.eye(len(within)), means)
             intercepts = np.log(mass) - (means * slopes).sum(0) / 2
-            chances = softmax(z @ slopes + intercepts, 1)
-        return cls(standard, axes @ slopes, intercepts - centre @ axes @ slopes)
+            chances = softmax(components @ slopes + intercepts, 1)
+        return cls(standardised, axes @ slopes, intercepts - centre @ axes @ slopes)
 
     def logits(self, rows: Rows) -> Array:
-        return self.standard.columns(rows) @ self.slopes + self.intercepts
+        return self.standardised.columns(rows) @ self.slopes + self.intercepts
 
-    def cooled(self, temperature: float) -> "Clusters":
-        return Clusters(self.standard, temperature * self.slopes, temperature * self.intercepts)
+    def scaled(self, factor: float) -> "Clusters":
+        return Clusters(self.standardised, factor * self.slopes, factor * self.intercepts)
 
     def __call__(self, rows: Rows) -> Array:
         return softmax(self.logits(rows), 1)
@@ -128,66 +140,63 @@ class Clusters:
 
 @dataclass(frozen=True)
 class Slices:
-    """The scores' linear part, over three slices of the columns, as three dependent views."""
+    """The logits' linear part, split over three slices of the columns, as dependent views."""
 
-    standard: Standard
+    standardised: Standardised
     mixture: StudentMixture
 
     @staticmethod
-    def views(standard: Standard, rows: Rows) -> Rows:
-        x, slopes = standard.columns(rows), standard.slopes
-        views = [x[:, v::3] @ slopes[v::3] for v in range(3)]
-        scores = (
-            np.stack([*views, standard.baseline.logits_of(rows)], axis=1)
-            .clip(-1e4, 1e4)
-            .astype(np.float32)
-        )
-        schema = Schema(Classes(rows.schema.target.names), "logits", (0, 1, 2), "logits")
-        return Rows(
-            schema, scores, np.zeros((len(rows), 0)), FeatureTable.blank(len(rows), 0), rows.y
-        )
+    def views(standardised: Standardised, rows: Rows) -> Rows:
+        columns = standardised.columns(rows)
+        slopes = standardised.slopes
+        views = [columns[:, v::N_SLICES] @ slopes[v::N_SLICES] for v in range(N_SLICES)]
+        logits = standardised.baseline.scoring.outputs(rows)
+        # Far outside the reference, the squares of a line's values would overflow float32.
+        scores = np.stack([*views, logits], axis=1).clip(-1e4, 1e4).astype(np.float32)
+        schema = Schema(Classes(rows.schema.target.names), "logits", (*range(N_SLICES),), "logits")
+        no_features = FeatureTable.blank(len(rows), 0)
+        return Rows(schema, scores, np.zeros((len(rows), 0)), no_features, rows.y)
 
     def __call__(self, rows: Rows) -> Array:
-        return self.mixture(self.views(self.standard, rows)).values().T
-
-
-def candidate(
-    baseline: Baseline, name: str, chances: Callable[[Rows], Array], on_reference: Array
-) -> Candidate:
-    """Both give class probabilities as (rows, classes)."""
-    return Candidate(name, FromChances(chances), Predictive(baseline.rows, lazy(on_reference.T)))
+        return self.mixture(self.views(self.standardised, rows)).values().T
 
 
 class Drifted:
-    """The three as fitted on the reference, ready to be moved to any rows."""
+    """The three candidates as fitted on the reference, ready to be moved to any rows."""
 
     def __init__(self, baseline: Baseline) -> None:
-        self.baseline, self.plain, rows = baseline, Standard(baseline), baseline.rows
-        some, k = rows.take(baseline.typical), rows.width
-        clusters = Clusters.fitted(self.plain, some, baseline.chances[baseline.typical])
-        self.temperature = fit_temperature(clusters.logits(some).T, some.labels)
-        self.clustered = clusters.cooled(self.temperature)(rows)
+        self.baseline = baseline
+        self.unmoved = Standardised(baseline)
+        typical = baseline.rows.take(baseline.typical)
+        clusters = Clusters.fitted(self.unmoved, typical, baseline.chances[baseline.typical])
+        self.temperature = fit_temperature(clusters.logits(typical).T, typical.labels)
+        self.clusters_on_reference = clusters.scaled(self.temperature)(baseline.rows)
+
         self.sliced: tuple[StudentMixture, Rows, Array] | None = None
-        enough = np.bincount(some.labels, minlength=k).min() >= 2
-        if len(baseline.columns) >= 3 and 4 * k <= MAX_DIMENSIONS and enough:
-            views = Slices.views(self.plain, some)
+        has_every_class = np.bincount(typical.labels, minlength=typical.width).min() >= 2
+        is_small = (N_SLICES + 1) * typical.width <= MAX_DIMENSIONS
+        if len(baseline.columns) >= N_SLICES and is_small and has_every_class:
+            views = Slices.views(self.unmoved, typical)
             mixture = StudentMixture.fitted(views)
-            self.sliced = mixture, views, Slices(self.plain, mixture.moved(views))(rows)
+            self.sliced = mixture, views, Slices(self.unmoved, mixture.moved(views))(baseline.rows)
 
     def candidates(self, rows: Rows, factors: Array) -> list[Candidate]:
         """``factors`` give the reference the class mix that the rows are thought to have."""
-        baseline, rows = self.baseline, rows.take(rows.typical(FITTING_ROWS))
-        shares = np.bincount(baseline.y, baseline.weights * factors, rows.width) + 1e-9
-        standard = Standard.fitted(baseline, rows, factors)
-        balanced = Balanced.fitted(standard, rows, shares)
-        clusters = Clusters.fitted(standard, rows, balanced(rows)).cooled(self.temperature)
-        found = [
+        baseline = self.baseline
+        rows = rows.take(rows.typical(FITTING_ROWS))
+        shares = np.bincount(baseline.strata, baseline.weights * factors, rows.width) + 1e-9
+        standardised = Standardised.fitted(baseline, rows, factors)
+        balanced = Balanced.fitted(standardised, rows, shares)
+        clusters = Clusters.fitted(standardised, rows, balanced(rows)).scaled(self.temperature)
+        if self.sliced:
+            mixture, usual_views, on_reference = self.sliced
+            moved = mixture.moved(Slices.views(self.unmoved, rows), usual_views)
+            third = candidate(baseline, "slices", Slices(self.unmoved, moved), on_reference)
+        else:
+            as_given = Balanced.fitted(self.unmoved, rows, shares)
+            third = candidate(baseline, "as_is", as_given, baseline.chances)
+        return [
             candidate(baseline, "balanced", balanced, baseline.chances),
-            candidate(baseline, "clusters", clusters, self.clustered),
+            candidate(baseline, "clusters", clusters, self.clusters_on_reference),
+            third,
         ]
-        if self.sliced is None:
-            as_is = Balanced.fitted(self.plain, rows, shares)
-            return [*found, candidate(baseline, "as_is", as_is, baseline.chances)]
-        mixture, usual, on_reference = self.sliced
-        moved = mixture.moved(Slices.views(self.plain, rows), usual)
-        return [*found, candidate(baseline, "slices", Slices(self.plain, moved), on_reference)]

@@ -18,6 +18,7 @@ from ..._shift.baseline import Baseline
 from ..._summarise.population import Population
 from ..._summarise.summary import SAMPLE_SIZE, sample_size_for
 from ..._targets.classes.scores import ACCURACY, classes_of, one_hot, true_accuracy
+from ..._targets.classes.scoring import ClassScoring
 from ..views.dependence import Dependence, within_classes
 from ..views.influence import ThreeView
 from ..views.unlabelled import Diagnostics, fit_unlabelled
@@ -52,7 +53,7 @@ class ReferenceFit:
 
     @cached_property
     def baseline(self) -> Baseline:
-        return Baseline(self.rows)
+        return Baseline(self.rows, ClassScoring(self.rows))
 
     @cached_property
     def drifted(self) -> Drifted:

@@ -1,4 +1,4 @@
-"""From the explanation of a shift to the class probabilities that follow from it."""
+"""From the explanation of one model's shift to the candidates that follow from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,24 +8,24 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._data.rows import Rows
-from ..._shift.baseline import Baseline
+from ..._data.scoring import Calibrator
+from ..._shift.baseline import FITTING_ROWS, Baseline
 from ..._shift.explain import SLIGHT_DRIFT, SLOW_DRIFT, Explanation, explain
-from ..._shift.repair import Mended
-from ..._shift.weightings import Weighting
+from ..._shift.repair import Repair
+from ..._shift.weightings import Weighting, mix_ratios
 from ..._summarise.population import Population
 from ..._summarise.summary import Summary
-from ..._targets.classes.calibration import Calibration, class_ratios
 from ..._targets.classes.scores import FromChances, classes_of, credit
 from .drift import candidate
 from .fitted import ReferenceFit
-from .moved_views import FITTING_ROWS
 from .shifted import Assumption, Candidate, Shifted, SystematicError, median_first
 
-# The chance of a true change from which a selection that fits is preferred to a fault.
-LIKELIER = 0.3
-DETACHED = 0.3  # of the scores' variance; shuffling a sixth of the scores loses so much
-REFUTED = 0.02  # the chance under which a true change in the world is left out of the interval
-
+# A selection that fits is preferred to a fault if a true change has at least this chance.
+LIKELY = 0.3
+REFUTED = 0.02  # An explanation with less than this chance is left out of the interval.
+# The outputs have come apart from the inputs if those no longer account for this share of their
+# variance. Shuffling a sixth of the scores loses so much.
+DETACHED = 0.3
 # These systematic errors were set so that the intervals hold on the cases that bench/one_model.py
 # tunes on. The first four are in standard deviations of one row's value.
 DRIFT_ERROR = 0.14
@@ -42,10 +42,10 @@ RANGE_ERROR = 0.3  # This is a share of the range of the three candidates for a 
 @dataclass(frozen=True)
 class Calibrated:
     baseline: Baseline
-    calibration: Calibration
+    calibrator: Calibrator
 
     def __call__(self, rows: Rows) -> Array:
-        return self.calibration(self.baseline.logits_of(rows))
+        return self.calibrator(self.baseline.scoring.outputs(rows))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class FromInputs:
 
     def __call__(self, rows: Rows) -> Array:
         baseline = self.baseline
-        return baseline.calibration(baseline.additive(baseline.design(baseline.table_of(rows))))
+        return baseline.calibrator(baseline.additive(baseline.terms_of(baseline.table_of(rows))))
 
 
 class OneModel(Shifted):
@@ -70,7 +70,7 @@ class OneModel(Shifted):
         chosen: Candidate,
         peers: Sequence[Candidate] = (),
         rivals: Sequence[Candidate] = (),
-        repair: Mended | None = None,
+        repair: Repair | None = None,
     ) -> None:
         self.baseline = baseline
         self.explanation = explanation
@@ -107,68 +107,82 @@ def fit_one_model(summary: Summary, reference: ReferenceFit) -> OneModel:
     sample = summary.sample
     reference = reference.rounded_like(sample.features)
     baseline = reference.baseline
-    found, mended = explain(baseline, sample), None
-    rivals = [_calibrated(baseline, x)._replace(name="runner-up") for x in [found.runner_up] if x]
-    if broken := found if found.broken else found.rival:
-        mended = Mended.fitted(baseline, sample, broken, _calibration(baseline, broken.weighting))
-        world = max((channel.world for channel in mended.channels.values()), default=0)
-        found = broken if world < LIKELIER else found
-        if _are_detached(found, mended):
-            found, mended = (
-                replace(found, kind="other", broken={}, sources={}, same_inputs=True),
-                None,
-            )
-    calm = _calibrated(baseline, found.weighting)
+    explanation = explain(baseline, sample)
+    rivals = []
+    if explanation.runner_up:
+        rivals.append(_calibrated(baseline, explanation.runner_up)._replace(name="runner-up"))
+    explanation, repair = _with_repair(baseline, sample, explanation)
+    calibrated = _calibrated(baseline, explanation.weighting)
 
-    def repaired(name: str, repair: Mended) -> Candidate:
-        return calm._replace(name=name, predictor=FromChances(repair))
+    def repaired(name: str, repair: Repair) -> Candidate:
+        return calibrated._replace(name=name, predictor=FromChances(repair))
 
-    if found.kind in ("none", "class mix", "selection"):
-        if mended and world < 1 - REFUTED:
-            rivals.append(repaired("broken", mended))
-        return OneModel(summary.population(), baseline, found, calm, rivals=rivals)
-    # These readings need the features, and their doubt outweighs the noise of a sample.
-    made = partial(OneModel, replace(summary, replay=None).population(), baseline, found)
-    if mended:
-        if (ratios := found.weighting.ratios) is not None:
-            rivals.append(repaired("mix", mended))
-            mended = _with_own_mix(mended, sample, ratios * baseline.shares)
-        rivals += [repaired("channel", each) for each in mended.extremes()]
-        rivals += [calm._replace(name="world")] if world > REFUTED else []
-        return made(repaired("mended", mended), rivals=rivals, repair=mended)
-    if found.same_inputs:  # they still say what they did of the class
-        predict = FromInputs(baseline)
-        return made(candidate(baseline, "inputs", predict, predict(baseline.rows)), rivals=[calm])
-    candidates = reference.drifted.candidates(sample, found.weighting.factors)
-    if found.drift < SLIGHT_DRIFT:
-        return made(calm, candidates)
+    if explanation.kind in ("none", "class mix", "selection"):
+        if repair and _true_change(repair) < 1 - REFUTED:
+            rivals.append(repaired("broken", repair))
+        return OneModel(summary.population(), baseline, explanation, calibrated, rivals=rivals)
+
+    # The other candidates need the features, which only the sample has. Their systematic error
+    # outweighs its noise anyway.
+    fit = partial(OneModel, replace(summary, replay=None).population(), baseline, explanation)
+    if repair:
+        if explanation.weighting.ratios is not None:
+            rivals.append(repaired("mix", repair))
+            repair = _with_own_mix(repair, sample, explanation.weighting.ratios * baseline.shares)
+        rivals += [repaired("channel", extreme) for extreme in repair.extremes()]
+        if _true_change(repair) > REFUTED:
+            rivals.append(calibrated._replace(name="world"))
+        return fit(repaired("repaired", repair), rivals=rivals, repair=repair)
+    if explanation.same_inputs:
+        # The inputs still say what they did of the outcome, whatever happened to the outputs.
+        from_inputs = FromInputs(baseline)
+        chosen = candidate(baseline, "inputs", from_inputs, from_inputs(baseline.rows))
+        return fit(chosen, rivals=[calibrated])
+    candidates = reference.drifted.candidates(sample, explanation.weighting.factors)
+    if explanation.drift < SLIGHT_DRIFT:
+        return fit(calibrated, candidates)
     chosen, *peers = median_first(candidates, sample, baseline.rows)
-    return made(chosen, peers)
+    return fit(chosen, peers)
 
 
-def _are_detached(found: Explanation, mended: Mended) -> bool:
-    """Whether the scores have stopped following the inputs, which a slight change in some column
-    beside that does not explain."""
-    slight = found.broken and (found.plain.columns[list(found.broken)] < SLOW_DRIFT).all()
-    return bool(slight and mended.imitation.lost > DETACHED)
+def _with_repair(
+    baseline: Baseline, rows: Rows, explanation: Explanation
+) -> tuple[Explanation, Repair | None]:
+    """Fits the repair of any columns that may be broken. That can overturn the explanation: it may
+    show that a selection is a fault, or that the outputs are at fault and not the columns."""
+    fault = explanation if explanation.broken else explanation.rival
+    if not fault:
+        return explanation, None
+    repair = Repair.fitted(baseline, rows, fault, _calibrator(baseline, fault.weighting))
+    if _true_change(repair) < LIKELY:
+        explanation = fault
+    are_slight = (explanation.plain.columns[list(explanation.broken)] < SLOW_DRIFT).all()
+    if explanation.broken and are_slight and repair.surrogate.lost > DETACHED:
+        return replace(explanation, kind="other", broken={}, sources={}, same_inputs=True), None
+    return explanation, repair
 
 
-def _with_own_mix(mended: Mended, rows: Rows, shares: Array) -> Mended:
-    """The mended rows say more of the class mix than the intact columns' bins did."""
-    chances = mended(rows.take(rows.typical(FITTING_ROWS)))
-    return mended.tilted(class_ratios(chances, np.ones(len(chances)), shares / shares.sum()))
+def _true_change(repair: Repair) -> float:
+    return max((channel.true_change for channel in repair.channels.values()), default=0)
 
 
-def _calibration(baseline: Baseline, weighting: Weighting) -> Calibration:
+def _with_own_mix(repair: Repair, rows: Rows, shares: Array) -> Repair:
+    """The repaired rows say more about the mix than the intact columns' bins did."""
+    chances = repair(rows.take(rows.typical(FITTING_ROWS)))
+    ratios = mix_ratios(chances, np.ones(len(chances)), shares / shares.sum())
+    return replace(repair, ratios=ratios)
+
+
+def _calibrator(baseline: Baseline, weighting: Weighting) -> Calibrator:
     if weighting.ratios is not None:
-        return baseline.calibration.tilted(weighting.ratios)
+        return baseline.calibrator.tilted(weighting.ratios)
     if weighting.kind == "none":
-        return baseline.calibration
-    return Calibration.fitted(baseline.logits, baseline.y, baseline.weights * weighting.factors)
+        return baseline.calibrator
+    weights = baseline.weights * weighting.factors
+    return baseline.scoring.calibrator(baseline.outputs, baseline.strata, weights)
 
 
 def _calibrated(baseline: Baseline, weighting: Weighting) -> Candidate:
-    calibration = _calibration(baseline, weighting)
-    return candidate(
-        baseline, "calibrated", Calibrated(baseline, calibration), calibration(baseline.logits)
-    )
+    calibrator = _calibrator(baseline, weighting)
+    chances = Calibrated(baseline, calibrator)
+    return candidate(baseline, "calibrated", chances, calibrator(baseline.outputs))

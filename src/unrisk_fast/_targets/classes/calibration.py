@@ -13,9 +13,6 @@ LEAST_ROWS = 5000  # With many classes, their biases still need this many rows.
 # A change of 1 costs half of these in nats, so that a class with few rows moves little.
 SLOPE_RIDGE = 0.5
 BIAS_RIDGE = 1.0
-MIX_STEPS = (
-    200  # EM is slower than this only where the classes overlap, and the mix matters little.
-)
 
 
 @dataclass(frozen=True)
@@ -25,10 +22,6 @@ class Calibration:
 
     temperature: float
     softmax_fit: SoftmaxFit
-
-    @classmethod
-    def unchanged(cls, n_classes: int) -> "Calibration":
-        return cls(1.0, SoftmaxFit.unchanged(N_SHAPES, n_classes))
 
     @classmethod
     def fitted(cls, logits: Array, y: Array, weights: Array) -> "Calibration":
@@ -44,22 +37,9 @@ class Calibration:
     def logits(self, logits: Array) -> Array:
         return self.softmax_fit.logits(shapes_of(self.temperature * logits))
 
-    def __call__(self, logits: Array) -> Array:
-        return softmax(self.logits(logits), 1)
+    def __call__(self, outputs: Array) -> Array:
+        return softmax(self.logits(outputs), 1)
 
     def tilted(self, ratios: Array) -> "Calibration":
         """Returns the calibration for classes that are so many times as common."""
         return replace(self, softmax_fit=self.softmax_fit.tilted(ratios))
-
-
-def class_ratios(chances: Array, weights: Array, usual: Array) -> Array:
-    """Returns each class's share over its ``usual`` one, by EM (Saerens, Latinne and Decaestecker,
-    2002). The fixed point is share = mean(chances ratio / (chances . ratio))."""
-    ratios = np.ones(len(usual))
-    weights = weights / weights.sum()
-    for _ in range(MIX_STEPS):
-        step = (weights / (chances @ ratios)) @ chances / usual
-        ratios = np.maximum(ratios * step, 1e-6)
-        if np.abs(ratios * (step - 1)).max() < 1e-4:
-            break
-    return ratios

@@ -31,16 +31,11 @@ class SoftmaxFit:
     biases: Array
 
     @classmethod
-    def unchanged(cls, n_slopes: int, n_classes: int) -> "SoftmaxFit":
-        """Returns the fit that passes the first input on as it is."""
-        return cls(np.eye(n_slopes)[0], np.zeros(n_classes))
-
-    @classmethod
     def fitted(
         cls, inputs: Array, y: Array, weights: Array, slope_ridges: Array, bias_ridge: float
     ) -> "SoftmaxFit":
-        """Maximises the labels' likelihood, less ridge x (distance from `unchanged`)^2 / 2 nats for
-        each parameter."""
+        """Maximises the labels' likelihood, less ridge x change^2 / 2 nats for each parameter. The
+        changes are from the fit that passes the first input on as it is."""
         n_slopes, n_rows, n_classes = inputs.shape
         start = np.eye(n_slopes + n_classes)[0]
         ridges = np.append(slope_ridges, np.full(n_classes, bias_ridge))
