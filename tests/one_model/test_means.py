@@ -9,6 +9,7 @@ from scipy.special import expit
 import unrisk_fast as ur
 from unrisk_fast._fit.reference import one_model
 from unrisk_fast._fit.reference.shifted import median_first
+from unrisk_fast._shift.repair import Repair
 from unrisk_fast._targets.classes.scores import ACCURACY, RISK
 
 SLOPES = np.array([1.5, -1.0, 0.8, 0.6, -0.5, 0.3])
@@ -124,23 +125,14 @@ def test_intervals_hold_under_drift_over_many_seeds():
 
 
 def test_replaying_a_fault_on_the_reference_calibrates_its_repair():
-    """The draws are made from the intact columns, so the model counts their evidence twice."""
-    rng = np.random.default_rng(0)
-    centres = 1.5 * rng.normal(size=(8, 9))
-    y = rng.integers(8, size=6000)
-    x = centres[y] + rng.normal(size=(6000, 9))
-    x[3000:, :3] = 0
-    logits = x @ centres.T - (centres**2).sum(1) / 2
-    reference = ur.Reference(y=y[:3000], model=logits[:3000], features=x[:3000])
-    now = {"model": logits[3000:], "features": x[3000:]}
-    report = ur.estimate_risk(**now, reference=reference)
-
-    def overconfidence(chances):
-        return chances.max(1).mean() - np.mean(chances.argmax(1) == y[3000:])
-
-    without = replace(report._fit.repair, recalibrator=None)(report._fit.rows)
-    assert overconfidence(without) > 0.05
-    assert abs(overconfidence(report.predict_proba(**now))) < 0.02
+    """The mean over the draws is made wrong on purpose, by calibrating it for another class mix."""
+    report, _, y = estimated(noisy, n=4000)
+    fit = report._fit
+    wrong = fit.baseline.calibrator.tilted(np.array([1.0, 3.0]))
+    repair = Repair.fitted(fit.baseline, fit.rows, fit.explanation, wrong)
+    without_replay = replace(repair, recalibrator=None)
+    assert without_replay(fit.rows)[:, 1].mean() > y.mean() + 0.1
+    assert repair(fit.rows)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
 
 
 def test_the_median_candidate_is_chosen_and_the_others_widen_the_interval():

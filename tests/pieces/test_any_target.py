@@ -1,4 +1,4 @@
-"""The label and shift estimators know nothing of classes: they serve a toy target of real values."""
+"""The label and shift estimators know nothing of classes, so they serve a toy real target."""
 
 from dataclasses import dataclass, replace
 

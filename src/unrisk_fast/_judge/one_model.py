@@ -11,25 +11,32 @@ from .._shift.baseline import UNUSED
 from .._shift.bins import without
 from .._targets.classes.scores import PRIOR, credit
 from ..kernels._lazy import mean, sweep
-from .columns import change_in
+from .columns import Change, change_in
 from .findings import Finding, Severity
 
-ENOUGH_ROWS = 200  # on either side: fewer show only gross faults; under a quarter, next to none
-NAMED_COLUMNS = 5  # of those that changed, are described
-MATTERS = 0.04, 0.002  # a column does if mending it changes so many predictions, or gains so much
-NOTICED_SHARE = 0.03  # the change in a class's share, or a third of it, that is worth a sentence
-WORTH_MENDING = 0.005  # of accuracy
+# Fewer rows on either side show only gross faults, and under a quarter of them show next to none.
+ENOUGH_ROWS = 200
+NAMED_COLUMNS = 5  # After drift, so many of the changed columns are described.
+DESCRIBED_FAULTS = 10
+# A column matters if repairing it changes this share of the predictions, or gains this much.
+CHANGED_PREDICTIONS = 0.04
+GAINED = 0.002
+# A class's share is worth a sentence if it changes by this much, or by a third.
+NOTICED_SHARE = 0.03
+WORTH_REPAIRING = 0.005  # A smaller gain of accuracy is not offered.
 LABELS = ("labels",)
 
 
 def about_one_model(fit: OneModel) -> Iterator[Finding]:
     yield from about_shift(fit)
-    schema, baseline = fit.rows.schema, fit.baseline
+    schema = fit.rows.schema
+    baseline = fit.baseline
     for code, rows in ("short_window", fit.rows), ("small_reference", baseline.rows):
-        if (n := rows.effective_rows) < ENOUGH_ROWS:
-            severity: Severity = "approximate" if 4 * n >= ENOUGH_ROWS else "unreliable"
-            yield Finding(code, severity, details={"rows": n, "needed": ENOUGH_ROWS})
-    shares = np.bincount(baseline.strata, baseline.weights, schema.target.width)
+        n_rows = rows.effective_rows
+        if n_rows < ENOUGH_ROWS:
+            severity: Severity = "approximate" if 4 * n_rows >= ENOUGH_ROWS else "unreliable"
+            yield Finding(code, severity, details={"rows": n_rows, "needed": ENOUGH_ROWS})
+    shares = np.bincount(baseline.strata, baseline.weights, len(schema.target.names))
     if absent := tuple(name for name, share in zip(schema.target.names, shares) if not share):
         yield Finding("unseen_classes", "approximate", classes=absent)
     if not schema.features:
@@ -37,26 +44,29 @@ def about_one_model(fit: OneModel) -> Iterator[Finding]:
     elif len(baseline.columns) < len(schema.features):
         details = {"used": len(baseline.columns), "count": len(schema.features)}
         yield Finding("some_columns", "note", details=details)
-    if left_out := fit.explanation.left_out:
-        yield Finding("ids_and_times", "note", columns=names_of(fit, left_out))
-    if schema.features and (alone := baseline.unchecked):
-        yield Finding("unchecked_columns", "note", columns=names_of(fit, alone))
+    if fit.explanation.left_out:
+        yield Finding("ids_and_times", "note", columns=names_of(fit, fit.explanation.left_out))
+    if schema.features and baseline.unchecked:
+        yield Finding("unchecked_columns", "note", columns=names_of(fit, baseline.unchecked))
     yield Finding("same_concept", "note", remedies=LABELS)
 
 
 def names_of(fit: OneModel, columns: Iterable[int]) -> Names:
-    """The scores, which are compared as columns are, have no name."""
+    """The model's outputs are compared as columns are, but have no name and are left out."""
     used = fit.baseline.columns
     return tuple(fit.rows.schema.features[used[j]] for j in columns if j < len(used))
 
 
 def named_columns(fit: OneModel) -> list[int]:
-    """Those that are broken or selected by; after drift, the few that changed most."""
-    found, d = fit.explanation, len(fit.baseline.columns)
-    if found.kind != "other":
-        selected_by = [j for j in found.weighting.by if j < d]
-        return sorted(found.broken, key=lambda j: -found.broken[j]) or selected_by
-    sizes = _changes(fit) * (not found.same_inputs)
+    """Returns the columns that are broken or selected by; after drift, those that changed most."""
+    explanation = fit.explanation
+    if explanation.broken:
+        return sorted(explanation.broken, key=lambda j: -explanation.broken[j])
+    if explanation.kind != "other":
+        return [j for j in explanation.weighting.by if j < len(fit.baseline.columns)]
+    if explanation.same_inputs:
+        return []
+    sizes = _changes(fit)
     return [int(j) for j in np.argsort(-sizes)[:NAMED_COLUMNS] if sizes[j]]
 
 
@@ -65,98 +75,125 @@ def _changes(fit: OneModel) -> Array:
 
 
 def _inputs(fit: OneModel) -> Array:
-    found = fit.explanation
-    return without(np.arange(len(found.plain.columns)) < len(fit.baseline.columns), found.left_out)
+    is_feature = np.arange(len(fit.explanation.plain.columns)) < len(fit.baseline.columns)
+    return without(is_feature, fit.explanation.left_out)
 
 
 def about_shift(fit: OneModel) -> Iterator[Finding]:
-    """In the order in which a person would tell it."""
-    found, columns = fit.explanation, named_columns(fit)
-    severity: Severity = "approximate" if found.kind in ("broken columns", "other") else "note"
-    names, weighting = names_of(fit, columns), found.weighting
-    if found.kind == "none":
+    """Yields the findings in the order in which a person would tell them."""
+    explanation = fit.explanation
+    kind = explanation.kind
+    if kind == "none":
         yield Finding("no_shift", "note")
         return
-    if found.kind == "selection":
+    severity: Severity = "approximate" if kind in ("broken columns", "other") else "note"
+    columns = named_columns(fit)
+    names = names_of(fit, columns)
+    if kind == "selection":
         yield Finding("selection" if names else "selection_by_score", "note", columns=names)
-    if found.kind == "other":
+    if kind == "other":
         yield _about_drift(fit)
+
     effects = fit.repair.effects(fit.compared) if fit.repair else {}
-    for j in columns[: 2 * NAMED_COLUMNS]:
+    for j in columns[:DESCRIBED_FAULTS]:
         yield _about_column(fit, j, severity, effects.get(j))
-    if len(columns) > 2 * NAMED_COLUMNS:
-        yield Finding("more_broken_columns", severity, columns=names[2 * NAMED_COLUMNS :])
-    if found.broken:
-        code = (
-            "rest_drifted" if found.drift else "rest_selected" if weighting.by else "rest_unchanged"
-        )
-        yield Finding(code, severity, columns=names_of(fit, weighting.by))
-    if weighting.kind == "class mix":
-        yield _about_shares(
-            fit, "new_class_mix", severity, fit.mean_of(PRIOR).value, fit.baseline.shares
-        )
-    if found.kind != "class mix":
-        predicted = (sweep(mean(credit(x)))[0] for x in (fit.rows, fit.baseline.rows))
-        finding = _about_shares(fit, "predictions_moved", severity, *predicted)
-        share, usual = (float(finding.details[key]) for key in ("share", "usual"))
-        if abs(share - usual) > min(NOTICED_SHARE, max(share, usual) / 3):
-            yield finding
+    if len(columns) > DESCRIBED_FAULTS:
+        yield Finding("more_broken_columns", severity, columns=names[DESCRIBED_FAULTS:])
+    if explanation.broken:
+        yield _about_the_rest(fit)
+
+    if explanation.weighting.kind == "class mix":
+        shares = fit.mean_of(PRIOR).value
+        yield _about_shares(fit, "new_class_mix", severity, shares, fit.baseline.shares)
+    if kind != "class mix":
+        yield from _about_predictions(fit, severity)
     yield from _about_the_estimate(fit, names)
 
 
 def _about_drift(fit: OneModel) -> Finding:
-    found, d = fit.explanation, len(fit.baseline.columns)
-    if not found.same_inputs and (count := int(np.count_nonzero(_changes(fit)))):
-        return Finding("drift", "approximate", details={"changed": count, "count": d})
-    if found.same_inputs or not d:
+    n_columns = len(fit.baseline.columns)
+    if fit.explanation.same_inputs or not n_columns:
         return Finding("scores_changed", "approximate")
-    if found.plain.is_diffuse(_inputs(fit)):
+    if n_changed := int(np.count_nonzero(_changes(fit))):
+        return Finding("drift", "approximate", details={"changed": n_changed, "count": n_columns})
+    if fit.explanation.plain.is_diffuse(_inputs(fit)):
         return Finding("diffuse_drift", "approximate")
     return Finding("relations_changed", "approximate")
 
 
+def _about_the_rest(fit: OneModel) -> Finding:
+    selected_by = fit.explanation.weighting.by
+    code = "rest_selected" if selected_by else "rest_unchanged"
+    if fit.explanation.drift:
+        code = "rest_drifted"
+    return Finding(code, "approximate", columns=names_of(fit, selected_by))
+
+
+def _about_predictions(fit: OneModel, severity: Severity) -> Iterator[Finding]:
+    now = sweep(mean(credit(fit.rows)))[0]
+    before = sweep(mean(credit(fit.baseline.rows)))[0]
+    finding = _about_shares(fit, "predictions_moved", severity, now, before)
+    share = float(finding.details["share"])
+    usual = float(finding.details["usual"])
+    if abs(share - usual) > min(NOTICED_SHARE, max(share, usual) / 3):
+        yield finding
+
+
 def _about_the_estimate(fit: OneModel, names: Names) -> Iterator[Finding]:
-    found, rivals = fit.explanation, {each.name for each in fit.rivals}
+    explanation = fit.explanation
+    rivals = {rival.name for rival in fit.rivals}
     if rivals & {"world", "broken"}:
         yield Finding("broken_or_real", "approximate", columns=names, remedies=LABELS)
     if "runner-up" in rivals:
         yield Finding("mix_or_slice", "approximate", remedies=LABELS)
-    if found.kind == "other" and not found.same_inputs:
+    if explanation.kind == "other" and not explanation.same_inputs:
         code = "slight_drift" if fit.chosen.name == "calibrated" else "unexplained_shift"
         yield Finding(code, "approximate", remedies=LABELS)
-    if fit.gain > WORTH_MENDING and found.kind != "selection" and "runner-up" not in rivals:
+    if fit.gain > WORTH_REPAIRING and explanation.kind != "selection" and "runner-up" not in rivals:
         yield Finding("mendable", "note", details={"gain": fit.gain})
 
 
 def _about_column(
     fit: OneModel, j: int, severity: Severity, effect: tuple[float, float] | None
 ) -> Finding:
-    found, baseline = fit.explanation, fit.baseline
-    misfit, other = found.weighting.misfit if found.broken else found.plain, list[int]()
-    details: dict[str, float | str]
-    if j in found.sources:
-        code, details, other = "column_swapped", {}, [found.sources[j]]
-    elif found.plain.columns[j] or misfit.columns[j] or not found.broken:
-        before, now = baseline.table[baseline.typical, j], baseline.table_of(fit.compared)[:, j]
-        code, details = change_in(before, now, fit.rows.features.knowing(baseline.rows.features))
+    explanation = fit.explanation
+    baseline = fit.baseline
+    misfit = explanation.weighting.misfit if explanation.broken else explanation.plain
+    columns = [j]
+    if j in explanation.sources:
+        change = Change("column_swapped", {})
+        columns.append(explanation.sources[j])
+    elif explanation.plain.columns[j] or misfit.columns[j] or not explanation.broken:
+        before = baseline.table[baseline.typical, j]
+        now = baseline.table_of(fit.compared)[:, j]
+        change = change_in(before, now, fit.rows.features.knowing(baseline.rows.features))
     else:
-        intact = without(_inputs(fit), found.broken)
-        other = [int(np.argmax(intact * (misfit.rough_pairs[j] + 1e-12)))]
-        usual, correlation = misfit.correlations(j, *other)
-        code, details = "column_unrelated", {"correlation": correlation, "usual_correlation": usual}
+        intact = without(_inputs(fit), explanation.broken)
+        columns.append(int(np.argmax(intact * (misfit.rough_pairs[j] + 1e-12))))
+        usual, correlation = misfit.correlations(*columns)
+        change = Change(
+            "column_unrelated", {"correlation": correlation, "usual_correlation": usual}
+        )
+
+    details = change.details
     if effect is not None:
-        details |= {"effect": effect[0], "matters": any(np.greater(effect, MATTERS).tolist())}
-    elif found.kind == "other":
-        least = UNUSED * min(1, 4 / np.sqrt(len(baseline.columns)))  # each of many gives little
+        changed, gained = effect
+        details |= {"effect": changed, "matters": changed > CHANGED_PREDICTIONS or gained > GAINED}
+    elif explanation.kind == "other":
+        # Each of many columns gives little, so the bar falls for a wide table.
+        least = UNUSED * min(1, 4 / np.sqrt(len(baseline.columns)))
         details |= {"matters": bool(baseline.importances[j] > least)}
-    return Finding(code, severity, details=details, columns=names_of(fit, [j, *other]))
+    return Finding(change.code, severity, details=details, columns=names_of(fit, columns))
 
 
 def _about_shares(
     fit: OneModel, code: str, severity: Severity, now: Array, usual: Array
 ) -> Finding:
-    """The class that changed most; of two, the second, which is the positive one."""
-    c = 1 if len(now) == 2 else int(np.argmax(np.abs(np.sqrt(now.clip(0)) - np.sqrt(usual))))
+    """Describes the class that changed most or, of two classes, the positive one."""
+    names = fit.target.names
+    changes = np.abs(np.sqrt(now.clip(0)) - np.sqrt(usual))
+    c = 1 if len(names) == 2 else int(changes.argmax())
     details = {"share": max(0.0, float(now[c])), "usual": float(usual[c])}
-    details |= {"positive": True} if fit.rows.schema.target.names == (0, 1) else {}
-    return Finding(code, severity, classes=(fit.rows.schema.target.names[c],), details=details)
+    if names == (0, 1):
+        details["positive"] = True
+    return Finding(code, severity, classes=(names[c],), details=details)

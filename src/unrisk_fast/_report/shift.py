@@ -12,6 +12,8 @@ from .histograms import histogram
 from .sentences import sentence
 from .shift_sentences import CHANGES
 
+DRAWN_COLUMNS = 3
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -44,13 +46,15 @@ class Shift:
 
 
 def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
-    evidence = tuple(each for each in findings if each.code in CHANGES)
-    columns, summary = names_of(fit, named_columns(fit)), " ".join(map(sentence, evidence))
-    baseline, drawn = fit.baseline, named_columns(fit)[:3]
-    before, now = (
-        baseline.table[:, drawn][baseline.typical],
-        baseline.table_of(fit.compared)[:, drawn],
-    )
+    evidence = tuple(finding for finding in findings if finding.code in CHANGES)
+    positions = named_columns(fit)
+    names = names_of(fit, positions)
+    baseline = fit.baseline
+    now = baseline.table_of(fit.compared)
     features = fit.rows.features.knowing(baseline.rows.features)
-    histograms = {name: histogram(a, b, features) for name, a, b in zip(columns, before.T, now.T)}
-    return Shift(fit.explanation.kind, columns, summary, evidence, max(0.0, fit.gain), histograms)
+    histograms = {
+        name: histogram(baseline.table[baseline.typical, j], now[:, j], features)
+        for name, j in zip(names, positions[:DRAWN_COLUMNS])
+    }
+    summary = " ".join(map(sentence, evidence))
+    return Shift(fit.explanation.kind, names, summary, evidence, max(0.0, fit.gain), histograms)

@@ -68,6 +68,7 @@ SHIFT_ADVICE = {
     "mix_or_slice": {"labels": "A few hundred {labels} would tell."},
     "scores_alone": {"features": "Give the reference and this call the model's {features}."},
 }
+LISTED_COLUMNS = 12
 FRACTIONS = {
     2: "half",
     3: "a third of",
@@ -79,21 +80,25 @@ FRACTIONS = {
 
 
 def wording_of(finding: Finding) -> dict[str, str]:
-    """The parts of these sentences that are not plain details."""
-    details, titles = finding.details, [column_title(each) for each in finding.columns]
-    numbers = {key: x for key, x in details.items() if not isinstance(x, str)}
-    more = f" and {len(titles) - 12:,} more" if len(titles) > 12 else ""
-    parts = dict(zip(("column", "other"), titles)) | {"columns": ", ".join(titles[:12]) + more}
-    parts |= {f"{key}_text": percent(numbers[key]) for key in ("share", "usual") if key in numbers}
+    """Returns the parts of these sentences that are not plain details."""
+    numbers = {key: value for key, value in finding.details.items() if not isinstance(value, str)}
+    titles = [column_title(name) for name in finding.columns]
+    parts = dict(zip(("column", "other"), titles))
+    parts["columns"] = ", ".join(titles[:LISTED_COLUMNS])
+    if len(titles) > LISTED_COLUMNS:
+        parts["columns"] += f" and {len(titles) - LISTED_COLUMNS:,} more"
+    for key in numbers.keys() & {"share", "usual"}:
+        parts[f"{key}_text"] = percent(numbers[key])
     if offset := numbers.get("offset"):
         parts["by"] = f"{_rounded(abs(offset))} {'higher' if offset > 0 else 'lower'}"
     if factor := numbers.get("factor"):
-        named = (text for n, text in FRACTIONS.items() if abs(factor * n - 1) < 0.06)
-        parts["times"] = next(named, f"{_rounded(factor)} times")
+        fractions = (text for n, text in FRACTIONS.items() if abs(factor * n - 1) < 0.06)
+        parts["times"] = next(fractions, f"{_rounded(factor)} times")
     if finding.classes:
         name = finding.classes[0]
         parts["predicted"] = "positive" if numbers.get("positive") else f"to be {name!r}"
-    return parts | {"matters": _matters(numbers)}
+    parts["matters"] = _matters(numbers)
+    return parts
 
 
 def _matters(numbers: dict[str, float]) -> str:
@@ -111,10 +116,13 @@ def column_title(name: Hashable) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% for what is not quite that."""
-    if 0 < (nearest := min(share, 1 - share)) < 1e-4:
-        return "under 0.01%" if share < 0.5 else "over 99.99%"
-    return f"{share:.{0 if nearest <= 0 or nearest >= 0.01 else 1 if nearest >= 1e-3 else 2}%}"
+    """Never writes 0% or 100% for a share that is not quite that."""
+    from_an_end = min(share, 1 - share)
+    if from_an_end <= 0 or from_an_end >= 0.01:
+        return f"{share:.0%}"
+    if from_an_end >= 1e-4:
+        return f"{share:.1%}" if from_an_end >= 1e-3 else f"{share:.2%}"
+    return "under 0.01%" if share < 0.5 else "over 99.99%"
 
 
 def _rounded(number: float) -> str:

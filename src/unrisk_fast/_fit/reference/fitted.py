@@ -28,26 +28,31 @@ from .ensemble import Ensemble
 
 
 def kept_rows(schema: Schema, n_rows: int) -> Array | slice:
-    """Those of a reference that it holds."""
-    if n_rows <= (size := sample_size_for(schema, SAMPLE_SIZE)):
+    """Returns which of a reference's rows it holds."""
+    size = sample_size_for(schema, SAMPLE_SIZE)
+    if n_rows <= size:
         return slice(None)
     return np.sort(generator(0).choice(n_rows, size, replace=False))
 
 
+def _check_classes(rows: Rows) -> None:
+    """Views are fitted class by class. One model's calibration needs only two of the classes."""
+    counts = np.bincount(rows.labels, rows.mass > 0, rows.width)
+    missing = [name for name, count in zip(rows.schema.target.names, counts) if count < 2]
+    if missing and rows.n_views:
+        raise InputError(
+            f"the reference needs at least two rows of every class, but lacks {brief(missing)}"
+        )
+    if rows.width - len(missing) < 2:
+        raise InputError("the reference needs at least two rows each of two classes")
+
+
 class ReferenceFit:
-    """Each part is fitted when it is first needed, and kept."""
+    """Each part is fitted when it is first needed, and is then kept."""
 
     def __init__(self, rows: Rows) -> None:
-        rows = rows.take(kept_rows(rows.schema, len(rows)))
-        counts = np.bincount(rows.labels, rows.mass > 0, rows.width)
-        missing = [name for name, count in zip(rows.schema.target.names, counts) if count < 2]
-        if missing and not rows.n_views and len(counts) - len(missing) < 2:
-            raise InputError("the reference needs at least two rows each of two classes")
-        if missing and rows.n_views:
-            raise InputError(
-                f"the reference needs at least two rows of every class, but lacks {brief(missing)}"
-            )
-        self.rows = rows
+        self.rows = rows.take(kept_rows(rows.schema, len(rows)))
+        _check_classes(self.rows)
         self._conformed = {rows.schema: self}
         self._rounded: dict[bytes, ReferenceFit] = {}
 
@@ -73,21 +78,29 @@ class ReferenceFit:
 
     @cached_property
     def accuracy(self) -> Mean:
-        value, n = true_accuracy(self.rows), self.rows.effective_rows
-        return Mean(value, np.sqrt(max(0, value * (1 - value)) / n), len(self.rows), n)
+        value = true_accuracy(self.rows)
+        effective_rows = self.rows.effective_rows
+        error = np.sqrt(max(0, value * (1 - value)) / effective_rows)
+        return Mean(value, error, len(self.rows), effective_rows)
 
     @cached_property
     def blind_trial(self) -> tuple[Mean, Diagnostics]:
         """The accuracy that three views give here with the labels hidden."""
-        found = fit_unlabelled(self.rows, generator(0))
+        unlabelled = fit_unlabelled(self.rows, generator(0))
         fit = ThreeView(
-            Population(self.rows), found.predict, found.statistics, found.diagnostics.dependence
+            Population(self.rows),
+            unlabelled.predict,
+            unlabelled.statistics,
+            unlabelled.diagnostics.dependence,
         )
-        return fit.mean_of(ACCURACY), found.diagnostics
+        return fit.mean_of(ACCURACY), unlabelled.diagnostics
 
     def conformed(self, schema: Schema) -> "ReferenceFit":
-        """The same rows with their views and classes in the order of ``schema``. Named
-        features stay as they are, as the new rows take their order; they go if it has none."""
+        """Returns the same rows with their views and classes in the order of ``schema``.
+
+        Named features stay as they are, because the new rows take the reference's order. They are
+        dropped if the schema has none.
+        """
         if schema.features and not self.rows.schema.features:
             raise InputError(f"the reference has no features; give it {option('features')} too")
         if schema.features and not is_positional(self.rows.schema.features):
