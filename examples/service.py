@@ -17,14 +17,16 @@ import unrisk_fast as ur
 ALERTS = ["accuracy < 0.75"]
 STATES = ["too few rows", "fine", "drift", "alert", "cannot tell"]
 
-app, reference = FastAPI(), ur.Reference.load(os.environ["REFERENCE"])
+app = FastAPI()
+reference = ur.Reference.load(os.environ["REFERENCE"])
 last_hour = ur.SlidingSketch(
     2, seconds=3600, kind="probabilities", classes=reference.classes, sample_size=10_000
 )
 accuracy = Gauge("estimated_accuracy", "Over the last hour, with its interval", ["end"])
 state = Enum("model_state", "Under the service's alerts", states=STATES)
 rows = Gauge("scored_rows", "Over the last hour")
-warnings.simplefilter("ignore", ur.ReliabilityWarning)  # the state acts on the verdict
+# The exported state already acts on the verdict, so a warning would only repeat it.
+warnings.simplefilter("ignore", ur.ReliabilityWarning)
 
 
 class Scored(BaseModel):
@@ -49,8 +51,8 @@ def metrics() -> Response:
     snapshot = last_hour.snapshot()
     report = snapshot.estimate(reference) if snapshot.n_rows else None
     rows.set(snapshot.n_rows)
-    state.state(report.state(ALERTS) if report else STATES[0])
+    state.state(report.state(ALERTS) if report else "too few rows")
+    is_usable = report is not None and report.verdict != "unreliable"
     for end in "value", "low", "high":
-        usable = report and report.verdict != "unreliable"
-        accuracy.labels(end).set(getattr(report.accuracy, end) if usable else math.nan)
+        accuracy.labels(end).set(getattr(report.accuracy, end) if is_usable else math.nan)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,1 +1,1 @@
-"""Stage 5: from fits to the one to rest on, and the findings about it."""
+"""Stage 5: which fit an estimate rests on, what is found about it, and whether it alerts."""

@@ -1,9 +1,11 @@
-"""Which fit an estimate rests on: the three views', unless it is refuted and there is a reference;
-and either one corrected by random labels, if there are any."""
+"""Which fit an estimate rests on.
+
+Views give their own fit, unless it is refuted and there is a reference to fall back on. One model's
+fit always rests on its reference. Any random labels then correct the fit.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -12,6 +14,7 @@ from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_choice, option
 from .._core.names import Names
 from .._data.estimate import Mean
+from .._data.quantity import Quantity
 from .._data.rows import Rows
 from .._fit.base import Fit
 from .._fit.labels.corrected import Corrected
@@ -29,12 +32,12 @@ from .._fit.views.unlabelled import Unlabelled, fit_unlabelled
 from .._fit.views.unreadable import Unreadable
 from .._summarise.population import Population
 from .._summarise.summary import Summary
-from .._targets.classes.scores import RISK
 from . import rules
 from .findings import SEVERITIES, Finding, Severity, verdict_of
 from .one_model import about_one_model
 
 METHODS = ("auto", "power", "lbfgs")
+# These findings are doubts about an estimate without labels, so labels remove them.
 ANSWERED_BY_LABELS = {
     "same_concept",
     "scores_alone",
@@ -45,7 +48,9 @@ ANSWERED_BY_LABELS = {
     "unexplained_shift",
     "mendable",
 }
-NEAR_TIE = 1.15  # the moments win up to this times the mixture's error: they ignore the rows' order
+# The moments' risk is taken even if its error is up to so many times the mixture's, because it does
+# not depend on the order of the rows.
+NEAR_TIE = 1.15
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Request:
     labelled: Rows | None = None
     random_labels: bool = True
     remedies: tuple[str, ...] = ()
-    """The arguments that this front end has."""
+    """The arguments that this front end has, and that advice may therefore name."""
     threshold: float | None = None
     costs: Array | None = None
 
@@ -67,140 +72,179 @@ class Request:
         check_between("level", self.level, 0, 1)
 
     def with_open_remedies(self, finding: Finding) -> Finding:
+        """Keeps only the remedies that this front end has, and that the caller has not used."""
         given = {"reference": self.reference, "labels": self.labelled}
-        remedies = (x for x in finding.remedies if x in self.remedies and given.get(x) is None)
-        return replace(finding, remedies=tuple(remedies))
+        offered = (remedy for remedy in finding.remedies if remedy in self.remedies)
+        unused = tuple(remedy for remedy in offered if given.get(remedy) is None)
+        return replace(finding, remedies=unused)
 
 
 @dataclass(frozen=True)
 class Judgement:
+    """A fit, and what was found on the way to it."""
+
     fit: Fit
     findings: list[Finding]
     dependence: Dependence
     moved: Names = ()
+    """The views that have changed since the reference."""
     caveats: tuple[Finding, ...] = ()
-    """Those of a fit that only the three-view assumption supports; other fits have none."""
+    """What holds only while nothing but the three-view assumption supports the fit."""
     explained: OneModel | None = None
+    """One model's fit to its reference, which explains the shift whatever labels then correct."""
 
     def shown(self, request: Request, n_rows: int) -> list[Finding]:
-        """The gravest first, each with only the remedies that are open."""
-        findings = [*self.findings, *self.caveats, *rules.about_input(self.fit.rows.schema)]
-        findings += [*rules.about_outliers(self.fit), *rules.about_sample(self.fit, n_rows)]
-        findings.sort(key=lambda each: -SEVERITIES.index(each.severity))
-        return list(map(request.with_open_remedies, findings))
+        """Returns all the findings, the gravest first, each with the remedies that are open."""
+        findings = [*self.findings, *self.caveats]
+        findings += rules.about_input(self.fit.rows.schema)
+        findings += rules.about_outliers(self.fit)
+        findings += rules.about_sample(self.fit, n_rows)
+        findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))
+        return [request.with_open_remedies(finding) for finding in findings]
 
 
 def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
-    if request.method != "auto" and (fault := why_no_moments(summary)):
-        raise InputError(f'the method "{request.method}" {fault}; use "auto"')
-    labelled, views = request.labelled, summary.schema.views
-    if not (views or labelled or request.reference):
+    if request.method != "auto" and (obstacle := why_no_moments(summary)):
+        raise InputError(f'the method "{request.method}" {obstacle}; use "auto"')
+    has_views = bool(summary.schema.views)
+    if not (has_views or request.labelled or request.reference):
         raise InputError(
             "one model's scores cannot show their own errors: pass a labelled "
             f"{option('reference')}, or {option('labels')} for a few rows"
         )
-    found = guide_for(summary, request, rng)
-    if labelled is None or (views and not request.random_labels):
-        return found
-    return with_labels(found, labelled, reweigh=not request.random_labels)
+    judgement = guide_for(summary, request, rng)
+    # With views, labels that are no random sample only settle which class is which.
+    if request.labelled is None or (has_views and not request.random_labels):
+        return judgement
+    return with_labels(judgement, request.labelled, reweigh=not request.random_labels)
 
 
 def too_short(summary: Summary, request: Request) -> Judgement | None:
-    """For rows so few that any fit would be unreliable, and so is not worth its time."""
-    if finding := rules.far_too_few(summary.sample, bool(request.reference)):
-        n = summary.sample.n_views
-        return Judgement(
-            WorkingModel(summary.population(), systematic_error=1),
-            [finding],
-            Dependence(np.zeros((n, n)), []),
-        )
-    return None
+    """Spares the work of a fit if the rows are so few that any fit would be unreliable."""
+    finding = rules.far_too_few(summary.sample, bool(request.reference))
+    if finding is None:
+        return None
+    fit = WorkingModel(summary.population(), systematic_error=1)
+    return Judgement(fit, [finding], _no_dependence(summary))
 
 
 def guide_for(summary: Summary, request: Request, rng: Generator) -> Judgement:
-    """The fit before any labels correct it."""
+    """Returns the fit before labels correct it. If they do, it serves as their working model."""
     if summary.schema.views:
         return _from_views(summary, request, rng)
-    independent = Dependence(np.zeros((0, 0)), [])
     if not request.reference:
-        return Judgement(WorkingModel(summary.population()), [], independent)
+        return Judgement(WorkingModel(summary.population()), [], _no_dependence(summary))
     fit = fit_one_model(summary, request.reference)
-    return Judgement(fit, list(about_one_model(fit)), independent, explained=fit)
+    return Judgement(fit, list(about_one_model(fit)), _no_dependence(summary), explained=fit)
+
+
+def _no_dependence(summary: Summary) -> Dependence:
+    n_views = summary.sample.n_views
+    return Dependence(np.zeros((n_views, n_views)), [])
 
 
 def _from_views(summary: Summary, request: Request, rng: Generator) -> Judgement:
     """Each stage may refute the three views, and so spare the work of the next."""
-    population, reference = summary.population(), request.reference
+    population = summary.population()
+    reference = request.reference
+    # Whoever names one of the paper's methods gets it, refuted or not.
     fallback = reference if request.method == "auto" else None
+
     objections = rules.against_three_views(reference) if reference else []
     if fallback and objections:
         return _from_reference(population, fallback, objections, request.labelled)
+
     fitted = fit_unlabelled(population.sample, rng, request.labelled)
-    tests = rules.about_three_views(population.sample, fitted.diagnostics)
-    if fallback and (refutations := _grave(tests)):
+    refutations = _grave(rules.about_three_views(population.sample, fitted.diagnostics))
+    if fallback and refutations:
         return _from_reference(population, fallback, refutations, request.labelled)
-    found = three_views(summary, population, fitted, request, rng)
-    if fallback and (refutations := _grave(found.findings)):
+
+    judgement = three_views(summary, population, fitted, request, rng)
+    refutations = _grave(judgement.findings)
+    if fallback and refutations:
         return _from_reference(population, fallback, refutations, request.labelled)
+
     if not reference:
-        return found
-    moved, findings = reference.gauge(population.sample).moved, found.findings + objections
-    return replace(found, findings=findings, dependence=reference.dependence, moved=moved)
+        return judgement
+    return replace(
+        judgement,
+        findings=judgement.findings + objections,
+        dependence=reference.dependence,
+        moved=reference.gauge(population.sample).moved,
+    )
 
 
 def _grave(findings: Iterable[Finding]) -> list[Finding]:
-    return [each for each in findings if each.severity == "unreliable"]
+    return [finding for finding in findings if finding.severity == "unreliable"]
 
 
 def three_views(
     summary: Summary, population: Population, fitted: Unlabelled, request: Request, rng: Generator
 ) -> Judgement:
-    diagnostics = fitted.diagnostics
-    mixture = ThreeView(population, fitted.predict, fitted.statistics, diagnostics.dependence)
-    findings = list(rules.about_three_views(mixture.rows, diagnostics))
-    independent, risk = not diagnostics.dependence.pairs, float(mixture.mean_of(RISK).value)
-    sound = independent and verdict_of(findings) != "unreliable" and mixture.has_every_class
-    sound &= not (fitted.unreadable or any(rules.about_outliers(mixture)))
-    if independent and not fitted.unreadable:
-        findings += rules.about_disagreement(risk, risk + mixture.disagreement)
+    """Judges the mixture that was fitted to the views, and may take the risk from their moments."""
+    dependence = fitted.diagnostics.dependence
+    mixture = ThreeView(population, fitted.predict, fitted.statistics, dependence)
+    findings = list(rules.about_three_views(mixture.rows, fitted.diagnostics))
+    are_independent = not dependence.pairs
+    is_sound = (
+        are_independent
+        and verdict_of(findings) != "unreliable"
+        and mixture.has_every_class
+        and not fitted.unreadable
+        and not any(rules.about_outliers(mixture))
+    )
+
     fit: Fit = mixture
-    more_rows = summary.n_rows > population.n_rows and not why_no_moments(summary)
     if fitted.unreadable:
-        fit = Unreadable(mixture, fitted.unreadable, diagnostics.dependence.difficulty)
+        fit = Unreadable(mixture, fitted.unreadable, dependence.difficulty)
         findings.append(rules.about_unreadable(fitted.unreadable.share))
-    if request.method != "auto" or (sound and more_rows):
-        fit = _with_moments(mixture, MomentRisk(summary, population), request.method, findings, rng)
-    caveats = tuple(rules.without_labels(fit, request.level, independent))
-    return Judgement(fit, [*findings, *rules.about_risk(fit)], diagnostics.dependence, (), caveats)
+    elif are_independent:
+        risk = float(mixture.mean_of(mixture.target.risk).value)
+        findings += rules.about_disagreement(risk, risk + mixture.disagreement)
+
+    moments_know_more = summary.n_rows > population.n_rows and not why_no_moments(summary)
+    if request.method != "auto" or (is_sound and moments_know_more):
+        moments = MomentRisk(summary, population)
+        fit, about_moments = _with_moments(mixture, moments, request.method, rng)
+        findings += about_moments
+
+    caveats = tuple(rules.without_labels(fit, request.level, are_independent))
+    findings += rules.about_risk(fit)
+    return Judgement(fit, findings, dependence, caveats=caveats)
 
 
 def _with_moments(
-    mixture: ThreeView, risks: MomentRisk, method: str, findings: list[Finding], rng: Generator
-) -> Fit:
-    """The risk from every row's moments: for the paper's methods, or if it is the more precise."""
-    automatic, own = method == "auto", mixture.mean_of(RISK)
-    if automatic and risks.saturated:
-        pilot = () if risks.piloted else ("pilot",)
-        findings.append(Finding("saturated_moments", "note", remedies=pilot))
-        return mixture
-    fit, converged = risks.fit(mixture, method, rng) or (None, False)
-    if fit is None or (automatic and not converged):
-        findings.append(Finding("unstable_moments", "note" if automatic else "unreliable"))
-        return mixture
-    if (apart := rules.are_apart(own, fit.mean_of(RISK))) and not mixture.disagreement:
-        findings += rules.about_disagreement(float(own.value), fit.mean_of(RISK).value)
+    mixture: ThreeView, moments: MomentRisk, method: str, rng: Generator
+) -> tuple[Fit, list[Finding]]:
+    """Takes the risk from every row's moments, if the method says so or if it is more precise."""
+    is_automatic = method == "auto"
+    if is_automatic and moments.saturated:
+        remedies = () if moments.piloted else ("pilot",)
+        return mixture, [Finding("saturated_moments", "note", remedies=remedies)]
+    fit, converged = moments.fit(mixture, method, rng) or (None, False)
+    if fit is None or (is_automatic and not converged):
+        return mixture, [Finding("unstable_moments", "note" if is_automatic else "unreliable")]
+
+    by_mixture = mixture.mean_of(mixture.target.risk)
+    by_moments = fit.mean_of(mixture.target.risk)
+    are_apart = rules.are_apart(by_mixture, by_moments)
+    findings: list[Finding] = []
+    if are_apart and not mixture.disagreement:
+        findings += rules.about_disagreement(float(by_mixture.value), by_moments.value)
     if not converged:
         findings.append(Finding("moments_not_converged", "approximate", details={"method": method}))
-    if automatic and apart:  # the moments are the first to suffer from slight dependence
-        error = max(own.error, abs(fit.mean_of(RISK).value - own.value) / 2)
-        return WithRisk(mixture, own._replace(error=error), mixture.name, mixture.sensitivity)
-    return fit if not automatic or fit.mean_of(RISK).error < NEAR_TIE * own.error else mixture
 
-
-def _overruled(findings: list[Finding]) -> list[Finding]:
-    """What refutes the three views only qualifies an estimate that no longer assumes them."""
-    milder = partial(replace, severity="approximate", remedies=())
-    return [milder(each) if each.severity == "unreliable" else each for each in findings]
+    if not is_automatic:
+        return fit, findings
+    if are_apart:
+        # The moments are the first to suffer from slight dependence, so the mixture's risk is kept,
+        # with an interval that reaches theirs.
+        error = max(by_mixture.error, abs(by_moments.value - by_mixture.value) / 2)
+        risk = by_mixture._replace(error=error)
+        return WithRisk(mixture, risk, mixture.name, mixture.sensitivity), findings
+    if by_moments.error < NEAR_TIE * by_mixture.error:
+        return fit, findings
+    return mixture, findings
 
 
 def _from_reference(
@@ -211,7 +255,7 @@ def _from_reference(
 ) -> Judgement:
     drift = reference.gauge(population.sample)
     fit = reference.ensemble.applied(population, drift)
-    findings = [*_overruled(refutations), rules.about_shift(fit, drift)]
+    findings = [*map(_softened, refutations), rules.about_shift(fit, drift)]
     if labelled is not None:
         order = naming.by_labels(fit.predict(labelled).weights.values(), labelled.labels)
         fit = renamed(fit, order)
@@ -219,49 +263,79 @@ def _from_reference(
     return Judgement(fit, findings, reference.dependence, drift.moved)
 
 
-def with_labels(found: Judgement, labelled: Rows, reweigh: bool, sharpen: bool = True) -> Judgement:
-    """``reweigh`` says that the labels are no random sample. ``sharpen`` shows the guide's values,
-    or a mean of both, where the labels do not contradict them."""
-    findings, strata = _superseded(found.findings), representation(found.fit.rows, labelled)
-    if doubt := rules.about_sampling(
-        strata, reweigh, can_do_without=not isinstance(found.fit, WorkingModel)
-    ):
-        if doubt.code == "labels_not_random":
-            return replace(found, findings=[*found.findings, doubt])
-        labelled, findings = labelled.standing_for(strata.factors), [*findings, doubt]
-    trusted = (found.caveats or found.explained) and verdict_of(found.findings) != "unreliable"
-    fit = Corrected(guide := recalibrated(found.fit, labelled), labelled)
-    if trusted and (contradictions := list(rules.about_labels(found.fit, fit))):
+def _softened(finding: Finding) -> Finding:
+    """What refutes an assumption only qualifies an estimate that no longer makes it."""
+    if finding.severity != "unreliable":
+        return finding
+    return replace(finding, severity="approximate", remedies=())
+
+
+def _left_after_labels(findings: list[Finding]) -> list[Finding]:
+    return [_softened(finding) for finding in findings if finding.code not in ANSWERED_BY_LABELS]
+
+
+def with_labels(blind: Judgement, labelled: Rows, reweigh: bool, sharpen: bool = True) -> Judgement:
+    """Corrects a fit that was made without labels.
+
+    ``reweigh`` says that the labels are no random sample. With ``sharpen``, the blind fit also has
+    a say in the values that are shown, unless the labels contradict it.
+    """
+    findings = _left_after_labels(blind.findings)
+    strata = representation(blind.fit.rows, labelled)
+    can_do_without = not isinstance(blind.fit, WorkingModel)
+    not_random = rules.about_sampling(strata, reweigh, can_do_without)
+    if not_random and not_random.code == "labels_not_random":
+        return replace(blind, findings=[*blind.findings, not_random])
+    if not_random:
+        labelled = labelled.standing_for(strata.factors)
+        findings.append(not_random)
+
+    working_model = recalibrated(blind.fit, labelled)
+    fit = Corrected(working_model, labelled)
+    if _stands_alone(blind):
+        contradictions = list(rules.about_labels(blind.fit, fit))
         findings += contradictions
-    elif trusted and sharpen:
-        pairs = {
-            x: (found.fit.reported[x], fit.reported[x])
-            for x in (fit.target.risk, fit.target.headline_quantity)
-        }
-        sharper = {
-            x: _pooled(*pair) if found.explained else pair[0].value for x, pair in pairs.items()
-        }
-        fit = Corrected(guide, labelled, sharper=sharper)
-    if not doubt:
+        if sharpen and not contradictions:
+            fit = Corrected(working_model, labelled, sharper=_sharper_values(blind, fit))
+
+    if not not_random:
         severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
         findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
-    return replace(found, fit=fit, findings=findings, caveats=())
+    return replace(blind, fit=fit, findings=findings, caveats=())
+
+
+def _stands_alone(blind: Judgement) -> bool:
+    """Returns whether three views, or one model's reference, give a usable estimate unaided."""
+    return bool(blind.caveats or blind.explained) and verdict_of(blind.findings) != "unreliable"
+
+
+def _sharper_values(blind: Judgement, corrected: Fit) -> dict[Quantity, float]:
+    """Three views' values are kept as they are, and one model's are pooled with the labels'."""
+    values = {}
+    for quantity in corrected.target.risk, corrected.target.headline_quantity:
+        estimated = blind.fit.mean_of(quantity)
+        measured = corrected.mean_of(quantity)
+        values[quantity] = _pooled(estimated, measured) if blind.explained else estimated.value
+    return values
 
 
 def _pooled(a: Mean, b: Mean) -> float:
-    return float(np.average([a.value, b.value], weights=np.square([b.error, a.error]) + 1e-300))
+    """Returns the mean of two estimates, each weighted by one over its variance."""
+    weights = np.square([b.error, a.error]) + 1e-300
+    return float(np.average([a.value, b.value], weights=weights))
 
 
 def with_plan(
-    found: Judgement, labelled: Rows, weights: LabelWeights, unlabelled: int
+    blind: Judgement, labelled: Rows, weights: LabelWeights, unlabelled: int
 ) -> Judgement:
-    """The guide's faults only widen the intervals, so of its findings just the shift is told."""
-    fit = Corrected(recalibrated(found.fit, labelled), labelled, weights)
-    told = [replace(x, severity="note") for x in _superseded(found.findings) if found.explained]
-    return replace(
-        found, fit=fit, findings=[*rules.about_plan(len(labelled), unlabelled), *told], caveats=()
-    )
+    """Corrects a fit by a plan's labels.
 
-
-def _superseded(findings: list[Finding]) -> list[Finding]:
-    return [each for each in _overruled(findings) if each.code not in ANSWERED_BY_LABELS]
+    The working model's faults then only widen the intervals. So its findings are dropped, except
+    that one model's become notes, because they tell what has changed.
+    """
+    fit = Corrected(recalibrated(blind.fit, labelled), labelled, weights)
+    findings = list(rules.about_plan(len(labelled), unlabelled))
+    if blind.explained:
+        about_shift = _left_after_labels(blind.findings)
+        findings += [replace(finding, severity="note") for finding in about_shift]
+    return replace(blind, fit=fit, findings=findings, caveats=())

@@ -37,9 +37,10 @@ class Finding:
 
 
 class TheModel(str):
-    """Among a finding's views, tells the judged model from a view that is named "model"."""
+    """Among a finding's views, this tells the judged model from a view that is named "model"."""
 
 
 def verdict_of(findings: Iterable[Finding]) -> str:
-    worst = max((each.severity for each in findings), key=SEVERITIES.index, default="note")
+    severities = (finding.severity for finding in findings)
+    worst = max(severities, key=SEVERITIES.index, default="note")
     return "reliable" if worst == "note" else worst

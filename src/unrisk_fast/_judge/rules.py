@@ -23,99 +23,148 @@ from .._fit.views.expansion import MAX_DENSE_CLASSES
 from .._fit.views.fitting import CONFUSIONS
 from .._fit.views.unlabelled import Diagnostics
 from .._fit.votes import VoteModel, excess_agreement
-from .._targets.classes.scores import ACCURACY, PROBABILITY_FLOOR, RISK, classes_of
+from .._targets.classes.scores import PROBABILITY_FLOOR, classes_of
 from .._targets.classes.tables import RARE_ROWS
 from .findings import Finding, Severity, TheModel, verdict_of
 from .one_model import ENOUGH_ROWS
 
-ROWS_PER_CLASS = 50  # under this many the intervals' coverage falls; under half, it fails
-LEAST_CLASSES = 4  # two or three classes need as many rows as four: they give fewer equations
-DISTINCT_SHARE = 0.8  # of the rows' information; chance repeats of rounded scores take less
-NEGLIGIBLE_RISK = 0.02  # of max(1, risk), as on enough rows every difference is significant
-NEGLIGIBLE_SHARE = 0.01  # the same, for an accuracy or a rate of agreement
-DISAGREEMENT_Z = 4  # standard errors between two estimates of the risk; neither error is exact
-CONTRADICTION_Z = 3  # standard errors between an accuracy and the labels: 0.3% false alarms
-WIDEST_ACCURACY = 0.2  # past this an interval's normal approximation is not to be trusted
-OUTLYING_SHARE = 0.5  # of the risk's standard error: outlying rows that weigh less do not matter
-OVERLAP = 0.1  # of the rows must have three votes
-COPY_SHARE = 0.05  # of a usual pair's disagreement: two voters with less are taken for copies
-PAIR_ROWS = 100  # on which both voted, for a pair's agreement to be near normal
-VOTER_ALARMS = 0.005  # the chance of a false alarm, over all pairs of voters
-NOT_RANDOM = 0.001  # the chance of such scores, under which labelled rows are no random sample
-MOST_UNCOVERED = 0.05  # of the rows may lie in strata that such labels miss
-FEW_LABELS = 30  # with fewer, an interval rests more on its allowances than on the labels
-FEW_UNLABELLED = 0.05  # of a plan's rows
-HELP = ("reference", "labels")
+# With fewer rows for each class, the intervals' coverage falls. With under half, it fails.
+ROWS_PER_CLASS = 50
+# Two or three classes give fewer equations, and so need as many rows as four do.
+LEAST_CLASSES = 4
+# Rows repeat if under this share of their information is left. Rounded scores that agree by chance
+# take less away.
+DISTINCT_SHARE = 0.8
+
+# On enough rows every difference is significant, so one must also be large enough to matter. For a
+# risk that is a share of max(1, risk); for an accuracy or a rate of agreement, a share of the rows.
+NEGLIGIBLE_RISK = 0.02
+NEGLIGIBLE_SHARE = 0.01
+# Two estimates of the risk disagree at so many standard errors. It is many, as neither is exact.
+DISAGREEMENT_Z = 4
+# Labels contradict an estimate at so many standard errors, which gives 0.3% false alarms.
+CONTRADICTION_Z = 3
+# The normal approximation is not to be trusted for an interval of the accuracy that is wider.
+WIDEST_ACCURACY = 0.2
+# Outlying rows do not matter if they move the risk by less than this share of its standard error.
+OUTLYING_SHARE = 0.5
+
+# Labelled rows are no random sample if scores such as theirs have a smaller chance than this.
+NOT_RANDOM = 0.001
+# Such labels can still be reweighted if the strata that they miss hold at most this share of rows.
+MOST_UNCOVERED = 0.05
+# With fewer labels, an interval rests more on its small-sample allowance than on the labels.
+FEW_LABELS = 30
+# Up to this share of a plan's rows may stay unlabelled without lowering the verdict.
+FEW_UNLABELLED = 0.05
+
+# Voters can be rated only if at least this share of the rows have three votes.
+OVERLAP = 0.1
+# Two voters are taken for copies if they disagree less than this share of what a usual pair does.
+COPY_SHARE = 0.05
+# A pair's agreement is near normal, and so can be tested, if both voted on so many rows.
+PAIR_ROWS = 100
+# This is the chance of a false alarm, over all the pairs of voters.
+VOTER_ALARMS = 0.005
+
+LABELS = ("labels",)
+REFERENCE_OR_LABELS = ("reference", "labels")
 
 
-def _sources(schema: Schema, *positions: int) -> Names:
-    return tuple((*schema.views, TheModel("model"))[v] for v in positions)
+def _sources(schema: Schema, positions: Iterable[int]) -> Names:
+    names = (*schema.views, TheModel("model"))
+    return tuple(names[position] for position in positions)
 
 
 def _classes(schema: Schema, positions: Iterable[int]) -> Names:
-    return tuple(schema.target.names[c] for c in positions)
+    return tuple(schema.target.names[position] for position in positions)
 
 
-def about_three_views(rows: Rows, found: Diagnostics) -> Iterator[Finding]:
-    schema, k, effective_rows = rows.schema, rows.width, rows.effective_rows
-    counts = {"rows": len(rows), "effective": effective_rows}
-    if effective_rows < DISTINCT_SHARE * effective_count(rows.mass):
-        yield Finding("repeated_rows", "approximate", details=counts)
-    if effective_rows < (needed := ROWS_PER_CLASS * max(k, LEAST_CLASSES)):
-        severity: Severity = "unreliable" if effective_rows < needed / 2 else "approximate"
-        yield Finding("too_few_rows", severity, details=counts | {"k": k, "needed": needed})
-    if found.unanimous:
-        yield Finding("unanimous_views", "approximate", remedies=("labels",))
-    elif found.copies:
-        yield Finding("duplicated_view", "unreliable", _sources(schema, *found.copies[0]))
-    if k > MAX_DENSE_CLASSES:
-        details = {"k": k, "confusions": CONFUSIONS}
-        yield Finding("many_classes", "approximate", details=details, remedies=("labels",))
-    if found.only_class is not None:
-        name = _classes(schema, [found.only_class])
-        yield Finding("one_class", "approximate", classes=name, remedies=("labels",))
-    if found.dependence.pairs:
-        severity = "approximate" if found.dependence.marginal else "unreliable"
-        finding = _dependent("dependent_views", severity, rows, found.dependence)
-        yield replace(finding, remedies=HELP)
-    elif not found.dependence.tested:
-        yield Finding("independence_untested", "approximate", remedies=("labels",))
-    if found.signal:
-        yield from _about_signal(schema, found.signal)
-    if not found.converged:
+def _rows_needed(n_classes: int) -> int:
+    return ROWS_PER_CLASS * max(n_classes, LEAST_CLASSES)
+
+
+def about_three_views(rows: Rows, diagnostics: Diagnostics) -> Iterator[Finding]:
+    schema = rows.schema
+    yield from _about_row_count(rows)
+    if diagnostics.unanimous:
+        yield Finding("unanimous_views", "approximate", remedies=LABELS)
+    elif diagnostics.copies:
+        yield Finding("duplicated_view", "unreliable", _sources(schema, diagnostics.copies[0]))
+    if rows.width > MAX_DENSE_CLASSES:
+        details = {"k": rows.width, "confusions": CONFUSIONS}
+        yield Finding("many_classes", "approximate", details=details, remedies=LABELS)
+    if diagnostics.only_class is not None:
+        only_class = _classes(schema, [diagnostics.only_class])
+        yield Finding("one_class", "approximate", classes=only_class, remedies=LABELS)
+
+    dependence = diagnostics.dependence
+    if dependence.pairs:
+        severity: Severity = "approximate" if dependence.marginal else "unreliable"
+        finding = _dependent("dependent_views", severity, schema, dependence)
+        yield replace(finding, remedies=REFERENCE_OR_LABELS)
+    elif not dependence.tested:
+        yield Finding("independence_untested", "approximate", remedies=LABELS)
+
+    if diagnostics.signal:
+        yield from _about_weak_views(schema, diagnostics.signal)
+        yield from _about_weak_classes(schema, diagnostics.signal)
+    if not diagnostics.converged:
         yield Finding("not_converged", "approximate")
-    if found.unsure.size:
-        unsure = _classes(schema, found.unsure)
-        yield Finding("ambiguous_naming", "unreliable", classes=unsure, remedies=("labels",))
-    yield from about_renaming(schema, found.renaming)
+    if diagnostics.unsure.size:
+        unsure = _classes(schema, diagnostics.unsure)
+        yield Finding("ambiguous_naming", "unreliable", classes=unsure, remedies=LABELS)
+    yield from about_renaming(schema, diagnostics.renaming)
 
 
-def _dependent(code: str, severity: Severity, rows: Rows, found: Dependence) -> Finding:
-    details = {"correlation": float(found.strength[found.pairs[0]]), "pairs": len(found.pairs)}
-    return Finding(code, severity, _sources(rows.schema, *found.pairs[0]), details=details)
+def _about_row_count(rows: Rows) -> Iterator[Finding]:
+    effective = rows.effective_rows
+    counts = {"rows": len(rows), "effective": effective}
+    if effective < DISTINCT_SHARE * effective_count(rows.mass):
+        yield Finding("repeated_rows", "approximate", details=counts)
+    needed = _rows_needed(rows.width)
+    if effective < needed:
+        severity: Severity = "unreliable" if effective < needed / 2 else "approximate"
+        details = counts | {"k": rows.width, "needed": needed}
+        yield Finding("too_few_rows", severity, details=details)
 
 
-def _about_signal(schema: Schema, signal: Signal) -> Iterator[Finding]:
-    spare, k = len(schema.views) - len(signal.weak) >= 3, schema.target.width
-    for v, confused in signal.weak.items():
+def _dependent(code: str, severity: Severity, schema: Schema, dependence: Dependence) -> Finding:
+    pair = dependence.pairs[0]
+    details = {"correlation": float(dependence.strength[pair]), "pairs": len(dependence.pairs)}
+    return Finding(code, severity, _sources(schema, pair), details=details)
+
+
+def _about_weak_views(schema: Schema, signal: Signal) -> Iterator[Finding]:
+    """A weak view does no harm while three others are sound."""
+    is_harmless = len(schema.views) - len(signal.weak) >= 3
+    for view, confused in signal.weak.items():
+        views = _sources(schema, [view])
         if confused:
-            views, classes = _sources(schema, v), _classes(schema, confused)
-            yield Finding("confused_classes", "note" if spare else "approximate", views, classes)
+            severity: Severity = "note" if is_harmless else "approximate"
+            yield Finding("confused_classes", severity, views, _classes(schema, confused))
         else:
-            code = "constant_view" if v in signal.constant else "uninformative_view"
-            yield Finding(code, "note" if spare else "unreliable", _sources(schema, v))
+            code = "constant_view" if view in signal.constant else "uninformative_view"
+            yield Finding(code, "note" if is_harmless else "unreliable", views)
+
+
+def _about_weak_classes(schema: Schema, signal: Signal) -> Iterator[Finding]:
+    n_classes = schema.target.width
+    n_clear = signal.rank + 1
     rare = np.flatnonzero(signal.counts < RARE_ROWS)
-    if rare.size and round(signal.counts.sum()) >= ROWS_PER_CLASS * k:
+    if rare.size and round(signal.counts.sum()) >= ROWS_PER_CLASS * n_classes:
         yield Finding("rare_classes", "approximate", classes=_classes(schema, rare))
-    elif not signal.weak and (clear := signal.rank + 1) < k:
-        faint = _classes(schema, np.argsort(signal.counts)[: k - clear])
-        yield Finding("faint_classes", "approximate", (), faint, {"clear": clear, "k": k})
+    elif not signal.weak and n_clear < n_classes:
+        faint = _classes(schema, np.argsort(signal.counts)[: n_classes - n_clear])
+        details = {"clear": n_clear, "k": n_classes}
+        yield Finding("faint_classes", "approximate", classes=faint, details=details)
 
 
 def about_renaming(schema: Schema, order: Array) -> Iterator[Finding]:
-    """The classes come in pairs: the true one, and the one that it is scored as."""
-    if (moved := np.flatnonzero(order != np.arange(len(order)))).size:
-        pairs = _classes(schema, np.c_[moved, order[moved]].ravel())
+    """The finding's classes come in pairs: the true one, and the one that it is scored as."""
+    moved = np.flatnonzero(order != np.arange(len(order)))
+    if moved.size:
+        pairs = _classes(schema, np.column_stack([moved, order[moved]]).ravel())
         yield Finding("swapped_classes", "approximate", classes=pairs)
 
 
@@ -125,29 +174,29 @@ def are_apart(mixture: Mean, moments: Mean) -> bool:
 
 
 def about_disagreement(mixture: float, moments: float) -> Iterator[Finding]:
-    """Both estimate one risk if the views are independent."""
+    """The mixture and the moments estimate the same risk if the views are independent."""
     if abs(moments - mixture) > NEGLIGIBLE_RISK * max(1, abs(mixture)):
-        details = {"mixture": mixture, "moments": moments}
-        yield Finding("risks_disagree", "approximate", details=details, remedies=HELP)
+        risks = {"mixture": mixture, "moments": moments}
+        yield Finding("risks_disagree", "approximate", details=risks, remedies=REFERENCE_OR_LABELS)
 
 
 def about_unreadable(share: float) -> Finding:
-    return Finding("unreadable_rows", "approximate", details={"share": share}, remedies=("labels",))
+    return Finding("unreadable_rows", "approximate", details={"share": share}, remedies=LABELS)
 
 
 def about_risk(fit: Fit) -> Iterator[Finding]:
-    if (
-        fit.mean_of(RISK).value < -2 * fit.mean_of(RISK).error
-        and classes_of(fit.rows.schema).loss != "additive"
-    ):
+    risk = fit.mean_of(fit.target.risk)
+    can_be_negative = classes_of(fit.rows.schema).loss == "additive"
+    if risk.value < -2 * risk.error and not can_be_negative:
         yield Finding("negative_risk", "unreliable", remedies=("reference",))
 
 
-def without_labels(fit: Fit, level: float, independent: bool) -> Iterator[Finding]:
-    """What holds for as long as nothing but the three-view assumption supports the fit."""
-    accuracy, gap = fit.mean_of(ACCURACY).interval(level), naming.gap_of(fit)
-    if independent and accuracy.high - accuracy.low > WIDEST_ACCURACY:
+def without_labels(fit: Fit, level: float, are_independent: bool) -> Iterator[Finding]:
+    """Yields what holds for as long as nothing but the three-view assumption supports the fit."""
+    accuracy = fit.mean_of(fit.target.headline_quantity).interval(level)
+    if are_independent and accuracy.high - accuracy.low > WIDEST_ACCURACY:
         yield Finding("weak_views", "approximate")
+    gap = naming.gap_of(fit)
     code = "optimistic_naming" if gap >= 0 else "better_naming"
     yield Finding(code, "note", details={"lower_by": max(0, -gap)})
     if fit.sensitivity:
@@ -160,57 +209,61 @@ def about_input(schema: Schema) -> Iterator[Finding]:
 
 
 def about_outliers(fit: Fit) -> Iterator[Finding]:
-    found, reach = fit.totals.outliers, float(fit.totals.reaches[RISK][0])
-    population = fit.population
-    if found.count and reach > OUTLYING_SHARE * fit.mean_of(RISK).error:
-        views = _sources(fit.rows.schema, *sorted(found.sources))
-        rows = found.rows if population.n_rows == population.n_seen else ()
-        details = {"count": found.count, "reach": reach, "rows": population.n_rows}
+    outliers = fit.totals.outliers
+    reach = float(fit.totals.reaches[fit.target.risk][0])
+    if outliers.count and reach > OUTLYING_SHARE * fit.mean_of(fit.target.risk).error:
+        views = _sources(fit.rows.schema, sorted(outliers.sources))
+        # Positions within a sample would mean nothing to the user.
+        rows = outliers.rows if fit.n_rows == fit.population.n_seen else ()
+        details = {"count": outliers.count, "reach": reach, "rows": fit.n_rows}
         yield Finding("outlying_rows", "approximate", views, details=details, rows=rows)
 
 
 def about_sample(fit: Fit, n_rows: int) -> Iterator[Finding]:
-    if (used := fit.population.n_rows) < n_rows and fit.mean_of(ACCURACY).n_rows >= used:
-        code = "risk_alone_from_all_rows" if fit.mean_of(RISK).n_rows == n_rows else "sampled_rows"
-        remedies = ("second_pass", "sample_size")
-        yield Finding(code, "note", details={"sample": used, "rows": n_rows}, remedies=remedies)
+    """Yields a note if the figures rest on a sample of the ``n_rows``, and not on fewer labels."""
+    target = fit.target
+    if fit.n_rows < n_rows and fit.mean_of(target.headline_quantity).n_rows >= fit.n_rows:
+        risk_has_all = fit.mean_of(target.risk).n_rows == n_rows
+        code = "risk_alone_from_all_rows" if risk_has_all else "sampled_rows"
+        details = {"sample": fit.n_rows, "rows": n_rows}
+        yield Finding(code, "note", details=details, remedies=("second_pass", "sample_size"))
 
 
 def against_three_views(reference: ReferenceFit) -> list[Finding]:
-    """Why the reference shows that the three-view estimate is not to be used, if it does."""
-    rows, true = reference.rows, reference.accuracy.value
+    """Returns why the reference shows that the three-view estimate is not to be used, if so."""
+    rows = reference.rows
     if reference.dependence.pairs:
-        return [_dependent("reference_dependent", "unreliable", rows, reference.dependence)]
+        return [_dependent("reference_dependent", "unreliable", rows.schema, reference.dependence)]
     if rows.width > MAX_DENSE_CLASSES:
         return []
-    blind, diagnostics = reference.blind_trial
-    usable = verdict_of(about_three_views(rows, diagnostics)) != "unreliable"
-    if usable and abs(blind.value - true) > CONTRADICTION_Z * blind.error + NEGLIGIBLE_SHARE:
-        details = {"estimated": float(blind.value), "true": true}
+    estimated, diagnostics = reference.blind_trial
+    if verdict_of(about_three_views(rows, diagnostics)) == "unreliable":
+        return []
+    true = reference.accuracy.value
+    if abs(estimated.value - true) > CONTRADICTION_Z * estimated.error + NEGLIGIBLE_SHARE:
+        details = {"estimated": float(estimated.value), "true": true}
         return [Finding("reference_contradicts", "unreliable", details=details)]
     return []
 
 
 def about_shift(fit: Shifted, drift: Drift) -> Finding:
-    moved = drift.moved
-    code = "class_mix" if drift.calm else "views_moved" if moved else "agreement_changed"
     details = {"estimator": fit.chosen.name}
-    return Finding(
-        code, "approximate", () if drift.calm else moved, details=details, remedies=("labels",)
-    )
+    if drift.calm:
+        return Finding("class_mix", "approximate", details=details, remedies=LABELS)
+    code = "views_moved" if drift.moved else "agreement_changed"
+    return Finding(code, "approximate", drift.moved, details=details, remedies=LABELS)
 
 
-def about_labels(guide: Fit, corrected: Fit) -> Iterator[Finding]:
-    suggested = float(guide.mean_of(ACCURACY).value)
-    if (
-        abs(suggested - corrected.mean_of(ACCURACY).value)
-        > CONTRADICTION_Z * corrected.mean_of(ACCURACY).error
-    ):
-        yield Finding("labels_contradict", "approximate", details={"accuracy": suggested})
+def about_labels(blind: Fit, corrected: Fit) -> Iterator[Finding]:
+    headline = blind.target.headline_quantity
+    estimated = float(blind.mean_of(headline).value)
+    measured = corrected.mean_of(headline)
+    if abs(estimated - measured.value) > CONTRADICTION_Z * measured.error:
+        yield Finding("labels_contradict", "approximate", details={"accuracy": estimated})
 
 
 def about_sampling(strata: Representation, reweigh: bool, can_do_without: bool) -> Finding | None:
-    """For labels that are not a random sample."""
+    """Returns None for a random sample of labels, and otherwise says what is done with them."""
     if strata.chance > NOT_RANDOM and not reweigh:
         return None
     if strata.uncovered > MOST_UNCOVERED:
@@ -220,84 +273,95 @@ def about_sampling(strata: Representation, reweigh: bool, can_do_without: bool) 
 
 
 def far_too_few(rows: Rows, has_reference: bool) -> Finding | None:
-    k, n = rows.width, len(rows)
+    """Returns the finding that any fit to so few rows would end with, if there is one."""
+    n_rows = len(rows)
     if has_reference or not rows.n_views:
-        details = {"rows": n, "needed": ENOUGH_ROWS}
-        return (
-            Finding("short_window", "unreliable", details=details) if 4 * n < ENOUGH_ROWS else None
-        )
-    details = {"rows": n, "effective": n, "k": k, "needed": ROWS_PER_CLASS * max(k, LEAST_CLASSES)}
-    return (
-        Finding("too_few_rows", "unreliable", details=details)
-        if 2 * n < details["needed"]
-        else None
-    )
+        if n_rows >= ENOUGH_ROWS / 4:
+            return None
+        details = {"rows": n_rows, "needed": ENOUGH_ROWS}
+        return Finding("short_window", "unreliable", details=details)
+
+    needed = _rows_needed(rows.width)
+    if n_rows >= needed / 2:
+        return None
+    details = {"rows": n_rows, "effective": n_rows, "k": rows.width, "needed": needed}
+    return Finding("too_few_rows", "unreliable", details=details)
 
 
-def about_plan(labelled: int, unlabelled: int) -> Iterator[Finding]:
-    yield from _about_few(labelled)
-    if unlabelled:
-        severity: Severity = (
-            "note" if unlabelled <= FEW_UNLABELLED * (labelled + unlabelled) else "approximate"
-        )
-        yield Finding(
-            "unlabelled_rows",
-            severity,
-            details={"count": unlabelled, "planned": labelled + unlabelled},
-        )
-    yield Finding("planned_labels", "note", details={"labels": labelled})
+def about_plan(n_labelled: int, n_unlabelled: int) -> Iterator[Finding]:
+    yield from _about_label_count(n_labelled)
+    if n_unlabelled:
+        n_planned = n_labelled + n_unlabelled
+        severity: Severity = "note" if n_unlabelled <= FEW_UNLABELLED * n_planned else "approximate"
+        details = {"count": n_unlabelled, "planned": n_planned}
+        yield Finding("unlabelled_rows", severity, details=details)
+    yield Finding("planned_labels", "note", details={"labels": n_labelled})
 
 
-def about_ranking(labelled: int, chance_random: float) -> Iterator[Finding]:
+def about_ranking(n_labelled: int, chance_random: float) -> Iterator[Finding]:
     if chance_random < NOT_RANDOM:
         yield Finding("labels_unlike_rows", "unreliable")
-        return
-    if not labelled:
+    elif not n_labelled:
         yield Finding("agreement_alone", "unreliable")
-        return
-    yield from _about_few(labelled)
-    yield Finding("random_labels", "note", details={"labels": labelled})
+    else:
+        yield from _about_label_count(n_labelled)
+        yield Finding("random_labels", "note", details={"labels": n_labelled})
 
 
-def _about_few(labelled: int) -> Iterator[Finding]:
-    if labelled < FEW_LABELS:
-        yield Finding(
-            "few_labels", "approximate", details={"labels": labelled, "needed": FEW_LABELS}
-        )
+def _about_label_count(n_labelled: int) -> Iterator[Finding]:
+    if n_labelled < FEW_LABELS:
+        details = {"labels": n_labelled, "needed": FEW_LABELS}
+        yield Finding("few_labels", "approximate", details=details)
 
 
 def about_voters(votes: Array, model: VoteModel, names: Names) -> Iterator[Finding]:
+    """``votes`` is (rows, voters), and is negative where a voter abstained."""
     if np.mean((votes >= 0).sum(1) >= 3) < OVERLAP:
         yield Finding("few_shared_votes", "unreliable")
-        return
-    agreement, excess, z, shared = excess_agreement(votes, model)
-    testable = np.triu(shared >= PAIR_ROWS, 1)
-    # The fit takes two copies for the truth, and so finds the excess among the others.
-    u, v = np.unravel_index(np.where(testable, agreement, -1).argmax(), z.shape)
-    if testable.any() and 1 - agreement[u, v] < COPY_SHARE * np.median(1 - agreement[testable]):
-        yield Finding("duplicated_voter", "unreliable", (names[u], names[v]))
-        return
-    u, v = np.unravel_index(np.where(testable, z, -np.inf).argmax(), z.shape)
-    limit = critical(VOTER_ALARMS / max(1, testable.sum()))
-    if testable[u, v] and z[u, v] > limit and excess[u, v] > NEGLIGIBLE_SHARE:
-        details = {"excess": float(excess[u, v])}
-        yield Finding("voters_agree", "unreliable", (names[u], names[v]), details=details)
-        return
-    yield Finding("voters_assumed_independent", "approximate")
-    if not model.converged:
-        yield Finding("voters_not_converged", "approximate")
+    elif refutation := _dependent_voters(votes, model, names):
+        yield refutation
+    else:
+        yield Finding("voters_assumed_independent", "approximate")
+        if not model.converged:
+            yield Finding("voters_not_converged", "approximate")
+
+
+def _dependent_voters(votes: Array, model: VoteModel, names: Names) -> Finding | None:
+    agreement, excess, z_scores, shared_rows = excess_agreement(votes, model)
+    testable = np.triu(shared_rows >= PAIR_ROWS, 1)
+    if not testable.any():
+        return None
+
+    # Copies are sought first, because the fit takes them for the truth and blames the others.
+    a, b = _largest_pair(agreement, testable)
+    if 1 - agreement[a, b] < COPY_SHARE * np.median(1 - agreement[testable]):
+        return Finding("duplicated_voter", "unreliable", (names[a], names[b]))
+
+    a, b = _largest_pair(z_scores, testable)
+    is_significant = z_scores[a, b] > critical(VOTER_ALARMS / testable.sum())
+    if is_significant and excess[a, b] > NEGLIGIBLE_SHARE:
+        details = {"excess": float(excess[a, b])}
+        return Finding("voters_agree", "unreliable", (names[a], names[b]), details=details)
+    return None
+
+
+def _largest_pair(values: Array, among: Array) -> tuple[int, int]:
+    return divmod(int(np.where(among, values, -np.inf).argmax()), len(values))
 
 
 def against_certificate(
-    estimate: Sequence[Finding], risk: float, r0: float, gamma: float | None, needed: float | None
+    findings: Sequence[Finding], risk: float, r0: float, gamma: float | None, needed: float | None
 ) -> list[Finding]:
-    found = [Finding("naming_open", "unreliable") for x in estimate if x.code == "better_naming"]
-    if verdict_of(estimate) == "unreliable":
-        reasons = [each for each in estimate if each.severity != "note"]
-        found = [Finding("risk_unknown", "unreliable"), *reasons, *found]
+    """Returns why Theorem 4.4 certifies nothing here. ``findings`` are those of the estimate."""
+    objections = []
+    if verdict_of(findings) == "unreliable":
+        objections.append(Finding("risk_unknown", "unreliable"))
+        objections += [finding for finding in findings if finding.severity != "note"]
+    if any(finding.code == "better_naming" for finding in findings):
+        objections.append(Finding("naming_open", "unreliable"))
     if risk > r0:
-        found.append(Finding("risk_above_r0", "unreliable", details={"risk": risk, "r0": r0}))
-    if risk > r0 and gamma and needed and needed < np.inf:
-        details = {"dimensions": 1 / gamma, "needed": needed}
-        found.append(Finding("too_few_dimensions", "unreliable", details=details))
-    return found
+        objections.append(Finding("risk_above_r0", "unreliable", details={"risk": risk, "r0": r0}))
+        if gamma and needed and needed < np.inf:
+            details = {"dimensions": 1 / gamma, "needed": needed}
+            objections.append(Finding("too_few_dimensions", "unreliable", details=details))
+    return objections
