@@ -5,10 +5,10 @@ figure.
 """
 
 import base64
-import html
 import io
+import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import astuple
 from typing import Any
 
@@ -19,55 +19,67 @@ from ._core.errors import InputError, import_extra
 from ._data.estimate import Estimate
 from ._data.storage import FilePath, write_atomically
 from ._report.alerts import ALERT, DRIFT, Figure
-from ._report.page import STATE_COLOURS, page, report_body, timeline_body
+from ._report.page import STATE_COLOURS, Chart, report_page, timeline_page
 from ._report.render import printable
 from ._report.report import Report
-from ._report.timeline import Timeline, Window
+from ._report.timeline import NO_ESTIMATE, Timeline, Window
 
 __all__ = ["class_mix", "confusion", "dependence", "over_time", "save_html"]
 
-BLUE, GREY = "#2166ac", "#6e7781"
-SERIES = BLUE, "#d95f02", "#1b9e77", "#e7298a", "#666666"
+BLUE = "#2166ac"
+GREY = "#6e7781"
+LIGHT_GREY = "#c9d1d9"
+SEGMENT_COLOURS = BLUE, "#d95f02", "#1b9e77", "#e7298a", "#666666"
+# Past each of these, a plot would be too crowded to read.
 MOST_TICKS = 30
+MOST_TIME_TICKS = 12
+LONGEST_NAME = 22
+MOST_UPRIGHT_LETTERS = 30  # With more under an axis, the names are slanted.
+MOST_NUMBERED_CELLS = 12  # A heat map with more on a side has a colour bar instead.
+MOST_BOLD_WINDOWS = 60  # More are drawn with smaller and fainter marks.
 
 
 def _axes(ax: Any, width: float = 4.6, height: float = 4.0) -> Any:
     if ax is None:
-        figure = import_extra("matplotlib.figure", "plots").Figure
-        ax = figure(figsize=(width, height), layout="constrained").subplots()
+        new_figure = import_extra("matplotlib.figure", "plots").Figure
+        ax = new_figure(figsize=(width, height), layout="constrained").subplots()
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def _short(name: object) -> str:
-    return text if len(text := printable(name)) <= 22 else f"{text[:20]}..."
+    text = printable(name)
+    return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 2]}..."
 
 
 def _ticks(axis: Any, names: Iterable[object], most: int = MOST_TICKS) -> None:
-    texts = list(map(_short, names))
-    step = -(-len(texts) // most)
-    crowded = axis.axis_name == "x" and sum(map(len, texts[::step])) > 30
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    # Without parse_math, a name between dollar signs would be read as a formula.
-    axis.set_ticks(range(0, len(texts), step), texts[::step], parse_math=False, **slant)
+    texts = [_short(name) for name in names]
+    step = math.ceil(len(texts) / most)
+    shown = texts[::step]
+    is_crowded = axis.axis_name == "x" and sum(map(len, shown)) > MOST_UPRIGHT_LETTERS
+    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    # With parse_math, a name between dollar signs would be read as a formula.
+    axis.set_ticks(range(0, len(texts), step), shown, parse_math=False, **slant)
 
 
-def _heat_map(ax: Any, values: Array, names: Iterable[object], top: float) -> Any:
-    ax, names = _axes(ax), list(names)
+def _heat_map(ax: Any, values: Array, names: Collection[object], top: float) -> Any:
+    ax = _axes(ax)
     image = ax.imshow(values, cmap="Blues", vmin=0, vmax=top)
     ax.spines[:].set_visible(False)
     _ticks(ax.xaxis, names)
     _ticks(ax.yaxis, names)
-    if len(values) > 12:
+    if len(values) > MOST_NUMBERED_CELLS:
         ax.figure.colorbar(image, ax=ax, shrink=0.8)
         return ax
-    for (i, j), value in np.ndenumerate(values):
-        if value >= 0.005 or (value >= 0 and len(values) < 6):
+
+    size = min(11, 80 / len(values))
+    # Only a small map has room for the values that round to zero.
+    least_shown = 0 if len(values) < 6 else 0.005
+    for (row, column), value in np.ndenumerate(values):
+        if value >= least_shown:
             colour = "white" if value > top / 2 else "black"
             text = f"{value:.2f}".removeprefix("0")
-            ax.text(
-                j, i, text, ha="center", va="center", color=colour, size=min(11, 80 / len(values))
-            )
+            ax.text(column, row, text, ha="center", va="center", color=colour, size=size)
     return ax
 
 
@@ -143,10 +155,12 @@ def class_mix(report: Report, ax: Any = None) -> Any:
     --------
     >>> figure = class_mix(ur.estimate_risk(views))
     """
-    ax, at, prior = _axes(ax), np.arange(len(report.classes)), report.class_prior
+    ax = _axes(ax)
+    places = np.arange(len(report.classes))
+    prior = report.class_prior
     errors = np.abs(report.class_prior_interval.T - prior)
-    ax.bar(at - 0.2, prior, 0.4, yerr=errors, color=BLUE, label="true (estimated)")
-    ax.bar(at + 0.2, report.confusion.sum(0), 0.4, color="#c9d1d9", label="predicted")
+    ax.bar(places - 0.2, prior, 0.4, yerr=errors, color=BLUE, label="true (estimated)")
+    ax.bar(places + 0.2, report.confusion.sum(0), 0.4, color=LIGHT_GREY, label="predicted")
     _ticks(ax.xaxis, report.classes)
     ax.margins(y=0.2)
     ax.set(title="Class mix", xlabel="class", ylabel="share of rows")
@@ -154,7 +168,7 @@ def class_mix(report: Report, ax: Any = None) -> Any:
     return ax.figure
 
 
-def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) -> Any:
+def over_time(timeline: Timeline, quantity: str | None = None, ax: Any = None) -> Any:
     """Each window's estimate of a metric, with its interval, limits, alerts and what labels showed.
     Of several segments it draws the worst. Unreliable windows are marked, and not drawn.
 
@@ -163,7 +177,7 @@ def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) ->
     timeline
         From `monitor`.
     quantity
-        A metric, as in an alert.
+        A metric, as in an alert. A classifier's default is its accuracy.
     ax
         Matplotlib axes; by default, those of a new figure that pyplot does not manage.
 
@@ -176,28 +190,96 @@ def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) ->
     --------
     >>> figure = over_time(ur.monitor(views, rows=1000), "f1[2]")
     """
-    figure, ax = Figure.named(quantity), _axes(ax, 10.4, 3.4)
-    series = {
-        name: [x for x in timeline.windows if x.segment == name]
-        for name in timeline.segments[: len(SERIES)]
-    }
-    series = series if timeline.ordered and series else {"": timeline._shown()}
-    for (name, windows), colour in zip(series.items(), SERIES):
-        label = _short(name) or "estimate"
-        _draw_series(ax, windows, figure, timeline.ordered, colour, label)
+    headline = Figure.headline(timeline._target)
+    figure = headline if quantity is None else Figure.named(quantity)
+    ax = _axes(ax, 10.4, 3.4)
+    for (name, windows), colour in zip(_series(timeline).items(), SEGMENT_COLOURS):
+        _draw_estimates(ax, windows, figure, timeline.ordered, colour, _short(name) or "estimate")
+        _draw_measurements(ax, windows, figure)
         _draw_states(ax, windows, figure)
-    limits = [x.value for x in timeline._rules.limits if x.figure == figure]
-    for limit in limits:
-        ax.axhline(limit, color=STATE_COLOURS[ALERT], ls=":", lw=1.2, label="limit")
-    if figure.name == "accuracy" and timeline.baseline:
+    for limit in timeline._rules.limits_on(figure):
+        ax.axhline(limit.value, color=STATE_COLOURS[ALERT], ls=":", lw=1.2, label="limit")
+    if figure == headline and timeline.baseline:
         ax.axhline(timeline.baseline.value, color=GREY, ls="--", lw=1, label="baseline")
-    _ticks(ax.xaxis, (window.label for window in windows), 12 if timeline.ordered else MOST_TICKS)
-    ax.set_xlim(-0.5, len(windows) - 0.5)
+
+    # Every series has the same labels, so the last one's serve for all.
+    labels = [window.label for window in windows]
+    _ticks(ax.xaxis, labels, MOST_TIME_TICKS if timeline.ordered else MOST_TICKS)
+    ax.set_xlim(-0.5, len(labels) - 0.5)
     ax.set_ylabel(_short(figure), parse_math=False)
-    keys = dict(zip(*ax.get_legend_handles_labels()[::-1]))
+    _draw_legend(ax)
+    return ax.figure
+
+
+def _series(timeline: Timeline) -> dict[str, list[Window]]:
+    """Returns the worst segments' windows over time, or else all the windows as one series."""
+    if not (timeline.ordered and timeline.segments):
+        return {"": timeline._worst_first()}
+    return {
+        name: [window for window in timeline.windows if window.segment == name]
+        for name in timeline.segments[: len(SEGMENT_COLOURS)]
+    }
+
+
+def _values_and_ends(estimates: Iterable[Estimate | None]) -> Array:
+    return np.transpose([astuple(estimate or NO_ESTIMATE) for estimate in estimates])
+
+
+def _draw_estimates(
+    ax: Any, windows: list[Window], figure: Figure, ordered: bool, colour: str, label: str
+) -> None:
+    """Draws the estimates that were made without labels, so that labels show how good they are."""
+    places = np.arange(len(windows))
+    is_bold = len(windows) <= MOST_BOLD_WINDOWS
+    estimates = (window._estimated(figure) or window._usable(figure) for window in windows)
+    values, lows, highs = _values_and_ends(estimates)
+    if ordered:
+        ax.fill_between(places, lows, highs, color=colour, alpha=0.18, lw=0)
+    ax.vlines(places, lows, highs, color=colour, alpha=0.5 if is_bold else 0.1)
+    style = "o-" if ordered else "o"
+    ax.plot(places, values, style, color=colour, ms=5 if is_bold else 2, lw=1.3, label=label)
+
+
+def _draw_measurements(ax: Any, windows: list[Window], figure: Figure) -> None:
+    """Draws what labels showed, a little to the right of each estimate."""
+    values, lows, highs = _values_and_ends(window._measured(figure) for window in windows)
+    if np.isnan(values).all():
+        return
+    places = np.arange(len(windows)) + 0.12
+    is_bold = len(windows) <= MOST_BOLD_WINDOWS
+    ax.vlines(places, lows, highs, color="black", lw=0.8, alpha=0.7 if is_bold else 0.15)
+    ax.plot(places, values, "D", color="black", ms=4 if is_bold else 1.6, label="by labels")
+
+
+def _draw_states(ax: Any, windows: list[Window], figure: Figure) -> None:
+    """Shades trouble from top to bottom, and marks drift and missing estimates along the axis."""
+    heights_as_shares = ax.get_xaxis_transform()
+    for state, colour in STATE_COLOURS.items():
+        spans = [(i - 0.5, 1) for i, window in enumerate(windows) if window.state == state]
+        if spans:
+            ax.broken_barh(
+                spans,
+                (0, 0.03 if state == DRIFT else 1),
+                transform=heights_as_shares,
+                color=colour,
+                alpha=0.8 if state == DRIFT else 0.16,
+                lw=0,
+                label=state,
+                antialiased=False,
+            )
+    places = [i for i, window in enumerate(windows) if window.report and not window._usable(figure)]
+    if places:
+        heights = np.full(len(places), 0.06)
+        ax.plot(places, heights, "x", label="no estimate", transform=heights_as_shares, color=GREY)
+
+
+def _draw_legend(ax: Any) -> None:
+    """Several series may draw a state or a limit, and the legend names each once."""
+    handles, labels = ax.get_legend_handles_labels()
+    by_label = dict(zip(labels, handles))
     legend = ax.legend(
-        keys.values(),
-        keys,
+        by_label.values(),
+        by_label.keys(),
         frameon=False,
         ncols=7,
         loc="lower left",
@@ -206,55 +288,6 @@ def over_time(timeline: Timeline, quantity: str = "accuracy", ax: Any = None) ->
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    return ax.figure
-
-
-def _ends(estimates: Iterable[Estimate | None]) -> Array:
-    return np.transpose([astuple(x) if x else (np.nan,) * 3 for x in estimates])
-
-
-def _usable(window: Window, figure: Figure) -> Estimate | None:
-    report = window.report
-    return figure.of(report) if report and report.verdict != "unreliable" else None
-
-
-def _draw_series(
-    ax: Any, windows: list[Window], figure: Figure, ordered: bool, colour: str, label: str
-) -> None:
-    """The estimate is the one made without labels, so that they show how good it is."""
-    at, name, size = np.arange(len(windows)), str(figure), 5 if len(windows) <= 60 else 2
-    value, low, high = _ends((x.estimated or {}).get(name) or _usable(x, figure) for x in windows)
-    if ordered:
-        ax.fill_between(at, low, high, color=colour, alpha=0.18, lw=0)
-    ax.vlines(at, low, high, color=colour, alpha=0.5 if len(windows) <= 60 else 0.1)
-    ax.plot(at, value, "o-" if ordered else "o", color=colour, ms=size, lw=1.3, label=label)
-    value, low, high = _ends((x.measured or {}).get(name) for x in windows)
-    if not np.isnan(value).all():
-        ax.vlines(
-            at + 0.12, low, high, color="black", lw=0.8, alpha=0.7 if len(windows) <= 60 else 0.15
-        )
-        ax.plot(at + 0.12, value, "D", color="black", ms=0.8 * size, label="by labels")
-
-
-def _draw_states(ax: Any, windows: list[Window], figure: Figure) -> None:
-    states, strip = np.array([x.state for x in windows]), ax.get_xaxis_transform()
-    for state, colour in STATE_COLOURS.items():
-        runs = [(i - 0.5, 1) for i in np.flatnonzero(states == state)]
-        if runs:
-            box, alpha = ((0, 0.03), 0.8) if state == DRIFT else ((0, 1), 0.16)
-            ax.broken_barh(
-                runs,
-                box,
-                transform=strip,
-                color=colour,
-                alpha=alpha,
-                lw=0,
-                label=state,
-                antialiased=False,
-            )
-    at = np.flatnonzero([bool(x.report) and not _usable(x, figure) for x in windows])
-    if len(at):
-        ax.plot(at, np.full(len(at), 0.06), "x", label="no estimate", transform=strip, color=GREY)
 
 
 def save_html(result: Report | Timeline, path: FilePath) -> None:
@@ -272,18 +305,22 @@ def save_html(result: Report | Timeline, path: FilePath) -> None:
     >>> save_html(ur.estimate_risk(views), "report.html")
     """
     if isinstance(result, Report):
-        plots = (confusion, class_mix, dependence) if result.views else (confusion, class_mix)
-        body = report_body(result, "".join(_image(x(result), x.__name__) for x in plots))
+        charts = [_chart("confusion", confusion(result)), _chart("class mix", class_mix(result))]
+        if result.views:
+            charts.append(_chart("dependence", dependence(result)))
+        page = report_page(result, charts)
     else:
-        names = map(str, result._rules.figures + ([] if result._rules.limits else [Figure("risk")]))
-        body = timeline_body(result, "".join(_image(over_time(result, x), x) for x in names))
-    write_atomically(path, page(body).encode(errors="replace"))
+        names = map(str, result._shown_figures)
+        charts = [_chart(name.replace("_", " "), over_time(result, name)) for name in names]
+        page = timeline_page(result, charts)
+    write_atomically(path, page.encode(errors="replace"))
 
 
-def _image(figure: Any, name: str) -> str:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-        with import_extra("matplotlib", "plots").rc_context({"svg.fonttype": "none"}):
-            figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return f'<img alt="{html.escape(name.replace("_", " "))}" src="{source}">'
+def _chart(title: str, figure: Any) -> Chart:
+    svg = io.BytesIO()
+    # Text stays text in the SVG and the browser's fonts draw it, so a missing glyph does no harm.
+    as_text = import_extra("matplotlib", "plots").rc_context({"svg.fonttype": "none"})
+    with as_text, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return Chart(title, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}")

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,15 @@ def test_a_view_named_model_is_not_the_model():
     (a, b, c, d), _ = problem(3, 10_000, n_views=4)
     report = ur.estimate_risk({"model": a, "b": b, "c": c}, model=a + d)
     assert "view 'model' and model move" in report.reasons[0]
+
+
+def test_what_changed_is_printed_once_however_it_is_worded():
+    scores = DEPENDENT[0]
+    report = ur.estimate_risk(model=scores, reference=ur.Reference(y=Y, model=scores))
+    reworded = replace(report, shift=replace(report.shift, summary="All is as before."))
+    for show in repr, ur.Report._repr_html_:
+        assert show(report).count("Nothing has changed") == 1
+        assert "Nothing has changed" not in show(reworded) and "Scores alone" in show(reworded)
 
 
 def test_every_code_has_a_sentence_and_every_sentence_a_rule():

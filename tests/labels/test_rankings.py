@@ -12,9 +12,10 @@ import unrisk_fast as ur
 def judges(n=4000, seed=0):
     """Three share their errors, and the best stands alone. Log odds, and the labels."""
     rng = np.random.default_rng(seed)
-    y, (shared, *own) = rng.integers(2, size=n), rng.normal(size=(5, n))
-    found = {name: y - 0.5 + shared + 0.3 * x for name, x in zip("abc", own)}
-    return found | {"best": 2 * (y - 0.5) + own[3]}, y
+    y = rng.integers(2, size=n)
+    shared, *noises = rng.normal(size=(5, n))
+    odds = {name: y - 0.5 + shared + 0.3 * noise for name, noise in zip("abc", noises)}
+    return odds | {"best": 2 * (y - 0.5) + noises[3]}, y
 
 
 ODDS, Y = judges()
@@ -28,27 +29,27 @@ def labelled(n, seed=0):
 
 
 def test_without_labels_a_ranking_says_that_it_is_only_agreement():
-    found = ur.compare_models(VOTES)
-    assert found.verdict == "unreliable" and found.findings[0].code == "agreement_alone"
-    assert all(x.low < TRUE[name] < x.high for name, x in found.accuracy.items())
+    ranking = ur.compare_models(VOTES)
+    assert ranking.verdict == "unreliable" and ranking.findings[0].code == "agreement_alone"
+    assert all(x.low < TRUE[name] < x.high for name, x in ranking.accuracy.items())
 
 
 def test_labels_overrule_agreement_and_differences_are_paired():
-    found = ur.compare_models(ODDS, labels=labelled(300))
-    assert found.best == "best" and found.chance_best["best"] > 0.95
-    assert sum(found.chance_best.values()) == pytest.approx(1)
-    near, own = found.difference("a", "b"), found.accuracy["a"]
+    ranking = ur.compare_models(ODDS, labels=labelled(300))
+    assert ranking.best == "best" and ranking.chance_best["best"] > 0.95
+    assert sum(ranking.chance_best.values()) == pytest.approx(1)
+    near, own = ranking.difference("a", "b"), ranking.accuracy["a"]
     assert holds(near, TRUE["a"] - TRUE["b"]) and near.high - near.low < own.high - own.low
-    assert found.difference("b", "a").low == -near.high
-    assert found.to_frame().model[0] == json.loads(json.dumps(found.to_dict()))["best"]
+    assert ranking.difference("b", "a").low == -near.high
+    assert ranking.to_frame().model[0] == json.loads(json.dumps(ranking.to_dict()))["best"]
     with pytest.raises(ur.InputError, match="no model 'z'"):
-        found.difference("a", "z")
+        ranking.difference("a", "z")
 
 
 @pytest.mark.parametrize("rate", [ur.compare_models, ur.rate_voters])
 def test_with_labels_the_intervals_hold(rate):
-    found = [rate(VOTES, labels=labelled(80, seed)).accuracy for seed in range(30)]
-    assert np.mean([x[name].low <= TRUE[name] <= x[name].high for x in found for name in x]) > 0.9
+    draws = [rate(VOTES, labels=labelled(80, seed)).accuracy for seed in range(30)]
+    assert np.mean([x[name].low <= TRUE[name] <= x[name].high for x in draws for name in x]) > 0.9
 
 
 def test_a_plan_spends_its_labels_where_the_models_disagree():
@@ -66,14 +67,14 @@ def test_votes_probabilities_and_tables_may_be_mixed():
     named = pd.DataFrame(VOTES).replace({0: "no", 1: "yes"})
     rows, y = labelled(1000)
     for models, labels in (mixed, y), (named, np.array(["no", "yes"])[y]):
-        found = ur.compare_models(models, labels=(rows, labels))
-        assert all(holds(found.accuracy[name], TRUE[name], 0.04) for name in TRUE)
+        ranking = ur.compare_models(models, labels=(rows, labels))
+        assert all(holds(ranking.accuracy[name], TRUE[name], 0.04) for name in TRUE)
 
 
 def test_twins_tie():
-    found = ur.compare_models({"a": VOTES["a"], "twin": VOTES["a"]}, labels=labelled(50))
-    assert found.chance_best == {"a": 0.5, "twin": 0.5}
-    assert (found.difference("a", "twin").low, found.difference("a", "twin").high) == (0, 0)
+    ranking = ur.compare_models({"a": VOTES["a"], "twin": VOTES["a"]}, labels=labelled(50))
+    assert ranking.chance_best == {"a": 0.5, "twin": 0.5}
+    assert (ranking.difference("a", "twin").low, ranking.difference("a", "twin").high) == (0, 0)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +88,6 @@ def test_mistakes_are_named(models, message):
 @pytest.mark.parametrize("rate", [ur.compare_models, ur.rate_voters])
 def test_labels_of_the_rows_that_one_model_flagged_are_no_random_sample(rate):
     rows = np.flatnonzero(VOTES["a"])[:200]
-    found = rate(VOTES, labels=(rows, Y[rows]))
-    assert (found.verdict, found.findings[0].code) == ("unreliable", "labels_unlike_rows")
+    ranking = rate(VOTES, labels=(rows, Y[rows]))
+    assert (ranking.verdict, ranking.findings[0].code) == ("unreliable", "labels_unlike_rows")
     assert rate(VOTES, labels=labelled(200)).verdict == "reliable"

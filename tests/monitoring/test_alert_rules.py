@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 from functools import cache
+from types import MappingProxyType
 
 import numpy as np
 import pytest
 from synthetic import problem
 
 import unrisk_fast as ur
+from unrisk_fast import plots
 from unrisk_fast._judge.findings import verdict_of
 from unrisk_fast._report.alerts import Rules
+from unrisk_fast._report.status import summed_up
+from unrisk_fast._targets.classes.target import Classes
 
 
 def around(value, half_width=0.01):
@@ -243,6 +247,53 @@ def test_labels_are_compared_on_the_accuracy_if_nothing_else_is_watched():
 
 def test_labels_do_not_overrule_an_undefined_estimate():
     assert not Rules.of("f1 < 0.9").labels_overrule(report(f1=None), report())
+
+
+class JudgedByRisk(Classes):
+    """A target whose headline metric is better when it is lower, as a regression's error is."""
+
+    headline = Classes.metrics["risk"]
+    metrics = MappingProxyType({"risk": headline})
+
+
+def by_risk(risk, **changes):
+    return replace(report(risk=risk, **changes), _target=JudgedByRisk((0, 1)))
+
+
+@table(
+    {
+        "a clear rise": (around(0.4), ["risk up from 0.300 to 0.400"], "alert"),
+        "a clear fall": (around(0.2), ["risk down from 0.300 to 0.200"], "drift"),
+        "within the tolerance of the high end": (ur.Estimate(0.3, 0.1, 0.325), [], "drift"),
+        "reaching past that": (ur.Estimate(0.3, 0.29, 0.335), [], "cannot tell"),
+    }
+)
+def test_the_target_says_which_metric_is_watched_and_which_way_is_worse(row):
+    risk, messages, state = row
+    changed = by_risk(risk, shift=shift("other"))
+    assert [alert.message for alert in Rules.of().alerts(changed, USUAL_RISK)] == messages
+    assert Rules.of().state(changed, USUAL_RISK) == state
+
+
+def test_a_metric_that_the_target_lacks_is_refused():
+    with pytest.raises(ur.InputError, match="no metric f1; its metrics are risk"):
+        by_risk(USUAL_RISK).state(["f1 < 0.5"])
+
+
+def test_a_timeline_and_its_page_follow_the_targets_headline(tmp_path):
+    risks = {("may", "a"): 0.3, ("may", "b"): 0.4, ("june", "a"): 0.3, ("june", "b"): 0.5}
+    windows = tuple(
+        ur.Window(month, 100, by_risk(around(risk)), state="drift", segment=segment)
+        for (month, segment), risk in risks.items()
+    )
+    timeline = summed_up(ur.Timeline(windows, USUAL_RISK, ordered=True))
+    assert timeline.segments == ("b", "a") and "worse than 'a' in risk" in timeline.notes[0]
+    assert "baseline" in plots.over_time(timeline).axes[0].get_legend_handles_labels()[1]
+
+    plots.save_html(timeline, tmp_path / "page.html")
+    page = " ".join((tmp_path / "page.html").read_text().split())
+    assert "Worst in june, b: risk 0.500" in page
+    assert "accuracy" not in page + repr(timeline) + " ".join(timeline.to_frame())
 
 
 def scores_and_labels(n_rows, bias=0.0):

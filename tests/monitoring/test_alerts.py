@@ -10,6 +10,7 @@ from synthetic import holds, problem
 
 import unrisk_fast as ur
 from unrisk_fast._report.alerts import Limit
+from unrisk_fast._report.remembered import decoded, encoded
 
 
 def states(timeline):
@@ -17,15 +18,15 @@ def states(timeline):
 
 
 def test_outages_page_and_harmless_drift_does_not():
-    found = watched(alerts=["accuracy < 0.72", "f1 < 0.6"])
-    assert states(found) == ["fine", "fine", "drift", "fine", "alert", "alert"]
-    assert [x.cause for x in found.windows[2::2]] == ["selection: age", "broken: age"]
-    assert found.status.startswith("ALERT since 2025-05") and "age" in found.status
-    assert {x.quantity for x in found.windows[5].alerts} == {"accuracy", "f1"}
-    frame = found.to_frame()
+    timeline = watched(alerts=["accuracy < 0.72", "f1 < 0.6"])
+    assert states(timeline) == ["fine", "fine", "drift", "fine", "alert", "alert"]
+    assert [x.cause for x in timeline.windows[2::2]] == ["selection: age", "broken: age"]
+    assert timeline.status.startswith("ALERT since 2025-05") and "age" in timeline.status
+    assert {x.quantity for x in timeline.windows[5].alerts} == {"accuracy", "f1"}
+    frame = timeline.to_frame()
     np.testing.assert_allclose(frame.accuracy, truths(), atol=0.03)
-    assert (frame.f1_low <= frame.f1).all() and repr(found).count("usual size") == 1
-    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["status"] == found.status
+    assert (frame.f1_low <= frame.f1).all() and repr(timeline).count("usual size") == 1
+    assert json.loads(json.dumps(timeline.to_dict(), allow_nan=False))["status"] == timeline.status
 
 
 def test_a_change_that_cannot_be_judged_is_never_fine():
@@ -33,20 +34,20 @@ def test_a_change_that_cannot_be_judged_is_never_fine():
     table.loc[ROWS:, "score"] = table.score[ROWS:] ** 4
     report = watched(table).windows[1].report
     limit = (report.accuracy.low + report.accuracy.value) / 2
-    found = watched(table, alerts=[f"accuracy < {limit}"])
-    assert states(found)[1] == "cannot tell" and found.status.startswith("CANNOT TELL")
+    timeline = watched(table, alerts=[f"accuracy < {limit}"])
+    assert states(timeline)[1] == "cannot tell" and timeline.status.startswith("CANNOT TELL")
     assert report.state([f"accuracy < {report.accuracy.low - 0.01}"]) == "drift"
 
 
 def test_late_labels_measure_the_estimates():
     rows = np.flatnonzero(np.arange(5 * ROWS) % 3 == 0)
-    found = watched(labels=(rows, logs().y.to_numpy()[rows]))
-    assert [x.n_labels > 800 for x in found.windows] == [True] * 5 + [False]
-    blind, known = watched().windows, found.windows[:5]
+    timeline = watched(labels=(rows, logs().y.to_numpy()[rows]))
+    assert [x.n_labels > 800 for x in timeline.windows] == [True] * 5 + [False]
+    blind, known = watched().windows, timeline.windows[:5]
     assert all(holds(x.measured["accuracy"], true, 0.04) for x, true in zip(known, truths()))
     assert all(x.estimated["accuracy"] == y.report.accuracy for x, y in zip(known, blind))
     gaps = [abs(x.measured["accuracy"].value - x.estimated["accuracy"].value) for x in known]
-    assert found.past_errors == {"accuracy": pytest.approx(np.mean(gaps))}
+    assert timeline.past_errors == {"accuracy": pytest.approx(np.mean(gaps))}
 
 
 def test_labels_that_were_chosen_by_score_are_corrected_or_set_aside():
@@ -57,8 +58,10 @@ def test_labels_that_were_chosen_by_score_are_corrected_or_set_aside():
     window = watched(table, labels=(favoured, y[favoured])).windows[0]
     assert holds(window.measured["accuracy"], truths()[0], 0.06)
     flagged = np.flatnonzero(table.score > 0.7)
-    found = watched(table, labels=(flagged, y[flagged]))
-    assert found.windows[0].measured is None and "no random sample" in " ".join(repr(found).split())
+    timeline = watched(table, labels=(flagged, y[flagged]))
+    assert timeline.windows[0].measured is None and "no random sample" in " ".join(
+        repr(timeline).split()
+    )
 
 
 def test_time_and_segment_together_put_the_worst_first():
@@ -69,17 +72,17 @@ def test_time_and_segment_together_put_the_worst_first():
     for name in table.columns.drop("ts"):
         mended = np.where(region[4 * ROWS :] == "north", healthy[name], table[name][4 * ROWS :])
         table.loc[4 * ROWS :, name] = mended
-    found = watched(table, segments=region, alerts=["accuracy < 0.72"])
-    assert found.segments == ("south", "north") and len(found.windows) == 12
-    assert {x.segment for x in found.windows if x.state == "alert"} == {"south"}
+    timeline = watched(table, segments=region, alerts=["accuracy < 0.72"])
+    assert timeline.segments == ("south", "north") and len(timeline.windows) == 12
+    assert {x.segment for x in timeline.windows if x.state == "alert"} == {"south"}
     alone = watched(table[region == "south"]).windows[0].report.accuracy
-    among = next(x for x in found.windows if x.segment == "south").report.accuracy
+    among = next(x for x in timeline.windows if x.segment == "south").report.accuracy
     assert among.high - among.low > 1.1 * (alone.high - alone.low)
 
 
 def test_segments_that_are_alike_cannot_be_ranked():
-    found = ur.monitor(problem(n=6000)[0], segments=np.arange(6000) % 6)
-    assert "cannot be ranked" in found.notes[0]
+    timeline = ur.monitor(problem(n=6000)[0], segments=np.arange(6000) % 6)
+    assert "cannot be ranked" in timeline.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -117,12 +120,19 @@ def test_any_text_is_a_limit_or_refused(text):
 def test_labels_alert_where_the_rows_look_as_usual():
     table, rows = logs()[:ROWS], np.arange(150)
     y = np.where((rows % 2 == 0) & (table.score[:150] < 0.5), 1, table.y[:150])
-    found = watched(table, labels=(rows, y), alerts=["recall < 0.8"])
-    assert states(found) == ["alert"] and found.windows[0].cause == "its labels"
-    assert "rule for the label" in " ".join(repr(found).split())
+    timeline = watched(table, labels=(rows, y), alerts=["recall < 0.8"])
+    assert states(timeline) == ["alert"] and timeline.windows[0].cause == "its labels"
+    assert "rule for the label" in " ".join(repr(timeline).split())
 
 
 def test_a_feed_that_stops_is_named():
     table = logs()[: 2 * ROWS]
-    found = watched(table, segments=np.where(np.arange(2 * ROWS) < 1000, "US", "DE"))
-    assert found.status.endswith("Too few rows to judge since 2025-02, US.")
+    timeline = watched(table, segments=np.where(np.arange(2 * ROWS) < 1000, "US", "DE"))
+    assert timeline.status.endswith("Too few rows to judge since 2025-02, US.")
+
+
+def test_a_remembered_window_keeps_its_threshold_and_costs():
+    window = watched(logs()[:ROWS], threshold=0.3, costs=[[0, 1], [5, 0]]).windows[0]
+    report = decoded(json.loads(json.dumps(encoded(window)))).report
+    assert report.to_dict() == window.report.to_dict()
+    assert [report.state([f"cost > {limit}"]) for limit in (0.01, 5)] == ["alert", "fine"]

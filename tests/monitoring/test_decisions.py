@@ -17,12 +17,12 @@ def calibration_error(p, y):
 
 def test_a_threshold_moves_the_decisions_and_leaves_the_log_loss():
     usual, report = estimate(TABLE), estimate(TABLE, threshold=0.2)
-    found = report.metrics(costs=COSTS)
+    estimates = report.metrics(costs=COSTS)
     assert report.risk.value == pytest.approx(usual.risk.value)
     assert holds(report.accuracy, np.mean((P >= 0.2) == Y), 0.025)
-    assert holds(found.recall[1], metrics.recall_score(Y, P >= 0.2), 0.025)
-    assert holds(found.cost, COSTS[Y, 1 * (P >= 0.2)].mean(), 0.05)
-    assert holds(found.average_precision, metrics.average_precision_score(Y, P), 0.03)
+    assert holds(estimates.recall[1], metrics.recall_score(Y, P >= 0.2), 0.025)
+    assert holds(estimates.cost, COSTS[Y, 1 * (P >= 0.2)].mean(), 0.05)
+    assert holds(estimates.average_precision, metrics.average_precision_score(Y, P), 0.03)
 
 
 def test_a_score_on_the_threshold_is_positive():
@@ -34,17 +34,19 @@ def test_a_score_on_the_threshold_is_positive():
 def test_calibration_error_and_the_best_threshold_follow_a_biased_model():
     (valid, labels), biased = customers(8000, 101), scorer(2, 2.0)
     p = biased(TABLE)[:, 1]
-    found = ur.estimate_risk(model=p, reference=ur.Reference(y=labels, model=biased(valid)))
-    found = found.metrics(costs=COSTS)
-    assert holds(found.calibration_error, calibration_error(p, Y), 0.04)
+    report = ur.estimate_risk(model=p, reference=ur.Reference(y=labels, model=biased(valid)))
+    estimates = report.metrics(costs=COSTS)
+    assert holds(estimates.calibration_error, calibration_error(p, Y), 0.04)
     merits = {
         "accuracy": lambda t: np.mean((p >= t) == Y),
         "f1": lambda t: metrics.f1_score(Y, p >= t),
         "cost": lambda t: -COSTS[Y, 1 * (p >= t)].mean(),
     }
     for name, merit in merits.items():
-        assert merit(found.best_threshold[name]) > max(map(merit, np.linspace(0, 1, 41))) - 0.015
-    assert merits["accuracy"](0.5) < merits["accuracy"](found.best_threshold["accuracy"]) - 0.03
+        assert (
+            merit(estimates.best_threshold[name]) > max(map(merit, np.linspace(0, 1, 41))) - 0.015
+        )
+    assert merits["accuracy"](0.5) < merits["accuracy"](estimates.best_threshold["accuracy"]) - 0.03
 
 
 @pytest.mark.parametrize(

@@ -3,25 +3,66 @@
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._core.errors import InputError, check_between
-from .._core.names import Names, as_labels, brief, positions
+from .._core.names import as_labels, brief, positions
 from .._data.estimate import Estimate
 from .._data.metric import Metric
 from .._data.target import Target
+from .._judge.findings import Finding
 from .._targets.known import METRICS
 
-if TYPE_CHECKING:
-    from .report import Report
+FINE = "fine"
+DRIFT = "drift"
+ALERT = "alert"
+CANNOT_TELL = "cannot tell"
+TOO_FEW = "too few rows"
 
+TOLERANCE = 0.02
 LIMIT = re.compile(
-    r"\s*([\w ]+?)\s*(?:\[(.+)\])?\s*([<>])(=?)\s*([-+]?[0-9.]+(?:e[-+]?[0-9]+)?)\s*(%?)\s*", re.I
+    r"""\s* (?P<metric> [\w ]+? )
+    \s* (?: \[ (?P<outcome> .+ ) \] )?
+    \s* (?P<side> [<>] ) (?P<inclusive> =? )
+    \s* (?P<number> [-+]? [0-9.]+ (?: e [-+]? [0-9]+ )? )
+    \s* (?P<percent> %? ) \s*""",
+    re.IGNORECASE | re.VERBOSE,
 )
-CALM = {"none", "class mix", "selection"}
-FINE, DRIFT, ALERT, CANNOT_TELL, TOO_FEW = "fine", "drift", "alert", "cannot tell", "too few rows"
+LONGEST_LIMIT = 500  # The pattern backtracks, so a long text could take long to refuse.
+# Whoever gives costs cares about them, so this metric is watched whenever the target has it.
+COST = "cost"
+
+TOO_FEW_CODES = {"too_few_rows", "short_window"}
+# These findings say that views no longer behave as the estimate assumes.
+VIEWS_IN_DOUBT = {"views_moved", "agreement_changed", "dependent_views", "risks_disagree"}
+# One model's estimate allows for these kinds of shift in full, unless a rival explanation fits.
+EXPLAINED_SHIFTS = {"none", "class mix", "selection"}
+RIVAL_EXPLANATIONS = {"broken_or_real", "mix_or_slice"}
+
+
+class Explanation(Protocol):
+    """What the rules read of a `Shift`."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def evidence(self) -> tuple[Finding, ...]: ...
+
+
+class Judged(Protocol):
+    """What the rules read of a `Report`."""
+
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def findings(self) -> tuple[Finding, ...]: ...
+    @property
+    def shift(self) -> Explanation | None: ...
+    @property
+    def _target(self) -> Target: ...
+    def _figure(self, metric: Metric) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -45,89 +86,129 @@ class Alert:
 
 @dataclass(frozen=True)
 class Figure:
-    """One number of a report."""
+    """Names one number of a report: a metric, and an outcome if the metric has one for each."""
 
     name: str
-    of_class: str | None = None
-    """As it was written. With two classes, None is the second."""
+    outcome: str | None = None
+    """As the user wrote it. With two outcomes, None stands for the second."""
 
     def __str__(self) -> str:
-        return self.name if self.of_class is None else f"{self.name}[{self.of_class}]"
-
-    @property
-    def metric(self) -> Metric:
-        return METRICS[self.name]
+        return self.name if self.outcome is None else f"{self.name}[{self.outcome}]"
 
     @classmethod
-    def named(cls, name: str) -> "Figure":
-        metric, bracket, rest = name.partition("[")
-        metric = "_".join(metric.lower().split())
-        if metric not in METRICS:
+    def named(cls, text: str) -> "Figure":
+        """Reads a name such as ``"ROC AUC"`` or ``"f1[fraud]"``, before the target is known."""
+        name, bracket, outcome = text.partition("[")
+        name = "_".join(name.lower().split())
+        if name not in METRICS:
             raise InputError(
-                f"there is no metric {name.strip()!r}; the metrics are {', '.join(METRICS)}"
+                f"there is no metric {text.strip()!r}; the metrics are {', '.join(METRICS)}"
             )
-        if bracket and not METRICS[metric].by_outcome:
-            by_class = ", ".join(each.name for each in METRICS.values() if each.by_outcome)
-            raise InputError(f"{metric} is of all the classes; only {by_class} take one")
-        return cls(metric, rest.removesuffix("]").strip(" '\"") if bracket else None)
+        if not bracket:
+            return cls(name)
+        if not METRICS[name].by_outcome:
+            by_outcome = ", ".join(metric.name for metric in METRICS.values() if metric.by_outcome)
+            raise InputError(f"{name} is of all the classes; only {by_outcome} take one")
+        return cls(name, outcome.removesuffix("]").strip(" '\""))
 
-    def _class(self, classes: Names) -> Hashable:
-        if self.of_class is None and len(classes) > 2:
-            raise InputError(f"say which class's, as in {self.name}[{classes[0]}]")
-        place = (
-            1
-            if self.of_class is None
-            else positions(as_labels([self.of_class], "class"), classes, "class")[0]
-        )
-        if place < 0:
-            raise InputError(f"{self}: the classes are {brief(classes)}")
-        return classes[place]
+    @classmethod
+    def headline(cls, target: Target) -> "Figure":
+        return cls(target.headline.name)
+
+    def metric(self, target: Target) -> Metric:
+        if self.name not in target.metrics:
+            raise InputError(
+                f"this model has no metric {self.name}; its metrics are {', '.join(target.metrics)}"
+            )
+        return target.metrics[self.name]
 
     def check(self, target: Target) -> None:
-        if self.metric.by_outcome:
-            self._class(target.names)
-        if reason := self.metric.why_not(target):
+        """Raises an error unless the target's reports have this figure."""
+        metric = self.metric(target)
+        if metric.by_outcome:
+            self._outcome_of(target)
+        if reason := metric.why_not(target):
             raise InputError(reason)
 
-    def of(self, report: "Report") -> Estimate | None:
-        figure: Any = getattr(report if self.metric.in_report else report.metrics(), self.name)
-        return figure[self._class(report.classes)] if self.metric.by_outcome else figure
+    def of(self, report: Judged) -> Estimate | None:
+        """Returns None where the figure is undefined, as a precision is when nothing is flagged."""
+        metric = self.metric(report._target)
+        figure = report._figure(metric)
+        return figure[self._outcome_of(report._target)] if metric.by_outcome else figure
+
+    def _outcome_of(self, target: Target) -> Hashable:
+        names = target.names
+        if self.outcome is None:
+            if len(names) > 2:
+                raise InputError(f"say which class's, as in {self.name}[{names[0]}]")
+            return names[1]
+        position = positions(as_labels([self.outcome], "class"), names, "class")[0]
+        if position < 0:
+            raise InputError(f"{self}: the classes are {brief(names)}")
+        return names[position]
 
 
 @dataclass(frozen=True)
 class Limit:
     figure: Figure
     is_floor: bool
-    """Whether a value under it alerts."""
+    """Whether a value under it alerts, rather than one over it."""
     value: float
     inclusive: bool = False
 
     @classmethod
     def parsed(cls, text: Any) -> "Limit":
-        found = LIMIT.fullmatch(text) if isinstance(text, str) and len(text) < 500 else None
+        """Reads an alert such as ``"f1[fraud] < 0.7"``."""
+        unreadable = InputError(
+            f"cannot read the alert {text!r}: write it as 'accuracy < 0.8' or "
+            f"'f1[fraud] < 0.7'. The metrics are {', '.join(METRICS)}"
+        )
+        if not isinstance(text, str) or len(text) >= LONGEST_LIMIT:
+            raise unreadable
+        parts = LIMIT.fullmatch(text)
+        if not parts:
+            raise unreadable
         try:
-            assert found
-            value = float(found[5]) / (100 if found[6] else 1)
-        except (AssertionError, ValueError):
-            raise InputError(
-                f"cannot read the alert {text!r}: write it as 'accuracy < 0.8' or "
-                f"'f1[fraud] < 0.7'. The metrics are {', '.join(METRICS)}"
-            ) from None
-        figure = Figure.named(found[1] + (f"[{found[2]}]" if found[2] else ""))
-        if not figure.metric.least <= value <= figure.metric.most:
+            value = float(parts["number"])
+        except ValueError:
+            raise unreadable from None
+        if parts["percent"]:
+            value /= 100
+
+        outcome = f"[{parts['outcome']}]" if parts["outcome"] else ""
+        figure = Figure.named(parts["metric"] + outcome)
+        metric = METRICS[figure.name]
+        if not metric.least <= value <= metric.most:
             raise InputError(f"the alert {text!r} is outside the range of {figure.name}")
-        return cls(figure, found[3] == "<", value, bool(found[4]))
+        return cls(figure, parts["side"] == "<", value, bool(parts["inclusive"]))
 
     def is_crossed(self, value: float) -> bool:
-        beyond = value < self.value if self.is_floor else value > self.value
-        return beyond or (self.inclusive and value == self.value)
+        if value == self.value:
+            return self.inclusive
+        return value < self.value if self.is_floor else value > self.value
+
+    def is_reached_by(self, estimate: Estimate) -> bool:
+        """Returns whether any of the interval lies past the limit."""
+        return self.is_crossed(estimate.low) or self.is_crossed(estimate.high)
+
+    def is_passed_by(self, estimate: Estimate) -> bool:
+        """Returns whether all of the interval lies past the limit."""
+        return self.is_crossed(estimate.low) and self.is_crossed(estimate.high)
+
+    def alert(self, value: float) -> Alert:
+        direction = "down" if self.is_floor else "up"
+        side = "below" if self.is_floor else "above"
+        message = f"{self.figure} {value:.3f} is {side} {self.value:g}"
+        return Alert(str(self.figure), direction, True, message)
 
 
 @dataclass(frozen=True)
 class Rules:
+    """The user's limits. Without any, the headline metric is compared with a baseline's."""
+
     limits: tuple[Limit, ...] = ()
-    tolerance: float = 0.02
-    """The change from a baseline's accuracy that counts."""
+    tolerance: float = TOLERANCE
+    """A change from the baseline counts only if it is larger than this."""
     has_costs: bool = False
 
     @classmethod
@@ -136,15 +217,13 @@ class Rules:
         alerts: Any = (),
         min_accuracy: float | None = None,
         max_risk: float | None = None,
-        tolerance: float = 0.02,
+        tolerance: float = TOLERANCE,
     ) -> "Rules":
+        """Reads the arguments of `monitor` that have these names."""
         check_between("tolerance", tolerance)
-        texts = (
-            [alerts]
-            if isinstance(alerts, str) or not isinstance(alerts or (), Iterable)
-            else list(alerts or ())
-        )
-        limits = list(map(Limit.parsed, texts))
+        is_single = isinstance(alerts, str) or not isinstance(alerts or (), Iterable)
+        texts = [alerts] if is_single else list(alerts or ())
+        limits = [Limit.parsed(text) for text in texts]
         if min_accuracy is not None:
             check_between("the least accuracy", min_accuracy, 0, 1)
             limits.append(Limit(Figure("accuracy"), True, min_accuracy))
@@ -155,78 +234,109 @@ class Rules:
 
     @property
     def figures(self) -> list[Figure]:
-        """Those that are watched, or else the accuracy; and any cost."""
-        watched = [each.figure for each in self.limits] or [Figure("accuracy")]
-        return list(dict.fromkeys(watched + [Figure("cost")] * self.has_costs))
+        """What `watched` returns for a classifier, with costs if ``has_costs``."""
+        figures = [limit.figure for limit in self.limits] or [Figure("accuracy")]
+        if self.has_costs:
+            figures.append(Figure(COST))
+        return list(dict.fromkeys(figures))
+
+    def watched(self, target: Target) -> list[Figure]:
+        """Returns the figures that have a limit, or else the headline metric; and any cost."""
+        figures = [limit.figure for limit in self.limits] or [Figure.headline(target)]
+        if COST in target.metrics and not target.metrics[COST].why_not(target):
+            figures.append(Figure(COST))
+        return list(dict.fromkeys(figures))
 
     def check(self, target: Target) -> None:
-        for figure in self.figures:
-            figure.check(target)
+        for limit in self.limits:
+            limit.figure.check(target)
 
-    def alerts(self, report: "Report", baseline: Estimate | None = None) -> Iterator[Alert]:
-        """An unreliable report has none."""
+    def alerts(self, report: Judged, baseline: Estimate | None = None) -> Iterator[Alert]:
+        """An unreliable report has no alerts, because its figures are not to be used."""
         if report.verdict == "unreliable":
             return
-        now = report.accuracy
-        if baseline and not self.limits and abs(now.value - baseline.value) > self.tolerance:
-            direction = "up" if now.value > baseline.value else "down"
-            if now.high < baseline.low or now.low > baseline.high:
-                text = f"accuracy {direction} from {baseline.value:.3f} to {now.value:.3f}"
-                yield Alert("accuracy", direction, False, text)
+        if baseline and not self.limits:
+            yield from self._departure(report, baseline)
         for limit in self.limits:
-            if (found := limit.figure.of(report)) and limit.is_crossed(found.value):
-                direction, side = ("down", "below") if limit.is_floor else ("up", "above")
-                text = f"{limit.figure} {found.value:.3f} is {side} {limit.value:g}"
-                yield Alert(str(limit.figure), direction, True, text)
+            estimate = limit.figure.of(report)
+            if estimate and limit.is_crossed(estimate.value):
+                yield limit.alert(estimate.value)
 
-    def labels_overrule(self, estimated: "Report", measured: "Report") -> bool:
-        """A few labels say less than a calm window's own estimate: unless they are the sharper,
-        part from it, or lie wholly past a limit."""
-        for figure in self.figures:
-            if (guess := figure.of(estimated)) and (seen := figure.of(measured)):
-                limits = (x for x in self.limits if x.figure == figure)
-                if (
-                    seen.high - seen.low < guess.high - guess.low
-                    or max(seen.low, guess.low) > min(seen.high, guess.high)
-                    or any(x.is_crossed(seen.low) and x.is_crossed(seen.high) for x in limits)
-                ):
-                    return True
+    def _departure(self, report: Judged, baseline: Estimate) -> Iterator[Alert]:
+        """Yields an alert if the headline metric has moved by more than noise and the tolerance."""
+        metric = report._target.headline
+        now = report._figure(metric)
+        if abs(now.value - baseline.value) > self.tolerance and are_apart(now, baseline):
+            direction = "up" if now.value > baseline.value else "down"
+            message = f"{metric.name} {direction} from {baseline.value:.3f} to {now.value:.3f}"
+            yield Alert(metric.name, direction, False, message)
+
+    def labels_overrule(self, estimated: Judged, measured: Judged) -> bool:
+        """Returns whether a window should be judged by its labels, rather than by its estimate.
+
+        A few labels say less than a calm window's estimate does. So they prevail only if, for some
+        watched figure, they are the sharper, part from the estimate, or lie wholly past a limit.
+        """
+        for figure in self.watched(estimated._target):
+            estimate = figure.of(estimated)
+            measurement = figure.of(measured)
+            if not (estimate and measurement):
+                continue
+            if measurement.high - measurement.low < estimate.high - estimate.low:
+                return True
+            if are_apart(measurement, estimate):
+                return True
+            if any(limit.is_passed_by(measurement) for limit in self.limits_on(figure)):
+                return True
         return False
 
-    def state(self, report: "Report", baseline: Estimate | None = None) -> str:
-        """A wide interval never means that all is well: if the rows have changed and the interval
-        reaches past a limit, nobody can tell."""
-        if any(x.threshold or x.direction == "down" for x in self.alerts(report, baseline)):
+    def limits_on(self, figure: Figure) -> list[Limit]:
+        return [limit for limit in self.limits if limit.figure == figure]
+
+    def state(self, report: Judged, baseline: Estimate | None = None) -> str:
+        """A wide interval never means that all is well. If the rows have changed in a way that is
+        not fully explained, and the interval reaches past a limit, then nobody can tell."""
+        worse = "down" if report._target.headline.higher_is_better else "up"
+        alerts = self.alerts(report, baseline)
+        if any(alert.threshold or alert.direction == worse for alert in alerts):
             return ALERT
-        codes = {each.code for each in report.findings if each.severity == "unreliable"}
-        if codes:
-            return TOO_FEW if codes & {"too_few_rows", "short_window"} else CANNOT_TELL
-        limits = self.limits
-        if not limits and baseline:
-            limits = (Limit(Figure("accuracy"), True, baseline.low - self.tolerance),)
-        ends = [(limit, limit.figure.of(report)) for limit in limits]
-        if any(found is None for _, found in ends):  # as a precision, when nothing is flagged
-            return CANNOT_TELL
-        reached = any(limit.is_crossed(end) for limit, x in ends if x for end in (x.low, x.high))
-        if reached and is_in_doubt(report):
-            return CANNOT_TELL
+
+        grave = {finding.code for finding in report.findings if finding.severity == "unreliable"}
+        if grave:
+            return TOO_FEW if grave & TOO_FEW_CODES else CANNOT_TELL
+
+        for limit in self.limits or self._implied_limits(report._target, baseline):
+            estimate = limit.figure.of(report)
+            if estimate is None:
+                return CANNOT_TELL
+            if limit.is_reached_by(estimate) and is_in_doubt(report):
+                return CANNOT_TELL
         return DRIFT if has_changed(report) else FINE
 
+    def _implied_limits(self, target: Target, baseline: Estimate | None) -> tuple[Limit, ...]:
+        """A baseline implies one limit, which lies the tolerance beyond its worse end."""
+        if baseline is None:
+            return ()
+        if target.headline.higher_is_better:
+            return (Limit(Figure.headline(target), True, baseline.low - self.tolerance),)
+        return (Limit(Figure.headline(target), False, baseline.high + self.tolerance),)
 
-def has_changed(report: "Report") -> bool:
+
+def are_apart(a: Estimate, b: Estimate) -> bool:
+    return a.high < b.low or b.high < a.low
+
+
+def has_changed(report: Judged) -> bool:
     return report.shift.kind != "none" if report.shift else is_in_doubt(report)
 
 
-def is_in_doubt(report: "Report") -> bool:
-    """Whether something changed that the estimate may not have allowed for in full."""
-    codes, shift = {each.code for each in report.findings}, report.shift
-    if not shift:
-        return bool(
-            codes & {"views_moved", "agreement_changed", "dependent_views", "risks_disagree"}
-        )
-    if shift.kind in CALM:
-        return bool(codes & {"broken_or_real", "mix_or_slice"})
-    matters = [
-        each.details.get("matters") for each in shift.evidence if each.code.startswith("column_")
-    ]
-    return shift.kind == "other" or any(matters)
+def is_in_doubt(report: Judged) -> bool:
+    """Returns whether something changed that the estimate may not have allowed for in full."""
+    codes = {finding.code for finding in report.findings}
+    if not report.shift:
+        return bool(codes & VIEWS_IN_DOUBT)
+    if report.shift.kind in EXPLAINED_SHIFTS:
+        return bool(codes & RIVAL_EXPLANATIONS)
+    if report.shift.kind == "other":
+        return True
+    return any(finding.details.get("matters") for finding in report.shift.evidence)

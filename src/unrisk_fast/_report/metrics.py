@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .._data.estimate import Estimate
 from .._data.metric import evaluate
+from .._data.target import Target
 from .._fit.base import Fit
 from .._targets.classes.curves import curves_of
 from .._targets.classes.target import Classes
@@ -44,12 +45,14 @@ class Metrics:
     ``"cost"``. It is only as right as the estimate."""
 
 
-def more_metrics(fit: Fit, target: Classes, level: float) -> Metrics:
+def more_metrics(fit: Fit, target: Target, level: float) -> Metrics:
     """``target`` is the fit's, with any costs."""
     on_request = [metric for metric in target.metrics.values() if not metric.in_report]
     figures = evaluate(on_request, fit, target, level)
-    best_threshold = None
-    if figures["roc_auc"] and fit.rows.schema.judged_kind != "votes":
-        best_threshold = curves_of(fit.on_sample).best_thresholds(target.costs)
     n_rows = fit.mean_of(target.headline_quantity).n_rows
+    has_scores = fit.rows.schema.judged_kind != "votes"
+    best_threshold = None
+    # There is a ROC curve only for two classes that are both present.
+    if isinstance(target, Classes) and figures["roc_auc"] and has_scores:
+        best_threshold = curves_of(fit.on_sample).best_thresholds(target.costs)
     return Metrics(**figures, n_rows=n_rows, best_threshold=best_threshold)

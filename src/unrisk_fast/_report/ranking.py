@@ -12,8 +12,17 @@ from .._core.names import brief
 from .._data.estimate import Estimate
 from .._fit.labels.pooled import Pooled
 from .._judge.findings import Finding, verdict_of
-from .render import Table, as_frame, bullets, html_list, html_table, jsonable, text_table
-from .sentences import reasons_of, sentence
+from .render import (
+    Table,
+    as_frame,
+    bullets,
+    html_list,
+    html_table,
+    jsonable,
+    paragraphs,
+    text_table,
+)
+from .sentences import notes_of, reasons_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,73 +52,80 @@ class Ranking:
 
     def difference(self, a: Hashable, b: Hashable) -> Estimate:
         """Model ``a``'s accuracy less ``b``'s. On the same rows, this is sharper than either."""
-        if unknown := [name for name in (a, b) if name not in self.accuracy]:
-            raise InputError(f"there is no model {unknown[0]!r} among {brief(self.accuracy)}")
+        for name in a, b:
+            if name not in self.accuracy:
+                raise InputError(f"there is no model {name!r} among {brief(self.accuracy)}")
         if (b, a) in self._differences:
             other = self._differences[b, a]
+            # Subtracting from 0 keeps a tie from being shown as -0.0.
             return Estimate(0 - other.value, 0 - other.high, 0 - other.low)
         return self._differences.get((a, b), Estimate(0.0, 0.0, 0.0))
 
-    def _records(self) -> list[dict[str, Any]]:
-        order = sorted(self.accuracy, key=lambda name: -self.accuracy[name].value)
-        return [
-            {
-                "model": x,
-                "accuracy": self.accuracy[x],
-                "behind_best": self.difference(self.best, x),
-                "chance_best": self.chance_best[x],
-            }
-            for x in order
-        ]
-
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
-        pairs = [{"a": a, "b": b, "difference": x} for (a, b), x in self._differences.items()]
+        pairs = [
+            {"a": a, "b": b, "difference": difference}
+            for (a, b), difference in self._differences.items()
+        ]
         return jsonable(self) | {"differences": jsonable(pairs)}
 
     def to_frame(self) -> Any:
         """A pandas table with one row a model, the best first."""
         return as_frame(self._records())
 
-    def _table(self) -> Table:
-        rows = (x.values() for x in self._records())
-        cells = [
-            [name, own, "" if name == self.best else behind, f"{chance:.0%}"]
-            for name, own, behind, chance in rows
+    def _best_first(self) -> list[Hashable]:
+        return sorted(self.accuracy, key=lambda name: -self.accuracy[name].value)
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "model": name,
+                "accuracy": self.accuracy[name],
+                "behind_best": self.difference(self.best, name),
+                "chance_best": self.chance_best[name],
+            }
+            for name in self._best_first()
         ]
-        return [["model", "accuracy", "behind the best by", "chance best"], *cells]
+
+    def _table(self) -> Table:
+        table: list[list[object]] = [["model", "accuracy", "behind the best by", "chance best"]]
+        for name in self._best_first():
+            behind = "" if name == self.best else self.difference(self.best, name)
+            table.append([name, self.accuracy[name], behind, f"{self.chance_best[name]:.0%}"])
+        return table
 
     def _head(self) -> str:
         return f"Verdict: {self.verdict} ({self.n_rows:,} rows, {self.n_labels:,} labels)"
 
     def __repr__(self) -> str:
         head = f"{self._head()}\n{bullets(self.reasons)}".rstrip()
-        return "\n\n".join(filter(None, [head, text_table(self._table()), bullets(self.notes)]))
+        return paragraphs(head, text_table(self._table()), bullets(self.notes))
 
     def _repr_html_(self) -> str:
-        parts = html_list(self.reasons), html_table(self._table()), html_list(self.notes)
-        return f"<div><p>{self._head()}</p>{''.join(parts)}</div>"
+        body = html_list(self.reasons) + html_table(self._table()) + html_list(self.notes)
+        return f"<div><p>{self._head()}</p>{body}</div>"
 
 
 def ranking_of(fit: Pooled, findings: list[Finding], level: float) -> Ranking:
     names = fit.models.rows.schema.views
-    each = dict(enumerate(np.eye(len(names))))
-    accuracy = {name: fit.mean(each[v]).interval(level) for v, name in enumerate(names)}
+    # The fit gives the mean of any combination of the models' accuracies. Each row picks one model.
+    picks = np.eye(len(names))
+    accuracy = {name: fit.mean(pick).interval(level) for name, pick in zip(names, picks)}
     differences = {}
-    for a, b in combinations(each, 2):
+    for a, b in combinations(range(len(names)), 2):
+        # Two accuracies differ by at most the share of rows on which the models disagree.
         most = fit.disagreement(a, b)
-        differences[names[a], names[b]] = fit.mean(each[a] - each[b]).interval(level, -most, most)
-    notes = tuple(sentence(x) for x in findings if x.severity == "note")
+        differences[names[a], names[b]] = fit.mean(picks[a] - picks[b]).interval(level, -most, most)
     return Ranking(
-        accuracy,
-        max(names, key=lambda name: accuracy[name].value),
-        dict(zip(names, fit.chances_best.tolist())),
-        len(fit.weights.total),
-        fit.models.n_rows,
-        level,
-        verdict_of(findings),
-        reasons_of(findings),
-        notes,
-        tuple(findings),
-        differences,
+        accuracy=accuracy,
+        best=max(names, key=lambda name: accuracy[name].value),
+        chance_best=dict(zip(names, fit.chances_best.tolist())),
+        n_labels=len(fit.weights.total),
+        n_rows=fit.models.n_rows,
+        level=level,
+        verdict=verdict_of(findings),
+        reasons=reasons_of(findings),
+        notes=notes_of(findings),
+        findings=tuple(findings),
+        _differences=differences,
     )

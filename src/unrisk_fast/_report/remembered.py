@@ -1,7 +1,7 @@
 """Judged windows as JSON and back, so that a checkpoint spares their work. It is only a cache."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,39 +10,64 @@ from .._core.names import plain
 from .._data.estimate import Estimate
 from .._fit.base import Sensitivity
 from .._judge.findings import Finding, TheModel
+from .._targets.classes.target import Classes
 from .class_figures import Conditioning, ViewReport
 from .metrics import Metrics
 from .report import Report
 from .shift import Shift
 from .timeline import Window
 
-CLASSES = (Window, Report, ViewReport, Conditioning, Shift, Metrics, Finding, Estimate, Sensitivity)
+RECORDS = (
+    Window,
+    Report,
+    Classes,
+    ViewReport,
+    Conditioning,
+    Shift,
+    Metrics,
+    Finding,
+    Estimate,
+    Sensitivity,
+)
+RECORD_NAMED = {record.__name__: record for record in RECORDS}
 BUILDERS: dict[str, Any] = {
     "tuple": tuple,
     "list": list,
     "dict": dict,
     "array": np.array,
-    "model": lambda x: TheModel(*x),
+    "model": lambda parts: TheModel(*parts),
 }
 
 
 def encoded(value: Any) -> Any:
-    """Anything but a plain value becomes [its type, its parts]."""
-    if isinstance(value, CLASSES):
-        fields = (x.name for x in dataclasses.fields(value) if x.name not in ("_fit", "_request"))
-        return [type(value).__name__, [encoded((name, getattr(value, name))) for name in fields]]
+    """Returns a plain value as it is, and anything else as [its type, its parts].
+
+    A window's report must already have dropped its rows.
+    """
+    if isinstance(value, RECORDS):
+        items = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+        return _tagged(type(value).__name__, items)
     if isinstance(value, Mapping):
-        return ["dict", [encoded(item) for item in value.items()]]
-    if isinstance(value, np.ndarray | tuple | list):
-        kind = "array" if isinstance(value, np.ndarray) else type(value).__name__
-        return [kind, [encoded(item) for item in value]]
-    return ["model", [value]] if isinstance(value, TheModel) else plain(value)
+        return _tagged("dict", value.items())
+    if isinstance(value, np.ndarray):
+        return _tagged("array", value)
+    if isinstance(value, tuple | list):
+        return _tagged(type(value).__name__, value)
+    if isinstance(value, TheModel):
+        return ["model", [value]]
+    return plain(value)
+
+
+def _tagged(kind: str, parts: Iterable[Any]) -> list[Any]:
+    return [kind, [encoded(part) for part in parts]]
 
 
 def decoded(stored: Any) -> Any:
+    """Raises `LookupError`, `TypeError` or `ValueError` for what `encoded` would not now write."""
     if not isinstance(stored, list):
         return stored
-    kind, parts = stored[0], [decoded(part) for part in stored[1]]
+    kind = stored[0]
+    parts = [decoded(part) for part in stored[1]]
     if kind in BUILDERS:
         return BUILDERS[kind](parts)
-    return {each.__name__: each for each in CLASSES}[kind](**dict(parts))
+    return RECORD_NAMED[kind](**dict(parts))

@@ -7,27 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from .._check.decisions import read_costs
 from .._check.gate import check_kind, read_scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
 from .._data.estimate import Estimate
-from .._data.metric import evaluate
+from .._data.metric import Metric, evaluate
+from .._data.target import Target
 from .._fit.base import Fit, Sensitivity
 from .._judge.choose import Judgement, Request
 from .._judge.findings import Finding, verdict_of
-from .._targets.classes.scores import ACCURACY, RISK, classes_of
-from .._targets.classes.target import Classes
+from .._targets.classes.scores import classes_of
 from ..kernels._lazy import stored, sweep
 from .alerts import Rules
-from .class_figures import Conditioning, ViewReport, class_figures
+from .class_figures import (
+    Conditioning,
+    ViewReport,
+    class_figures,
+    rows_used,
+    view_figures,
+    with_costs,
+)
 from .metrics import Metrics, more_metrics
-from .render import jsonable, report_html, report_text
-from .sentences import reasons_of, sentence
+from .overview import report_html, report_text
+from .render import jsonable
+from .sentences import notes_of, reasons_of
 from .shift import Shift, shift_of
 
-SAME_ROWS = ("accuracy", "class_prior", "confusion", "views", "gap", "separation")
+CELLS_AT_ONCE = 1 << 20  # Rows are predicted in chunks, so that the working memory stays small.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,35 +80,35 @@ class Report:
     loss: str
     """``"log"``, ``"squared"``, ``"additive"``, or ``"error rate"`` for votes."""
     level: float
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...]
     """The reasons and then the notes, as data."""
-    rows_used: Mapping[str, int] | None = None
+    rows_used: Mapping[str, int]
     """For each figure, by its name here: the rows that it rests on."""
-    shift: Shift | None = None
+    shift: Shift | None
     """For one model with a reference: what changed since then."""
-    threshold: float | None = None
-    _fit: Fit | None = None
-    _request: Request | None = None
+    threshold: float | None
+    _target: Target
+    """The rows' target, with any costs."""
+    _fit: Fit | None
+    """A monitor drops it, because it holds the rows."""
     _metrics: Metrics | None = None
+    """What `metrics` gave, once it has been called."""
 
     def metrics(self, costs: Any = None) -> Metrics:
         """Precision, recall, F1 and the rest of `Metrics`, with intervals.
 
         ``costs`` is (true class, predicted class), and adds the mean cost of a row.
         """
-        if self._metrics and costs is None:
-            return self._metrics
-        fit, asked = self._held(), self._request or Request(level=self.level)
-        costs = asked.costs if costs is None else read_costs(costs, self.classes)
-        found = more_metrics(fit, replace(classes_of(fit.rows.schema), costs=costs), asked.level)
-        if costs is asked.costs:
-            vars(self)["_metrics"] = found
-        return found
+        if costs is not None:
+            return more_metrics(self._kept_fit(), with_costs(self._target, costs), self.level)
+        metrics = self._metrics or more_metrics(self._kept_fit(), self._target, self.level)
+        object.__setattr__(self, "_metrics", metrics)
+        return metrics
 
     def state(self, alerts: Iterable[str] = ()) -> str:
         """A `Window`'s state under ``alerts`` such as ``"f1 < 0.7"``, for a service that pages."""
         rules = Rules.of(alerts)
-        rules.check(Classes(self.classes, costs=self._request.costs if self._request else None))
+        rules.check(self._target)
         return rules.state(self)
 
     def predict_proba(
@@ -120,23 +127,26 @@ class Report:
         views, model, features, allow_missing
             These rows or later ones, as `estimate_risk` was given them.
         """
-        schema = self._held().rows.schema
-        offset = 0.0 if classes_of(schema).loss == "additive" else None
+        fit = self._kept_fit()
+        # An additive loss cannot be read without an offset, but no prediction depends on it.
+        offset = 0.0 if classes_of(fit.rows.schema).loss == "additive" else None
         scores = read_scores(
             views,
             model=model,
             features=features,
             offset=offset,
             allow_missing=allow_missing,
-            like=schema,
+            like=fit.rows.schema,
         )
         scores.check()
         check_kind(scores)
-        found = np.empty((len(scores), len(self.classes)))
-        for rows in row_chunks(len(scores), len(self.classes) + len(schema.features), 1 << 20):
-            some = scores.take(rows).deciding(self.threshold)
-            sweep(stored(self._held().predict(some).weights, found[rows].T))
-        return found / found.sum(1, keepdims=True)
+
+        probabilities = np.empty((len(scores), len(self.classes)))
+        cells_per_row = len(self.classes) + len(fit.rows.schema.features)
+        for chunk in row_chunks(len(scores), cells_per_row, CELLS_AT_ONCE):
+            rows = scores.take(chunk).deciding(self.threshold)
+            sweep(stored(fit.predict(rows).weights, probabilities[chunk].T))
+        return probabilities / probabilities.sum(1, keepdims=True)
 
     def rows_needed(self, width: float, quantity: str = "risk") -> int:
         """The rows for an interval of this full ``width`` around a ``quantity``, the risk or the
@@ -145,69 +155,67 @@ class Report:
         A sketch's accuracy rests on its sample, so raise ``sample_size`` to match. With
         ``labels=`` the count is of labelled rows.
         """
+        target = self._target
+        quantities = {"risk": target.risk, target.headline.name: target.headline_quantity}
         check_between("width", width)
-        check_choice("quantity", quantity, ("risk", "accuracy"))
+        check_choice("quantity", quantity, quantities)
         if self.method in ("reference", "one-model"):
             raise InputError(
                 "this interval rests on the reference too, so rows alone cannot narrow it"
             )
-        now = getattr(self, quantity)
-        half = max(now.high - now.value, now.value - now.low)
-        return math.ceil(
-            self._held().mean_of(RISK if quantity == "risk" else ACCURACY).n_rows
-            * (2 * half / width) ** 2
-        )
-
-    def _held(self) -> Fit:
-        if self._fit is None:
-            raise InputError(
-                "this report keeps no rows, as a monitor's or an earlier release's does not; "
-                "call estimate_risk on them"
-            )
-        return self._fit
-
-    def _without_rows(self, metrics: bool = False) -> "Report":
-        return replace(self, _fit=None, _metrics=self.metrics() if metrics else None)
+        estimate = self._figure(target.metrics[quantity])
+        half_width = max(estimate.high - estimate.value, estimate.value - estimate.low)
+        n_rows = self._kept_fit().mean_of(quantities[quantity]).n_rows
+        return math.ceil(n_rows * (2 * half_width / width) ** 2)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
         return jsonable(self)
 
     def __repr__(self) -> str:
-        return report_text(self.to_dict())
+        return report_text(self)
 
     def _repr_html_(self) -> str:
-        return report_html(self.to_dict())
+        return report_html(self)
+
+    def _figure(self, metric: Metric) -> Any:
+        """Returns an `Estimate`, one for each outcome, or None where the metric is undefined."""
+        return getattr(self if metric.in_report else self.metrics(), metric.name)
+
+    def _kept_fit(self) -> Fit:
+        if self._fit is None:
+            raise InputError(
+                "this report keeps no rows, as a monitor's does not; call estimate_risk on them"
+            )
+        return self._fit
+
+    def _without_rows(self, metrics: bool = False) -> "Report":
+        """Returns a copy that is small to keep. With ``metrics``, those are computed first."""
+        return replace(self, _fit=None, _metrics=self.metrics() if metrics else None)
 
 
 def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
     fit = judgement.fit
     level = request.level
     findings = judgement.shown(request, n_rows)
-    target = replace(classes_of(fit.rows.schema), costs=request.costs)
+    target = with_costs(fit.target, request.costs)
     in_report = [metric for metric in target.metrics.values() if metric.in_report]
-    figures = evaluate(in_report, fit, target, level)
-    rows_used = {"risk": fit.mean_of(target.risk).n_rows}
-    rows_used |= dict.fromkeys(SAME_ROWS, fit.mean_of(target.headline_quantity).n_rows)
-    n_views = fit.rows.n_views
     report = Report(
-        **figures,
-        **class_figures(fit, figures["accuracy"], level),
+        **evaluate(in_report, fit, target, level),
+        **class_figures(fit, level),
+        **view_figures(judgement, level),
         verdict=verdict_of(findings),
         reasons=reasons_of(findings),
-        notes=tuple(sentence(each) for each in findings if each.severity == "note"),
-        dependence=judgement.dependence.strength[:n_views, :n_views],
-        moved_views=judgement.moved,
-        sensitivity=fit.sensitivity,
+        notes=notes_of(findings),
         n_rows=n_rows,
         method=fit.name,
         kind=fit.rows.schema.kind,
         level=level,
         findings=tuple(findings),
-        rows_used=rows_used,
+        rows_used=rows_used(fit),
         shift=shift_of(judgement.explained, judgement.findings) if judgement.explained else None,
+        _target=target,
         _fit=fit,
-        _request=Request(level=level, costs=request.costs),
     )
     fit.population.release()
     return report

@@ -8,6 +8,7 @@ from .._data.schema import view_title
 from .._judge.findings import Finding, TheModel
 from .shift_sentences import CAVEATS, CHANGES, SHIFT_ADVICE, wording_of
 
+MOST_SWAPS = 12  # A sentence names no more pairs of swapped classes.
 _WOULD_TELL = {"labels": "A few {labels} would tell."}
 _MORE_ROWS = {
     "second_pass sample_size": "{second_pass} uses them all.",
@@ -127,7 +128,7 @@ STATEMENTS = {
     "too_few_dimensions": "Theorem 4.4 certifies nothing at this size: the features have "
     '{dimensions:.3g} effective dimensions, and it needs {needed:.2g}. Use method="simulate".',
 }
-# By code, then by the remedies that are open.
+# Advice is looked up by the finding's code, and then by the remedies that are open.
 ADVICE = {
     "unanimous_views": _WOULD_TELL,
     "views_moved": _WOULD_TELL,
@@ -160,36 +161,55 @@ ADVICE = {
 
 
 def sentence(finding: Finding) -> str:
-    views, names, details = finding.views, finding.classes, finding.details
-    titles = [name if isinstance(name, TheModel) else view_title(name) for name in views]
-    pairs = details.get("pairs", 1)
-    statement = (STATEMENTS | CHANGES | CAVEATS)[finding.code].format(
-        *titles,
-        **{**details, **wording_of(finding)},
-        views=brief(views),
-        views_and=" and ".join(map(repr, views)),
-        classes=brief(names),
-        names=names,
-        swaps="; ".join(f"{a!r} is scored as {b!r}" for a, b in zip(names[:24:2], names[1::2])),
-        titles=", ".join(titles),
-        at=_places(finding),
-        among="" if pairs == 1 else f", one of {pairs} such pairs",
-    )
-    statement = (
-        statement[0].upper() + statement[1:] if statement.startswith("column ") else statement
-    )
-    advice = (ADVICE | SHIFT_ADVICE).get(finding.code, {}).get(" ".join(finding.remedies), "")
-    return f"{statement} {advice.format(**{x: option(x) for x in finding.remedies})}".rstrip()
-
-
-def _places(finding: Finding) -> str:
-    if not (rows := finding.rows):
-        return ""
-    if rows == (int(finding.details["rows"]) - 1,):
-        return ", and it is the last row"
-    more = " and others" * (int(finding.details["count"]) > len(rows))
-    return f" (row {', '.join(map(str, rows))}{more}, counting from 0)"
+    return f"{_statement(finding)} {_advice(finding)}".rstrip()
 
 
 def reasons_of(findings: Iterable[Finding]) -> tuple[str, ...]:
-    return tuple(sentence(each) for each in findings if each.severity != "note")
+    return tuple(sentence(finding) for finding in findings if finding.severity != "note")
+
+
+def notes_of(findings: Iterable[Finding]) -> tuple[str, ...]:
+    return tuple(sentence(finding) for finding in findings if finding.severity == "note")
+
+
+def _statement(finding: Finding) -> str:
+    """Fills in the template. Its numbered fields are the titles of the finding's views."""
+    titles = [name if isinstance(name, TheModel) else view_title(name) for name in finding.views]
+    n_pairs = finding.details.get("pairs", 1)
+    statement = (STATEMENTS | CHANGES | CAVEATS)[finding.code].format(
+        *titles,
+        **{**finding.details, **wording_of(finding)},
+        views=brief(finding.views),
+        views_and=" and ".join(map(repr, finding.views)),
+        classes=brief(finding.classes),
+        names=finding.classes,
+        swaps=_swaps(finding),
+        titles=", ".join(titles),
+        at=_places(finding),
+        among="" if n_pairs == 1 else f", one of {n_pairs} such pairs",
+    )
+    # A column's own name keeps its case, but "column 3" takes a capital at the start.
+    if statement.startswith("column "):
+        return statement[0].upper() + statement[1:]
+    return statement
+
+
+def _advice(finding: Finding) -> str:
+    """Spells each remedy as the running front end does: as an argument, or as a flag."""
+    by_remedies = (ADVICE | SHIFT_ADVICE).get(finding.code, {})
+    template = by_remedies.get(" ".join(finding.remedies), "")
+    return template.format(**{remedy: option(remedy) for remedy in finding.remedies})
+
+
+def _swaps(finding: Finding) -> str:
+    pairs = list(zip(finding.classes[::2], finding.classes[1::2]))
+    return "; ".join(f"{true!r} is scored as {scored!r}" for true, scored in pairs[:MOST_SWAPS])
+
+
+def _places(finding: Finding) -> str:
+    if not finding.rows:
+        return ""
+    if finding.rows == (int(finding.details["rows"]) - 1,):
+        return ", and it is the last row"
+    others = " and others" if int(finding.details["count"]) > len(finding.rows) else ""
+    return f" (row {', '.join(map(str, finding.rows))}{others}, counting from 0)"

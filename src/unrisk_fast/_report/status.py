@@ -7,67 +7,105 @@ from itertools import takewhile
 import numpy as np
 
 from .._core.names import brief
-from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, is_in_doubt
-from .timeline import TROUBLE, Timeline, Window
+from .._data.estimate import Estimate
+from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Figure, are_apart, is_in_doubt
+from .timeline import JUDGED, TROUBLE, Timeline, Window
 
 HEADS = {ALERT: "ALERT", CANNOT_TELL: "CANNOT TELL", DRIFT: "Fine", FINE: "Fine"}
+MOST_SILENCES = 3  # The status line names no more feeds that have stopped.
+# A normal error's mean size is 0.8 standard deviations, and a 95% interval is 3.9 of them wide.
+WIDTH_PER_ERROR = 5
 
 
 def summed_up(timeline: Timeline) -> Timeline:
-    timeline = _with_record(_with_ranking(timeline))
-    return replace(timeline, status=_status(timeline) + _silences(timeline))
+    return _with_status(_with_record(_with_ranking(timeline)))
 
 
 def _by_segment(timeline: Timeline) -> dict[str | None, list[Window]]:
-    found = defaultdict(list)
+    """Without segments, all the windows are under the key None."""
+    segments = defaultdict(list)
     for window in timeline.windows:
-        found[window.segment if timeline.ordered else window.label].append(window)
-    return found
+        segments[timeline._segment_of(window)].append(window)
+    return segments
 
 
-def _status(timeline: Timeline) -> str:
-    """Of the latest window that could be judged, in the segment that is worst off."""
-    groups = _by_segment(timeline)
-    runs = (groups[name] for name in timeline.segments or groups)
-    series = [judged for run in runs if (judged := [x for x in run if x.state in HEADS])]
+def _with_status(timeline: Timeline) -> Timeline:
+    """The status is that of the latest window that was judged, in the segment that is worst off."""
+    series = _judged_series(timeline)
     if not series:
-        return "CANNOT TELL: no window has enough rows. Use longer windows."
-    worst = min(series, key=lambda run: list(HEADS).index(run[-1].state))
+        status = "CANNOT TELL: no window has enough rows. Use longer windows."
+        return replace(timeline, status=status, _state=CANNOT_TELL)
+
+    worst = min(series, key=lambda windows: JUDGED.index(windows[-1].state))
+    state = worst[-1].state
+    describe = _trouble if state in TROUBLE else _all_clear
+    status = describe(timeline, series, worst) + _silences(timeline)
+    return replace(timeline, status=status, _state=state)
+
+
+def _judged_series(timeline: Timeline) -> list[list[Window]]:
+    """Returns the windows that were judged, for each segment that has any."""
+    segments = _by_segment(timeline)
+    series = []
+    for name in timeline.segments or segments:
+        if judged := [window for window in segments[name] if window.state in JUDGED]:
+            series.append(judged)
+    return series
+
+
+def _since(timeline: Timeline, windows: list[Window]) -> str:
+    """Says since when the last window's head has held or, without times, in which segment."""
+    last = windows[-1]
+    if not timeline.ordered:
+        return f"in {last.label}"
+    alike = takewhile(lambda window: HEADS[window.state] == HEADS[last.state], reversed(windows))
+    return f"since {list(alike)[-1].title}"
+
+
+def _trouble(timeline: Timeline, series: list[list[Window]], worst: list[Window]) -> str:
     last = worst[-1]
-    first = list(takewhile(lambda x: HEADS[x.state] == HEADS[last.state], worst[::-1]))[-1]
-    where = f"since {first.title}" if timeline.ordered else f"in {last.label}"
-    if last.state in TROUBLE:
-        told = f"{HEADS[last.state]} {where}: {_why(last)}{_cause(last)}."
-        others = sum(run[-1].state in TROUBLE for run in series) - 1
-        return f"{told} Other segments in trouble: {others}." if others else told
-    earlier = [x for x in timeline.windows if x.state in TROUBLE]
-    if earlier:
-        parts = [f"Fine {where if len(series) == 1 else 'now'}."]
-    else:
+    status = f"{HEADS[last.state]} {_since(timeline, worst)}: {_why(last)}{_cause(last)}."
+    n_others = sum(windows[-1].state in TROUBLE for windows in series) - 1
+    return f"{status} Other segments in trouble: {n_others}." if n_others else status
+
+
+def _all_clear(timeline: Timeline, series: list[list[Window]], worst: list[Window]) -> str:
+    past_troubles = [window for window in timeline.windows if window.state in TROUBLE]
+    if not past_troubles:
         unit = "windows" if timeline.ordered else "segments"
-        parts = [f"Fine in all {sum(map(len, series)):,} {unit} that could be judged."]
-    if last.state == DRIFT:
-        parts.append(f"The rows have changed{_cause(last)}, and that seems to do no harm.")
-    if earlier:
-        latest = earlier[-1].title + _cause(earlier[-1])
-        parts.append(f"Windows in trouble before: {len(earlier):,}, the last {latest}.")
-    return " ".join(parts)
+        status = f"Fine in all {sum(map(len, series)):,} {unit} that could be judged."
+    elif len(series) == 1:
+        status = f"Fine {_since(timeline, worst)}."
+    else:
+        status = "Fine now."
+
+    if worst[-1].state == DRIFT:
+        status += f" The rows have changed{_cause(worst[-1])}, and that seems to do no harm."
+    if past_troubles:
+        latest = past_troubles[-1].title + _cause(past_troubles[-1])
+        status += f" Windows in trouble before: {len(past_troubles):,}, the last {latest}."
+    return status
 
 
 def _silences(timeline: Timeline) -> str:
-    """A feed that has stopped must not pass for a healthy one."""
-    groups, told = _by_segment(timeline) if timeline.ordered else {}, []
-    for run in groups.values():
-        quiet = list(takewhile(lambda x: x.state not in HEADS, run[::-1]))
-        told += [quiet[-1].title] if 0 < len(quiet) < len(run) else []
-    more = f" and {len(told) - 3:,} more" if len(told) > 3 else ""
-    return f" Too few rows to judge since {'; '.join(told[:3])}{more}." if told else ""
+    """Names the feeds that have stopped, because they must not pass for healthy ones."""
+    starts = []
+    for windows in _by_segment(timeline).values():
+        silent = list(takewhile(lambda window: window.state not in JUDGED, reversed(windows)))
+        if 0 < len(silent) < len(windows):
+            starts.append(silent[-1].title)
+    if not starts:
+        return ""
+    named = "; ".join(starts[:MOST_SILENCES])
+    if len(starts) > MOST_SILENCES:
+        named += f" and {len(starts) - MOST_SILENCES:,} more"
+    return f" Too few rows to judge since {named}."
 
 
 def _why(window: Window) -> str:
-    if window.report and window.report.verdict == "unreliable":
+    if not window._usable_report:
         return "the estimate is unreliable"
-    return "; ".join(x.message for x in window.alerts) or "the estimate leaves a limit in doubt"
+    return window._messages or "the estimate leaves a limit in doubt"
 
 
 def _cause(window: Window) -> str:
@@ -75,59 +113,77 @@ def _cause(window: Window) -> str:
 
 
 def _with_record(timeline: Timeline) -> Timeline:
-    errors, notes = {}, []
-    for name in map(str, timeline._rules.figures):
-        pairs = [
-            (x.estimated.get(name), x.measured.get(name))
-            for x in timeline.windows
-            if x.estimated and x.measured
-        ]
-        if not (known := [(a, b) for a, b in pairs if a and b]):
+    """Adds how far the estimates were from what labels showed, for each watched figure."""
+    errors = {}
+    notes = []
+    for figure in timeline._watched:
+        pairs = _estimated_and_measured(timeline, figure)
+        if not pairs:
             continue
-        errors[name] = float(np.mean([abs(a.value - b.value) for a, b in known]))
-        noise = np.mean([b.high - b.low for _, b in known]) / 5  # a normal error's mean size
-        met = sum(a.low <= b.high and b.low <= a.high for a, b in known)
+        error = np.mean([abs(estimated.value - measured.value) for estimated, measured in pairs])
+        noise = np.mean([measured.high - measured.low for _, measured in pairs]) / WIDTH_PER_ERROR
+        n_met = sum(not are_apart(estimated, measured) for estimated, measured in pairs)
+        errors[str(figure)] = float(error)
         notes.append(
-            f"Against labels, in {len(known):,} windows, the estimates of {name} were "
-            f"{errors[name]:.3f} off on average; the labels' own noise is up to {noise:.3f}. "
-            f"The intervals met in {met:,}."
+            f"Against labels, in {len(pairs):,} windows, the estimates of {figure} were "
+            f"{error:.3f} off on average; the labels' own noise is up to {noise:.3f}. "
+            f"The intervals met in {n_met:,}."
         )
     return replace(timeline, past_errors=errors or None, notes=(*timeline.notes, *notes))
 
 
+def _estimated_and_measured(timeline: Timeline, figure: Figure) -> list[tuple[Estimate, Estimate]]:
+    pairs = ((window._estimated(figure), window._measured(figure)) for window in timeline.windows)
+    return [(estimated, measured) for estimated, measured in pairs if estimated and measured]
+
+
 def _with_ranking(timeline: Timeline) -> Timeline:
-    """By the first watched metric's mean over a segment's rows."""
-    groups, figure = _by_segment(timeline), timeline._rules.figures[0]
-    if None in groups:
+    """Ranks the segments by the first watched figure's mean over their rows, the worst first."""
+    by_segment = _by_segment(timeline)
+    if None in by_segment:
         return timeline
-    sign, ends, guessed = 1 if figure.metric.higher_is_better else -1, {}, []
-    for name, run in groups.items():
-        usable = [
-            (x.n_rows, x.report) for x in run if x.report and x.report.verdict != "unreliable"
-        ]
-        if found := [(n, x) for n, report in usable if (x := figure.of(report))]:
-            ends[str(name)] = sign * np.average(
-                [astuple(x) for _, x in found], 0, [n for n, _ in found]
-            )
-        if any(
-            is_in_doubt(report) and report.method != "prediction-powered" for _, report in usable
-        ):
-            guessed.append(name)
-    ranked = sorted(ends, key=lambda name: ends[name][0])
-    unjudged = [str(name) for name in groups if name not in ends]
-    notes = [f"These segments cannot be judged: {brief(unjudged)}."] if unjudged else []
+    segments = {str(name): windows for name, windows in by_segment.items()}
+    figure = timeline._watched[0]
+    means = {}
+    for name, windows in segments.items():
+        if mean := _mean_over_rows(windows, figure):
+            means[name] = mean
+    higher_is_better = figure.metric(timeline._target).higher_is_better
+    ranked = sorted(means, key=lambda name: means[name].value, reverse=not higher_is_better)
+    unjudged = [name for name in segments if name not in means]
+
+    notes = []
+    if unjudged:
+        notes.append(f"These segments cannot be judged: {brief(unjudged)}.")
     if len(ranked) > 1:
-        worse = [name for name in ranked if max(ends[name]) < min(ends[ranked[-1]])]
-        if worse:
+        best = ranked[-1]
+        if worse := [name for name in ranked if are_apart(means[name], means[best])]:
             notes.append(
-                f"Clearly worse than {ranked[-1]!r} in {figure}, allowing for the number of "
+                f"Clearly worse than {best!r} in {figure}, allowing for the number of "
                 f"segments: {brief(worse)}."
             )
         else:
             notes.append("The segments cannot be ranked: their intervals overlap.")
-        if guessed:
+        if guessed := [name for name in segments if any(map(_is_a_guess, segments[name]))]:
             notes.append(
                 f"The order cannot be trusted for {brief(guessed)}: they differ from the "
                 "reference in ways that leave their figures in doubt. Label some rows of each."
             )
     return replace(timeline, segments=(*ranked, *unjudged), notes=(*timeline.notes, *notes))
+
+
+def _mean_over_rows(windows: list[Window], figure: Figure) -> Estimate | None:
+    """Averages the usable windows' values, and each end of their intervals."""
+    estimates = []
+    n_rows = []
+    for window in windows:
+        if estimate := window._usable(figure):
+            estimates.append(astuple(estimate))
+            n_rows.append(window.n_rows)
+    return Estimate(*np.average(estimates, axis=0, weights=n_rows)) if estimates else None
+
+
+def _is_a_guess(window: Window) -> bool:
+    """Returns whether the window's figures are in doubt, with no labels to settle them."""
+    report = window._usable_report
+    return report is not None and is_in_doubt(report) and report.method != "prediction-powered"

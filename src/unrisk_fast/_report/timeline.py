@@ -2,27 +2,45 @@
 
 import html
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from .._data.estimate import Estimate
+from .._data.target import Target
 from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Alert, Figure, Rules, has_changed, is_in_doubt
-from .render import Table, as_frame, bullets, html_list, html_table, jsonable, printable, text_table
+from .render import (
+    Table,
+    as_frame,
+    bullets,
+    html_list,
+    html_table,
+    jsonable,
+    paragraphs,
+    printable,
+    text_table,
+)
 from .report import Report
 from .sentences import sentence
+from .shift import Shift
 from .shift_sentences import CHANGES, column_title
 
 TROUBLE = (ALERT, CANNOT_TELL)
+JUDGED = (ALERT, CANNOT_TELL, DRIFT, FINE)
+"""The states of a window that has enough rows, from the worst to the best."""
 MOST_REASONS = 10
+MOST_COLUMNS = 3  # A cause names no more.
 NO_RULES = Rules()
+NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
 BY_LABELS = (
     "The rows look as usual, so the labels alone show this. Check whether the rule for the label, "
     "or how it is recorded, has changed."
 )
+# A cause is the kind of its shift, unless it has a shorter name here.
 CAUSES = {"none": "", "broken columns": "broken", "other": "drift"}
 
 
@@ -55,43 +73,66 @@ class Window:
     @property
     def cause(self) -> str:
         """In a few words; empty if nothing changed."""
-        if not (report := self.report):
+        report = self.report
+        if not report:
             return ""
         if self._by_labels_alone:
             return "its labels"
-        if shift := report.shift:
-            titles = ", ".join(
-                [*map(column_title, shift.columns[:3]), *["..."] * (len(shift.columns) > 3)]
-            )
-            kind = CAUSES.get(shift.kind, shift.kind)
-            kind = "the scores" if shift.evidence[0].code == "scores_changed" else kind
-            return f"{kind}: {titles}" if titles else kind
+        if report.shift:
+            return _cause_of(report.shift)
         if report.moved_views:
             return f"moved: {', '.join(map(str, report.moved_views))}"
-        doubted = is_in_doubt(report) or report.verdict == "unreliable"
-        return report.findings[0].code.replace("_", " ") if doubted else ""
-
-    @property
-    def _by_labels_alone(self) -> bool:
-        report = self.report
-        is_measured = bool(self.alerts and report and report.method == "prediction-powered")
-        return is_measured and bool(report and not has_changed(report))
-
-    @property
-    def _explanation(self) -> str:
-        return (
-            BY_LABELS if self._by_labels_alone else str((self.report and self.report.shift) or "")
-        )
-
-    def _estimate(self, figure: Figure) -> Estimate | None:
-        """Without labels, if there is one."""
-        own = figure.of(self.report) if self.report else None
-        return (self.estimated or {}).get(str(figure)) or own
+        if is_in_doubt(report) or report.verdict == "unreliable":
+            return report.findings[0].code.replace("_", " ")
+        return ""
 
     @property
     def title(self) -> str:
         """Its label, and any segment."""
         return self.label if self.segment is None else f"{self.label}, {self.segment}"
+
+    @property
+    def _by_labels_alone(self) -> bool:
+        """Whether its labels raise an alert although its rows look as usual."""
+        if not (self.alerts and self.report):
+            return False
+        return self.report.method == "prediction-powered" and not has_changed(self.report)
+
+    @property
+    def _explanation(self) -> str:
+        if self._by_labels_alone:
+            return BY_LABELS
+        return self.report.shift.summary if self.report and self.report.shift else ""
+
+    @property
+    def _messages(self) -> str:
+        return "; ".join(alert.message for alert in self.alerts)
+
+    @property
+    def _usable_report(self) -> Report | None:
+        return self.report if self.report and self.report.verdict != "unreliable" else None
+
+    def _reported(self, figure: Figure) -> Estimate | None:
+        return figure.of(self.report) if self.report else None
+
+    def _usable(self, figure: Figure) -> Estimate | None:
+        return self._reported(figure) if self._usable_report else None
+
+    def _estimated(self, figure: Figure) -> Estimate | None:
+        return self.estimated.get(str(figure)) if self.estimated else None
+
+    def _measured(self, figure: Figure) -> Estimate | None:
+        return self.measured.get(str(figure)) if self.measured else None
+
+
+def _cause_of(shift: Shift) -> str:
+    kind = CAUSES.get(shift.kind, shift.kind)
+    if shift.evidence[0].code == "scores_changed":
+        kind = "the scores"
+    titles = [column_title(name) for name in shift.columns[:MOST_COLUMNS]]
+    if len(shift.columns) > MOST_COLUMNS:
+        titles.append("...")
+    return f"{kind}: {', '.join(titles)}" if titles else kind
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,6 +160,8 @@ class Timeline:
     past_errors: Mapping[str, float] | None = None
     """For each watched metric: the mean distance from the estimate to what labels showed."""
     _rules: Rules = NO_RULES
+    _state: str = FINE
+    """The state that ``status`` puts into words."""
 
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
@@ -128,104 +171,127 @@ class Timeline:
         """A pandas table with one row a window."""
         return as_frame(self._records())
 
-    def _records(self) -> list[dict[str, Any]]:
-        usual = [Figure("accuracy"), Figure("risk")]
-        blank, records = Estimate(np.nan, np.nan, np.nan), []
-        for window in self.windows:
-            report = window.report
-            record: dict[str, Any] = {"window": window.label, "rows": window.n_rows}
-            record |= {str(x): (report and x.of(report)) or blank for x in usual}
-            record["verdict"] = report.verdict if report else "empty"
-            record["alerts"] = "; ".join(alert.message for alert in window.alerts)
-            record["reasons"] = " ".join(report.reasons) if report else ""
-            record |= {"state": window.state, "cause": window.cause}
-            record |= {str(x): (report and x.of(report)) or blank for x in self._rules.figures}
-            record |= {"segment": window.segment} if self.ordered and self.segments else {}
-            for name in self.past_errors or ():
-                record["labels"] = window.n_labels
-                record[f"{name}_measured"] = (window.measured or {}).get(name) or blank
-            records.append(record)
-        return records
-
-    def _shown(self) -> list[Window]:
-        """The worst segments first."""
-        places = {name: i for i, name in enumerate(self.segments)}
-        return sorted(
-            self.windows, key=lambda x: places.get(x.label if x.segment is None else x.segment, 0)
-        )
-
-    def _table(self) -> Table:
-        figures = self._rules.figures + ([] if self._rules.limits else [Figure("risk")])
-        measured = [f"{figures[0]} by labels"] * bool(self.past_errors)
-        table: list[list[object]] = [
-            ["window", "rows", *figures, *measured, "state", "verdict", "cause", "alerts"]
-        ]
-        for x in self._shown():
-            cells: list[object] = [x._estimate(figure) or "" for figure in figures]
-            cells += [(x.measured or {}).get(str(figures[0])) or "" for _ in measured]
-            state, alerts = (
-                x.state.upper() if x.state in TROUBLE else x.state,
-                "; ".join(a.message for a in x.alerts),
-            )
-            table.append(
-                [
-                    x.title,
-                    f"{x.n_rows:,}",
-                    *cells,
-                    state,
-                    x.report.verdict if x.report else "",
-                    x.cause,
-                    alerts,
-                ]
-            )
-        return table
-
-    def _episodes(self) -> Iterator[list[Window]]:
-        """Runs of windows in which one thing was the matter."""
-        judged = (x for x in self._shown() if x.state in (*TROUBLE, DRIFT, FINE))
-
-        def matter(x: Window) -> tuple[object, ...]:
-            shift = x.report and x.report.shift
-            cause = "other" if shift and shift.kind == "other" else x.cause
-            return x.state, cause, x.segment if self.ordered else x.label
-
-        return (list(run) for key, run in groupby(judged, matter) if key[0] != FINE)
-
-    def _reasons(self) -> list[str]:
-        """Each kind once, as the latest window that has it words it. What changed is told apart."""
-        found = [
-            (w, x)
-            for w in self.windows
-            if w.report
-            for x in w.report.findings
-            if x.code not in CHANGES
-        ]
-        found = [(w, x) for w, x in found if x.severity != "note"]
-        counts, latest = Counter(x.code for _, x in found), {x.code: (w, x) for w, x in found}
-        told = [
-            (latest[code][0].title, count, sentence(latest[code][1]))
-            for code, count in counts.most_common(MOST_REASONS)
-        ]
-        return [
-            f"{title if n == 1 else f'{n:,} windows, such as {title}'}: {text}"
-            for title, n, text in told
-        ]
-
-    def _lines(self) -> list[str]:
-        troubles = [run for run in self._episodes() if run[0].state in TROUBLE][-MOST_REASONS:]
-        told = [f"{span(run)}: {run[-1]._explanation}" for run in troubles if run[-1]._explanation]
-        return [*told, *self.notes, *self._reasons()]
-
     def __repr__(self) -> str:
-        return "\n\n".join(
-            filter(
-                None, [printable(self.status), text_table(self._table()), bullets(self._lines())]
-            )
-        )
+        return paragraphs(printable(self.status), text_table(self._table()), bullets(self._lines()))
 
     def _repr_html_(self) -> str:
-        rest = html_table(self._table()) + html_list(self._lines())
-        return f"<div><p><b>{html.escape(self.status)}</b></p>{rest}</div>"
+        body = html_table(self._table()) + html_list(self._lines())
+        return f"<div><p><b>{html.escape(self.status)}</b></p>{body}</div>"
+
+    @cached_property
+    def _target(self) -> Target:
+        """A monitor refuses rows that give no window a report, so there is one to ask."""
+        return next(window.report._target for window in self.windows if window.report)
+
+    @cached_property
+    def _watched(self) -> list[Figure]:
+        return self._rules.watched(self._target)
+
+    @cached_property
+    def _in_every_report(self) -> list[Figure]:
+        metrics = self._target.metrics.values()
+        return [Figure(metric.name) for metric in metrics if metric.in_report]
+
+    @cached_property
+    def _shown_figures(self) -> list[Figure]:
+        """Those that are watched. Without limits, those that every report has are shown too."""
+        if self._rules.limits:
+            return self._watched
+        return list(dict.fromkeys(self._watched + self._in_every_report))
+
+    def _segment_of(self, window: Window) -> str | None:
+        """Where windows go by segment alone, a window's label is its segment."""
+        return window.segment if self.ordered else window.label
+
+    def _worst_first(self) -> list[Window]:
+        """Returns the windows segment by segment, the worst segment first."""
+        ranks: dict[str | None, int] = {name: rank for rank, name in enumerate(self.segments)}
+        return sorted(self.windows, key=lambda window: ranks.get(self._segment_of(window), 0))
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [self._record(window) for window in self.windows]
+
+    def _record(self, window: Window) -> dict[str, Any]:
+        report = window.report
+        record: dict[str, Any] = {"window": window.label, "rows": window.n_rows}
+        for figure in self._in_every_report:
+            record[str(figure)] = window._reported(figure) or NO_ESTIMATE
+        record["verdict"] = report.verdict if report else "empty"
+        record["alerts"] = window._messages
+        record["reasons"] = " ".join(report.reasons) if report else ""
+        record["state"] = window.state
+        record["cause"] = window.cause
+
+        for figure in self._watched:
+            record[str(figure)] = window._reported(figure) or NO_ESTIMATE
+        if self.ordered and self.segments:
+            record["segment"] = window.segment
+        if self.past_errors:
+            record["labels"] = window.n_labels
+            for name in self.past_errors:
+                record[f"{name}_measured"] = (window.measured or {}).get(name) or NO_ESTIMATE
+        return record
+
+    def _table(self) -> Table:
+        header: list[object] = ["window", "rows", *self._shown_figures]
+        if self.past_errors:
+            header.append(f"{self._watched[0]} by labels")
+        header += ["state", "verdict", "cause", "alerts"]
+        return [header, *map(self._row, self._worst_first())]
+
+    def _row(self, window: Window) -> list[object]:
+        """A figure's column has the estimate that was made without labels, wherever one was."""
+        row: list[object] = [window.title, f"{window.n_rows:,}"]
+        for figure in self._shown_figures:
+            row.append(window._estimated(figure) or window._reported(figure) or "")
+        if self.past_errors:
+            row.append(window._measured(self._watched[0]) or "")
+        state = window.state.upper() if window.state in TROUBLE else window.state
+        verdict = window.report.verdict if window.report else ""
+        return [*row, state, verdict, window.cause, window._messages]
+
+    def _episodes(self) -> list[list[Window]]:
+        """Returns each run of a segment's windows that are not fine, and all for one reason."""
+
+        def reason(window: Window) -> tuple[object, ...]:
+            shift = window.report.shift if window.report else None
+            # A drift stays the same drift when other columns take the lead in it.
+            cause = "other" if shift and shift.kind == "other" else window.cause
+            return window.state, cause, self._segment_of(window)
+
+        judged = (window for window in self._worst_first() if window.state in JUDGED)
+        runs = (list(run) for _, run in groupby(judged, reason))
+        return [run for run in runs if run[0].state != FINE]
+
+    def _reasons(self) -> list[str]:
+        """Returns the commonest reasons for the verdicts, each as its latest window words it.
+
+        The findings that say what changed are left out, because the episodes tell those.
+        """
+        counts: Counter[str] = Counter()
+        latest = {}
+        for window in self.windows:
+            for finding in window.report.findings if window.report else ():
+                if finding.severity != "note" and finding.code not in CHANGES:
+                    counts[finding.code] += 1
+                    latest[finding.code] = window, finding
+
+        lines = []
+        for code, count in counts.most_common(MOST_REASONS):
+            window, finding = latest[code]
+            where = window.title if count == 1 else f"{count:,} windows, such as {window.title}"
+            lines.append(f"{where}: {sentence(finding)}")
+        return lines
+
+    def _lines(self) -> list[str]:
+        """Returns what follows the table: the latest troubles, the notes and the reasons."""
+        troubles = [run for run in self._episodes() if run[0].state in TROUBLE]
+        explanations = [
+            f"{span(run)}: {run[-1]._explanation}"
+            for run in troubles[-MOST_REASONS:]
+            if run[-1]._explanation
+        ]
+        return [*explanations, *self.notes, *self._reasons()]
 
 
 def span(run: list[Window]) -> str:
