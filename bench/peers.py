@@ -4,7 +4,7 @@ import importlib.util
 
 import pandas as pd
 
-from unrisk_fast._jobs.backtest import PEERS
+from unrisk_fast._monitor.backtest import PEERS
 
 
 def cbpe(p, reference, y):

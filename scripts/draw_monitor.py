@@ -3,6 +3,6 @@
 from pathlib import Path
 
 from unrisk_fast import plots
-from unrisk_fast._cli.story import run_story
+from unrisk_fast._demo.loans import monitor_loans
 
-plots.over_time(run_story()[0]).savefig(Path(__file__).parents[1] / "docs/images/monitor.png")
+plots.over_time(monitor_loans()[0]).savefig(Path(__file__).parents[1] / "docs/images/monitor.png")

@@ -10,5 +10,5 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 images, labels = load_digits(return_X_y=True)
-target = Path(__file__).resolve().parents[1] / "src/unrisk_fast/_cli/digits.npz"
+target = Path(__file__).resolve().parents[1] / "src/unrisk_fast/_demo/digits.npz"
 np.savez_compressed(target, images=images.astype(np.uint8), labels=labels.astype(np.uint8))

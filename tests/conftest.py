@@ -2,7 +2,7 @@ import json
 import os
 import signal
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # small matrices gain nothing from threads
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Small matrices gain nothing from threads.
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -41,11 +41,11 @@ def unrisk(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(line, code=0):
-        found = main(line.split())
+        exit_code = main(line.split())
         out, err = capsys.readouterr()
-        assert found == code, err
-        return (
-            json.loads(out, parse_constant=pytest.fail) if "--json" in line and out else out + err
-        )
+        assert exit_code == code, err
+        if "--json" in line and out:
+            return json.loads(out, parse_constant=pytest.fail)
+        return out + err
 
     return run

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MODULES = ["", "baselines", "kernels", "plots", "sklearn", "torch", "dask"]
 METHOD = (ROOT / "docs/method.md").read_text()
+COMMAND = re.compile(r"^\$ unrisk (.*)(?:\n\$ echo \$\?\n(\d+))?", re.MULTILINE)
 
 
 def public(module):
@@ -65,7 +66,8 @@ def test_the_code_cites_every_formula_and_no_other():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_pages(page, tmp_path, monkeypatch):
-    """A page's Python blocks, and its commands that start with ``$ unrisk``, in order."""
+    """A page's Python blocks, and its commands that start with ``$ unrisk``, in order. A command
+    exits with 0, unless ``$ echo $?`` follows it and shows another code."""
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text(), {}
     for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
@@ -75,5 +77,5 @@ def test_pages(page, tmp_path, monkeypatch):
             pytest.importorskip("torch")
         if language == "python":
             exec(compile(code, str(page), "exec"), names)
-        for line in re.findall(r"^\$ unrisk (.*)", code, re.MULTILINE):
-            assert main(shlex.split(line, comments=True)) == 0, line
+        for line, exit_code in COMMAND.findall(code):
+            assert main(shlex.split(line, comments=True)) == int(exit_code or 0), line

@@ -14,10 +14,12 @@ import unrisk_fast as ur
 
 SOURCE = Path(__file__).parents[1] / "src" / "unrisk_fast"
 ORDER = [
-    *("_core", "kernels", "_data", "_targets", "_read", "_check", "_summarise"),
-    *("_shift", "_fit", "_judge", "_report", "baselines", "_jobs", "_learn", "plots", "sklearn"),
-    *("torch", "dask", "_cli"),
+    *("_core", "kernels", "_data", "_targets", "_read", "_check", "_summarise", "_shift", "_fit"),
+    *("_judge", "_report", "baselines", "_monitor", "_jobs", "_learn", "plots", "sklearn", "torch"),
+    *("dask", "_demo", "_cli"),
 ]
+# The command line may use the public names, as any program may.
+PUBLIC = {"_cli": ur.__all__}
 
 
 def imported_parts(path):
@@ -30,22 +32,35 @@ def imported_parts(path):
 @pytest.mark.parametrize("part", ORDER)
 def test_a_part_imports_only_those_before_it(part):
     files = [*SOURCE.glob(f"{part}.py"), *SOURCE.glob(f"{part}/**/*.py")]
-    allowed = {*ORDER[: ORDER.index(part) + 1], "__version__"}
+    allowed = {*ORDER[: ORDER.index(part) + 1], "__version__", *PUBLIC.get(part, ())}
     assert files and {name for path in files for name in imported_parts(path)} <= allowed
+
+
+def test_the_command_line_imports_only_jobs_and_ways_to_print():
+    jobs = {"backtest", "compare", "estimate", "files", "monitor", "upgrade"}
+    others = {"_core.errors", "_data.storage", "_report.alerts", "_report.render", "_demo"}
+    allowed = {f"_jobs.{job}" for job in jobs} | others | {"kernels._backend"}
+    for path in SOURCE.glob("_cli/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == 2:
+                for alias in node.names:
+                    name = f"{node.module}.{alias.name}" if node.module else alias.name
+                    is_public = not name.startswith("_") and "._" not in name
+                    assert is_public or {node.module, name} & {*allowed, "__version__"}, name
 
 
 def test_no_modules_import_each_other():
     imports = {}
     for path in SOURCE.rglob("*.py"):
         *package, name = path.relative_to(SOURCE.parent).with_suffix("").parts
-        found = imports[".".join([*package, name])] = set()
-        for node in ast.parse(path.read_text()).body:  # not those for type checkers alone
+        origins = imports[".".join([*package, name])] = set()
+        for node in ast.parse(path.read_text()).body:  # This leaves out type checkers' imports.
             if isinstance(node, ast.ImportFrom) and node.level:
                 relative = "." * node.level + (node.module or "")
                 origin = importlib.util.resolve_name(relative, ".".join(package))
-                found |= {origin, *(f"{origin}.{x.name}" for x in node.names)}
+                origins |= {origin, *(f"{origin}.{alias.name}" for alias in node.names)}
     assert "unrisk_fast._fit.reference.fitted" in imports["unrisk_fast._jobs.reference"]
-    graphlib.TopologicalSorter(imports).prepare()  # raises on a cycle, and names it
+    graphlib.TopologicalSorter(imports).prepare()  # This raises on a cycle, and names it.
 
 
 def test_no_part_is_left_out_of_the_order():
@@ -68,8 +83,8 @@ def test_every_result_type_has_a_public_name(name):
     hints = [call.__annotations__.get("return") for call in calls]
     if dataclasses.is_dataclass(thing):
         hints += [each.type for each in dataclasses.fields(thing) if each.name[0] != "_"]
-    for found in (each for hint in hints for each in our_types(hint)):
-        assert getattr(ur, found.__name__) is found
+    for cls in (cls for hint in hints for cls in our_types(hint)):
+        assert getattr(ur, cls.__name__) is cls
 
 
 def test_the_names_that_type_checkers_see_are_those_that_load():

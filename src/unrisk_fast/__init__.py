@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ._data.estimate import Estimate
     from ._fit.alignment import Alignment, align, labels_needed
     from ._fit.base import Sensitivity
-    from ._jobs.backtest import Backtest, Trial, backtest
+    from ._jobs.backtest import backtest
     from ._jobs.compare import compare_models
     from ._jobs.estimate import estimate_risk
     from ._jobs.monitor import monitor
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from ._learn.descent import Descent, descend
     from ._learn.gradient import Gradient, risk_gradient
     from ._learn.split import split_linear
+    from ._monitor.backtest import Backtest, Trial
     from ._report.alerts import Alert
     from ._report.class_figures import Conditioning, ViewReport
     from ._report.metrics import Metrics
@@ -61,7 +62,8 @@ _HOMES = {
     "._report.class_figures": "Conditioning ViewReport",
     "._report.report": "Report",
     "._report.shift": "Shift",
-    "._jobs.backtest": "Backtest Trial backtest",
+    "._jobs.backtest": "backtest",
+    "._monitor.backtest": "Backtest Trial",
     "._report.ranking": "Ranking",
     "._jobs.compare": "compare_models",
     "._jobs.plan": "Plan plan_labels",

@@ -1,4 +1,6 @@
 import csv
+import inspect
+import shutil
 import subprocess
 import sys
 import time
@@ -14,7 +16,8 @@ import unrisk_fast as ur
 from unrisk_fast import plots
 from unrisk_fast._cli.commands import COMMANDS
 from unrisk_fast._cli.main import main
-from unrisk_fast._jobs.scan import Scan
+from unrisk_fast._cli.parser import build_parser
+from unrisk_fast._monitor.windows import Windows
 
 
 def table(views, names="abc", **more):
@@ -36,7 +39,11 @@ def test_thresholds_set_the_exit_code(unrisk):
     assert "is below 0.99" in unrisk("estimate good --min-accuracy 0.99", code=3)
     assert "is above 0.01" in unrisk("monitor good --rows 2490 --max-risk 0.01", code=3)
     assert "rows 4981-5000" in unrisk("monitor good --rows 2490 --max-risk 1")
-    assert "--reference" in unrisk("estimate dependent --min-accuracy 0.5", code=4)
+    for flags in "--min-accuracy 0.5", "--alert accuracy<0.5", "":
+        assert "--reference" in unrisk(f"estimate dependent {flags}", code=4)
+    table(problem(n=20)[0]).to_parquet("short")
+    assert unrisk("estimate short --json")["state"] == "too few rows"
+    assert "Cannot tell" in unrisk("estimate short --min-accuracy 0.5", code=4)
 
 
 def test_shards_merge(unrisk):
@@ -61,7 +68,7 @@ def test_a_reference_a_model_and_some_labels(unrisk):
         "reference known.csv --model model --label y -o known.ref"
     )
     runs = {
-        "--reference known.csv --label y": "reference",
+        "--reference known.csv --label y --label-sample ignore": "reference",
         "--reference known.ref": "reference",
         "--reference known.ref --label y --label-sample chosen": "reference",
         "--reference known.ref --label y --label-sample random": "prediction-powered",
@@ -71,9 +78,26 @@ def test_a_reference_a_model_and_some_labels(unrisk):
         assert report["method"] == method and report["accuracy"]["value"] == pytest.approx(
             accuracy(views[3], y), abs=0.04
         )
-    assert "--label-sample" in unrisk("estimate new.csv --model model --label y", code=2)
+    for flags in "", "--reference known.csv":
+        assert "--label-sample" in unrisk(f"estimate new.csv --model model --label y {flags}", 2)
     found = unrisk("backtest known.csv --model model --label y --rows 2500 --json")
     assert found["trials"][0]["accuracy"] == accuracy(known[3][2500:], known_y[2500:])
+
+
+def test_upgrade_converts_an_old_pickle_and_replaces_only_its_own_kind(unrisk):
+    data = Path(__file__).parents[1] / "data"
+    for kind, cls in ("sketch", ur.RiskSketch), ("reference", ur.Reference):
+        shutil.copy(data / f"version1.{kind}.pickle", "old")
+        for _ in range(2):
+            assert unrisk(f"upgrade old -o {kind} --json")["content"] == kind
+        assert repr(cls.load(kind)) == repr(cls.load(data / f"version1.{kind}"))
+    assert "not a reference" in unrisk("upgrade old -o sketch", code=2)
+
+
+def test_the_parsers_sample_sizes_are_the_jobs():
+    for line, job in ("estimate t", ur.estimate_risk), ("monitor t", ur.monitor):
+        default = inspect.signature(job).parameters["sample_size"].default
+        assert build_parser().parse_args(line.split()).sample_size == default
 
 
 def test_align(unrisk):
@@ -111,6 +135,17 @@ def test_help_has_examples_and_exit_codes(command, capsys):
         ("monitor t --time when", "no column 'when'"),
         ("monitor t --rows 0", "rows must be"),
         ("estimate t --reference t", "--label"),
+        ("estimate t --label-sample random", "--label-sample needs --label or --labels"),
+        ("estimate t --label y --label-sample random", "no row has a label in a column 'y'"),
+        ("estimate s --checkpoint c", "leave out --checkpoint"),
+        ("estimate s --labels other", "a sketch keeps none"),
+        ("monitor t --rows 9 --every 1d", "--every needs --time"),
+        ("monitor t --rows 9 --date-order dmy", "--date-order needs --time"),
+        ("monitor t --segment a_0 --last 1", "--last needs --time or --rows"),
+        ("plan t --rows 9 --label y -o p.csv", "--label is only for a --reference"),
+        ("upgrade s -o s", "is the input"),
+        ("upgrade s -o other", "not a sketch"),
+        ("upgrade other -o new", "no pickle or stored file"),
     ],
 )
 def test_mistakes_get_a_message(unrisk, line, message):
@@ -129,7 +164,7 @@ def test_an_interrupted_run_resumes_and_counts_each_row_once(unrisk, monkeypatch
     rows[:3000].to_parquet("1.parquet", row_group_size=500)
     rows[3000:].to_parquet("2.parquet", row_group_size=500)
     line = "estimate *.parquet --skip-bad-rows --label y --label-sample random --json"
-    expected, add, calls = unrisk(line), Scan._add, []
+    expected, add, calls = unrisk(line), Windows.add, []
 
     def stop_after_adding(*args):
         add(*args)
@@ -139,7 +174,7 @@ def test_an_interrupted_run_resumes_and_counts_each_row_once(unrisk, monkeypatch
 
     line += " --checkpoint c --checkpoint-every 0"
     with monkeypatch.context() as patch:
-        patch.setattr(Scan, "_add", stop_after_adding)
+        patch.setattr(Windows, "add", stop_after_adding)
         for _ in range(3):
             unrisk(line, code=130)
     assert unrisk(line) == expected == unrisk(line)

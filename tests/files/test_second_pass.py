@@ -5,11 +5,17 @@ import pytest
 from synthetic import problem
 
 import unrisk_fast as ur
-from unrisk_fast._jobs.scan import Scan
+from unrisk_fast._jobs.files import Files, source
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
 VIEWS, Y = problem(2, 6000)
+
+
+@pytest.fixture(params=["held in memory", "streamed"])
+def either_second_pass(request, monkeypatch):
+    if request.param == "streamed":
+        monkeypatch.setattr(source, "VALUES_IN_MEMORY", 0)
 
 
 def table(views=VIEWS, **more):
@@ -26,7 +32,7 @@ def table(views=VIEWS, **more):
         ("--checkpoint c --second-pass", 6000),
     ],
 )
-def test_files_are_read_again_unless_told_not_to(unrisk, flags, used):
+def test_files_are_read_again_unless_told_not_to(unrisk, either_second_pass, flags, used):
     table()[:2500].to_csv("first.csv")
     table()[2500:].to_parquet("second.parquet")
     found = unrisk(f"estimate first.csv second.parquet --sample-size 1000 --json {flags}")
@@ -37,7 +43,7 @@ def test_files_are_read_again_unless_told_not_to(unrisk, flags, used):
 
 
 def test_large_text_is_read_once_and_a_sketch_cannot_be_read_again(unrisk, monkeypatch):
-    monkeypatch.setattr("unrisk_fast._cli.reading.CHEAP_TEXT_CELLS", 1000)
+    monkeypatch.setattr(source, "CHEAP_TEXT_SCORES", 1000)
     table().to_csv("t.csv")
     table().to_parquet("t.parquet")
     for name, used in ("t.csv", 1000), ("t.parquet", 6000):
@@ -46,11 +52,13 @@ def test_large_text_is_read_once_and_a_sketch_cannot_be_read_again(unrisk, monke
     assert "leave out --second-pass" in unrisk("estimate t.sketch --second-pass", 2)
 
 
-def test_a_file_that_grows_between_the_passes_is_named_as_the_cause(unrisk, monkeypatch):
+def test_a_file_that_grows_between_the_passes_is_named_as_the_cause(
+    unrisk, either_second_pass, monkeypatch
+):
     table()[:5000].to_csv("t.csv")
-    again = Scan.batches_again
+    again = Files.batches_again
     monkeypatch.setattr(
-        Scan, "batches_again", lambda *args: table().to_csv("t.csv") or again(*args)
+        Files, "batches_again", lambda *args: table().to_csv("t.csv") or again(*args)
     )
     assert "--no-second-pass" in unrisk("estimate t.csv --sample-size 1000", 2)
 

@@ -78,7 +78,7 @@ def test_models_are_compared_on_a_plan_or_on_labels_joined_by_id(unrisk):
 def test_a_plans_ids_join_without_its_tickets_and_a_missing_column_is_named(unrisk):
     sheet = filled(unrisk)
     sheet.to_csv("s.csv", index=False)
-    assert "has no column 'finl'" in unrisk(ESTIMATE.replace("--json", "--label finl"))
+    assert "no column 'finl'" in unrisk(ESTIMATE.replace("--json", "--label finl"), 2)
     sheet[["id", "label"]].to_csv("s.csv", index=False)
     found = unrisk("compare logs.parquet --models old,score --labels s.csv --on id --json")
     assert found["n_labels"] == 300

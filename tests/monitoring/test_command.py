@@ -8,8 +8,9 @@ from deployed import reference
 from months import ROWS, logs, watched
 from synthetic import problem
 
-from unrisk_fast._jobs.monitor import Watch
-from unrisk_fast._summarise import spill
+from unrisk_fast._monitor import disk_cache
+from unrisk_fast._monitor.loop import Judge
+from unrisk_fast._monitor.windows import Windows
 
 MONITOR = "monitor logs --reference m.ref --model score --time ts --every 1mo"
 
@@ -22,10 +23,6 @@ def write(months, table=None):
         table[month * ROWS :][:ROWS].to_parquet(f"logs/{month}.parquet")
 
 
-def accuracies(timeline):
-    return [window["report"]["accuracy"]["value"] for window in timeline["windows"]]
-
-
 def test_exit_codes(unrisk):
     write(range(4))
     assert "Fine in all 4" in unrisk(f"{MONITOR} --alert f1<0.6")
@@ -33,13 +30,14 @@ def test_exit_codes(unrisk):
     write([3], logs().assign(score=logs().score ** 4))
     last = unrisk(f"{MONITOR} --json")["windows"][3]["report"]["accuracy"]
     limit = (last["low"] + last["value"]) / 2
-    assert "CANNOT TELL" in unrisk(f"{MONITOR} --alert accuracy<{limit}", 4)
+    for flags in f"--alert accuracy<{limit}", f"--min-accuracy {limit}":
+        assert "CANNOT TELL" in unrisk(f"{MONITOR} {flags}", 4)
     assert "CANNOT TELL" in unrisk(f"{MONITOR} --alert accuracy<{limit} --last 1", 4)
     write([4], logs().assign(ts=logs().ts - pd.Timedelta("365D")))
     write([3])
     assert "Fine since" in unrisk(f"{MONITOR} --alert f1<0.6 --last 2")
     write([4])
-    for flag in "--alert f1<0.6", "--min-accuracy 0.72":
+    for flag in "--alert f1<0.6", "--min-accuracy 0.72", "":
         assert "broken: age" in unrisk(f"{MONITOR} {flag}", 3)
     assert "the metrics are" in unrisk(f"{MONITOR} --alert fscore<1", 2)
 
@@ -58,16 +56,32 @@ def test_labels_from_a_file_a_column_and_python_agree(unrisk):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--label y", "--on id", "--checkpoint-every 5", "--alert f1<0.1 --tolerance 0.1"]
+    ("flags", "message"),
+    [
+        ("--label y", "no row has a label in a column 'y'"),
+        ("--on id", "--on needs --labels"),
+        ("--checkpoint-every 5", "--checkpoint-every needs --checkpoint"),
+        ("--alert f1<0.1 --tolerance 0.1", "leaves --tolerance unused"),
+        ("--min-accuracy 0.1 --tolerance 0.1", "leaves --tolerance unused"),
+        ("--labels late.csv --on id --label outcome", "no column 'outcome'"),
+    ],
 )
-def test_a_flag_without_effect_is_named(unrisk, flags):
+def test_a_flag_without_effect_is_refused_before_the_work(unrisk, monkeypatch, flags, message):
     write([0])
-    assert "has no effect" in unrisk(f"{MONITOR} {flags}")
+    logs()[:300][["id", "y"]].to_csv("late.csv", index=False)
+    monkeypatch.setattr(Windows, "add", lambda *_: pytest.fail("the rows were sampled"))
+    assert message in unrisk(f"{MONITOR} {flags}", 2)
+
+
+def test_a_column_of_labels_that_is_empty_is_refused(unrisk):
+    write([0], logs().assign(y=np.nan))
+    assert "no row has a label" in unrisk(f"{MONITOR} --label y", 2)
 
 
 def test_a_daily_job_judges_only_what_is_new(unrisk, monkeypatch):
-    judged, window = [], Watch.window
-    monkeypatch.setattr(Watch, "window", lambda *args: judged.append(1) or window(*args))
+    judged = []
+    step = Judge.step
+    monkeypatch.setattr(Judge, "step", lambda *args: judged.append(1) or step(*args))
     line = f"{MONITOR} --alert f1<0.01 --checkpoint c --json"
     write(range(5))
     unrisk(line, 3)
@@ -84,14 +98,14 @@ def test_a_daily_job_judges_only_what_is_new(unrisk, monkeypatch):
 
 def test_windows_that_wait_on_disk_give_the_same_result(unrisk, monkeypatch):
     write(range(6), logs().sample(frac=1, random_state=0))
-    held = unrisk(f"{MONITOR} --json")
-    monkeypatch.setattr(spill, "HELD_BYTES", 1)
-    assert accuracies(unrisk(f"{MONITOR} --json")) == pytest.approx(accuracies(held))
+    held = unrisk(f"{MONITOR} --json", 3)
+    monkeypatch.setattr(disk_cache, "MEMORY_BYTES", 1)
+    assert unrisk(f"{MONITOR} --json", 3) == held
 
 
 def test_short_windows_take_little_room(unrisk):
     views, _ = problem(48, 2000)
     np.savez("t.npz", **dict(zip("abc", views)), shop=np.arange(2000) // 20)
-    found = unrisk("monitor t.npz --segment shop --checkpoint c --json")
+    found = unrisk("monitor t.npz --segment shop --checkpoint c --json", 4)
     assert {window["state"] for window in found["windows"]} == {"too few rows"}
     assert Path("c").stat().st_size < 1.2 * Path("t.npz").stat().st_size

@@ -147,8 +147,7 @@ def test_a_checkpoint_resumes(tmp_path, monkeypatch, capsys):
 def test_a_new_flag_does_not_refuse_an_old_checkpoint(tmp_path, monkeypatch, capsys):
     pytest.importorskip("pyarrow")
     newer = dataclasses.make_dataclass("Spec", [("new", int, 0)], bases=(Spec,), frozen=True)
-    for user in "_cli.reading", "_jobs.scan":
-        monkeypatch.setattr(f"unrisk_fast.{user}.Spec", newer)
+    monkeypatch.setattr("unrisk_fast._jobs.files.inputs.Spec", newer)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("os.path.realpath", lambda path, **_: os.path.relpath(path))
     write_log(0)

@@ -7,27 +7,29 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._core.arrays import Array
-from .._jobs.sketch import RiskSketch
+from .. import RiskSketch
 from .._report.render import text_table
 from ..kernels import third_moment
 from ..kernels._backend import backend, thread_count
 
-ROWS = {2: 2_000_000, 10: 400_000, 32: 30_000}
-KEYS = "k dtype threads rows_per_second times_numpy share_of_gemm sketch_rows_per_second"
+Array: TypeAlias = NDArray[Any]
+ROWS_FOR_CLASSES = {2: 2_000_000, 10: 400_000, 32: 30_000}
+GEMM_SIDE = 1000  # A product of two such square matrices shows the machine's peak speed.
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def blocked_moment(a: Array, b: Array, c: Array, block: int = 1024) -> Array:
-    """The quickest plain NumPy: one matrix product for each block of rows."""
+    """This is the quickest plain NumPy, with one matrix product for each block of rows."""
     total = np.zeros((a.shape[1] * b.shape[1], c.shape[1]))
     for start in range(0, len(a), block):
-        x, y = (np.ascontiguousarray(each[start : start + block].T) for each in (a, b))
-        total += (x[:, None] * y).reshape(len(total), -1) @ c[start : start + block]
+        rows = slice(start, start + block)
+        pairs = np.ascontiguousarray(a[rows].T)[:, None] * np.ascontiguousarray(b[rows].T)
+        total += pairs.reshape(len(total), -1) @ c[rows]
     return total.reshape(a.shape[1], b.shape[1], -1) / len(a)
 
 
@@ -42,41 +44,66 @@ def best_seconds(call: Callable[[], object], seconds: float) -> float:
 
 
 def measure(seconds: float) -> dict[str, Any]:
-    """In a child process, because BLAS reads its number of threads once, as it loads."""
-    command, one_thread = [sys.executable, "-m", __name__], dict.fromkeys(BLAS_THREADS, "1")
-    child = subprocess.run(
-        [*command, str(seconds)], env=os.environ | one_thread, stdout=subprocess.PIPE
-    )
+    """Measures in a child process, because BLAS reads its number of threads only as it loads."""
+    command = [sys.executable, "-m", __name__, str(seconds)]
+    one_thread = dict.fromkeys(BLAS_THREADS, "1")
+    child = subprocess.run(command, env=os.environ | one_thread, stdout=subprocess.PIPE)
     if child.returncode:
         raise OSError("the benchmark's process failed")
     return {"backend": backend(), **json.loads(child.stdout)}
 
 
 def _measure_here(seconds: float) -> dict[str, Any]:
-    rng, results = np.random.default_rng(0), []
-    square = rng.normal(size=(1000, 1000))
-    gemm = 2 * 1000**3 / best_seconds(lambda: square @ square, seconds)
-    for k, n in ROWS.items():
+    rng = np.random.default_rng(0)
+    square = rng.normal(size=(GEMM_SIDE, GEMM_SIDE))
+    gemm_flops = 2 * GEMM_SIDE**3 / best_seconds(lambda: square @ square, seconds)
+    results = []
+    for k, n_rows in ROWS_FOR_CLASSES.items():
         for dtype in ("float64", "float32"):
-            a, b, c = views = tuple(rng.standard_normal((3, n, k)).astype(dtype))
-            plain = best_seconds(partial(blocked_moment, a, b, c), seconds)
-            for threads in sorted({1, thread_count(None)}):
-                moment = best_seconds(partial(third_moment, a, b, c, threads), seconds)
-                sketch = RiskSketch(k)
-                update = best_seconds(partial(sketch.update, views, threads=threads), seconds)
-                share = 2 * n * k**3 / moment / gemm / threads
-                row = k, dtype, threads, n / moment, plain / moment, share, n / update
-                results.append(dict(zip(KEYS.split(), row)))
-    return {"gemm_gflops": gemm / 1e9, "moments": results}
+            views = rng.standard_normal((3, n_rows, k)).astype(dtype)
+            results += _measure_views(views, gemm_flops, seconds)
+    return {"gemm_gflops": gemm_flops / 1e9, "moments": results}
 
 
-def bench_table(found: dict[str, Any]) -> str:
+def _measure_views(views: Array, gemm_flops: float, seconds: float) -> list[dict[str, Any]]:
+    """Returns the timings on one thread, and on all of them."""
+    a, b, c = views
+    n_rows, k = a.shape
+    of_numpy = best_seconds(partial(blocked_moment, a, b, c), seconds)
+    results = []
+    for threads in sorted({1, thread_count(None)}):
+        of_kernel = best_seconds(partial(third_moment, a, b, c, threads), seconds)
+        of_sketch = best_seconds(partial(RiskSketch(k).update, (a, b, c), threads=threads), seconds)
+        results.append(
+            {
+                "k": k,
+                "dtype": a.dtype.name,
+                "threads": threads,
+                "rows_per_second": n_rows / of_kernel,
+                "times_numpy": of_numpy / of_kernel,
+                "share_of_gemm": 2 * n_rows * k**3 / of_kernel / gemm_flops / threads,
+                "sketch_rows_per_second": n_rows / of_sketch,
+            }
+        )
+    return results
+
+
+def bench_table(timings: dict[str, Any]) -> str:
     table = [["k", "dtype", "threads", "M rows/s", "x NumPy", "of dgemm", "sketch M rows/s"]]
-    for k, dtype, threads, rate, ratio, share, sketch in (x.values() for x in found["moments"]):
-        figures = f"{rate / 1e6:.2f}", f"{ratio:.1f}", f"{share:.0%}", f"{sketch / 1e6:.2f}"
-        table.append([k, dtype, threads, *figures])
+    for result in timings["moments"]:
+        table.append(
+            [
+                result["k"],
+                result["dtype"],
+                result["threads"],
+                f"{result['rows_per_second'] / 1e6:.2f}",
+                f"{result['times_numpy']:.1f}",
+                f"{result['share_of_gemm']:.0%}",
+                f"{result['sketch_rows_per_second'] / 1e6:.2f}",
+            ]
+        )
     return (
-        f"back end {found['backend']}; dgemm {found['gemm_gflops']:.1f} GFLOP/s a thread\n\n"
+        f"back end {timings['backend']}; dgemm {timings['gemm_gflops']:.1f} GFLOP/s a thread\n\n"
         f"{text_table(table)}\n\n"
         "NumPy runs on one thread and multiplies float32 in float32; third_moment never does."
     )

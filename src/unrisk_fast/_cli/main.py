@@ -8,37 +8,54 @@ from .._core.errors import InputError, MissingExtraError, ReliabilityWarning, sp
 from .outputs import check_outputs, say, status_stream, write
 from .parser import build_parser
 
-SAME_NAMES = (
-    "views classes kind reference offset model features threshold positive allow_missing "
-    "sample_size second_pass date_order"
-)
-FLAGS = {name: f"--{name.replace('_', '-')}" for name in SAME_NAMES.split()}
-FLAGS |= {"labels": "--labels", "costs": "--cost", "weights": "--weight"}
+# A message names an option by its Python argument. These are the flags that stand for them.
+FLAGS = {
+    "allow_missing": "--allow-missing",
+    "classes": "--classes",
+    "costs": "--cost",
+    "date_order": "--date-order",
+    "features": "--features",
+    "kind": "--kind",
+    "labels": "--labels",
+    "model": "--model",
+    "offset": "--offset",
+    "positive": "--positive",
+    "reference": "--reference",
+    "sample_size": "--sample-size",
+    "second_pass": "--second-pass",
+    "threshold": "--threshold",
+    "views": "--views",
+    "weights": "--weight",
+}
+EXIT_BAD_INPUT = 2
+EXIT_SYSTEM_FAILED = 5
+EXIT_INTERRUPTED = 130
+BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    flags = build_parser().parse_args(argv)
     try:
-        check_outputs(arguments)
-        stream = status_stream(arguments)
-        from .commands import run
+        check_outputs(flags)
+        stream = status_stream(flags)
+        from .commands import run  # This loads NumPy, which --help should not wait for.
 
         with warnings.catch_warnings(), spelling(FLAGS):
-            warnings.simplefilter("ignore", ReliabilityWarning)  # the output has the verdict
+            warnings.simplefilter("ignore", ReliabilityWarning)  # The output has the verdict.
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-            text, code = run(arguments)
+            text, code = run(flags)
         write(text, stream)
         return code
     except KeyboardInterrupt:
         say("interrupted")
-        return 130
+        return EXIT_INTERRUPTED
     except (InputError, MissingExtraError) as error:
         say(f"error: {error}")
-        return 2
+        return EXIT_BAD_INPUT
     except MemoryError as error:
         say(f"error: out of memory. {error}".strip())
-        return 5
+        return EXIT_SYSTEM_FAILED
     except OSError as error:
         say(f"error: {error}")
-        mistakes = FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError
-        return 2 if isinstance(error, mistakes) or error.errno == errno.ENAMETOOLONG else 5
+        is_bad_path = isinstance(error, BAD_PATHS) or error.errno == errno.ENAMETOOLONG
+        return EXIT_BAD_INPUT if is_bad_path else EXIT_SYSTEM_FAILED

@@ -27,7 +27,10 @@ LONGEST_FIRST_LINE = 1 << 16
 
 def check_overwriting(flags: Namespace) -> None:
     """Refuses any output that would replace a file of another kind."""
-    kinds = KIND_OF_FLAG | {"output": KIND_OF_COMMAND.get(flags.command, "")}
+    kinds = dict(KIND_OF_FLAG)
+    # An upgrade learns its kind only from its input, so that job applies the rule itself.
+    if flags.command in KIND_OF_COMMAND:
+        kinds["output"] = KIND_OF_COMMAND[flags.command]
     for flag, kind in kinds.items():
         path = getattr(flags, flag, None)
         if path and os.path.isfile(path) and os.path.getsize(path) and not _is_of_kind(path, kind):

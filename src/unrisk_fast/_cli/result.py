@@ -1,14 +1,15 @@
-"""What a command gives back."""
+"""What a command gives back: its result as data and as text, and its exit code."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._report.alerts import CANNOT_TELL, Rules
-from .._report.report import Report
-from .._report.timeline import Timeline, Window
+from .._report.alerts import ALERT, CANNOT_TELL, TOO_FEW
 
-CROSSED, UNCHECKED = 3, 4
-# Of the rows. A window with a handful, as the last often is, fails no pipeline.
-FEW_UNCHECKED = 0.05
+EXIT_ALERT = 3
+EXIT_CANNOT_TELL = 4
+# Up to this share of the rows may lie in windows that are too short to check against a limit. The
+# latest window often has only a handful, and that should fail no pipeline.
+UNCHECKED_SHARE = 0.05
 
 
 class Result(NamedTuple):
@@ -17,19 +18,20 @@ class Result(NamedTuple):
     code: int = 0
 
 
-def exit_code(windows: list[Window], rules: Rules) -> int:
-    if any(alert.threshold for window in windows for alert in window.alerts):
-        return CROSSED
-    if rules.limits and any(window.state == CANNOT_TELL for window in windows):
-        return UNCHECKED
-    judged = [(x.n_rows, x.report.verdict) for x in windows if x.report]
-    unchecked = sum(n for n, verdict in judged if verdict == "unreliable")
-    return (
-        UNCHECKED if rules.limits and unchecked > FEW_UNCHECKED * sum(n for n, _ in judged) else 0
-    )
+def exit_code(states: Sequence[tuple[str, int]], has_limits: bool) -> int:
+    """Takes the state and the number of rows of an estimate, or of each window."""
+    if any(state == ALERT for state, _ in states):
+        return EXIT_ALERT
+    if any(state == CANNOT_TELL for state, _ in states):
+        return EXIT_CANNOT_TELL
+    n_unchecked = sum(n_rows for state, n_rows in states if state == TOO_FEW)
+    if has_limits and n_unchecked > UNCHECKED_SHARE * sum(n_rows for _, n_rows in states):
+        return EXIT_CANNOT_TELL
+    return 0
 
 
-def write_html(path: str | None, result: Report | Timeline) -> None:
+def save_page(result: Any, path: str | None) -> None:
+    """Writes a report's or a timeline's page, if a path was given."""
     if path:
         from ..plots import save_html
 

@@ -1,6 +1,7 @@
 """The one step that turns an older file's contents into the current version's. Every reader after
 it knows only the current version. docs/formats.md says what each version changed."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -17,9 +18,20 @@ def upgrade(
 ) -> tuple[dict[str, Any], Named]:
     if version < 3:
         arrays = _with_rounded_features(arrays)
-    if version < 3 and content == "checkpoint" and meta["labelled"]:
-        meta, arrays = _with_labelled_window(meta, arrays)
+    if version < 3 and content == "checkpoint":
+        # The cached reports have fields that may have changed, so the windows are judged again.
+        meta = meta | {"judged": {}, "unknown_settings": _unknown_settings(meta)}
+        if meta["labelled"]:
+            meta, arrays = _with_labelled_window(meta, arrays)
     return meta, arrays
+
+
+def _unknown_settings(meta: dict[str, Any]) -> list[str]:
+    """The first monitors kept no labels of the logs, and have no list of labelled windows. They
+    used ``--label`` for the reference alone, and did not record it."""
+    spec, split, _ = json.loads(meta["settings"])
+    has_windows = split["every"] or split["rows"] or spec["segment"]
+    return ["label"] if has_windows and "labelled_windows" not in meta else []
 
 
 def _with_rounded_features(arrays: Named) -> Iterator[tuple[str, Array]]:

@@ -10,11 +10,10 @@ import numpy as np
 from .._check.gate import as_source, read_scores
 from .._check.indexes import common_index
 from .._check.kinds import detect_kind
-from .._check.labelled import labelled_among
 from .._check.scores import Scores
 from .._check.votes import check_wide, classes_voted
 from .._core.arrays import Array
-from .._core.errors import InputError, check_between, spelling, warn_unless_reliable
+from .._core.errors import InputError, check_between, check_count, spelling, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, classes_in
 from .._core.numerics import generator, softmax
 from .._data.rows import Rows
@@ -27,7 +26,11 @@ from .._read.columns import class_columns
 from .._read.discovery import discover_views
 from .._read.tables import by_class_name, column_names, is_table, table_views
 from .._report.ranking import Ranking, ranking_of
-from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
+from .._summarise.summary import SAMPLE_SIZE
+from .sources import Arrays, Source
+
+# A vote's scores, times this, give its class a probability of 1 to every digit.
+CERTAIN_VOTE = 100
 
 
 def compare_models(
@@ -64,69 +67,100 @@ def compare_models(
     >>> ur.compare_models({"one": views[0], "all": scores}, labels=(np.arange(99), y[:99])).best
     'all'
     """
-    check_between("level", level, 0, 1)
-    y = labels[1] if isinstance(labels, tuple | list) and len(labels) == 2 else ()
+    is_pair = isinstance(labels, tuple | list) and len(labels) == 2
+    y = labels[1] if is_pair and labels else ()
     scores = read_models(models, classes, y, weights=weights, allow_missing=allow_missing)
-    summary = summarise(scores, SAMPLE_SIZE, generator(0))
-    found = compare(summary, None if labels is None else labelled_among(scores, labels), level)
-    warn_unless_reliable(found.verdict, found.reasons)
-    return found
+    ranking = compare_on(Arrays.of(scores, labels), level)
+    warn_unless_reliable(ranking.verdict, ranking.reasons)
+    return ranking
 
 
-def compare(summary: Summary, labelled: Rows | None, level: float) -> Ranking:
-    """With random labels, or none."""
+def compare_on(source: Source, level: float, sample_size: int = SAMPLE_SIZE) -> Ranking:
+    """The source's labels may be planned or random, or it may have none."""
+    check_between("level", level, 0, 1)
+    check_count("sample_size", sample_size)
+    with spelling({"view": "model"}):
+        summary, labelled, planned = source.sampled(sample_size, generator(0))
     models = Models(summary.population().sample, summary.n_rows)
-    known = labelled or no_labels(models.rows)
-    fit = Pooled(models, known, LabelWeights.random(known.mass))
-    votes, seen = (x.scores.argmax(2) for x in (models.rows, known))
-    stands_for = np.ones(len(votes)) if models.rows.stands_for is None else models.rows.stands_for
-    chance = chance_of_votes(votes, stands_for / stands_for.sum(), seen) if labelled else 1
-    return ranking_of(fit, list(rules.about_ranking(len(known), chance)), level)
+    if labelled and planned:
+        weights = planned.weights
+        findings = rules.about_plan(len(labelled), planned.n_missing)
+    else:
+        chance = _chance_of_being_random(labelled, models.rows) if labelled else 1
+        labelled = labelled or no_labels(models.rows)
+        weights = LabelWeights.random(labelled.mass)
+        findings = rules.about_ranking(len(labelled), chance)
+    return ranking_of(Pooled(models, labelled, weights), list(findings), level)
+
+
+def _chance_of_being_random(labelled: Rows, sample: Rows) -> float:
+    """Returns the p-value of the models' votes on the labelled rows, were those a random sample."""
+    stands_for = np.ones(len(sample)) if sample.stands_for is None else sample.stands_for
+    shares = stands_for / stands_for.sum()
+    return chance_of_votes(sample.scores.argmax(2), shares, labelled.scores.argmax(2))
 
 
 def no_labels(rows: Rows) -> Rows:
     return replace(rows.take(np.arange(0)), y=np.arange(0))
 
 
-def read_models(models: Any, classes: Any, y: Any = (), **more: Any) -> Scores:
-    """Each model as one view. ``y`` may hold a class for which no model votes."""
-    listed = dict(enumerate(models)) if isinstance(models, list | tuple) else models
-    index = common_index({"models": listed, "weights": more["weights"]})
+def read_models(
+    models: Any, classes: Any, y: Any = (), *, weights: Any = None, allow_missing: bool = False
+) -> Scores:
+    """Reads each model as one view. ``y`` may hold a class for which no model votes."""
+    named = dict(enumerate(models)) if isinstance(models, list | tuple) else models
+    index = common_index({"models": named, "weights": weights})
     classes = None if classes is None else as_names(classes, "classes")
     if is_table(models):
-        names = [name for name in column_names(models) if isinstance(name, str)]
-        if any(len(class_columns(names, x)) > 1 for x in discover_views(names, classes, [])):
-            listed, classes = table_views(models, None, classes)
-        else:
-            listed = {name: models[name] for name in column_names(models)}
-    if not isinstance(listed, Mapping) or not 2 <= len(listed) <= MAX_VIEWS:
+        named, classes = _models_in_table(models, classes)
+    if not isinstance(named, Mapping) or not 2 <= len(named) <= MAX_VIEWS:
         raise InputError(f"models must be a mapping, a list or a table of 2 to {MAX_VIEWS} models")
-    check_wide(listed)
+    check_wide(named)
     with spelling({"view": "model"}):
-        return replace(_alike(dict(listed), classes, y, more), index=index)
+        arrays, kind, classes = _of_one_kind(dict(named), classes, y, allow_missing)
+        scores = read_scores(
+            arrays,
+            kind=kind,
+            classes=classes,
+            weights=weights,
+            allow_missing=allow_missing,
+            fewest_views=2,
+        )
+    return replace(scores, index=index)
 
 
-def _alike(named: dict[Any, Any], classes: Names | None, y: Any, more: dict[str, Any]) -> Scores:
-    """Models of several kinds all become probabilities."""
+def _models_in_table(table: Any, classes: Names | None) -> tuple[Any, Names | None]:
+    """A table has either columns ``<model>_<class>``, or one column for each model."""
+    names = [name for name in column_names(table) if isinstance(name, str)]
+    prefixes = discover_views(names, classes, [])
+    if any(len(class_columns(names, prefix)) > 1 for prefix in prefixes):
+        return table_views(table, None, classes)
+    return {name: table[name] for name in column_names(table)}, classes
+
+
+def _of_one_kind(
+    named: dict[Any, Any], classes: Names | None, y: Any, allow_missing: bool
+) -> tuple[dict[Any, Array], str, Names | None]:
+    """Returns the models' arrays, their kind and their classes. Models of several kinds all become
+    probabilities."""
     titles = [f"model {name!r}" for name in named]
     values, classes, _ = by_class_name(list(named.values()), titles, classes)
-    arrays = [as_source(x, title, classes, True) for title, x in zip(titles, values)]
+    arrays = [as_source(value, title, classes, True) for title, value in zip(titles, values)]
     kinds = [detect_kind(array) for array in arrays]
-    if classes is None and all(kind == "votes" and x.ndim == 1 for kind, x in zip(kinds, arrays)):
+    are_plain_votes = set(kinds) == {"votes"} and all(array.ndim == 1 for array in arrays)
+    if classes is None and are_plain_votes:
         voted = as_labels(classes_voted(dict(zip(titles, arrays))), "models")
         classes = classes_in([voted, as_labels(y, "labels")], "the models")
     if len(set(kinds)) == 1:
-        return read_scores(dict(zip(named, arrays)), classes=classes, fewest_views=2, **more)
-    scored = next(x for kind, x in zip(kinds, arrays) if kind != "votes")
+        return dict(zip(named, arrays)), "auto", classes
+
+    scored = next(array for kind, array in zip(kinds, arrays) if kind != "votes")
     classes = classes or tuple(range(2 if scored.ndim == 1 else scored.shape[1]))
-    read = partial(
-        read_scores, classes=classes, fewest_views=1, allow_missing=more["allow_missing"]
-    )
-    alike = {name: _probabilities(read({name: x})) for name, x in zip(named, arrays)}
-    return read_scores(alike, kind="probabilities", classes=classes, fewest_views=2, **more)
+    read = partial(read_scores, classes=classes, fewest_views=1, allow_missing=allow_missing)
+    converted = {name: _probabilities(read({name: array})) for name, array in zip(named, arrays)}
+    return converted, "probabilities", classes
 
 
 def _probabilities(scores: Scores) -> Array:
-    return softmax(
-        scores.checked_rows().scores[:, 0] * (100 if scores.schema.kind == "votes" else 1), 1
-    )
+    logits = scores.checked_rows().scores[:, 0]
+    return softmax(logits * CERTAIN_VOTE if scores.schema.kind == "votes" else logits, 1)

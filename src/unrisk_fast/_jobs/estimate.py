@@ -1,21 +1,21 @@
-"""The main job, on rows in memory."""
+"""The main job: one estimate for all the rows."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from .._check.decisions import check_threshold
-from .._check.features import with_features
-from .._check.labelled import labelled_among
+from .._check.decisions import read_costs
 from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator
-from .._data.rows import Rows
-from .._judge.choose import Request, choose
+from .._judge.aligned import aligned
+from .._judge.choose import Request, choose, guide_for, with_plan
+from .._report.alerts import Rules
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
+from .._targets.classes.scores import classes_of
 from ..kernels._backend import using_threads
 from .reference import Reference, fit_reference, read_like
+from .sources import Arrays, Planned, Source
 
 
 def estimate_risk(
@@ -73,7 +73,8 @@ def estimate_risk(
     threshold
         For two classes: the second is predicted from this probability up. The risk is unchanged.
     sample_size
-        The rows on which the mixture is fitted and tested. Every figure then uses every row.
+        The rows on which the estimator is fitted and tested. The figures then use every row,
+        except one model's after a fault or a drift; `Report.rows_used` has the counts.
     level
         Of the intervals.
     rng
@@ -94,52 +95,78 @@ def estimate_risk(
     >>> ur.estimate_risk(model=scores, features=x, reference=reference).shift.kind
     'none'
     """
-    request = Request(
-        method,
-        level,
-        random_labels=random_labels,
-        threshold=threshold,
-        remedies=("reference", "labels", "features"),
+    scores = read_like(
+        reference,
+        views,
+        kind,
+        classes,
+        loss=loss,
+        model=model,
+        features=features,
+        offset=offset,
+        weights=weights,
+        allow_missing=allow_missing,
     )
-    check_count("sample_size", sample_size)
-    by_row = {"model": model, "offset": offset, "weights": weights, "allow_missing": allow_missing}
-    scores = read_like(reference, views, kind, classes, loss=loss, features=features, **by_row)
     with using_threads(threads):
-        summary = summarise(scores, sample_size, draws := generator(rng), moments=method != "auto")
-        labelled = None if labels is None else labelled_among(scores, labels)
-        known = fit_reference(reference, scores.schema, allow_missing)
-        report = report_on(summary, replace(request, reference=known, labelled=labelled), draws)
+        report = estimate_on(
+            Arrays.of(scores, labels),
+            reference=reference,
+            method=method,
+            level=level,
+            random_labels=random_labels,
+            threshold=threshold,
+            sample_size=sample_size,
+            rng=rng,
+        )
     warn_unless_reliable(report.verdict, report.reasons)
     return report
 
 
+def estimate_on(
+    source: Source,
+    *,
+    reference: Any,
+    method: str,
+    level: float,
+    random_labels: bool,
+    threshold: float | None,
+    sample_size: int,
+    costs: Any = None,
+    rules: Rules | None = None,
+    rng: Seed = 0,
+) -> Report:
+    """Any ``rules`` that will be applied to the report are checked before the fit."""
+    request = Request(
+        method, level, random_labels=random_labels, remedies=source.remedies, threshold=threshold
+    )
+    check_count("sample_size", sample_size)
+    draws = generator(rng)
+    summary, labelled, planned = source.sampled(sample_size, draws, moments=method != "auto")
+
+    schema = summary.schema
+    target = replace(classes_of(schema), costs=read_costs(costs, schema.target.names))
+    if rules:
+        rules.check(target)
+    fitted = fit_reference(reference, schema, source.allow_missing)
+    request = replace(request, reference=fitted, labelled=labelled, costs=target.costs)
+    if planned:
+        return _report_on_plan(summary, request, planned)
+    return report_on(summary, request, draws)
+
+
+def _report_on_plan(summary: Summary, request: Request, planned: Planned) -> Report:
+    """As in `Plan.estimate`, the working model sees only the sample, and none of the labels."""
+    summary, request = aligned(replace(summary, replay=None), request)
+    assert request.labelled
+    working_model = guide_for(summary, replace(request, labelled=None), generator(0))
+    judgement = with_plan(working_model, request.labelled, planned.weights, planned.n_missing)
+    return assemble(judgement, request, summary.n_rows)
+
+
 def report_on(summary: Summary, request: Request, rng: Seed = 0) -> Report:
-    """Stages 4 to 6. It does not warn: each caller passes the verdict on in its own way."""
+    """Fits, judges and reports. It does not warn: each caller passes the verdict on in its way."""
     summary, request = aligned(summary, request)
     return assemble(choose(summary, request, generator(rng)), request, summary.n_rows)
-
-
-def aligned(summary: Summary, request: Request) -> tuple[Summary, Request]:
-    """All the rows with the reference's features, and with the request's threshold."""
-    reference, threshold, replay = request.reference, request.threshold, summary.replay
-    names = reference.rows.schema.features if reference else ()
-    if threshold is not None:
-        check_threshold(threshold, summary.schema)
-    elif not names:
-        return summary, request
-
-    def alike(rows: Rows) -> Rows:
-        return (with_features(rows, names, "the reference") if names else rows).deciding(threshold)
-
-    def again() -> Iterator[Scores]:
-        assert replay
-        return (replace(x, schema=x.schema.deciding(threshold)) for x in replay())
-
-    summary = replace(summary, sample=alike(summary.sample), replay=replay and again)
-    reference = reference and reference.conformed(summary.schema)
-    return summary, replace(
-        request, reference=reference, labelled=request.labelled and alike(request.labelled)
-    )
 
 
 def report_on_scores(scores: Scores, rng: Seed, level: float = 0.95) -> Report:

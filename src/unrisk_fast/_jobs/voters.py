@@ -23,9 +23,11 @@ from .._read.tables import by_class_name, column_names, is_table
 from .._report.render import as_frame, bullets, text_table
 from .._report.sentences import reasons_of
 
-MAX_CELLS = 20_000_000  # voters x classes^2
-SHARED_ERRORS = 0.13  # joins the standard errors; it covers the language models in bench/labels.py
-JACKKNIFE = 10  # groups of rows; each costs one more fit
+MAX_CELLS = 20_000_000  # The confusion matrices have voters x classes^2 cells in all.
+# This systematic error joins the standard error of voters who are seen to share errors. It makes
+# the intervals cover the language models in bench/labels.py.
+SHARED_ERRORS = 0.13
+JACKKNIFE_GROUPS = 10  # Each group of rows costs one more fit.
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +54,8 @@ class VoterRatings:
 
     def to_frame(self) -> Any:
         """A pandas table with one row a voter."""
-        return as_frame([{"voter": name, "accuracy": x} for name, x in self.accuracy.items()])
+        records = [{"voter": name, "accuracy": value} for name, value in self.accuracy.items()]
+        return as_frame(records)
 
     def __repr__(self) -> str:
         table = [("voter", "accuracy"), *self.accuracy.items()]
@@ -89,62 +92,73 @@ def rate_voters(
     0.9
     """
     check_between("level", level, 0, 1)
-    index = common_index(
-        {"votes": votes}
-        if not isinstance(votes, list | tuple)
-        else {f"voter {v}": x for v, x in enumerate(votes)}
+    if isinstance(votes, list | tuple):
+        index = common_index({f"voter {place}": column for place, column in enumerate(votes)})
+    else:
+        index = common_index({"votes": votes})
+    named = _named_voters(votes)
+    codes, names = _coded_votes(named, classes)
+
+    model = fit_votes(codes, len(names))
+    if labels is None:
+        findings = tuple(rules.about_voters(codes, model, tuple(named)))
+        accuracies = _jackknifed(model, codes, share_errors=verdict_of(findings) == "unreliable")
+    else:
+        n_rows = len(codes)
+        rows, y = read_label_pair(labels, n_rows, names, index)
+        model, accuracies = with_labels(model, codes, rows, y)
+        chance = chance_of_votes(codes, np.full(n_rows, 1 / n_rows), codes[rows])
+        findings = tuple(rules.about_ranking(len(y), chance))
+
+    ratings = VoterRatings(
+        accuracy={name: mean.interval(level) for name, mean in zip(named, accuracies)},
+        classes=names,
+        class_prior=model.shares,
+        confusion=model.confusion,
+        posterior=model.posterior,
+        verdict=verdict_of(findings),
+        reasons=reasons_of(findings),
+        findings=findings,
     )
+    warn_unless_reliable(ratings.verdict, ratings.reasons)
+    return ratings
+
+
+def _named_voters(votes: Any) -> dict[Hashable, Any]:
     if is_table(votes):
         votes = {name: votes[name] for name in column_names(votes)}
     if not isinstance(votes, Mapping | list | tuple):
         raise InputError("votes must be a list, a mapping or a table, with one entry a voter")
-    named = dict(votes) if isinstance(votes, Mapping) else dict(enumerate(votes))
-    if len(named) < 3:
-        raise InputError(f"need at least three voters; got {len(named)}")
+    if len(votes) < 3:
+        raise InputError(f"need at least three voters; got {len(votes)}")
+    return dict(votes) if isinstance(votes, Mapping) else dict(enumerate(votes))
+
+
+def _coded_votes(named: dict[Hashable, Any], classes: Any) -> tuple[Array, Names]:
+    """Returns the votes as (rows, voters) positions among the classes, and those classes. A missing
+    vote is negative."""
     names = None if classes is None else as_names(classes, "classes")
     check_wide(named)
     titles = [f"voter {name!r}" for name in named]
     arrays, names, _ = by_class_name(list(named.values()), titles, names)
-    columns = {title: _as_votes(x, title, names) for title, x in zip(titles, arrays)}
+    columns = {title: _as_votes(array, title, names) for title, array in zip(titles, arrays)}
     names = names or classes_voted(columns)
-    k, n = len(names), len(next(iter(columns.values())))
-    if k < 2 or len(named) * k * k > MAX_CELLS:
+    if len(names) < 2 or len(named) * len(names) ** 2 > MAX_CELLS:
         raise InputError(f"need two or more classes, and voters x classes^2 under {MAX_CELLS:,}")
+
+    n_rows = len(columns[titles[0]])
     for title, column in columns.items():
-        if len(column) != n:
-            raise InputError(f"{title} has {len(column)} rows, but the first has {n}")
-    codes = np.stack([vote_codes(x, names, title) for title, x in columns.items()], 1)
-    if silent := [name for name, cast in zip(named, (codes >= 0).sum(0)) if not cast]:
+        if len(column) != n_rows:
+            raise InputError(f"{title} has {len(column)} rows, but the first has {n_rows}")
+    codes = np.stack([vote_codes(column, names, title) for title, column in columns.items()], 1)
+    silent = [name for name, n_votes in zip(named, (codes >= 0).sum(0)) if not n_votes]
+    if silent:
         raise InputError(f"these voters cast no vote: {brief(silent)}")
-
-    model = fit_votes(codes, k)
-    if labels is None:
-        findings = tuple(rules.about_voters(codes, model, tuple(named)))
-        accuracies = _jackknifed(model, codes, shared=verdict_of(findings) == "unreliable")
-    else:
-        rows, y = read_label_pair(labels, n, names, index)
-        model, accuracies = with_labels(model, codes, rows, y)
-        chance = chance_of_votes(codes, np.full(n, 1 / n), codes[rows])
-        findings = tuple(rules.about_ranking(len(y), chance))
-    accuracy = {name: each.interval(level) for name, each in zip(named, accuracies)}
-    judged = verdict_of(findings), reasons_of(findings)
-    warn_unless_reliable(*judged)
-    return VoterRatings(
-        accuracy, names, model.shares, model.confusion, model.posterior, *judged, findings
-    )
-
-
-def _jackknifed(model: VoteModel, codes: Array, shared: bool) -> list[Mean]:
-    """Voters who are seen to share errors may be far worse than their agreement suggests."""
-    k, group = len(model.shares), generator(0).permutation(len(codes)) % JACKKNIFE
-    again = [fit_votes(codes, k, 1.0 * (group != g), model.posterior) for g in range(JACKKNIFE)]
-    errors = np.std([_accuracies(each) for each in again], axis=0) * np.sqrt(JACKKNIFE - 1)
-    errors = np.hypot(errors, SHARED_ERRORS * shared)
-    parts = zip(_accuracies(model), errors, (codes >= 0).sum(0))
-    return [Mean(value, error, count, count + 4, JACKKNIFE - 1) for value, error, count in parts]
+    return codes, names
 
 
 def _as_votes(values: Any, title: str, classes: Names | None) -> Array:
+    """A voter with scores votes for its best class, and abstains where all are equal."""
     if getattr(values, "ndim", 1) != 2 or values.shape[1] == 1:
         votes = as_labels(values, title)
         if votes.dtype.kind == "f" and (np.nan_to_num(votes) % 1).any():
@@ -158,5 +172,27 @@ def _as_votes(values: Any, title: str, classes: Names | None) -> Array:
     return votes
 
 
+def _jackknifed(model: VoteModel, codes: Array, share_errors: bool) -> list[Mean]:
+    """Returns each voter's accuracy, with the grouped jackknife's standard error: sqrt(G - 1) times
+    the standard deviation over G fits, each of which leaves out one group of rows."""
+    groups = generator(0).permutation(len(codes)) % JACKKNIFE_GROUPS
+    replicates = []
+    for left_out in range(JACKKNIFE_GROUPS):
+        weights = (groups != left_out).astype(float)
+        refitted = fit_votes(codes, len(model.shares), weights, model.posterior)
+        replicates.append(_accuracies(refitted))
+    freedom = JACKKNIFE_GROUPS - 1
+    errors = np.std(replicates, axis=0) * np.sqrt(freedom)
+    if share_errors:  # Such voters may be far worse than their agreement suggests.
+        errors = np.hypot(errors, SHARED_ERRORS)
+    n_votes = (codes >= 0).sum(0)
+    return [
+        Mean(accuracy, error, count, count + 4, freedom)
+        for accuracy, error, count in zip(_accuracies(model), errors, n_votes)
+    ]
+
+
 def _accuracies(model: VoteModel) -> Array:
-    return (np.einsum("vcc->v", model.counts) + 1e-9) / (model.counts.sum((1, 2)) + 2e-9)
+    """The tiny counts keep the ratio finite for a voter all of whose rows were left out."""
+    n_right = np.einsum("vcc->v", model.counts)
+    return (n_right + 1e-9) / (model.counts.sum((1, 2)) + 2e-9)

@@ -1,0 +1,132 @@
+"""From a command's flags to a job's arguments."""
+
+import importlib.util
+import sys
+from argparse import Namespace
+from typing import Any
+
+from .. import Reference
+from .._core.errors import InputError, check_between, check_count
+from .._jobs import files
+from .outputs import outputs_of, say
+
+# These flags describe the columns, under the names that `files.columns_of` takes.
+COLUMN_FLAGS = (
+    "views",
+    "classes",
+    "model",
+    "features",
+    "kind",
+    "loss",
+    "offset",
+    "weight",
+    "allow_missing",
+    "encoding",
+    "no_quoting",
+    "skip_bad_rows",
+)
+# Each of these flags does nothing without one of those beside it.
+NEEDS = {
+    "every": ["time"],
+    "date_order": ["time"],
+    "checkpoint_every": ["checkpoint"],
+    "on": ["labels"],
+    "last": ["time", "rows"],
+    "label_sample": ["label", "labels"],
+}
+LIMIT_FLAGS = ("alert", "min_accuracy", "max_risk")
+CHECKPOINT_SECONDS = 30
+
+
+def spelt(flag: str) -> str:
+    return f"--{flag.replace('_', '-')}"
+
+
+def check_flags(flags: Namespace) -> None:
+    """Refuses a flag that would do nothing, and a number that is out of range."""
+    offered = vars(flags).keys()
+    given = {name for name, value in vars(flags).items() if value is not None}
+    for name, needs in NEEDS.items():
+        if name in given and given.isdisjoint(needs) and not offered.isdisjoint(needs):
+            hint = "; for a row count use --rows" if name == "every" else ""
+            raise InputError(f"{spelt(name)} needs {' or '.join(map(spelt, needs))}{hint}")
+    for limit in LIMIT_FLAGS:
+        if {"tolerance", limit} <= given:
+            raise InputError(f"{spelt(limit)} leaves --tolerance unused; give one of them")
+    if "labels" in given and getattr(flags, "label_sample", None) == "ignore":
+        raise InputError("--label-sample ignore leaves --labels unused; give one of them")
+
+    for name in given & {"sample_size", "last"}:
+        check_count(spelt(name), getattr(flags, name))
+    if "level" in given:
+        check_between("--level", flags.level, 0, 1)
+    if "checkpoint_every" in given and flags.checkpoint_every != 0:
+        check_between("--checkpoint-every", flags.checkpoint_every)
+
+
+def inputs_of(flags: Namespace, stored: bool = False) -> list[files.Input]:
+    others = [path for name in ("reference", "labels") if (path := getattr(flags, name, None))]
+    return files.find_logs(flags.files, others, outputs_of(flags), stored)
+
+
+def columns_of(flags: Namespace, reference: Reference | None = None, **roles: Any) -> files.Spec:
+    """``roles`` are the columns that only some commands have, such as the time."""
+    given = {name: getattr(flags, name) for name in COLUMN_FLAGS}
+    given["view_columns"] = dict(flags.view or ())
+    return files.columns_of(reference, **given | roles)
+
+
+def logs_of(flags: Namespace, inputs: list[files.Input], columns: files.Spec) -> files.Files:
+    """Returns the logs, with whichever flags for reading them this command has."""
+    seconds = getattr(flags, "checkpoint_every", None)
+    return files.Files(
+        inputs,
+        columns,
+        tell=say,
+        shows_progress=_can_show_progress(),
+        label_file=_label_file(flags),
+        needs_some_label=bool(columns.label) and not columns.need_labels,
+        second_pass=getattr(flags, "second_pass", None),
+        checkpoint_path=getattr(flags, "checkpoint", None),
+        checkpoint_seconds=CHECKPOINT_SECONDS if seconds is None else seconds,
+    )
+
+
+def _label_file(flags: Namespace) -> files.LabelFile | None:
+    if not getattr(flags, "labels", None):
+        return None
+    return files.LabelFile(flags.labels, flags.on, flags.label, labels_the_reference(flags))
+
+
+def _can_show_progress() -> bool:
+    return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
+
+
+def labels_the_reference(flags: Namespace) -> bool:
+    """Whether ``--label`` is needed to read the reference."""
+    return bool(getattr(flags, "reference", None)) and not files.is_saved(flags.reference)
+
+
+def reference_of(flags: Namespace) -> Reference | None:
+    if not flags.reference:
+        return None
+    if files.is_saved(flags.reference):
+        return files.load_reference(flags.reference)
+    if not flags.label:
+        raise InputError("say which column of the reference holds the true classes, with --label")
+    return fitted_reference(flags, files.find_logs([flags.reference], [], []))
+
+
+def fitted_reference(flags: Namespace, inputs: list[files.Input]) -> Reference:
+    columns = columns_of(flags, label=flags.label, need_labels=True)
+    labelled = files.Files(inputs, columns, say, _can_show_progress(), is_reference=True)
+    return files.reference_on(labelled)
+
+
+def models_of(flags: Namespace, **roles: Any) -> files.Spec:
+    """Returns the columns of several models that are to be compared."""
+    if flags.model or flags.features or getattr(flags, "reference", None):
+        raise InputError(
+            "several models are named by --models, and take no --model, --features or --reference"
+        )
+    return columns_of(flags, views=flags.models or flags.views, are_models=True, **roles)

@@ -1,0 +1,31 @@
+"""Files as a source of rows, and the jobs that exist only for files.
+
+This is all that the command line needs to know about reading and writing.
+"""
+
+from ..._check.roles import Spec
+from ..._read.inputs import Input
+from .align import align_files
+from .inputs import columns_of, find_logs
+from .labels import LabelFile
+from .plan import plan_table
+from .source import Files
+from .spreadsheet import save_windows_table
+from .stored import Sketches, describe_reference, is_saved, load_reference, reference_on
+
+__all__ = [
+    "Files",
+    "Input",
+    "LabelFile",
+    "Sketches",
+    "Spec",
+    "align_files",
+    "columns_of",
+    "describe_reference",
+    "find_logs",
+    "is_saved",
+    "load_reference",
+    "plan_table",
+    "reference_on",
+    "save_windows_table",
+]

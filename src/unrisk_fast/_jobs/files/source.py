@@ -1,0 +1,319 @@
+"""Logs on disk, as the source of a job's rows."""
+
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..._check.batches import Batch, Reader
+from ..._check.roles import AUTO, Spec, source_columns
+from ..._check.scores import Scores, concatenated
+from ..._core.errors import InputError
+from ..._core.names import brief
+from ..._core.progress import progress_bar
+from ..._data.rows import Labels
+from ..._data.schema import Schema
+from ..._monitor.checkpoint import Checkpoint, FileState
+from ..._monitor.windows import Windows
+from ..._read.columns import find_column
+from ..._read.inputs import Dialect, Input
+from ..._summarise.stored import SketchOptions
+from ..._summarise.summary import Squashing, Summary
+from ..sketch import RiskSketch
+from ..sources import Arrays, Sampled, check_labels_weigh
+from .labels import LabelFile, LabelTable
+
+CHEAP_TEXT_SCORES = 50_000_000  # So many scores take a few seconds to parse.
+# A second pass holds logs of up to so many scores and features in memory, and then treats them as
+# arrays. They take 128 MB as float64, and twice that while their batches are joined.
+VALUES_IN_MEMORY = 1 << 24
+REMEDIES = ("reference", "features", "sample_size", "labels")
+
+
+@dataclass
+class Files:
+    """Logs that are read one batch at a time. One job may use them."""
+
+    inputs: list[Input]
+    spec: Spec
+    tell: Callable[[str], None]
+    """It is given each remark on what was read, such as which columns were left out."""
+    shows_progress: bool = False
+    is_reference: bool = False
+    label_file: LabelFile | None = None
+    needs_some_label: bool = False
+    """Whether it is an error if the column of labels has none."""
+    second_pass: bool | None = None
+    """Whether to read the rows again if they outnumber the sample. None does if that is cheap."""
+    checkpoint_path: str | None = None
+    checkpoint_seconds: float = 0
+
+    checkpoint: Checkpoint | None = field(default=None, init=False)
+    n_rows: int = field(default=0, init=False)
+    _n_read: int = field(default=0, init=False)
+    _schema: Schema | None = field(default=None, init=False)
+    _label_table: LabelTable | None = field(default=None, init=False)
+
+    @property
+    def n_skipped(self) -> int:
+        return self._n_read - self.n_rows
+
+    @property
+    def allow_missing(self) -> bool:
+        return self.spec.allow_missing
+
+    @property
+    def remedies(self) -> tuple[str, ...]:
+        return REMEDIES if self._read_once else (*REMEDIES, "second_pass")
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.spec.encoding, quoted=not self.spec.no_quoting)
+
+    @property
+    def _read_once(self) -> Input | None:
+        """The first file that cannot be read again, such as a pipe."""
+        return next((file for file in self.inputs if not file.can_be_read_again), None)
+
+    def check_can_be_read_again(self, need: str) -> None:
+        if file := self._read_once:
+            raise InputError(f"{file} cannot be read again, {need}")
+
+    def first_header(self) -> list[str]:
+        """Returns the first file's column names, unless looking at them would drain a pipe."""
+        if not self.inputs[0].can_be_read_again:
+            return []
+        with self.inputs[0].open(self.dialect) as source:
+            return source.names
+
+    def first_has_column(self, name: str) -> bool:
+        return find_column(self.first_header(), name) is not None
+
+    def fill(self, windows: Windows) -> Schema:
+        schema = self._first_pass(windows, takes_plan=False)
+        self._join_labels(windows)
+        return schema
+
+    def sampled(
+        self, size: int, rng: np.random.Generator, moments: bool = False, with_places: bool = False
+    ) -> Sampled:
+        """Gives what `Arrays.sampled` would if the sample holds every row, or if a second pass can
+        hold them in memory. Otherwise the sample is the one that a sketch would draw."""
+        if self.second_pass:
+            self.check_can_be_read_again("so leave out --second-pass")
+        windows = Windows(None, size)
+        schema = self._first_pass(windows, takes_plan=True, with_places=with_places)
+        summary = windows.summary(None)
+        holds_every_row = len(summary.sample) == self.n_rows
+        reads_again = not holds_every_row and self._takes_second_pass(schema)
+        n_values = self.n_rows * (_n_scores(schema) + len(schema.features))
+
+        if reads_again and n_values <= VALUES_IN_MEMORY:
+            summary, labelled, _ = self._in_memory(with_places).sampled(size, rng, moments)
+        else:
+            self._join_labels(windows)
+            labelled = windows.labels(None)
+            if holds_every_row:
+                summary = _as_if_in_memory(summary, rng, moments)
+            elif reads_again:
+                summary = replace(summary, replay=self._replay)
+
+        if self._label_table and self._label_table.is_plan:
+            return Sampled(summary, labelled, self._label_table.planned(labelled, self.n_rows))
+        if labelled:
+            check_labels_weigh(labelled)
+        elif self.label_file:
+            raise InputError(f"{self.inputs[0]}: no row has a label")
+        return Sampled(summary, labelled)
+
+    def sketch(self, sample_size: int) -> RiskSketch:
+        windows = Windows(None, sample_size)
+        self._first_pass(windows, takes_plan=False)
+        summary = windows.rows[None].finished()
+        options = SketchOptions.of(summary, self.allow_missing)
+        return RiskSketch._of(options, summary.squashing, summary)
+
+    def _first_pass(self, windows: Windows, takes_plan: bool, with_places: bool = False) -> Schema:
+        """Adds to the windows every row that a checkpoint has not counted."""
+        if self.label_file:
+            self.check_can_be_read_again("as --labels needs; save it to a file")
+        if self.checkpoint_path:
+            seconds = self.checkpoint_seconds
+            self.checkpoint = Checkpoint(self.checkpoint_path, seconds, self.spec, windows)
+            self.checkpoint.resume(self.inputs)
+        if self.needs_some_label and not windows.n_rows:
+            self._check_some_file_has_labels()
+
+        reader = Reader(self.spec, windows.schema)
+        for batch in self._new_batches(reader):
+            scores = _with_places(batch.scores, windows.n_rows) if with_places else batch.scores
+            # A fault in the table of labels shows now, rather than after an hour of reading.
+            self._read_label_table(scores.schema, takes_plan)
+            windows.add(scores, batch.by, batch.labels)
+            windows.take_in()
+
+        self.n_rows = windows.n_rows
+        self._schema = reader.schema
+        if not (self.n_rows and self._schema):
+            skipped = f", after skipping {self.n_skipped:,} bad ones" if self.n_skipped else ""
+            raise InputError(f"{self.inputs[0]}: there are no rows{skipped}")
+        if self.checkpoint:
+            self.checkpoint.save()
+        if self.needs_some_label and not windows.labelled.counts:
+            raise self._no_label()
+        self._read_label_table(self._schema, takes_plan)
+        self._tell_what_was_read(reader)
+        return self._schema
+
+    def _new_batches(self, reader: Reader) -> Iterator[Batch]:
+        """A batch counts as read, and may reach the checkpoint, once the caller asks for more."""
+        with progress_bar(self.shows_progress) as advance:
+            for file in self.inputs:
+                state = self.checkpoint.state_of(file) if self.checkpoint else FileState([])
+                batches = () if state.done else _read_ahead(reader.batches(file, state.rows))
+                for batch in batches:
+                    yield batch
+                    advance(batch.rows_read - state.rows)
+                    state.rows = batch.rows_read
+                    if self.checkpoint:
+                        self.checkpoint.save_if_due()
+                state.done = True
+                self._n_read += state.rows
+
+    def _check_some_file_has_labels(self) -> None:
+        """Looks at the headers, so that a misspelt column is refused before the rows are read."""
+        for file in self.inputs:
+            if not file.can_be_read_again:
+                return
+            with file.open(self.dialect) as source:
+                names = [*source.names, *file.partitions]
+                if find_column(names, str(self.spec.label)) or not source.has_all_names:
+                    return
+        raise self._no_label()
+
+    def _no_label(self) -> InputError:
+        return InputError(f"{self.inputs[0]}: no row has a label in a column {self.spec.label!r}")
+
+    def _read_label_table(self, schema: Schema, takes_plan: bool) -> None:
+        if self._label_table or not self.label_file:
+            return
+        dialect = Dialect(self.spec.encoding)
+        self._label_table = LabelTable(self.label_file, schema.target.names, dialect)
+        if self._label_table.is_plan and not takes_plan:
+            raise InputError(
+                f"{self.label_file.path} is a plan for all the rows, so give it to unrisk estimate"
+            )
+
+    def _tell_what_was_read(self, reader: Reader) -> None:
+        """Tells of skipped rows, and of the columns that were chosen without being named."""
+        spec = self.spec
+        if self.n_skipped:
+            rows = "rows" if self.n_skipped > 1 else "row"
+            kind = "bad reference" if self.is_reference else "bad"
+            self.tell(f"skipped {self.n_skipped:,} {kind} {rows}")
+        if reader.unused and not (spec.views or spec.view_columns or spec.model):
+            self.tell(f"scores: {brief(reader.scores)}; left out: {brief(reader.unused)}")
+        if spec.features == AUTO and reader.schema:
+            remark = f"features: {brief(source_columns(reader.schema.features), 40)}"
+            if reader.left_out:
+                reasons = (f"{name!r} ({why})" for name, why in reader.left_out.items())
+                remark += f"; left out: {', '.join(reasons)}"
+            self.tell(remark)
+
+    def _takes_second_pass(self, schema: Schema) -> bool:
+        """By default there is none with a checkpoint, whose purpose is to read no row twice."""
+        if self.second_pass is not None:
+            return self.second_pass
+        if self.checkpoint or self._read_once:
+            return False
+        is_small = self.n_rows * _n_scores(schema) <= CHEAP_TEXT_SCORES
+        return is_small or all(file.is_binary for file in self.inputs)
+
+    def batches_again(self, carried: Sequence[str] = ()) -> Iterator[tuple[Batch, int]]:
+        """Yields each batch once more, with the number of rows before it."""
+        reader = Reader(replace(self.spec, carried=carried), self._schema)
+        n_before = 0
+        with progress_bar(self.shows_progress) as advance:
+            for file in self.inputs:
+                for batch in _read_ahead(reader.batches(file)):
+                    yield batch, n_before
+                    n_before += len(batch.scores)
+                    advance(len(batch.scores))
+        if n_before != self.n_rows:
+            raise InputError(
+                f"the files changed while they were read: they had {self.n_rows:,} rows, "
+                f"and now have {n_before:,}. For files that grow, use --no-second-pass"
+            )
+
+    def _labelled_batches_again(self) -> Iterator[tuple[Batch, int]]:
+        """Yields the same with the labels of any table in them."""
+        table = self._label_table
+        if table is None:
+            yield from self.batches_again()
+            return
+        for batch, n_before in self.batches_again(table.id_columns):
+            yield replace(batch, labels=table.of_batch(batch, n_before)), n_before
+        table.check_all_joined(self.spec.skip_bad_rows)
+
+    def _join_labels(self, windows: Windows) -> None:
+        if self._label_table is None:
+            return
+        for batch, n_before in self._labelled_batches_again():
+            assert batch.labels
+            windows.add_late_labels(batch.scores, batch.by, batch.labels, n_before)
+            windows.take_in()
+
+    def _in_memory(self, with_places: bool) -> Arrays:
+        parts = []
+        y = np.zeros(self.n_rows, np.intp)
+        known = np.zeros(self.n_rows, bool)
+        for batch, n_before in self._labelled_batches_again():
+            rows = slice(n_before, n_before + len(batch.scores))
+            if not len(batch.scores) or rows.stop > self.n_rows:  # Grown files are refused later.
+                continue
+            parts.append(concatenated([batch.scores]))  # This codes its texts, which saves memory.
+            if batch.labels:
+                y[rows], known[rows] = batch.labels
+        scores = concatenated(parts)
+        return Arrays(_with_places(scores, 0) if with_places else scores, Labels(y, known))
+
+    def _replay(self) -> Iterator[Scores]:
+        for batch, _ in self.batches_again():
+            yield batch.scores.without_features()
+
+
+def _n_scores(schema: Schema) -> int:
+    return len(schema.sources) * schema.target.width
+
+
+def _with_places(scores: Scores, n_before: int) -> Scores:
+    return replace(scores, places=n_before + np.arange(len(scores)))
+
+
+def _as_if_in_memory(summary: Summary, rng: np.random.Generator, moments: bool) -> Summary:
+    """Returns what `summarise` makes of rows that all fit in the sample. It also makes the draw
+    that `summarise` does, so that the fit goes on from the same state of the generator."""
+    rng.choice(summary.n_rows, summary.n_rows, replace=False)
+    summary = replace(summary, moments=None)
+    if moments and summary.schema.views:
+        return replace(summary, squashing=Squashing.fitted(summary.sample)).with_moments()
+    return summary
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Reads the next batch on another thread while this one is used."""
+    pool = ThreadPoolExecutor(1)
+    context = contextvars.copy_context()
+
+    def read_next() -> Batch | None:
+        return context.run(next, batches, None)
+
+    try:
+        coming = pool.submit(read_next)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(read_next)
+            yield batch
+    finally:
+        pool.shutdown(wait=False)

@@ -1,0 +1,106 @@
+"""The one loop over windows, and the step that judges one of them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+from .._core.numerics import generator
+from .._core.progress import progress_bar
+from .._data.estimate import Estimate
+from .._data.rows import Rows
+from .._judge.aligned import aligned
+from .._judge.choose import Judgement, Request, guide_for, too_short, with_labels
+from .._report.alerts import Rules
+from .._report.report import Report, assemble
+from .._report.timeline import Window
+from .._summarise.summary import Summary
+from .windows import Windows
+
+Outcome = TypeVar("Outcome")
+
+
+class WindowRows:
+    """One window's rows. Each part is loaded when a step first asks for it."""
+
+    def __init__(self, windows: Windows, key: Hashable) -> None:
+        self.key = key
+        self.n_rows = windows.counts[key]
+        self._windows = windows
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self._windows.summary(self.key)
+
+    @cached_property
+    def labelled(self) -> Rows | None:
+        return self._windows.labels(self.key)
+
+    def without_labels(self) -> "WindowRows":
+        hidden = WindowRows(self._windows, self.key)
+        hidden.summary = self.summary
+        hidden.labelled = None
+        return hidden
+
+
+def judge_in_order(
+    windows: Windows, step: Callable[[WindowRows], Outcome], shows_progress: bool
+) -> dict[Hashable, Outcome]:
+    """Applies ``step`` to each window that has rows. Each segment is a series of its own, whose
+    windows come in time order. Only one window's rows are loaded at a time."""
+    outcomes = {}
+    with progress_bar(shows_progress, "windows", len(windows.counts)) as advance:
+        for series in windows.split.series(windows.counts):
+            for key in series:
+                outcomes[key] = step(WindowRows(windows, key))
+                advance(1)
+    return outcomes
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What every window is judged by."""
+
+    request: Request
+    rules: Rules
+    shown_level: float
+    """The level that the user asked for. The request's is higher if there are several segments."""
+
+    def step(self, rows: WindowRows) -> Window:
+        """Returns the window with its report. The timeline gives it a title and a state."""
+        if not rows.summary.sample.mass.any():
+            return Window("", rows.n_rows, None)
+        summary, request = aligned(rows.summary, replace(self.request, labelled=rows.labelled))
+        blind = replace(request, labelled=None)
+        judgement = too_short(summary, blind) or guide_for(summary, blind, generator(0))
+        estimated = self._report(judgement, blind, rows.n_rows)
+
+        labelled = request.labelled
+        if labelled is None or not labelled.mass.any():
+            return Window("", rows.n_rows, estimated)
+        corrected = with_labels(judgement, labelled, not request.random_labels, sharpen=False)
+        measured = self._report(corrected, request, rows.n_rows)
+        return replace(self._reconciled(estimated, measured), n_labels=len(labelled))
+
+    def _report(self, judgement: Judgement, request: Request, n_rows: int) -> Report:
+        """The report keeps no rows, so that memory stays flat in the number of windows."""
+        report = assemble(judgement, request, n_rows)._without_rows(metrics=True)
+        return replace(report, level=self.shown_level)
+
+    def _reconciled(self, estimated: Report, measured: Report) -> Window:
+        """Returns a window with the figures both without and with the labels, and with the report
+        that its state should follow."""
+        window = Window("", measured.n_rows, measured)
+        codes = {finding.code for finding in measured.findings}
+        if "labels_not_random" in codes:
+            return window
+        window = replace(window, measured=self._watched_figures(measured))
+        if estimated.verdict == "unreliable":
+            return window
+        window = replace(window, estimated=self._watched_figures(estimated))
+        if "labels_contradict" in codes or self.rules.labels_overrule(estimated, measured):
+            return window
+        return replace(window, report=estimated)
+
+    def _watched_figures(self, report: Report) -> dict[str, Estimate | None]:
+        return {str(figure): figure.of(report) for figure in self.rules.figures}

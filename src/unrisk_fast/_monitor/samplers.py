@@ -1,0 +1,119 @@
+"""Keeps a bounded sample of a window's rows while they stream in."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from .._check.scores import Scores
+from .._core.arrays import Array
+from .._data.rows import Rows, joined
+from .._data.schema import Schema
+from .._summarise import sampling
+from .._summarise.summary import Squashing, Summary, sample_size_for
+
+# Each block costs about a millisecond whatever its length, so a tiny sample gets longer blocks.
+SHORTEST_BLOCK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """A sample that depends only on the window's rows and their order.
+
+    Rows enter the sample in blocks that end at fixed counts of rows, and wait until their block
+    is complete. So it makes no difference how they were cut into files and chunks, or where a run
+    was interrupted.
+    """
+
+    summary: Summary
+    """It stands for the rows of the complete blocks."""
+    waiting: Rows
+
+    @classmethod
+    def empty(cls, schema: Schema, sample_size: int) -> Self:
+        waiting = Rows.blank(schema, 0)
+        return cls(summary_of(waiting, sample_size_for(schema, sample_size)), waiting)
+
+    @property
+    def n_rows(self) -> int:
+        return self.summary.n_rows + len(self.waiting)
+
+    @property
+    def n_bytes(self) -> int:
+        moments = self.summary.moments
+        of_moments = moments.tensor.nbytes if moments else 0
+        return of_moments + self.summary.sample.n_bytes + self.waiting.n_bytes
+
+    def added(self, scores: Scores, y: Array | None = None) -> Self:
+        """Returns the sampler after these rows, which must have been checked."""
+        self.summary.check_room(len(self.waiting) + len(scores))
+        sampler = self
+        start = 0
+        while start < len(scores):
+            block_end = sampler._block_end()
+            part = slice(start, start + block_end - sampler.n_rows)
+            rows = scores.take(part)
+            if y is not None:
+                rows = replace(rows, y=y[part])
+            sampler = replace(sampler, waiting=joined(sampler.waiting, rows))
+            if sampler.n_rows == block_end:
+                sampler = type(self)(sampler.finished(), Rows.blank(scores.schema, 0))
+            start = part.stop
+        return sampler
+
+    def _block_end(self) -> int:
+        """Returns the count of rows at which the current block is complete."""
+        sample_size = self.summary.sample_size
+        if self.n_rows < sample_size:
+            return sample_size
+        length = max(sample_size, SHORTEST_BLOCK)
+        return (self.n_rows // length + 1) * length
+
+    def finished(self) -> Summary:
+        """Returns the summary of all the rows so far, the waiting ones included."""
+        if not len(self.waiting):
+            return self.summary
+        return replace(self._with_block(self.waiting), n_rows=self.n_rows)
+
+    def _with_block(self, block: Rows) -> Summary:
+        summary = self.summary
+        # The k^3 moments of views are of no use while the sample holds every row.
+        if self.n_rows > summary.sample_size:
+            summary = summary.with_moments()
+        moments = summary.moments
+        if moments and (of_block := summary_of(block).with_moments().moments):
+            moments += of_block
+        sample = sampling.extended(
+            summary.sample, summary.n_rows, block.take, len(block), summary.sample_size, True
+        )
+        return replace(summary, sample=sample, moments=moments)
+
+
+class LabelSampler(Sampler):
+    """Samples labelled rows. It favours none, because the estimators take labels as random."""
+
+    def _with_block(self, block: Rows) -> Summary:
+        summary = self.summary
+        sample = sampling.uniform(
+            summary.sample, summary.n_rows, block.take, len(block), len(block), summary.sample_size
+        )
+        return replace(summary, sample=sample)
+
+
+class SketchSampler(Sampler):
+    """Samples rows that are not split into windows. Like a `RiskSketch`, it takes each batch as it
+    comes and copies only the rows that enter the sample, which is several times as fast."""
+
+    def added(self, scores: Scores, y: Array | None = None) -> Self:
+        return replace(self, summary=self.summary.with_moments().added(scores))
+
+
+def summary_of(rows: Rows, sample_size: int | None = None) -> Summary:
+    """Returns a summary whose sample is all of these rows."""
+    squashing = Squashing.standard(rows.width)
+    return Summary(len(rows), rows, None, squashing, sample_size or len(rows))
+
+
+def laid_out(rows: Rows, order: Literal["C", "F"]) -> Rows:
+    """BLAS rounds by the layout, so equal rows give equal figures only in equal layouts."""
+    return replace(rows, scores=np.asarray(rows.scores, order=order))

@@ -1,0 +1,51 @@
+"""From judged windows to a timeline, in which each has a title, alerts and a state."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+from .._core.errors import InputError
+from .._data.estimate import Estimate
+from .._report.alerts import Rules
+from .._report.status import summed_up
+from .._report.timeline import Timeline, Window
+from .loop import Judge
+from .split import Split
+
+EMPTY = Window("", 0, None)
+
+
+def timeline_of(judged: Mapping[Hashable, Window], split: Split, judge: Judge) -> Timeline:
+    windows = []
+    for key in split.in_order(judged):
+        window = judged.get(key, EMPTY)
+        title = split.title(key, window.n_rows)
+        windows.append(replace(window, label=title, segment=split.subtitle(key)))
+    if not any(window.report for window in windows):
+        n_rows = sum(window.n_rows for window in windows)
+        raise InputError(
+            f"weights: each of the {n_rows:,} rows has the weight 0, from the first to the last"
+        )
+    baseline = _baseline(windows, split, judge)
+    with_states = tuple(_with_state(window, judge.rules, baseline) for window in windows)
+    return summed_up(Timeline(with_states, baseline, split.ordered, _rules=judge.rules))
+
+
+def _baseline(windows: list[Window], split: Split, judge: Judge) -> Estimate | None:
+    """Returns the accuracy that the windows are compared with: the reference's, or else that of
+    the first window or the largest segment that has a usable estimate."""
+    if reference := judge.request.reference:
+        schema = reference.rows.schema.deciding(judge.request.threshold)
+        return reference.conformed(schema).accuracy.interval(judge.shown_level)
+    if not split.ordered:
+        windows = sorted(windows, key=lambda window: -window.n_rows)
+    for window in windows:
+        if window.report and window.report.verdict != "unreliable":
+            return window.report.accuracy
+    return None
+
+
+def _with_state(window: Window, rules: Rules, baseline: Estimate | None) -> Window:
+    if not window.report:
+        return window
+    alerts = tuple(rules.alerts(window.report, baseline))
+    return replace(window, alerts=alerts, state=rules.state(window.report, baseline))
