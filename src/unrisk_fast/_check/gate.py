@@ -20,7 +20,6 @@ from .._data.target import Declared, Target
 from .._read.times import NOT_A_TIME, TimeReader
 from .._targets.classes.target import Classes
 from .arrays import array_columns
-from .arrays import as_source as as_source
 from .columns import ArrayColumn, Columns
 from .indexes import common_index
 from .scores import Scores

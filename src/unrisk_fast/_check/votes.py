@@ -9,7 +9,6 @@ from .._core.names import Names
 from .._data.column import FaultLog
 from .._read.columns import fold
 from .._targets.classes.labels import ONE_COLUMN_EACH, class_positions
-from .._targets.classes.labels import classes_voted as classes_voted
 from .columns import ArrayColumn
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._check.gate import as_source, read_scores
+from .._check.arrays import as_source
+from .._check.gate import read_scores
 from .._check.indexes import common_index
-from .._check.kinds import detect_kind
 from .._check.scores import Scores
-from .._check.votes import check_wide, classes_voted
+from .._check.votes import check_wide
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_count, spelling, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, classes_in
@@ -27,6 +27,8 @@ from .._read.discovery import discover_views
 from .._read.tables import by_class_name, column_names, is_table, table_views
 from .._report.ranking import Ranking, ranking_of
 from .._summarise.summary import SAMPLE_SIZE
+from .._targets.classes.kinds import detect_kind
+from .._targets.classes.labels import classes_voted
 from .sources import Arrays, Source
 
 # A vote's scores, times this, give its class a probability of 1 to every digit.

@@ -8,7 +8,7 @@ from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator
 from .._judge.aligned import aligned
-from .._judge.choose import Request, choose, guide_for, with_plan
+from .._judge.choose import Request, choose, with_plan, working_model_for
 from .._report.alerts import Rules
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
@@ -158,7 +158,7 @@ def _report_on_plan(summary: Summary, request: Request, planned: Planned) -> Rep
     """As in `Plan.estimate`, the working model sees only the sample, and none of the labels."""
     summary, request = aligned(replace(summary, replay=None), request)
     assert request.labelled
-    working_model = guide_for(summary, replace(request, labelled=None), generator(0))
+    working_model = working_model_for(summary, replace(request, labelled=None), generator(0))
     judgement = with_plan(working_model, request.labelled, planned.weights, planned.n_missing)
     return assemble(judgement, request, summary.n_rows)
 

@@ -147,7 +147,7 @@ def monitor_on(
     # Without Bonferroni's correction, some one of many segments would look bad by chance.
     level_of_segment = 1 - (1 - level) / len(split.series(windows.counts))
     request = replace(request, level=level_of_segment, reference=fitted, costs=costs)
-    judge = Judge(request, replace(rules, has_costs=costs is not None), level)
+    judge = Judge(request, rules, level)
 
     checkpoint = source.checkpoint
     step = checkpoint.cached_step(judge) if checkpoint else judge.step

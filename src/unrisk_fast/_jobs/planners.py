@@ -25,7 +25,7 @@ from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.working_model import WorkingModel, recalibrated
 from .._fit.reference.fitted import ReferenceFit
 from .._judge import rules
-from .._judge.choose import Judgement, Request, guide_for, with_plan
+from .._judge.choose import Judgement, Request, with_plan, working_model_for
 from .._report.ranking import Ranking, ranking_of
 from .._report.report import Report, assemble
 from .._summarise.summary import Summary
@@ -75,7 +75,7 @@ class ForOne:
     @cached_property
     def _without_labels(self) -> Judgement:
         """The judgement whose fit is the working model."""
-        return guide_for(self.summary, self.request, generator(0))
+        return working_model_for(self.summary, self.request, generator(0))
 
     def probabilities(self, labelled: Rows | None = None) -> Array:
         """Returns the working model's (rows, classes) for the sample, refitted to any labels."""

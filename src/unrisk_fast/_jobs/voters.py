@@ -8,7 +8,7 @@ import numpy as np
 
 from .._check.indexes import common_index
 from .._check.labelled import read_label_pair
-from .._check.votes import check_wide, classes_voted, vote_codes
+from .._check.votes import check_wide, vote_codes
 from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, check_between, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, brief
@@ -22,6 +22,7 @@ from .._judge.findings import Finding, verdict_of
 from .._read.tables import by_class_name, column_names, is_table
 from .._report.render import as_frame, bullets, text_table
 from .._report.sentences import reasons_of
+from .._targets.classes.labels import classes_voted
 
 MAX_CELLS = 20_000_000  # The confusion matrices have voters x classes^2 cells in all.
 # This systematic error joins the standard error of voters who are seen to share errors. It makes

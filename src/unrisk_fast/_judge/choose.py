@@ -112,7 +112,7 @@ def choose(summary: Summary, request: Request, rng: Generator) -> Judgement:
             "one model's scores cannot show their own errors: pass a labelled "
             f"{option('reference')}, or {option('labels')} for a few rows"
         )
-    judgement = guide_for(summary, request, rng)
+    judgement = working_model_for(summary, request, rng)
     # With views, labels that are no random sample only settle which class is which.
     if request.labelled is None or (has_views and not request.random_labels):
         return judgement
@@ -128,7 +128,7 @@ def too_short(summary: Summary, request: Request) -> Judgement | None:
     return Judgement(fit, [finding], _no_dependence(summary))
 
 
-def guide_for(summary: Summary, request: Request, rng: Generator) -> Judgement:
+def working_model_for(summary: Summary, request: Request, rng: Generator) -> Judgement:
     """Returns the fit before labels correct it. If they do, it serves as their working model."""
     if summary.schema.views:
         return _from_views(summary, request, rng)

@@ -21,7 +21,7 @@ from .._core.numerics import Seed, generator, inverse_root, softmax
 from .._data.rows import Rows
 from .._fit.views.decomposition import by_power_method
 from .._jobs.estimate import report_on_scores
-from .._summarise.summary import MAX_TENSOR_CLASSES, Squashing
+from .._summarise.moments import MAX_TENSOR_CLASSES, Squashing
 from ..kernels import match, third_moment
 from .linear import Features, LinearModel, read_features
 from .soft_labels import soft_labels

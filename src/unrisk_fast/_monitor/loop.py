@@ -10,7 +10,7 @@ from .._core.progress import progress_bar
 from .._data.estimate import Estimate
 from .._data.rows import Rows
 from .._judge.aligned import aligned
-from .._judge.choose import Judgement, Request, guide_for, too_short, with_labels
+from .._judge.choose import Judgement, Request, too_short, with_labels, working_model_for
 from .._report.alerts import Rules
 from .._report.report import Report, assemble
 from .._report.timeline import Window
@@ -72,7 +72,7 @@ class Judge:
             return Window("", rows.n_rows, None)
         summary, request = aligned(rows.summary, replace(self.request, labelled=rows.labelled))
         blind = replace(request, labelled=None)
-        judgement = too_short(summary, blind) or guide_for(summary, blind, generator(0))
+        judgement = too_short(summary, blind) or working_model_for(summary, blind, generator(0))
         estimated = self._report(judgement, blind, rows.n_rows)
 
         labelled = request.labelled
@@ -103,4 +103,4 @@ class Judge:
         return replace(window, report=estimated)
 
     def _watched_figures(self, report: Report) -> dict[str, Estimate | None]:
-        return {str(figure): figure.of(report) for figure in self.rules.figures}
+        return {str(figure): figure.of(report) for figure in self.rules.watched(report._target)}

@@ -10,7 +10,8 @@ from .._core.arrays import Array
 from .._data.rows import Rows, joined
 from .._data.schema import Schema
 from .._summarise import sampling
-from .._summarise.summary import Squashing, Summary, sample_size_for
+from .._summarise.moments import Squashing
+from .._summarise.summary import Summary, sample_size_for
 
 # Each block costs about a millisecond whatever its length, so a tiny sample gets longer blocks.
 SHORTEST_BLOCK = 4096

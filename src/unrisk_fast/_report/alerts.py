@@ -209,7 +209,6 @@ class Rules:
     limits: tuple[Limit, ...] = ()
     tolerance: float = TOLERANCE
     """A change from the baseline counts only if it is larger than this."""
-    has_costs: bool = False
 
     @classmethod
     def of(
@@ -231,14 +230,6 @@ class Rules:
             check_between("the greatest risk", max_risk, -np.inf)
             limits.append(Limit(Figure("risk"), False, max_risk))
         return cls(tuple(limits), tolerance)
-
-    @property
-    def figures(self) -> list[Figure]:
-        """What `watched` returns for a classifier, with costs if ``has_costs``."""
-        figures = [limit.figure for limit in self.limits] or [Figure("accuracy")]
-        if self.has_costs:
-            figures.append(Figure(COST))
-        return list(dict.fromkeys(figures))
 
     def watched(self, target: Target) -> list[Figure]:
         """Returns the figures that have a limit, or else the headline metric; and any cost."""

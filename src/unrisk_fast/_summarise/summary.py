@@ -11,9 +11,7 @@ from .._data.rows import Rows
 from .._data.schema import Schema
 from . import sampling
 from .memory import check_memory
-from .moments import MAX_TENSOR_CLASSES as MAX_TENSOR_CLASSES
 from .moments import Moments, Squashing, can_have_moments, checked_moments, moments_of_rows
-from .moments import group_scores as group_scores
 from .population import Population, Replay
 
 SAMPLE_SIZE = 50_000  # So many rows give an accuracy to about 0.003, in a sketch of a few MB.

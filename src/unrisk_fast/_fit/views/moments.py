@@ -11,8 +11,9 @@ from ..._core.numerics import inverse_root
 from ..._data.estimate import Mean
 from ..._data.predictive import Predictive
 from ..._data.quantity import Quantity
+from ..._summarise.moments import MAX_TENSOR_CLASSES, Moments, group_scores
 from ..._summarise.population import Population
-from ..._summarise.summary import MAX_TENSOR_CLASSES, Moments, Summary, group_scores
+from ..._summarise.summary import Summary
 from ..._targets.classes.scores import RISK, classes_of, loss, partition
 from ...kernels._api import match
 from ...kernels._lazy import inner, kept, stored, sweep

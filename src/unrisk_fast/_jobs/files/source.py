@@ -19,8 +19,9 @@ from ..._monitor.checkpoint import Checkpoint, FileState
 from ..._monitor.windows import Windows
 from ..._read.columns import find_column
 from ..._read.inputs import Dialect, Input
+from ..._summarise.moments import Squashing
 from ..._summarise.stored import SketchOptions
-from ..._summarise.summary import Squashing, Summary
+from ..._summarise.summary import Summary
 from ..sketch import RiskSketch
 from ..sources import Arrays, Sampled, check_labels_weigh
 from .labels import LabelFile, LabelTable
@@ -298,7 +299,7 @@ def _as_if_in_memory(summary: Summary, rng: np.random.Generator, moments: bool) 
     rng.choice(summary.n_rows, summary.n_rows, replace=False)
     summary = replace(summary, moments=None)
     if moments and summary.schema.views:
-        return replace(summary, squashing=Squashing.fitted(summary.sample)).with_moments()
+        return replace(summary, fitted_squashing=Squashing.fitted(summary.sample)).with_moments()
     return summary
 
 
