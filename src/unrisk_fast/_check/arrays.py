@@ -25,6 +25,7 @@ def array_columns(
     features: Any,
     offset: Any,
     weights: Any,
+    groups: Any,
     allow_missing: bool,
     fewest_views: int,
     like: Schema | None,
@@ -48,7 +49,8 @@ def array_columns(
         given.append(model)
 
     indexed = {"views": views if is_table(views) else None, **dict(zip(titles, given))}
-    index = common_index(indexed | {"features": features, "offset": offset, "weights": weights})
+    by_row = {"features": features, "offset": offset, "weights": weights, "groups": groups}
+    index = common_index(indexed | by_row)
     given, names, header = by_class_name(given, titles, names, are_names_listed, header)
     arrays = [as_source(value, title, names, allow_missing) for value, title in zip(given, titles)]
     n_rows = len(arrays[0])
@@ -68,6 +70,8 @@ def array_columns(
         columns.offset = number_column(offset, "offset", n_rows, may_be_constant=True)
     if weights is not None:
         columns.weights = number_column(weights, "weights", n_rows)
+    if groups is not None:
+        columns.groups = name_column(groups, "groups", n_rows)
     return columns, names
 
 
@@ -175,6 +179,13 @@ def _is_flat_list(value: Any, classes: Names | None) -> bool:
     first = next((row for row in value if row is not None), None)
     is_name = isinstance(first, str) or (type(first) is tuple and first in (classes or ()))
     return is_name or not hasattr(first, "__len__")
+
+
+def name_column(values: Any, title: str, n_rows: int) -> ArrayColumn:
+    cells = as_labels(values, title)
+    if len(cells) != n_rows:
+        raise InputError(f"{title} has {len(cells)} values for {n_rows} rows")
+    return ArrayColumn(title, cells)
 
 
 def number_column(

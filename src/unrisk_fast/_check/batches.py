@@ -132,6 +132,8 @@ class Reader:
             columns.offset = FileColumn(faults, [roles.offset])
         if roles.weight:
             columns.weights = FileColumn(faults, [roles.weight])
+        if roles.group:
+            columns.groups = FileColumn(faults, [roles.group])
         columns.features = self._features(faults.chunk, roles)
         return columns
 

@@ -22,6 +22,7 @@ class Columns:
     features: FeatureColumns | None = None
     offset: Column | None = None
     weights: Column | None = None
+    groups: Column | None = None
     allow_missing: bool = False
     header: Names = ()
     """What a table called each source's columns, for `Schema.columns`."""

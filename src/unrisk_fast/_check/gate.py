@@ -13,14 +13,15 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError, check_choice, option
-from .._core.names import Names, as_labels, as_names
+from .._core.names import Names, as_names
 from .._data.column import Column, FaultLog, Problem
 from .._data.schema import Schema
 from .._data.target import Declared, Target
 from .._read.times import NOT_A_TIME, TimeReader
 from .._targets.classes.target import Classes
-from .arrays import array_columns
-from .columns import ArrayColumn, Columns
+from .arrays import array_columns, name_column
+from .columns import Columns
+from .groups import group_codes
 from .indexes import common_index
 from .scores import Scores
 from .weights import checked_weights
@@ -89,6 +90,7 @@ def admit(columns: Columns, schema: Schema, faults: FaultLog) -> Scores:
         columns.allow_missing,
         columns.features,
         index=columns.index,
+        groups=None if columns.groups is None else group_codes(columns.groups, faults),
     )
 
 
@@ -113,6 +115,7 @@ def read_scores(
     model: Any = None,
     offset: Any = None,
     weights: Any = None,
+    groups: Any = None,
     allow_missing: bool = False,
     features: Any = None,
     like: Schema | None = None,
@@ -134,6 +137,7 @@ def read_scores(
         features=features,
         offset=offset,
         weights=weights,
+        groups=groups,
         allow_missing=bool(allow_missing),
         fewest_views=fewest_views,
         like=like,
@@ -154,10 +158,7 @@ def read_scores(
 def read_times(times: Any, scores: Scores, date_order: str | None) -> Array:
     """Passes Python's ``times=`` for these scores through the gate."""
     common_index({"times": times}, scores.index)
-    cells = as_labels(times, "times")
-    if len(cells) != len(scores):
-        raise InputError(f"times has {len(cells)} values for {len(scores)} rows")
     faults = FaultLog()
-    times = admit_times(ArrayColumn("times", cells), TimeReader(date_order), faults)
+    times = admit_times(name_column(times, "times", len(scores)), TimeReader(date_order), faults)
     faults.raise_first()
     return times

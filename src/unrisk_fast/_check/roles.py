@@ -45,6 +45,7 @@ class Spec:
     carried: Sequence[str] = ()
     """Columns to pass on as they are, such as an id."""
     no_quoting: bool = False
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Roles:
     segment: str | None
     offset: str | None
     weight: str | None
+    group: str | None
     features: list[str]
     lists: list[str]
     """The columns that hold a list in each row."""
@@ -73,7 +75,7 @@ class Roles:
     @cached_property
     def other(self) -> list[str]:
         """The rest of those that are read. One may play several parts, as a segment is an input."""
-        names = [self.label, self.time, self.segment, *self.features, *self.carried]
+        names = [self.label, self.time, self.segment, self.group, *self.features, *self.carried]
         return [name for name in dict.fromkeys(names) if name]
 
 
@@ -108,8 +110,9 @@ def find_roles(spec: Spec, schema: Schema | None, source: Source, partitions: li
     segment = _if_named(all_names, spec.segment)
     offset = _if_named(names, spec.offset)
     weight = _if_named(names, spec.weight)
+    group = _if_named(all_names, spec.group)
     label = _find_label(spec, source, all_names)
-    taken = {label, time, segment, offset, weight, *_model_columns(spec, names)}
+    taken = {label, time, segment, offset, weight, group, *_model_columns(spec, names)}
     free = [name for name in names if name not in taken]
 
     candidates = list(filter(None, free)) if spec.features == AUTO else all_names
@@ -124,6 +127,7 @@ def find_roles(spec: Spec, schema: Schema | None, source: Source, partitions: li
         segment,
         offset,
         weight,
+        group,
         features,
         lists=source.whole_views,
         carried=[require_column(all_names, name) for name in spec.carried],

@@ -110,6 +110,12 @@ class Scores:
         by_row = self._by_row(BY_ROW, rows)
         return replace(self, arrays=arrays, features=features, index=None, **by_row)
 
+    def at_times(self, times: Array | None) -> "Scores":
+        """Returns the same rows, predicted at those datetimes if there are any."""
+        if times is None:
+            return self
+        return replace(self, times=times.astype("M8[s]", copy=False).view(np.int64))
+
     def without_features(self) -> "Scores":
         return replace(self, schema=replace(self.schema, features=()), features=None)
 

@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 from .. import Reference
@@ -118,8 +119,15 @@ def reference_of(flags: Namespace) -> Reference | None:
 
 
 def fitted_reference(flags: Namespace, inputs: list[files.Input]) -> Reference:
+    """Beside logs, the reference has times and groups only if it has their columns too."""
     columns = columns_of(flags, label=flags.label, need_labels=True)
     labelled = files.Files(inputs, columns, say, _can_show_progress(), is_reference=True)
+    shared: dict[str, Any] = {"date_order": getattr(flags, "date_order", None)}
+    for role in "time", "group":
+        name = getattr(flags, role, None)
+        is_there = name and (flags.command == "reference" or labelled.first_has_column(name))
+        shared[role] = name if is_there else None
+    labelled.spec = replace(columns, **shared)
     return files.reference_on(labelled)
 
 

@@ -110,6 +110,9 @@ def _add_reference(commands: Any) -> None:
     )
     _score_flags(parser)
     parser.add_argument("--label", required=True, metavar="COLUMN", help="the true classes")
+    parser.add_argument("--time", metavar="COLUMN", help="when each row was predicted")
+    parser.add_argument("--group", metavar="COLUMN", help="the id of rows that belong together")
+    _date_order_flag(parser)
     _output_flag(parser)
 
 
@@ -265,7 +268,11 @@ def _window_flags(parser: ArgumentParser) -> None:
     add_one_of("--rows", type=int, metavar="N", help="by row count")
     group.add_argument("--segment", metavar="COLUMN", help="by a column's values; with either too")
     group.add_argument("--every", metavar="SPAN", help="15min, 6h, 1d (default), 1w, 1mo")
-    group.add_argument(
+    _date_order_flag(group)
+
+
+def _date_order_flag(parser: Any) -> None:
+    parser.add_argument(
         "--date-order", choices=["dmy", "mdy", "ymd"], help="for dates like 01/02/2024"
     )
 

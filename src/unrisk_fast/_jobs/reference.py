@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._check.gate import check_kind, read_scores
+from .._check.gate import check_kind, read_scores, read_times
 from .._check.labelled import read_labelled
 from .._check.scores import Scores
 from .._core.arrays import Array
@@ -30,7 +30,10 @@ class Reference(Storable):
     ----------
     y
         The true class of each row.
-    views, model, features, kind, classes, loss, weights, allow_missing
+    times, date_order
+        When each row was predicted, in any form that `monitor` takes. Without times, the rows are
+        taken to be in their order.
+    views, model, features, kind, classes, loss, weights, groups, allow_missing
         As for `estimate_risk`.
 
     Examples
@@ -57,7 +60,10 @@ class Reference(Storable):
         classes: Any = None,
         loss: str = "log",
         weights: Any = None,
+        times: Any = None,
+        groups: Any = None,
         allow_missing: bool = False,
+        date_order: str | None = None,
     ) -> None:
         if y is None:
             raise InputError("a reference needs y, the true class of each row")
@@ -69,9 +75,12 @@ class Reference(Storable):
             classes=classes,
             loss=loss,
             weights=weights,
+            groups=groups,
             allow_missing=allow_missing,
         )
         scores.check()
+        if times is not None:
+            scores = scores.at_times(read_times(times, scores, date_order))
         labels = scores.labels(y)
         kept = np.arange(len(scores))[kept_rows(scores.schema, len(scores))]
         self._hold(replace(scores.take(kept), y=labels[kept]), scores.allow_missing)

@@ -82,7 +82,7 @@ class Windows:
         if not len(scores):
             return
         self.schema = scores.schema
-        scores = _with_times(scores, by)
+        scores = scores.at_times(by.times)
         windows = dict(self.split.cut(len(scores), self.n_rows, by))
         check_window_count(len(self.counts.keys() | windows.keys()), self.split.most_windows)
         self.rows.note(scores, windows)
@@ -93,7 +93,7 @@ class Windows:
         """Labels a batch that was added earlier, after ``n_before`` other rows."""
         if labels.known.any():
             windows = dict(self.split.cut(len(scores), n_before, by))
-            scores = _with_times(scores, by)
+            scores = scores.at_times(by.times)
             self.labelled_late.note(scores, _with_labels(windows, labels), labels.y)
 
     def take_in(self) -> None:
@@ -111,12 +111,6 @@ class Windows:
                 rows = laid_out(samples[key].finished().sample, "C")
                 return replace(rows, y=rows.labels.astype(np.intp))
         return None
-
-
-def _with_times(scores: Scores, by: By) -> Scores:
-    if by.times is None:
-        return scores
-    return replace(scores, times=by.times.astype("M8[s]", copy=False).view(np.int64))
 
 
 def _with_labels(windows: dict[Hashable, Index], labels: Labels) -> dict[Hashable, Index]:

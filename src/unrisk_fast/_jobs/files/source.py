@@ -274,7 +274,8 @@ class Files:
             rows = slice(n_before, n_before + len(batch.scores))
             if not len(batch.scores) or rows.stop > self.n_rows:  # Grown files are refused later.
                 continue
-            parts.append(concatenated([batch.scores]))  # This codes its texts, which saves memory.
+            timed = batch.scores.at_times(batch.by.times)
+            parts.append(concatenated([timed]))  # This codes its texts, which saves memory.
             if batch.labels:
                 y[rows], known[rows] = batch.labels
         scores = concatenated(parts)

@@ -1,6 +1,6 @@
 """Sketches and references, as the command line makes and opens them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,9 +61,11 @@ def load_reference(path: str) -> Reference:
 
 def reference_on(files: Files) -> Reference:
     """Every row of the files must have a label."""
-    labelled = files.sampled(SAMPLE_SIZE, generator(0)).labelled
-    assert labelled
-    return reference_from(labelled, files.allow_missing, files.spec.model or ())
+    labelled = files.sampled(SAMPLE_SIZE, generator(0), with_places=True).labelled
+    assert labelled and labelled.places is not None
+    # A sample of a stream is shuffled, but a reference's order shows how its rows vary with time.
+    in_order = replace(labelled.take(np.argsort(labelled.places)), places=None)
+    return reference_from(in_order, files.allow_missing, files.spec.model or ())
 
 
 def describe_reference(reference: Reference) -> tuple[str, ...]:
