@@ -15,7 +15,9 @@ OTHER_FIGURES = {"rel": 0.02, "abs": 2e-3}
 
 
 def assert_same(ours, released, path=""):
-    if isinstance(released, dict) and released.keys() == {"value", "low", "high"}:
+    if path.endswith("/conditioning") and ours is None:  # The release gave one without views too.
+        assert released is None or released["lambda"] is None, path
+    elif isinstance(released, dict) and released.keys() == {"value", "low", "high"}:
         width = released["high"] - released["low"]
         assert ours == pytest.approx(released, abs=SHARE_OF_WIDTH * width + 1e-6), path
     elif isinstance(released, dict):

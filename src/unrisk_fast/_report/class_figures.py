@@ -96,7 +96,7 @@ def view_figures(judgement: Judgement, level: float) -> dict[str, Any]:
         "dependence": judgement.dependence.strength[:n_views, :n_views],
         "moved_views": judgement.moved,
         "sensitivity": fit.sensitivity,
-        "conditioning": _conditioning(fit),
+        "conditioning": _conditioning(fit) if n_views else None,
     }
 
 

@@ -73,7 +73,8 @@ class Report:
     """The views whose scores changed since the reference, beyond a change of class mix."""
     sensitivity: Sensitivity | None
     """None where the estimate does not assume independent views."""
-    conditioning: Conditioning
+    conditioning: Conditioning | None
+    """None without views."""
     n_rows: int
     method: str
     kind: str
