@@ -21,8 +21,8 @@ def recovery(joints, labels, rng):
     for joint, y in zip(joints, labels):
         order = rng.permutation(joint.shape[1])
         for (i, method), (j, n) in product(enumerate(METHODS), enumerate(SIZES)):
-            found = ur.align(joint[:n, order], y[:n], method, classes=range(len(order)))
-            right[i, j] += found.valid and list(found.classes) == list(order)
+            naming = ur.align(joint[:n, order], y[:n], method, classes=range(len(order)))
+            right[i, j] += naming.valid and list(naming.classes) == list(order)
     return right / len(labels)
 
 

@@ -115,15 +115,24 @@ def certificates(mnist, rng):
     header("model", "certified", "risk, high end", "r0", "fresh labellings under r0", "bound needs")
     for name, theta in ("trained", trained), ("random", random):
         views = views_of(features, theta)
-        found, losses, under = ur.certify(views, features), -log_softmax(sum(views), axis=1), []
+        certificate, losses, under = (
+            ur.certify(views, features),
+            -log_softmax(sum(views), axis=1),
+            [],
+        )
         for _ in range(1000):
             y = (inputs @ rng.standard_normal((784, 10), np.float32)).argmax(1)
             costs = np.eye(10)[y].T @ losses / len(y)
-            under.append(costs[linear_sum_assignment(costs)].sum() <= found.r0)
+            under.append(costs[linear_sum_assignment(costs)].sum() <= certificate.r0)
         bound = ur.certify(views, features, method="bound")
         needs = f"{bound.dimension_needed:.1g} dimensions, of {1 / bound.gamma:.1f}"
         show(
-            name, found.certified, found.report.risk.high, found.r0, f"{np.mean(under):.1%}", needs
+            name,
+            certificate.certified,
+            certificate.report.risk.high,
+            certificate.r0,
+            f"{np.mean(under):.1%}",
+            needs,
         )
 
 

@@ -41,8 +41,8 @@ def millions(rng):
     for noise in NOISES:
         for k, signal, n in (3, 1.2, 2_000_000), (10, 1.6, 10_000), (10, 1.6, 2_000_000):
             problems = (draw(k, n, signal, rng, noise) for _ in range(12 if n > 10**6 else 60))
-            found = [(ur.estimate_risk(views), true_figures(views, y)) for views, y in problems]
-            show(noise, k, f"{n:,}", *both(*zip(*found), 4))
+            pairs = [(ur.estimate_risk(views), true_figures(views, y)) for views, y in problems]
+            show(noise, k, f"{n:,}", *both(*zip(*pairs), 4))
 
 
 def sharded(views):
@@ -58,13 +58,13 @@ def rare(rng):
     header("share", "through", "precision", "recall")
     for share in 1e-3, 2e-4:
         for name, estimate in ("arrays", ur.estimate_risk), ("four sketches", sharded):
-            found = []
+            figures = []
             for _ in range(30):
                 views, y = rare_views(share, 3_000_000, rng)
                 flagged, metrics = sum(views) > 0, estimate(views).metrics()
                 ratios = [x[1] or ur.Estimate(0, 0, 0) for x in (metrics.precision, metrics.recall)]
-                found.append([*ratios, y[flagged].mean(), flagged[y].mean()])
-            precision, recall, *truths = zip(*found)
+                figures.append([*ratios, y[flagged].mean(), flagged[y].mean()])
+            precision, recall, *truths = zip(*figures)
             show(f"{share:.2%}", name, *map(summary, (precision, recall), np.array(truths), (3, 3)))
 
 

@@ -49,8 +49,8 @@ def main():
         more = {"score": model.predict_proba(table)[:, 1], "ts": np.datetime64("2025-01-01") + day}
         table.assign(**more).to_parquet(f"logs/{day:03}.parquet")
         for flags in runs.get(day + 1, ()):
-            found, *costs = unrisk(f"{line} {flags}")
-            states = enumerate(window["state"] for window in found["windows"])
+            timeline, *costs = unrisk(f"{line} {flags}")
+            states = enumerate(window["state"] for window in timeline["windows"])
             paged = {i for i, state in states if state in ("alert", "cannot tell")}
             caught = f"{len(paged & OUTAGES)} of {sum(x <= day for x in OUTAGES)}"
             show(day + 1, f"`{flags.split()[0]}`", *costs, caught, len(paged - OUTAGES))

@@ -16,21 +16,21 @@ def measured(case):
     valid, now, start = case.valid, case.now, time.process_time()
     reference = ur.Reference(y=valid.y, model=valid.p, features=valid.x)
     report = ur.estimate_risk(model=now.p, features=now.x, reference=reference)
-    seconds, found, shift = time.process_time() - start, report.accuracy, report.shift
+    seconds, ours, shift = time.process_time() - start, report.accuracy, report.shift
     alone = ur.estimate_risk(model=now.p, reference=reference).accuracy
-    mended = report.predict_proba(model=now.p, features=now.x).argmax(1)
-    estimates = {"ours": found.value, "scores alone": alone.value}
+    repaired = report.predict_proba(model=now.p, features=now.x).argmax(1)
+    estimates = {"ours": ours.value, "scores alone": alone.value}
     estimates |= {name: peer(now.p, valid.p, valid.y) for name, peer in OUR_VERSIONS.items()}
     start = time.process_time()
     estimates |= {name: peer(now.p, valid.p, valid.y) for name, peer in NANNYML.items()}
     theirs = {f"CPU seconds, {name}": time.process_time() - start for name in NANNYML}
     blamed = set(shift.columns) if shift.kind == "broken columns" else set()
     return {name: abs(value - now.accuracy) for name, value in estimates.items()} | {
-        "covered": found.low <= now.accuracy <= found.high,
-        "width": found.high - found.low,
+        "covered": ours.low <= now.accuracy <= ours.high,
+        "width": ours.high - ours.low,
         "covered, scores alone": alone.low <= now.accuracy <= alone.high,
         "right columns": blamed == set(case.broken),
-        "won back": np.mean(mended == now.y) - now.accuracy,
+        "won back": np.mean(repaired == now.y) - now.accuracy,
         "promised": shift.gain,
         "CPU seconds": seconds,
         **theirs,
@@ -54,7 +54,7 @@ def million():
     y = x[:, 0] + np.abs(x[:, 1]) - x[:, 2] + rng.logistic(size=len(x)) > 2
     model = HistGradientBoostingClassifier(random_state=0).fit(x[:10_000], y[:10_000])
     valid, x, y = (x[10_000:20_000], y[10_000:20_000]), x[20_000:], y[20_000:]
-    header("a million rows of 50 columns", "true", "estimate", "CPU seconds", "to mend them all")
+    header("a million rows of 50 columns", "true", "estimate", "CPU seconds", "to repair them all")
     for change in 1, np.where(np.arange(50), 1, 0.1), rng.uniform(0.5, 1.5, 50):
         now = (x * change).astype(np.float32)
         given, scores = (

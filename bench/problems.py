@@ -59,18 +59,18 @@ def load_mnist(path):
     archive = path if path.is_file() else path / "mnist.npz"
     if archive.exists():
         with np.load(archive) as stored:
-            found = {k: stored[k if k in stored else "_".join(k.split("_")[::-1])] for k in IDX}
+            arrays = {k: stored[k if k in stored else "_".join(k.split("_")[::-1])] for k in IDX}
     else:
-        found = {}
+        arrays = {}
         for key, pattern in IDX.items():
             if (file := next(path.glob(pattern), None)) is None:
                 raise SystemExit(f"{path} has neither mnist.npz nor {pattern}")
             data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
-            found[key] = np.frombuffer(data, np.uint8, offset=4 + 4 * data[3])
+            arrays[key] = np.frombuffer(data, np.uint8, offset=4 + 4 * data[3])
     return {
         part: (
-            found[f"{part}_x"].reshape(-1, 784) / np.float32(255),
-            found[f"{part}_y"].astype(int),
+            arrays[f"{part}_x"].reshape(-1, 784) / np.float32(255),
+            arrays[f"{part}_y"].astype(int),
         )
         for part in ("train", "test")
     }

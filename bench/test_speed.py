@@ -41,8 +41,8 @@ def test_third_moment(timed, cython_loop, peer, k, n):
         call = partial(cython_loop.third_moment, *views)
     else:
         call = partial(ur.kernels.third_moment, *views, threads=1 if peer == "unrisk" else 2)
-    found = timed(f"moment, k = {k}", peer, call, 2 * n * k**3)
-    assert found[0, 1, 1] == pytest.approx(
+    tensor = timed(f"moment, k = {k}", peer, call, 2 * n * k**3)
+    assert tensor[0, 1, 1] == pytest.approx(
         np.mean(views[0, :, 0] * views[1, :, 1] * views[2, :, 1])
     )
 

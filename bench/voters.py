@@ -26,9 +26,11 @@ def dawid_skene(votes):
 
     task, worker = np.nonzero(votes >= 0)
     frame = pandas.DataFrame({"task": task, "worker": worker, "label": votes[task, worker]})
-    found = DawidSkene(n_iter=100).fit_predict_proba(frame)
+    posterior = DawidSkene(n_iter=100).fit_predict_proba(frame)
     return (
-        found.reindex(index=range(len(votes)), columns=range(votes.max() + 1)).fillna(0).to_numpy()
+        posterior.reindex(index=range(len(votes)), columns=range(votes.max() + 1))
+        .fillna(0)
+        .to_numpy()
     )
 
 
@@ -46,10 +48,12 @@ if __name__ == "__main__":
     flags, peer = arguments(__doc__), importlib.util.find_spec("crowdkit") is not None
     header("data", "ours", "majority vote", *["crowd-kit"] * peer, "our verdict")
     for name, votes, truth in data_sets(flags.data):
-        found = ur.rate_voters(list(np.where(votes >= 0, votes, np.nan).T))
+        ratings = ur.rate_voters(list(np.where(votes >= 0, votes, np.nan).T))
         counts = np.stack([(votes == c).sum(1) for c in range(votes.max() + 1)], axis=1)
         leaders = counts == counts.max(1, keepdims=True)
-        results = [score(votes, truth, found.posterior, [x.value for x in found.accuracy.values()])]
+        results = [
+            score(votes, truth, ratings.posterior, [x.value for x in ratings.accuracy.values()])
+        ]
         results += [score(votes, truth, leaders / leaders.sum(1, keepdims=True))]
         results += [score(votes, truth, dawid_skene(votes))] if peer else []
-        show(name, *results, found.verdict)
+        show(name, *results, ratings.verdict)

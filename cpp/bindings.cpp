@@ -43,12 +43,12 @@ Matrix matrix(const py::array& a, int axis = 0) {
 }
 
 std::vector<Matrix> matrices(const std::vector<py::array>& arrays) {
-  std::vector<Matrix> found;
+  std::vector<Matrix> all;
   for (const py::array& a : arrays) {
-    found.push_back(matrix(a));
-    require(found.back().rows == found.front().rows, "unequal shapes");
+    all.push_back(matrix(a));
+    require(all.back().rows == all.front().rows, "unequal shapes");
   }
-  return found;
+  return all;
 }
 
 // At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack,
@@ -131,12 +131,12 @@ struct Names {
       of("matmul"),   of("store"), of("sum"), of("inner"),    of("outer")};
 
   Op op_of(const py::handle name) const {
-    auto found = std::find(ops.begin(), ops.end(), name.ptr());
-    for (auto at = ops.begin(); found == ops.end() && at != ops.end(); ++at) {
-      if (name.equal(py::handle(*at))) found = at;  // an unpickled string is not interned
+    auto op = std::find(ops.begin(), ops.end(), name.ptr());
+    for (auto at = ops.begin(); op == ops.end() && at != ops.end(); ++at) {
+      if (name.equal(py::handle(*at))) op = at;  // an unpickled string is not interned
     }
-    require(found != ops.end(), "need a known operation");
-    return Op(found - ops.begin());
+    require(op != ops.end(), "need a known operation");
+    return Op(op - ops.begin());
   }
 };
 
@@ -147,7 +147,7 @@ class Graph {
 
   Index add(const py::handle& lazy) {
     static const Names kNames;
-    if (const auto found = seen_.find(lazy.ptr()); found != seen_.end()) return found->second;
+    if (const auto known = seen_.find(lazy.ptr()); known != seen_.end()) return known->second;
     const auto field = [&](PyObject* name) { return py::getattr(lazy, py::handle(name)); };
     Node node{};
     node.op = kNames.op_of(field(kNames.op));

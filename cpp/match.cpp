@@ -49,8 +49,8 @@ class Matcher {
     std::fill(distance_.begin(), distance_.end(), kInfinity);
     std::vector<double> others(weights_ + row * columns_, weights_ + (row + 1) * columns_);
     others[own] = -kInfinity;
-    const bool found = search(row, relax(others.data(), row, 0), own);
-    return found ? std::max(0.0, settled_.back().distance) : kInfinity;
+    const bool has_path = search(row, relax(others.data(), row, 0), own);
+    return has_path ? std::max(0.0, settled_.back().distance) : kInfinity;
   }
 
  private:

@@ -35,19 +35,19 @@ struct Candidate {
 };
 
 Candidate iterate(const Vector& tensor, const double* start, const PowerOptions& options) {
-  Candidate found{Vector(start, start + options.size)};
+  Candidate trial{Vector(start, start + options.size)};
   do {
-    const Vector image = contract(tensor, found.vector);
+    const Vector image = contract(tensor, trial.vector);
     const double length = std::sqrt(dot(image, image));
     double squared_step = 0;
     for (Index i = 0; i < options.size && length > 0; ++i) {
-      squared_step += std::pow(image[i] / length - found.vector[i], 2);
-      found.vector[i] = image[i] / length;
+      squared_step += std::pow(image[i] / length - trial.vector[i], 2);
+      trial.vector[i] = image[i] / length;
     }
-    found.step = std::sqrt(squared_step);
-  } while (++found.iterations < options.max_iterations && found.step > options.tolerance);
-  found.weight = dot(contract(tensor, found.vector), found.vector);
-  return found;
+    trial.step = std::sqrt(squared_step);
+  } while (++trial.iterations < options.max_iterations && trial.step > options.tolerance);
+  trial.weight = dot(contract(tensor, trial.vector), trial.vector);
+  return trial;
 }
 
 void deflate(Vector& tensor, const Candidate& component) {
@@ -69,8 +69,8 @@ void tensor_power(const double* tensor, const double* starts, const PowerOptions
   for (Index c = 0; c < options.rank; ++c) {
     Candidate best;
     for (Index restart = 0; restart < options.restarts; ++restart, starts += n) {
-      Candidate found = iterate(rest, starts, options);
-      if (restart == 0 || found.weight > best.weight) best = std::move(found);
+      Candidate trial = iterate(rest, starts, options);
+      if (restart == 0 || trial.weight > best.weight) best = std::move(trial);
       poll();
     }
     deflate(rest, best);

@@ -31,7 +31,7 @@ network.classifier.load_state_dict(
 
 reference = ur.Reference(y=y[valid], **collect(network, images[valid].split(100)))
 x = images[later]
-print(f"{'images':10}{'shift':8}{'estimate':22}true   confidence  mended")
+print(f"{'images':10}{'shift':8}{'estimate':22}true   confidence  repaired")
 for name, changed in {
     "clean": x,
     "blurred": functional.avg_pool2d(x, 9, 1, 4),
@@ -42,8 +42,8 @@ for name, changed in {
     outputs = collect(network, changed.split(100))
     report = ur.estimate_risk(**outputs, reference=reference)
     scores = outputs["model"], report.predict_proba(**outputs)
-    true, mended = (np.mean(each.argmax(1) == y[later]) for each in scores)
+    true, repaired = (np.mean(each.argmax(1) == y[later]) for each in scores)
     sure = torch.tensor(outputs["model"]).softmax(1).amax(1).mean()
     print(
-        f"{name:10}{report.shift.kind:8}{report.accuracy!s:22}{true:<7.3f}{sure:<12.3f}{mended:.3f}"
+        f"{name:10}{report.shift.kind:8}{report.accuracy!s:22}{true:<7.3f}{sure:<12.3f}{repaired:.3f}"
     )

@@ -38,10 +38,10 @@ Index relax(const double* weights, const double* price, double base, Index row, 
   }
   if (nearest == __builtin_inf()) return -1;
   for (j = 0; j + chains * lanes <= n; j += chains * lanes) {
-    Mask<double> found{};
-    for (int i = 0; i < chains; ++i) found |= load(distance + j + i * lanes) == nearest;
+    Mask<double> equal{};
+    for (int i = 0; i < chains; ++i) equal |= load(distance + j + i * lanes) == nearest;
     Index any = 0;
-    for (Index i = 0; i < lanes; ++i) any |= found[i];
+    for (Index i = 0; i < lanes; ++i) any |= equal[i];
     if (any) break;
   }
   while (distance[j] != nearest) ++j;

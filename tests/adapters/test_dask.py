@@ -23,12 +23,12 @@ def cluster():
         yield client
 
 
-def assert_whole(found):
+def assert_whole(merged):
     whole = ur.RiskSketch(3)
     whole.update(VIEWS)
-    assert found.n_rows == 6000
-    np.testing.assert_allclose(found._snapshot().moments.tensor, whole._snapshot().moments.tensor)
-    assert found.estimate().risk.value == pytest.approx(whole.estimate().risk.value, abs=1e-6)
+    assert merged.n_rows == 6000
+    np.testing.assert_allclose(merged._snapshot().moments.tensor, whole._snapshot().moments.tensor)
+    assert merged.estimate().risk.value == pytest.approx(whole.estimate().risk.value, abs=1e-6)
 
 
 def test_arrays_chunked_in_any_way():
@@ -87,5 +87,5 @@ def test_single_columns_with_a_block_of_two_rows():
     views = [x[:, 1] - x[:, 0] for x in problem(2, 2002)[0]]
     for view in views:
         view[:2] = 0.25, 0.5
-    found = sketch([da.from_array(x, ((2, 1000, 1000),)) for x in views], 2)
-    assert found.estimate().risk.value == pytest.approx(ur.estimate_risk(views).risk.value, 0.01)
+    merged = sketch([da.from_array(x, ((2, 1000, 1000),)) for x in views], 2)
+    assert merged.estimate().risk.value == pytest.approx(ur.estimate_risk(views).risk.value, 0.01)

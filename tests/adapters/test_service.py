@@ -32,9 +32,9 @@ def ask(tmp_path, monkeypatch):
             {"content-type": "application/json"},
         )
         with connection.getresponse() as response:
-            found = response.status, response.read().decode()
+            answer = response.status, response.read().decode()
         connection.close()
-        return found
+        return answer
 
     yield request
     server.should_exit = True
@@ -61,7 +61,7 @@ def test_concurrent_clients_lose_no_row_and_an_outage_is_exported(ask):
         answers = list(pool.map(client, range(1200)))
     assert answers == [(200, 200, json.dumps(x > 0.5)) for x in scores]
     assert ask("/predict", {"features": rows[0], "score": 7})[0] == 422
-    found = gauges(ask)
-    assert found["scored_rows",] == 1200 and found["model_state", "alert"] == 1
-    low, high = (found["estimated_accuracy", end] for end in ("low", "high"))
+    exported = gauges(ask)
+    assert exported["scored_rows",] == 1200 and exported["model_state", "alert"] == 1
+    low, high = (exported["estimated_accuracy", end] for end in ("low", "high"))
     assert low < true_accuracy(table, y) < high < 0.75

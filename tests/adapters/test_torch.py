@@ -83,11 +83,13 @@ def test_collect_gives_what_the_last_layer_reads_and_says():
     network = nn.Sequential(
         nn.Linear(6, 8), nn.ReLU(), nn.Dropout(0.5), nn.Linear(8, 3), nn.Softmax(1)
     )
-    found = collect(network, torch.utils.data.DataLoader(list(zip(x, range(50))), batch_size=16))
+    collected = collect(
+        network, torch.utils.data.DataLoader(list(zip(x, range(50))), batch_size=16)
+    )
     assert network.training and network[2].training and not network[3]._forward_hooks
     hidden = network[:2](x)
-    np.testing.assert_allclose(found["features"], hidden.detach(), atol=1e-6)
-    np.testing.assert_allclose(found["model"], network[3](hidden).detach(), atol=1e-6)
+    np.testing.assert_allclose(collected["features"], hidden.detach(), atol=1e-6)
+    np.testing.assert_allclose(collected["model"], network[3](hidden).detach(), atol=1e-6)
     assert collect(network, [{"input": x}], layer=network[0])["features"].shape == (50, 6)
     with pytest.raises(ur.InputError, match="no batch"):
         collect(network, [])

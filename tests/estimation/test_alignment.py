@@ -20,9 +20,11 @@ def mixture(k, n, rng, signal=3.0):
 def test_shuffled_components_get_their_names(backend, method):
     joint, y, order = mixture(6, 90, np.random.default_rng(0))
     names = [("class", c) for c in range(6)]
-    found = ur.align(joint, [names[c] for c in y], method)
-    assert found.classes == tuple(names[c] for c in order) and found.valid and not found.ambiguous
-    assert found.components.tolist() == np.argsort(order).tolist() and found.confidence > 0.99
+    naming = ur.align(joint, [names[c] for c in y], method)
+    assert (
+        naming.classes == tuple(names[c] for c in order) and naming.valid and not naming.ambiguous
+    )
+    assert naming.components.tolist() == np.argsort(order).tolist() and naming.confidence > 0.99
 
 
 @given(k=st.integers(2, 5), n=st.integers(15, 30), seed=st.integers(0, 1000))
@@ -31,9 +33,9 @@ def test_the_margin_and_confidence_agree_with_brute_force(k, n, seed):
     totals = np.sort(
         [joint[np.arange(n), np.array(each)[y]].sum() for each in permutations(range(k))]
     )
-    found = ur.align(joint, y, classes=range(k))
-    assert found.margin == pytest.approx(totals[-1] - totals[-2], abs=1e-9)
-    assert -0.25 * (k > 2) - 1e-9 < found.confidence - softmax(totals)[-1] < 0.15 * (k > 2) + 1e-9
+    naming = ur.align(joint, y, classes=range(k))
+    assert naming.margin == pytest.approx(totals[-1] - totals[-2], abs=1e-9)
+    assert -0.25 * (k > 2) - 1e-9 < naming.confidence - softmax(totals)[-1] < 0.15 * (k > 2) + 1e-9
 
 
 def test_what_the_labels_leave_open_is_reported():

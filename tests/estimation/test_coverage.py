@@ -38,8 +38,8 @@ def test_three_views(draw, k, n, level):
 def test_the_bias_of_a_mixture_that_misfits_does_not_outlast_the_noise():
     """Many skewed rows: the plain posterior is off by two of its standard errors."""
     risk, _ = population(skewed, 2)
-    found = [ur.estimate_risk(skewed(2, 50_000, seed)[0]).risk for seed in range(15)]
-    assert abs(np.mean([(e.value - risk) / (e.high - e.low) * 3.92 for e in found])) < 0.9
+    estimates = [ur.estimate_risk(skewed(2, 50_000, seed)[0]).risk for seed in range(15)]
+    assert abs(np.mean([(e.value - risk) / (e.high - e.low) * 3.92 for e in estimates])) < 0.9
 
 
 @pytest.mark.parametrize("level", [0.8, 0.95])
@@ -58,8 +58,8 @@ def test_a_few_labels_that_often_show_no_error():
     (_, hits), covered = population(problem, 3, signal=2.4, rho=0.6), []
     for seed in range(60):
         views, y = problem(3, 1000, seed, signal=2.4, rho=0.6)
-        found = ur.estimate_risk(views, labels=(np.arange(20), y[:20])).accuracy
-        covered.append(holds(found, hits))
+        estimate = ur.estimate_risk(views, labels=(np.arange(20), y[:20])).accuracy
+        covered.append(holds(estimate, hits))
     assert_covers(covered, 0.95)
 
 

@@ -54,8 +54,8 @@ def test_squared_and_additive_losses(method):
     )
     offset = np.abs(sum(views)).sum(1) - 5
     true = np.mean(offset - sum(views)[np.arange(len(y)), y])
-    found = ur.estimate_risk(views, loss="additive", offset=offset, method=method)
-    assert true < 0 and found.risk.value == pytest.approx(true, abs=0.015)
+    report = ur.estimate_risk(views, loss="additive", offset=offset, method=method)
+    assert true < 0 and report.risk.value == pytest.approx(true, abs=0.015)
 
 
 def test_probabilities_and_single_columns_are_the_same_model():
@@ -146,8 +146,8 @@ def test_the_same_input_gives_the_same_output(backend):
 
 def test_rows_needed_delivers_the_width():
     needed = ur.estimate_risk(problem(3, 3000)[0]).rows_needed(0.015, "accuracy")
-    found = ur.estimate_risk(problem(3, needed, seed=1)[0]).accuracy
-    assert found.high - found.low == pytest.approx(0.015, rel=0.2)
+    estimate = ur.estimate_risk(problem(3, needed, seed=1)[0]).accuracy
+    assert estimate.high - estimate.low == pytest.approx(0.015, rel=0.2)
 
 
 def test_more_metrics_match_the_hidden_labels():
@@ -189,6 +189,12 @@ def test_class_probabilities_repair_a_biased_model():
     p = ur.estimate_risk(views).predict_proba(fresh)
     assert accuracy(sum(fresh), y) < 0.7 and accuracy(p, y) > 0.87
     assert p.max(1).mean() == pytest.approx(accuracy(p, y), abs=0.02)
+
+
+def test_one_model_has_no_conditioning():
+    views, y = problem(3, 2000)
+    report = ur.estimate_risk(model=views[0], reference=ur.Reference(y=y, model=views[0]))
+    assert report.conditioning is None and report.to_dict()["conditioning"] is None
 
 
 def test_a_model_is_judged_through_witnesses():

@@ -35,8 +35,10 @@ def test_every_figure_gains_from_rows_beyond_the_sample():
 def test_the_newton_step_brings_the_fit_to_the_populations():
     """A sample's own fit is off by about 0.006 here."""
     views, y = problem(3, 500_000, signal=1.0)
-    found = [ur.estimate_risk(views, sample_size=10_000, rng=seed).accuracy for seed in range(5)]
-    assert np.abs([each.value - accuracy(sum(views), y) for each in found]).max() < 0.003
+    estimates = [
+        ur.estimate_risk(views, sample_size=10_000, rng=seed).accuracy for seed in range(5)
+    ]
+    assert np.abs([each.value - accuracy(sum(views), y) for each in estimates]).max() < 0.003
 
 
 @pytest.mark.parametrize("route", ["model", "votes", "reference", "labels", "many classes"])
@@ -98,9 +100,9 @@ def test_mapped_files_are_swept_in_flat_memory(tmp_path):
         views = np.load(tmp_path / f"{n}.npy", mmap_mode="r")
         tracemalloc.start()
         ur.estimate_risk(views, sample_size=2000)
-        found = tracemalloc.get_traced_memory()[1]
+        n_bytes = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return found
+        return n_bytes
 
     assert peak(40) < 1.2 * peak(15)
 
@@ -128,8 +130,8 @@ def test_a_rare_class_does_not_bias_the_common_ones():
 
 def test_a_small_sample_leaves_a_wider_interval():
     views, y = problem(3, 200_000, signal=1.2)
-    found = [ur.estimate_risk(views, sample_size=500, rng=seed).accuracy for seed in range(8)]
-    assert all(holds(each, accuracy(sum(views), y), 0.1) for each in found)
+    estimates = [ur.estimate_risk(views, sample_size=500, rng=seed).accuracy for seed in range(8)]
+    assert all(holds(each, accuracy(sum(views), y), 0.1) for each in estimates)
 
 
 def test_a_class_with_a_dozen_rows_in_a_uniform_sample_is_still_measured():

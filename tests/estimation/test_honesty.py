@@ -40,8 +40,8 @@ def test_sentinels_are_named_and_spanned(sample_size):
     rows = np.array([7, 1234, 4001])
     views[1][rows, y[rows]] = -1e4
     report = ur.estimate_risk(views, sample_size=sample_size)
-    (found,) = (each for each in report.findings if each.code == "outlying_rows")
-    assert (found.rows, found.views) == (tuple(rows), (1,)) and report.verdict == "approximate"
+    (finding,) = (each for each in report.findings if each.code == "outlying_rows")
+    assert (finding.rows, finding.views) == (tuple(rows), (1,)) and report.verdict == "approximate"
     assert "7, 1234, 4001" in " ".join(report.reasons)
     assert holds(report.risk, log_loss(sum(views), y))
     assert holds(report.accuracy, accuracy(sum(views), y), 0.02)
@@ -82,12 +82,12 @@ def test_dependence_that_is_found_widens_the_interval(k, rho):
 
 @pytest.mark.parametrize("n", [1000, 10_000])
 def test_the_sensitivity_quotes_a_dependence_that_this_sample_could_miss(n):
-    def found(rho):
+    def share_flagged(rho):
         reports = (ur.estimate_risk(problem(3, n, seed, rho=rho)[0]) for seed in range(10))
         return np.mean(["dependent_views" in codes(report) for report in reports])
 
     quoted = ur.estimate_risk(problem(3, n)[0]).sensitivity.correlation
-    assert found(quoted / 4) <= 0.3 and found(1.2 * quoted) >= 0.8
+    assert share_flagged(quoted / 4) <= 0.3 and share_flagged(1.2 * quoted) >= 0.8
 
 
 def test_slightly_heavy_tails_are_allowed_for_on_many_rows():
@@ -101,8 +101,8 @@ def test_slightly_heavy_tails_are_allowed_for_on_many_rows():
 def test_weak_views_do_not_throw_the_newton_step():
     for seed in range(4):
         views, y = problem(10, 40_000, seed, signal=0.75)
-        found = ur.estimate_risk(views, sample_size=20_000).accuracy
-        assert holds(found, accuracy(sum(views), y), 0.03)
+        estimate = ur.estimate_risk(views, sample_size=20_000).accuracy
+        assert holds(estimate, accuracy(sum(views), y), 0.03)
 
 
 def test_a_class_that_its_own_score_does_not_single_out_is_revived():

@@ -30,11 +30,16 @@ def test_one_wrong_label_renames_nothing():
 def test_labels_go_further_with_good_views():
     views, y = problem(3, signal=2)
     views[0][:, 0] += 6
-    found, hits = (
+    estimate, hits = (
         ur.estimate_risk(views, labels=(np.arange(300), y[:300])).accuracy,
         accuracy(sum(views), y),
     )
-    assert found.low < hits < found.high < found.low + 0.6 * 3.92 * np.sqrt(hits * (1 - hits) / 300)
+    assert (
+        estimate.low
+        < hits
+        < estimate.high
+        < estimate.low + 0.6 * 3.92 * np.sqrt(hits * (1 - hits) / 300)
+    )
 
 
 @pytest.mark.parametrize("help_", ["labels", "reference"])
@@ -121,12 +126,12 @@ def test_baselines_are_right_on_a_calibrated_model_and_notice_less_signal():
     weak, weak_y = problem(3, 10_000, signal=0.7)
     for name in "calibrated_confidence", "difference_of_confidences", "atc", "cot":
         baseline = getattr(ur.baselines, name)
-        found = baseline(softmax(sum(views), axis=1), sum(known), known_y)
-        assert found == pytest.approx(accuracy(sum(views), y), abs=0.02)
+        estimate = baseline(softmax(sum(views), axis=1), sum(known), known_y)
+        assert estimate == pytest.approx(accuracy(sum(views), y), abs=0.02)
         assert (
             accuracy(sum(weak), weak_y) - 0.02
             < baseline(sum(weak), sum(known), known_y)
-            < found - 0.05
+            < estimate - 0.05
         )
     assert ur.baselines.predictive_entropy(1.4 * sum(views)) == pytest.approx(
         log_loss(1.4 * sum(views), y), abs=0.02
@@ -136,11 +141,11 @@ def test_baselines_are_right_on_a_calibrated_model_and_notice_less_signal():
 def test_a_backtest_shows_each_methods_error():
     views, y = problem(4, 9000, rho=0.4)
     views[0][6000:, 2] += 5
-    found = ur.backtest(views, y, rows=3000)
-    assert [trial.label for trial in found.trials] == ["rows 3001-6000", "rows 6001-9000"]
-    assert found.trials[1].accuracy == accuracy(sum(rows_of(views, slice(6000, None))), y[6000:])
-    assert found.mean_errors["unrisk"] < 0.03 < found.mean_errors["ATC"]
-    assert "mean absolute error" in repr(found)
+    history = ur.backtest(views, y, rows=3000)
+    assert [trial.label for trial in history.trials] == ["rows 3001-6000", "rows 6001-9000"]
+    assert history.trials[1].accuracy == accuracy(sum(rows_of(views, slice(6000, None))), y[6000:])
+    assert history.mean_errors["unrisk"] < 0.03 < history.mean_errors["ATC"]
+    assert "mean absolute error" in repr(history)
 
 
 def votes(skills, n=4000, missing=0.3):
@@ -152,17 +157,17 @@ def votes(skills, n=4000, missing=0.3):
 
 def test_voters_are_rated_despite_missing_votes():
     skills = [0.9, 0.75, 0.6, 0.55, 0.8]
-    found = ur.rate_voters(dict(zip("abcde", votes(skills))))
-    assert found.verdict == "approximate" and found.classes == tuple(NAMES)
-    for estimate, true in zip(found.accuracy.values(), skills):
+    ratings = ur.rate_voters(dict(zip("abcde", votes(skills))))
+    assert ratings.verdict == "approximate" and ratings.classes == tuple(NAMES)
+    for estimate, true in zip(ratings.accuracy.values(), skills):
         assert abs(estimate.value - true) < estimate.high - estimate.low < 0.08
 
 
 def test_a_voter_who_copies_is_named():
     cast = votes([0.7] * 6, missing=0)
     cast[5][::2] = cast[4][::2]
-    found = ur.rate_voters(cast)
-    assert found.verdict == "unreliable" and "Voters 4 and 5" in found.reasons[0]
+    ratings = ur.rate_voters(cast)
+    assert ratings.verdict == "unreliable" and "Voters 4 and 5" in ratings.reasons[0]
 
 
 def test_voters_may_spell_the_classes_differently():

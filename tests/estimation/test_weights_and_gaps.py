@@ -84,8 +84,8 @@ def test_weights_that_are_all_zero_are_refused(job, n):
 
 
 def test_a_window_without_weight_is_empty():
-    found = ur.monitor(rows_of(VIEWS, slice(4000)), rows=2000, weights=np.arange(4000) >= 2000)
-    assert [window.report is None for window in found.windows] == [True, False]
+    timeline = ur.monitor(rows_of(VIEWS, slice(4000)), rows=2000, weights=np.arange(4000) >= 2000)
+    assert [window.report is None for window in timeline.windows] == [True, False]
 
 
 def with_gaps(views, y):
@@ -140,8 +140,8 @@ def test_a_nan_names_the_remedy_and_part_of_a_row_is_no_gap():
 @pytest.mark.parametrize("job", JOBS)
 def test_rows_without_weight_narrow_no_interval(job):
     alone = ur.estimate_risk(rows_of(VIEWS, slice(1000))).accuracy
-    found = JOBS[job](VIEWS, weights=np.arange(len(Y)) < 1000).accuracy
-    assert found.high - found.low == pytest.approx(alone.high - alone.low, rel=0.3)
+    estimate = JOBS[job](VIEWS, weights=np.arange(len(Y)) < 1000).accuracy
+    assert estimate.high - estimate.low == pytest.approx(alone.high - alone.low, rel=0.3)
 
 
 @pytest.mark.parametrize("period", [4, 5, 8])

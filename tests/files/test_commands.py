@@ -80,8 +80,8 @@ def test_a_reference_a_model_and_some_labels(unrisk):
         )
     for flags in "", "--reference known.csv":
         assert "--label-sample" in unrisk(f"estimate new.csv --model model --label y {flags}", 2)
-    found = unrisk("backtest known.csv --model model --label y --rows 2500 --json")
-    assert found["trials"][0]["accuracy"] == accuracy(known[3][2500:], known_y[2500:])
+    history = unrisk("backtest known.csv --model model --label y --rows 2500 --json")
+    assert history["trials"][0]["accuracy"] == accuracy(known[3][2500:], known_y[2500:])
 
 
 def test_upgrade_converts_an_old_pickle_and_replaces_only_its_own_kind(unrisk):
@@ -106,8 +106,12 @@ def test_align(unrisk):
 
 
 def test_bench(unrisk):
-    found = unrisk("bench --seconds 0.001 --json")
-    assert found["backend"] == ur.backend() and {x["k"] for x in found["moments"]} == {2, 10, 32}
+    timings = unrisk("bench --seconds 0.001 --json")
+    assert timings["backend"] == ur.backend() and {x["k"] for x in timings["moments"]} == {
+        2,
+        10,
+        32,
+    }
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -290,8 +290,8 @@ def test_a_bad_file_gets_its_cause(unrisk, content, message):
 def test_spellings_of_dates(unrisk, spelling):
     days = pd.to_datetime(["2024-03-13", "2024-03-11"] * 300)
     TABLE.assign(when=days.strftime(spelling)).to_csv("t.csv")
-    found = unrisk("monitor t.csv --time when --json")["windows"]
-    assert [(w["label"], w["n_rows"]) for w in found] == [
+    windows = unrisk("monitor t.csv --time when --json")["windows"]
+    assert [(w["label"], w["n_rows"]) for w in windows] == [
         ("2024-03-11", 300),
         ("2024-03-12", 0),
         ("2024-03-13", 300),

@@ -35,11 +35,11 @@ def table(views=VIEWS, **more):
 def test_files_are_read_again_unless_told_not_to(unrisk, either_second_pass, flags, used):
     table()[:2500].to_csv("first.csv")
     table()[2500:].to_parquet("second.parquet")
-    found = unrisk(f"estimate first.csv second.parquet --sample-size 1000 --json {flags}")
-    assert found["rows_used"]["accuracy"] == used
-    assert ("--second-pass uses them all" in found["notes"][-1]) == (used < 6000)
+    report = unrisk(f"estimate first.csv second.parquet --sample-size 1000 --json {flags}")
+    assert report["rows_used"]["accuracy"] == used
+    assert ("--second-pass uses them all" in report["notes"][-1]) == (used < 6000)
     whole = ur.estimate_risk(VIEWS).accuracy.value
-    assert used < 6000 or found["accuracy"]["value"] == pytest.approx(whole, abs=0.005)
+    assert used < 6000 or report["accuracy"]["value"] == pytest.approx(whole, abs=0.005)
 
 
 def test_large_text_is_read_once_and_a_sketch_cannot_be_read_again(unrisk, monkeypatch):
@@ -95,8 +95,8 @@ def test_voters_abstain_in_a_file(unrisk):
     votes = np.where(silent, None, np.array(["ant", "bee", "cat"])[np.argmax(views, 2)])
     pd.DataFrame(dict(zip("pqrs", votes))).to_csv("t.csv")
     expected = ur.estimate_risk(list(votes), allow_missing=True).accuracy.value
-    found = unrisk("estimate t.csv --views p,q,r,s --allow-missing --json")
-    assert found["accuracy"]["value"] == pytest.approx(expected, abs=1e-3)
+    report = unrisk("estimate t.csv --views p,q,r,s --allow-missing --json")
+    assert report["accuracy"]["value"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_row_of_empty_cells_counts_where_views_may_be_absent(unrisk):

@@ -165,8 +165,8 @@ def test_arrows_types(unrisk, name):
 def test_polars_categoricals_and_names_beyond_latin(unrisk):
     votes = {name: np.array(CLASSES)[x.argmax(1)] for name, x in zip("abc", VIEWS)}
     pl.DataFrame(votes).cast(pl.Categorical).write_ipc("t.arrow")
-    found = unrisk("estimate t.arrow --views a,b,c --json")["accuracy"]["value"]
-    assert found == pytest.approx(accuracy(votes), abs=1e-6)
+    of_file = unrisk("estimate t.arrow --views a,b,c --json")["accuracy"]["value"]
+    assert of_file == pytest.approx(accuracy(votes), abs=1e-6)
     with pytest.warns(UserWarning, match="format 3.0"):
         np.save("t.npy", LOGS.rename(columns=lambda x: x.replace("ant", "蟻")).to_records(False))
     assert "蟻" in unrisk("estimate t.npy --json")["classes"]

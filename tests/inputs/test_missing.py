@@ -46,8 +46,8 @@ def test_minus_one_is_a_class_of_two_or_where_it_is_listed(unrisk):
     pd.DataFrame(dict(zip("abcde", FORMS["-1"]))).to_csv("t.csv")
     line = "estimate t.csv --views a,b,c,d,e --allow-missing --json"
     assert "--classes" in unrisk(line, 2)
-    found = unrisk(f"{line} --classes 0,1")["accuracy"]["value"]
-    assert found == pytest.approx(accuracy(PLAIN, allow_missing=True))
+    of_file = unrisk(f"{line} --classes 0,1")["accuracy"]["value"]
+    assert of_file == pytest.approx(accuracy(PLAIN, allow_missing=True))
 
 
 def test_a_missing_vote_is_not_blamed_on_its_neighbour(unrisk):
@@ -93,5 +93,5 @@ def test_a_vote_that_may_be_no_class_of_its_own_needs_the_classes(odd):
     votes[0][:20], right[0][:20] = odd, "ant" if "nt" in odd else None
     with refused("classes="):
         ur.rate_voters(votes)
-    found, wanted = (ur.rate_voters(x, classes=CLASSES).accuracy for x in (votes, right))
-    assert found == wanted
+    rated, wanted = (ur.rate_voters(x, classes=CLASSES).accuracy for x in (votes, right))
+    assert rated == wanted

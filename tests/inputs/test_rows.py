@@ -36,12 +36,12 @@ def test_rows_in_are_rows_used_and_rows_reported(
     Path("t").write_text(written.get(form) or table.to_json(orient="records", lines=True))
     line = "sketch t -o s --views a,b,c --skip-bad-rows --json"
     try:
-        found = unrisk(line)
+        report = unrisk(line)
     except AssertionError as refusal:
         assert form == "raw" and "--no-quoting" in str(refusal)
-        found = unrisk(f"{line} --no-quoting")
-    assert found["n_rows"] + found["skipped_rows"] == 80
-    assert found["skipped_rows"] <= (form == "raw") * len(texts)
+        report = unrisk(f"{line} --no-quoting")
+    assert report["n_rows"] + report["skipped_rows"] == 80
+    assert report["skipped_rows"] <= (form == "raw") * len(texts)
 
 
 @pytest.mark.parametrize(
@@ -88,8 +88,8 @@ def test_a_folder_names_what_it_leaves_out(unrisk):
 )
 def test_forms_that_look_like_others(unrisk, text):
     Path("t").write_text(text)
-    found = unrisk("estimate t --json")
-    assert (found["n_rows"], found["accuracy"]["value"]) == (900, RIGHT)
+    report = unrisk("estimate t --json")
+    assert (report["n_rows"], report["accuracy"]["value"]) == (900, RIGHT)
 
 
 def test_one_object_that_may_be_one_row_is_refused(unrisk):
@@ -108,8 +108,8 @@ def test_a_label_that_first_comes_late_in_json_lines(unrisk):
         x | ({"y": "ant"} if i > 2500 else {}) for i, x in enumerate(LOGS.to_dict("records") * 3)
     ]
     Path("t").write_text("\n".join(map(json.dumps, records)))
-    found = unrisk("compare t --label y --json")
-    assert found["n_labels"] == 199
+    ranking = unrisk("compare t --label y --json")
+    assert ranking["n_labels"] == 199
 
 
 VOTES = pd.DataFrame({v: LOGS.filter(like=f"{v}_").idxmax(axis=1).str[2:] for v in "abc"})
@@ -162,8 +162,8 @@ def test_a_comma_that_may_mark_thousands(unrisk):
 @pytest.mark.parametrize("gap", ["", "NA"])
 def test_a_gap_in_a_file_of_one_column_is_counted(unrisk, gap):
     LOGS.a_ant.rename("score").mask(LOGS.index == 7).to_csv("t", index=False, na_rep=gap)
-    found = unrisk("sketch t --model score -o s --skip-bad-rows --json")
-    assert (found["n_rows"], found["skipped_rows"]) == (899, 1)
+    counts = unrisk("sketch t --model score -o s --skip-bad-rows --json")
+    assert (counts["n_rows"], counts["skipped_rows"]) == (899, 1)
 
 
 def test_a_short_row_is_no_comment_where_rows_start_like_one(unrisk):

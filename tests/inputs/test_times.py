@@ -29,8 +29,8 @@ WRITTEN = {
 
 
 def windows(timeline):
-    found = timeline if isinstance(timeline, dict) else timeline.to_dict()
-    return [(each["label"], each["n_rows"]) for each in found["windows"]]
+    as_dict = timeline if isinstance(timeline, dict) else timeline.to_dict()
+    return [(each["label"], each["n_rows"]) for each in as_dict["windows"]]
 
 
 @pytest.mark.parametrize("name", WRITTEN)
@@ -56,8 +56,8 @@ def test_a_year_of_two_digits_needs_its_order():
     with refused("date_order=: dmy or ymd"):
         ur.monitor(ROWS, times=["21-03-24"] * 48, every="1d")
     for order, day in ("ymd", "2021-03-24"), ("dmy", "2024-03-21"):
-        found = ur.monitor(ROWS, times=["21-03-24 10:00"] * 48, every="1d", date_order=order)
-        assert windows(found) == [(day, 48)]
+        timeline = ur.monitor(ROWS, times=["21-03-24 10:00"] * 48, every="1d", date_order=order)
+        assert windows(timeline) == [(day, 48)]
 
 
 @pytest.mark.parametrize(
@@ -93,18 +93,18 @@ def test_one_segment_stays_one_across_files(unrisk):
         records = (x | {"s": s} for x, s in zip(ROWS.to_dict("records"), segments))
         Path(name).write_text("\n".join(map(json.dumps, records)))
 
-    def found():
+    def monitored():
         return windows(unrisk("monitor 1 2 --segment s --json"))
 
     ROWS.assign(s=1.0).to_csv("1")
     ROWS.assign(s=1).to_parquet("2")
-    assert found() == [("1", 96)]
+    assert monitored() == [("1", 96)]
     as_json("1", ["2025-03-29"] * 48)
     ROWS.assign(s=np.datetime64("2025-03-29")).to_parquet("2")
-    assert found() == [("2025-03-29", 96)]
+    assert monitored() == [("2025-03-29", 96)]
     as_json("1", BIG)
     ROWS.assign(s=pd.array(BIG, "Int64")).to_parquet("2")
-    assert found() == [(name, 32) for name, _ in IDS]
+    assert monitored() == [(name, 32) for name, _ in IDS]
 
 
 @pytest.mark.parametrize(

@@ -39,13 +39,13 @@ def test_the_two_best_are_those_of_brute_force(weights):
         with pytest.raises(ur.InputError, match="every full matching"):
             match(weights)
         return
-    found = second_best_match(weights)
-    assert total(weights, match(weights)) == total(weights, found.best) == best
-    assert found.gap == best - second
+    matches = second_best_match(weights)
+    assert total(weights, match(weights)) == total(weights, matches.best) == best
+    assert matches.gap == best - second
     if second == -np.inf:
-        assert found.second is None
+        assert matches.second is None
     else:
-        assert total(weights, found.second) == second and (found.second != found.best).any()
+        assert total(weights, matches.second) == second and (matches.second != matches.best).any()
 
 
 @pytest.mark.parametrize("shape", [(200, 200), (37, 150), (150, 37), (17, 17)])
@@ -63,12 +63,12 @@ def test_it_agrees_with_scipy(shape):
 
 def test_the_gap_is_that_of_solving_again_without_each_pair():
     weights = np.random.default_rng(0).random((40, 40))
-    found, rivals = second_best_match(weights), []
-    for row, column in enumerate(found.best):
+    matches, rivals = second_best_match(weights), []
+    for row, column in enumerate(matches.best):
         without = weights.copy()
         without[row, column] = -np.inf
         rivals.append(without[linear_sum_assignment(without, True)].sum())
-    assert found.gap == pytest.approx(total(weights, found.best) - max(rivals))
+    assert matches.gap == pytest.approx(total(weights, matches.best) - max(rivals))
 
 
 def test_extremes():

@@ -61,8 +61,8 @@ def test_every_height_of_tile_gives_the_formula(width):
 def test_two_columns_give_the_formula(n, dtypes):
     a, b, c = map(np.asarray, np.random.default_rng(n).normal(size=(3, n, 2)), dtypes)
     for layout in LAYOUTS:
-        found = third_moment(a, b, layout(c))
-        np.testing.assert_allclose(found, plain(a, b, c), rtol=0, atol=1e-12)
+        moment = third_moment(a, b, layout(c))
+        np.testing.assert_allclose(moment, plain(a, b, c), rtol=0, atol=1e-12)
 
 
 def test_nan_in_two_columns_reaches_only_its_own_entries():
@@ -89,11 +89,11 @@ def test_a_mapped_file_is_not_copied(tmp_path):
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(1_000_000, 4)))
     x = np.load(tmp_path / "x.npy", mmap_mode="r")
     tracemalloc.start()
-    found = third_moment(x, x, x)
+    moment = third_moment(x, x, x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 8
-    assert found[0, 1, 2] == pytest.approx(np.mean(x[:, 0] * x[:, 1] * x[:, 2]))
+    assert moment[0, 1, 2] == pytest.approx(np.mean(x[:, 0] * x[:, 1] * x[:, 2]))
 
 
 def test_offsets_past_32_bits(tmp_path):

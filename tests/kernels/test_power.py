@@ -18,24 +18,24 @@ def planted(size, rank, seed):
 @given(size=st.integers(1, 9), spare=st.integers(0, 3), scale=st.sampled_from([1e-200, 1, 1e200]))
 def test_it_recovers_planted_components(size, spare, scale):
     tensor, weights, vectors = planted(size + spare, size, size)
-    found = tensor_power(scale * tensor, size)
-    order = np.argsort(-found.weights)
-    assert found.converged and found.residual < 1e-9
-    np.testing.assert_allclose(found.weights[order] / scale, weights)
-    np.testing.assert_allclose(found.vectors[:, order], vectors, atol=1e-8)
+    result = tensor_power(scale * tensor, size)
+    order = np.argsort(-result.weights)
+    assert result.converged and result.residual < 1e-9
+    np.testing.assert_allclose(result.weights[order] / scale, weights)
+    np.testing.assert_allclose(result.vectors[:, order], vectors, atol=1e-8)
 
 
 def test_it_withstands_noise_and_repeats_itself():
     tensor, weights, _ = planted(8, 8, 0)
     tensor += 1e-3 * np.random.default_rng(1).normal(size=tensor.shape)
-    found = tensor_power(tensor, 8, rng=5)
-    np.testing.assert_allclose(np.sort(found.weights), np.sort(weights), atol=0.01)
-    assert np.array_equal(found.vectors, tensor_power(tensor, 8, rng=5).vectors)
+    result = tensor_power(tensor, 8, rng=5)
+    np.testing.assert_allclose(np.sort(result.weights), np.sort(weights), atol=0.01)
+    assert np.array_equal(result.vectors, tensor_power(tensor, 8, rng=5).vectors)
 
 
 def test_it_says_when_it_has_not_converged():
-    found = tensor_power(planted(6, 6, 0)[0], 6, max_iterations=1)
-    assert not found.converged and found.iterations.tolist() == [1] * 6
+    result = tensor_power(planted(6, 6, 0)[0], 6, max_iterations=1)
+    assert not result.converged and result.iterations.tolist() == [1] * 6
 
 
 def test_a_zero_tensor_has_zero_weights():

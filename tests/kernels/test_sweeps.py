@@ -57,16 +57,16 @@ def test_every_operation_and_result(backend, k, n, dtype, order, seed):
     a, b = (np.asarray(rng.normal(size=(k, n)), dtype, order) for _ in range(2))
     values, plain = zip(*formulas(a, b[::-1, ::-1], a[0], rng))
     results = (f(x) for x in values for f in (stored, mean, lambda x: outer(x, x)))
-    found = iter(sweep(*results, outer(values[0], values[3]), inner(values[3], values[0])))
+    swept = iter(sweep(*results, outer(values[0], values[3]), inner(values[3], values[0])))
     tolerance = {"atol": 3e-5, "rtol": 3e-5} if dtype == "f4" else {"atol": 1e-11, "rtol": 1e-11}
     for x in map(np.atleast_2d, plain):
         size = max(1, abs(x).max())
-        np.testing.assert_allclose(next(found) / size, x / size, **tolerance)
-        np.testing.assert_allclose(next(found) / size, x.mean(1) / size, **tolerance)
-        np.testing.assert_allclose(next(found) / size**2, 1.0 * x @ x.T / n / size**2, **tolerance)
-    np.testing.assert_allclose(next(found), plain[0] @ plain[3].T / n, **tolerance)
+        np.testing.assert_allclose(next(swept) / size, x / size, **tolerance)
+        np.testing.assert_allclose(next(swept) / size, x.mean(1) / size, **tolerance)
+        np.testing.assert_allclose(next(swept) / size**2, 1.0 * x @ x.T / n / size**2, **tolerance)
+    np.testing.assert_allclose(next(swept), plain[0] @ plain[3].T / n, **tolerance)
     expected = (plain[3] * np.tile(plain[0], (3, 1))).mean(1)
-    np.testing.assert_allclose(next(found), expected, **tolerance)
+    np.testing.assert_allclose(next(swept), expected, **tolerance)
 
 
 @pytest.mark.parametrize("height", [95, 97, 203])
@@ -89,11 +89,13 @@ def test_the_lanes_past_the_last_row_add_nothing(backend):
 
 def test_the_same_bits_for_any_number_of_threads(backend):
     a = np.random.default_rng(0).standard_normal((12, 400_000), np.float32)
-    p, found = lazy(a).softmax()[0], []
+    p, by_threads = lazy(a).softmax()[0], []
     for threads in 1, 2, 7:
         with using_threads(threads):
-            found.append([x.tobytes() for x in sweep(outer(p, p), inner(p, lazy(a)), stored(p))])
-    assert found[0] == found[1] == found[2]
+            by_threads.append(
+                [x.tobytes() for x in sweep(outer(p, p), inner(p, lazy(a)), stored(p))]
+            )
+    assert by_threads[0] == by_threads[1] == by_threads[2]
 
 
 def test_one_float64_array_makes_the_whole_sweep_float64(backend):
@@ -115,8 +117,8 @@ def test_weights_follow_the_rows_into_every_mean(backend):
     fewer = on_rows(slice(50), x, factors=more)[0]
     for y, b, u in (x, 2 * a, w), (kept(x)[0], 2 * a, w), (fewer, 2 * a[:, :50], w[:50] * more):
         u = u / u.sum()
-        found = sweep(mean(y), inner(y, y[:1]), outer(y, y), outer(y, y[1:]))
-        for ours, plain in zip(found, [b @ u, b * b[0] @ u, b * u @ b.T, b * u @ b[1:].T]):
+        swept = sweep(mean(y), inner(y, y[:1]), outer(y, y), outer(y, y[1:]))
+        for ours, plain in zip(swept, [b @ u, b * b[0] @ u, b * u @ b.T, b * u @ b[1:].T]):
             np.testing.assert_allclose(ours, plain, atol=1e-5)
 
 
@@ -163,15 +165,15 @@ def test_ctrl_c_stops_a_long_sweep(backend, interruptible):
 def test_a_few_rows_pass_only_if_they_are_valid(backend, cells, shape, dtype, probabilities):
     with np.errstate(all="ignore"):
         sources = [np.resize(cells[2 * v :], shape).astype(dtype) for v in range(3)]
-        found = active().few_rows(sources, 2, 16, probabilities, 0.02 if probabilities else 1e15)
+        packed = active().few_rows(sources, 2, 16, probabilities, 0.02 if probabilities else 1e15)
         rows = np.stack(sources, axis=1).astype(float)
         if len(shape) == 1:
             rows = np.stack([1 - rows if probabilities else np.zeros_like(rows), rows], axis=2)
         sums_to_one = (rows >= 0).all() and (abs(rows.sum(-1) - 1) <= 0.02).all()
     valid = sums_to_one if probabilities else (abs(rows) <= 1e15).all()
     readable = dtype in ("f4", "f8") and rows.shape[1:] == (3, 2)
-    assert (found is not None) == (valid and readable)
-    assert found is None or np.array_equal(np.frombuffer(found), rows.ravel())
+    assert (packed is not None) == (valid and readable)
+    assert packed is None or np.array_equal(np.frombuffer(packed), rows.ravel())
 
 
 def test_groups_of_results_come_back_as_they_were_given(backend):

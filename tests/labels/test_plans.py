@@ -21,8 +21,8 @@ def scored(n=20_000, bias=0.0, wrong=0.0, seed=0):
 
 def repeated(p, y, figure, n=100, times=60, **options):
     plans = (ur.plan_labels(n, model=p, rng=seed, **options) for seed in range(times))
-    found = [figure(plan.estimate(y[plan.rows])) for plan in plans]
-    return np.array([(x.value, x.low, x.high) for x in found]).T
+    estimates = [figure(plan.estimate(y[plan.rows])) for plan in plans]
+    return np.array([(x.value, x.low, x.high) for x in estimates]).T
 
 
 def test_chosen_labels_beat_counting_and_are_unbiased():
@@ -108,8 +108,8 @@ def test_labels_for_foresees_the_width():
     plan = ur.plan_labels(200, model=p)
     for n in plan.labels_for(0.04), plan.labels_for(0.04, y[plan.rows]):
         larger = ur.plan_labels(n, model=p)
-        found = larger.estimate(y[larger.rows]).accuracy
-        assert found.high - found.low == pytest.approx(0.04, rel=0.3)
+        estimate = larger.estimate(y[larger.rows]).accuracy
+        assert estimate.high - estimate.low == pytest.approx(0.04, rel=0.3)
 
 
 def test_every_round_holds_at_once_so_stopping_early_is_safe():
@@ -119,9 +119,9 @@ def test_every_round_holds_at_once_so_stopping_early_is_safe():
         plans = [ur.plan_labels(60, model=p, open_ended=True, rng=seed)]
         for _ in range(3):
             plans.append(plans[-1].extend(100, y[plans[-1].rows], rng=seed))
-        found = [plan.estimate(y[plan.rows]).accuracy for plan in plans]
-        held.append(all(x.low <= true <= x.high for x in found))
-        widths.append([x.high - x.low for x in found])
+        estimates = [plan.estimate(y[plan.rows]).accuracy for plan in plans]
+        held.append(all(x.low <= true <= x.high for x in estimates))
+        widths.append([x.high - x.low for x in estimates])
     assert len(set(plans[-1].rows)) == 360 and len(plans[-1].new_rows) == 100
     assert np.mean(held) >= 0.9 and (np.diff(np.mean(widths, 0)) < 0).all()
 
@@ -147,8 +147,8 @@ def test_labels_mend_probabilities_that_nothing_else_could():
     p, y = scored()
     biased, rows = expit(np.log(p / (1 - p)) / 2 + 2), np.arange(300)
     report = ur.estimate_risk(model=biased, labels=(rows, y[rows]))
-    mended = report.predict_proba(model=biased)[:, 1]
-    assert np.abs(mended - p).mean() < 0.25 * np.abs(biased - p).mean()
+    repaired = report.predict_proba(model=biased)[:, 1]
+    assert np.abs(repaired - p).mean() < 0.25 * np.abs(biased - p).mean()
 
 
 P, Y = scored(100)

@@ -34,9 +34,9 @@ def test_the_sheet_may_be_sorted_saved_another_way_and_partly_filled(unrisk):
     assert unrisk(ESTIMATE)["accuracy"] == pytest.approx(whole)
     for part in sheet[:150], sheet.assign(label=sheet.label.where(sheet.index < 150)):
         part.to_csv("s.csv", index=False)
-        found = unrisk(ESTIMATE)
-        assert found["accuracy"]["low"] < true_accuracy(TABLE, Y) < found["accuracy"]["high"]
-        assert "150 of the plan's 300" in " ".join(found["reasons"] + found["notes"])
+        report = unrisk(ESTIMATE)
+        assert report["accuracy"]["low"] < true_accuracy(TABLE, Y) < report["accuracy"]["high"]
+        assert "150 of the plan's 300" in " ".join(report["reasons"] + report["notes"])
 
 
 def test_faults_of_the_sheet_and_of_the_logs_are_named(unrisk):
@@ -68,9 +68,9 @@ def test_models_are_compared_on_a_plan_or_on_labels_joined_by_id(unrisk):
     late[::-1].to_csv("late.csv", index=False)
     gain = true_accuracy(TABLE, Y) - np.mean(scorer(2, 2.0)(TABLE).argmax(1) == Y)
     for flags in "s.csv", "late.csv --on id --label y":
-        found = unrisk(f"compare logs.parquet --models old,score --labels {flags} --json")
-        difference = found["differences"][0]["difference"]
-        assert found["best"] == "score" and difference["low"] < -gain < difference["high"] < 0
+        ranking = unrisk(f"compare logs.parquet --models old,score --labels {flags} --json")
+        difference = ranking["differences"][0]["difference"]
+        assert ranking["best"] == "score" and difference["low"] < -gain < difference["high"] < 0
     late.assign(id=late.id.replace("000007", "nobody")).to_csv("late.csv", index=False)
     assert "'nobody'" in unrisk(f"compare logs.parquet --models old,score --labels {flags}", 2)
 
@@ -80,5 +80,5 @@ def test_a_plans_ids_join_without_its_tickets_and_a_missing_column_is_named(unri
     sheet.to_csv("s.csv", index=False)
     assert "no column 'finl'" in unrisk(ESTIMATE.replace("--json", "--label finl"), 2)
     sheet[["id", "label"]].to_csv("s.csv", index=False)
-    found = unrisk("compare logs.parquet --models old,score --labels s.csv --on id --json")
-    assert found["n_labels"] == 300
+    ranking = unrisk("compare logs.parquet --models old,score --labels s.csv --on id --json")
+    assert ranking["n_labels"] == 300

@@ -13,10 +13,11 @@ FEATURES = np.c_[np.hstack(VIEWS), np.random.default_rng(1).normal(size=(2000, 6
 
 
 def test_a_good_model_is_certified_and_an_unreliable_one_is_not():
-    found = ur.certify(VIEWS, FEATURES)
-    assert found.certified and found.report.risk.high < found.r0 < math.log(3)
+    certificate = ur.certify(VIEWS, FEATURES)
+    assert certificate.certified and certificate.report.risk.high < certificate.r0 < math.log(3)
     assert (
-        found.separation == pytest.approx(4.2, abs=0.4) and "deliberately permuted" in found.assumes
+        certificate.separation == pytest.approx(4.2, abs=0.4)
+        and "deliberately permuted" in certificate.assumes
     )
     duplicated = ur.certify([VIEWS[0], VIEWS[1], VIEWS[1]], FEATURES)
     assert not duplicated.certified and "unreliable" in duplicated.reasons[0]
@@ -37,14 +38,18 @@ def test_fresh_labellings_fall_under_r0_at_most_delta_of_the_time():
 
 
 def test_the_bound_follows_the_theorem_and_admits_that_it_is_useless_here():
-    found = ur.certify(VIEWS, np.hsplit(FEATURES, 3), method="bound")
+    certificate = ur.certify(VIEWS, np.hsplit(FEATURES, 3), method="bound")
     unit = FEATURES / np.linalg.norm(FEATURES, axis=1, keepdims=True)
-    assert found.gamma == pytest.approx(np.linalg.eigvalsh(unit.T @ unit / 2000)[-1], rel=1e-4)
-    assert math.exp(-(((math.log(3) - found.r0) / 9) ** 4) / found.gamma) == pytest.approx(0.05 / 6)
+    assert certificate.gamma == pytest.approx(
+        np.linalg.eigvalsh(unit.T @ unit / 2000)[-1], rel=1e-4
+    )
+    assert math.exp(
+        -(((math.log(3) - certificate.r0) / 9) ** 4) / certificate.gamma
+    ) == pytest.approx(0.05 / 6)
     assert (
-        not found.certified
-        and found.dimension_needed > 1e4
-        and "certifies nothing" in found.reasons[-1]
+        not certificate.certified
+        and certificate.dimension_needed > 1e4
+        and "certifies nothing" in certificate.reasons[-1]
     )
 
 

@@ -18,17 +18,17 @@ def saturating(features):
 
 
 def test_non_linear_views_improve_by_certified_steps():
-    found = ur.descend(saturating(X), THETA, steps=60, step_size=1000)
+    descent = ur.descend(saturating(X), THETA, steps=60, step_size=1000)
     fresh, y, _ = shifted_features(seed=1)
-    before, after = (accuracy(sum(saturating(fresh)(t)[0]), y) for t in (THETA, found.parameters))
-    assert after > before + 0.05 and found.risks.min() < 0.7 * found.risks[0]
-    assert len(found.movements) and (found.movements < found.allowances).all()
+    before, after = (accuracy(sum(saturating(fresh)(t)[0]), y) for t in (THETA, descent.parameters))
+    assert after > before + 0.05 and descent.risks.min() < 0.7 * descent.risks[0]
+    assert len(descent.movements) and (descent.movements < descent.allowances).all()
 
 
 def test_it_does_not_move_on_an_unreliable_estimate():
     start = [THETA[0], THETA[1], THETA[1]]
-    found = ur.descend(saturating([X[0], X[1], X[1]]), start)
-    assert found.verdict == "unreliable" and np.array_equal(found.parameters, start)
+    descent = ur.descend(saturating([X[0], X[1], X[1]]), start)
+    assert descent.verdict == "unreliable" and np.array_equal(descent.parameters, start)
 
 
 def test_a_gradient_of_the_wrong_shape_is_refused():

@@ -18,14 +18,14 @@ def relative_error(blocks, exact):
 
 
 def test_the_direct_gradient_is_the_labelled_one():
-    found, onehot = ur.risk_gradient(X, THETA), np.eye(3)[Y]
+    result, onehot = ur.risk_gradient(X, THETA), np.eye(3)[Y]
     residual = softmax(scores_of(X, THETA), axis=1) - onehot
-    assert found.verdict == "reliable"
-    assert relative_error(found.linear, np.hstack(X).T @ onehot / len(Y)) < 0.07
+    assert result.verdict == "reliable"
+    assert relative_error(result.linear, np.hstack(X).T @ onehot / len(Y)) < 0.07
     np.testing.assert_allclose(
-        np.vstack(found.gradient), np.hstack(X).T @ residual / len(Y), atol=0.05
+        np.vstack(result.gradient), np.hstack(X).T @ residual / len(Y), atol=0.05
     )
-    np.testing.assert_allclose(found.intercept_gradient, residual.mean(0), atol=0.03)
+    np.testing.assert_allclose(result.intercept_gradient, residual.mean(0), atol=0.03)
 
 
 def test_sparse_mapped_and_single_precision_features(tmp_path):
@@ -94,14 +94,16 @@ def test_the_solver_agrees_with_scipys_constrained_one(radius):
     ],
 )
 def test_adapting_helps_on_fresh_rows_and_says_by_how_much(options):
-    found = ur.adapt(X, THETA, **options)
+    adaptation = ur.adapt(X, THETA, **options)
     seed = scores_of(FRESH, THETA) + options.get("intercept", 0)
     centre = np.array(THETA) * (options.get("center") == "seed")
-    assert found.adapted and np.linalg.norm(found.theta - centre) <= options["radius"] + 1e-9
-    assert np.mean(found.predict(FRESH) == FRESH_Y) > accuracy(seed, FRESH_Y) + 0.06
-    assert found.before.accuracy.value == pytest.approx(accuracy(seed, FRESH_Y), abs=0.04)
-    assert found.after.risk.value == pytest.approx(  # on 800 rows
-        log_loss(sum(found.views(FRESH)), FRESH_Y), abs=0.05
+    assert (
+        adaptation.adapted and np.linalg.norm(adaptation.theta - centre) <= options["radius"] + 1e-9
+    )
+    assert np.mean(adaptation.predict(FRESH) == FRESH_Y) > accuracy(seed, FRESH_Y) + 0.06
+    assert adaptation.before.accuracy.value == pytest.approx(accuracy(seed, FRESH_Y), abs=0.04)
+    assert adaptation.after.risk.value == pytest.approx(  # on 800 rows
+        log_loss(sum(adaptation.views(FRESH)), FRESH_Y), abs=0.05
     )
 
 
@@ -166,9 +168,9 @@ def test_features_of_very_unlike_sizes_neither_stall_nor_overfit_the_solver():
         return [np.hstack(pair) for pair in zip(features, noises)], y, padded
 
     (features, _, theta), (fresh, y, _) = draw(5000, 0), draw(4000, 1)
-    found = ur.adapt(features, theta, radius=10)
-    assert found.adapted and not any("converged" in reason for reason in found.reasons)
-    assert np.mean(found.predict(fresh) == y) > accuracy(scores_of(fresh, theta), y) + 0.02
+    adaptation = ur.adapt(features, theta, radius=10)
+    assert adaptation.adapted and not any("converged" in reason for reason in adaptation.reasons)
+    assert np.mean(adaptation.predict(fresh) == y) > accuracy(scores_of(fresh, theta), y) + 0.02
 
 
 def test_whitening_makes_the_solver_indifferent_to_correlated_features(monkeypatch):

@@ -70,8 +70,8 @@ def test_time_and_segment_together_put_the_worst_first():
     table = table.copy()
     healthy = logs()[: 2 * ROWS]
     for name in table.columns.drop("ts"):
-        mended = np.where(region[4 * ROWS :] == "north", healthy[name], table[name][4 * ROWS :])
-        table.loc[4 * ROWS :, name] = mended
+        repaired = np.where(region[4 * ROWS :] == "north", healthy[name], table[name][4 * ROWS :])
+        table.loc[4 * ROWS :, name] = repaired
     timeline = watched(table, segments=region, alerts=["accuracy < 0.72"])
     assert timeline.segments == ("south", "north") and len(timeline.windows) == 12
     assert {x.segment for x in timeline.windows if x.state == "alert"} == {"south"}

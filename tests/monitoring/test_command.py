@@ -50,8 +50,8 @@ def test_labels_from_a_file_a_column_and_python_agree(unrisk):
     write(range(4), logs().assign(y=logs().y.where(logs().index.isin(rows))))
     column = unrisk(f"{MONITOR} --label y --json")
     python = watched(logs()[: 4 * ROWS], labels=(rows, logs().y.to_numpy()[rows])).to_dict()
-    for found in joined, column:
-        assert found["past_errors"] == pytest.approx(python["past_errors"], abs=0.002)
+    for timeline in joined, column:
+        assert timeline["past_errors"] == pytest.approx(python["past_errors"], abs=0.002)
     assert pd.read_csv("out.csv").labels.tolist() == [500, 500, 500, 0]
 
 
@@ -106,6 +106,6 @@ def test_windows_that_wait_on_disk_give_the_same_result(unrisk, monkeypatch):
 def test_short_windows_take_little_room(unrisk):
     views, _ = problem(48, 2000)
     np.savez("t.npz", **dict(zip("abc", views)), shop=np.arange(2000) // 20)
-    found = unrisk("monitor t.npz --segment shop --checkpoint c --json", 4)
-    assert {window["state"] for window in found["windows"]} == {"too few rows"}
+    timeline = unrisk("monitor t.npz --segment shop --checkpoint c --json", 4)
+    assert {window["state"] for window in timeline["windows"]} == {"too few rows"}
     assert Path("c").stat().st_size < 1.2 * Path("t.npz").stat().st_size

@@ -17,8 +17,8 @@ from unrisk_fast._targets.classes.tables import Tables
 
 def fitted(views):
     rows = read_scores(views).checked_rows()
-    found = fit_unlabelled(rows, np.random.default_rng(0))
-    return influence.ThreeView(Population(rows), *found[:2], found.diagnostics.dependence)
+    mixture = fit_unlabelled(rows, np.random.default_rng(0))
+    return influence.ThreeView(Population(rows), *mixture[:2], mixture.diagnostics.dependence)
 
 
 def test_the_errors_are_those_of_the_efficient_influence_function(monkeypatch):

@@ -54,5 +54,5 @@ def test_the_gradient_is_the_formulas(setting):
 
     steps = 1e-3 * np.eye(len(parameters))
     expected = [(loss(parameters + h) - loss(parameters - h)) / 2e-3 for h in steps]
-    found = Objective(family, statistics, family.ridge / 0.1, 0.5)(parameters)[1]
-    np.testing.assert_allclose(found, expected, atol=2e-5)
+    gradient = Objective(family, statistics, family.ridge / 0.1, 0.5)(parameters)[1]
+    np.testing.assert_allclose(gradient, expected, atol=2e-5)

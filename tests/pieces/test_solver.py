@@ -20,10 +20,10 @@ def logistic(seed, width):
 @given(seed=st.integers(0, 10**6), width=st.integers(1, 30))
 def test_it_finds_scipys_minimum(seed, width):
     objective, start = logistic(seed, width), np.ones(width)
-    found = minimise(objective, start, 1e-12, 500)
+    solution = minimise(objective, start, 1e-12, 500)
     expected = minimize(objective, start, jac=True, method="L-BFGS-B", tol=1e-14)
-    assert found.converged
-    np.testing.assert_allclose(found.x, expected.x, atol=1e-4)
+    assert solution.converged
+    np.testing.assert_allclose(solution.x, expected.x, atol=1e-4)
 
 
 def test_it_needs_no_more_evaluations_than_scipy_by_much():
@@ -33,8 +33,8 @@ def test_it_needs_no_more_evaluations_than_scipy_by_much():
         calls.append(x)
         return rosen(x), rosen_der(x)
 
-    found, ours = minimise(objective, np.zeros(10), 1e-10, 500), len(calls)
-    np.testing.assert_allclose(found.x, 1, atol=1e-3)
+    solution, ours = minimise(objective, np.zeros(10), 1e-10, 500), len(calls)
+    np.testing.assert_allclose(solution.x, 1, atol=1e-3)
     assert ours < 1.5 * minimize(objective, np.zeros(10), jac=True, method="L-BFGS-B").nfev
 
 
@@ -52,8 +52,10 @@ def test_it_needs_no_more_evaluations_than_scipy_by_much():
     ],
 )
 def test_a_failure_is_not_convergence(objective, status):
-    found = minimise(objective, np.ones(2), 1e-8, 100)
-    assert (found.status, found.converged) == (status, False) and np.isfinite(found.x).all()
+    solution = minimise(objective, np.ones(2), 1e-8, 100)
+    assert (solution.status, solution.converged) == (status, False) and np.isfinite(
+        solution.x
+    ).all()
 
 
 def test_rounding_at_the_minimum_is_no_failure():
@@ -63,5 +65,5 @@ def test_rounding_at_the_minimum_is_no_failure():
         value, gradient = objective(w)
         return round(value, 5), gradient
 
-    found = minimise(coarse, np.ones(8), 2e-6, 200)
-    assert found.converged and minimise(coarse, found.x, 2e-6, 200).converged
+    solution = minimise(coarse, np.ones(8), 2e-6, 200)
+    assert solution.converged and minimise(coarse, solution.x, 2e-6, 200).converged

@@ -139,9 +139,9 @@ def test_a_checkpoint_resumes(tmp_path, monkeypatch, capsys):
     os.utime("logs/0.csv", (1e9, 1e9))
     shutil.copy(DATA / "version1.checkpoint", "saved")
     assert main(f"{CHECKPOINTED} --checkpoint saved".split()) == 0
-    found = json.loads(capsys.readouterr().out)
-    assert (found["n_rows"], found["method"]) == (4000, "prediction-powered")
-    assert found["accuracy"] == pytest.approx(expected["accuracy"], abs=1e-6)
+    resumed = json.loads(capsys.readouterr().out)
+    assert (resumed["n_rows"], resumed["method"]) == (4000, "prediction-powered")
+    assert resumed["accuracy"] == pytest.approx(expected["accuracy"], abs=1e-6)
 
 
 def test_a_new_flag_does_not_refuse_an_old_checkpoint(tmp_path, monkeypatch, capsys):

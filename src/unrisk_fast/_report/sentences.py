@@ -93,7 +93,7 @@ STATEMENTS = {
     "random_labels": "The intervals rest on {labels:,} labels, which must be a random sample, and "
     "hold whatever else was assumed.",
     "labels_reweighted": "The labelled rows are no random sample, so they are weighted to have all "
-    "the rows' scores. That mends a choice by score, but not one by outcome, such as labelling "
+    "the rows' scores. That corrects a choice by score, but not one by outcome, such as labelling "
     "complaints. Label some random rows to be sure.",
     "labels_not_random": "The labels are not used: they are no random sample, and {share:.0%} of "
     "the rows have scores unlike any labelled row's. Label some random rows.",
