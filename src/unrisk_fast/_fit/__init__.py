@@ -1,1 +1,1 @@
-"""Stage 4: from a summary to fits. Numbers only: no verdict, and no sentence."""
+"""From a summary to fits. Numbers only: no verdict, and no sentence."""

@@ -1,1 +1,1 @@
-"""The public calls, each a short run of stages 1 to 6."""
+"""The public calls, each of which reads, summarises, fits, judges and reports."""

@@ -56,7 +56,7 @@ def estimate_risk(
     method
         ``"auto"``; or for the risk, the paper's ``"power"`` or ``"lbfgs"``.
     model
-        One model's (rows, classes) scores, to be judged. Any views are then only witnesses.
+        One model's (rows, classes) scores, to be judged. Any views then only tell the classes.
     features
         That model's inputs or embedding, without views: an array, a sparse matrix, or a pandas,
         Polars or Arrow table with any text and gaps. `Report.shift` then names what changed.

@@ -1,1 +1,1 @@
-"""Stage 5: which fit an estimate rests on, what is found about it, and whether it alerts."""
+"""Which fit an estimate rests on, and the findings about it."""

@@ -1,1 +1,1 @@
-"""Stage 1: from bytes and tables to named columns."""
+"""From bytes and tables to named columns."""

@@ -1,1 +1,1 @@
-"""Stage 6: from a fit and its findings to figures and sentences."""
+"""From a fit and its findings to figures and sentences."""
