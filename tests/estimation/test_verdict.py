@@ -138,3 +138,10 @@ def test_no_input_gives_a_crash_a_nan_or_a_negative_loss(k, n, spoilers, scale, 
     assert np.isfinite(report.predict_proba(views, model=options.get("model"))).all() and repr(
         report
     )
+
+
+def test_a_sound_view_is_not_blamed_for_too_few_rows():
+    reports = [ur.estimate_risk(problem(10, 300, seed=seed)[0]) for seed in range(5)]
+    assert {report.state() for report in reports} <= {"too few rows", "fine"}
+    assert sum(report.verdict == "unreliable" for report in reports) >= 3
+    assert all(each.code != "uninformative_view" for x in reports for each in x.findings)

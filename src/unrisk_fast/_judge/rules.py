@@ -86,7 +86,12 @@ def _rows_needed(n_classes: int) -> int:
 
 def about_three_views(rows: Rows, diagnostics: Diagnostics) -> Iterator[Finding]:
     schema = rows.schema
-    yield from _about_row_count(rows)
+    signal = diagnostics.signal
+    of_weak_views = list(_about_weak_views(schema, signal)) if signal else []
+    # On too few rows a sound view often shows no signal either, so the rows take the blame.
+    is_short = rows.effective_rows < _rows_needed(rows.width)
+    unproven = [each for each in of_weak_views if is_short and each.code == "uninformative_view"]
+    yield from _about_row_count(rows, hides_signal=verdict_of(unproven) == "unreliable")
     if diagnostics.unanimous:
         yield Finding("unanimous_views", "approximate", remedies=LABELS)
     elif diagnostics.copies:
@@ -106,9 +111,9 @@ def about_three_views(rows: Rows, diagnostics: Diagnostics) -> Iterator[Finding]
     elif not dependence.tested:
         yield Finding("independence_untested", "approximate", remedies=LABELS)
 
-    if diagnostics.signal:
-        yield from _about_weak_views(schema, diagnostics.signal)
-        yield from _about_weak_classes(schema, diagnostics.signal)
+    yield from (each for each in of_weak_views if each not in unproven)
+    if signal:
+        yield from _about_weak_classes(schema, signal)
     if not diagnostics.converged:
         yield Finding("not_converged", "approximate")
     if diagnostics.unsure.size:
@@ -117,14 +122,15 @@ def about_three_views(rows: Rows, diagnostics: Diagnostics) -> Iterator[Finding]
     yield from about_renaming(schema, diagnostics.renaming)
 
 
-def _about_row_count(rows: Rows) -> Iterator[Finding]:
+def _about_row_count(rows: Rows, hides_signal: bool) -> Iterator[Finding]:
     effective = rows.effective_rows
     counts = {"rows": len(rows), "effective": effective}
     if effective < DISTINCT_SHARE * effective_count(rows.mass):
         yield Finding("repeated_rows", "approximate", details=counts)
     needed = _rows_needed(rows.width)
     if effective < needed:
-        severity: Severity = "unreliable" if effective < needed / 2 else "approximate"
+        is_grave = hides_signal or effective < needed / 2
+        severity: Severity = "unreliable" if is_grave else "approximate"
         details = counts | {"k": rows.width, "needed": needed}
         yield Finding("too_few_rows", severity, details=details)
 
