@@ -65,7 +65,7 @@ def test_only_remedies_that_the_call_has_and_lacks_are_offered(run, offered):
 
 def test_the_command_line_spells_remedies_as_flags_and_leaves_names_alone(tmp_path, capsys):
     np.savez(tmp_path / "t.npz", **dict(zip(["kind= a", "kind= b", "kind= c"], DEPENDENT)))
-    assert main(["estimate", str(tmp_path / "t.npz"), "--json"]) == 0
+    assert main(["estimate", str(tmp_path / "t.npz"), "--json"]) == 4
     reason = json.loads(capsys.readouterr().out)["reasons"][0]
     assert "view 'kind= " in reason and "--reference is needed, or --label" in reason
     assert "reference=" in ur.estimate_risk(DEPENDENT).reasons[0]

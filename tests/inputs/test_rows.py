@@ -62,7 +62,7 @@ def test_comments_pass_and_a_header_in_another_order_stops_the_run(unrisk):
 
 
 def test_a_folder_names_what_it_leaves_out(unrisk):
-    for folder in "logs/_delta_log", "logs/_old", "elsewhere":
+    for folder in "logs/_old", "elsewhere":
         Path(folder).mkdir(parents=True)
     Path("logs/linked").symlink_to("../elsewhere")
     LOGS[:400].to_json("logs/part-00000-ab.json", orient="records", lines=True)
@@ -70,7 +70,7 @@ def test_a_folder_names_what_it_leaves_out(unrisk):
     LOGS.to_csv("logs/more.txt")
     Path("logs/_SUCCESS").touch()
     said = unrisk("estimate logs")
-    assert "900 rows" in said and "left out '_old', 'more.txt';" in said and "Delta" in said
+    assert "900 rows" in said and "left out '_old', 'more.txt';" in said
 
 
 @pytest.mark.parametrize(

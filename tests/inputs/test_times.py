@@ -14,6 +14,7 @@ import unrisk_fast as ur
 from unrisk_fast._read.times import TimeReader
 
 ROWS = LOGS[:48]
+TOO_FEW_ROWS = 4  # The monitor exits with this, because no window can be judged.
 TIMES = pd.Series(pd.date_range("2025-03-29", periods=48, freq="h"))
 DAYS = [("2025-03-29", 24), ("2025-03-30", 24)]
 TOKYO, SECONDS = (TIMES + pd.Timedelta("9h")).dt, (TIMES - pd.Timestamp(0)) // pd.Timedelta("1s")
@@ -36,7 +37,7 @@ def windows(timeline):
 @pytest.mark.parametrize("name", WRITTEN)
 def test_written_times(unrisk, name):
     ROWS.assign(t=WRITTEN[name]).to_csv("t.csv")
-    assert windows(unrisk("monitor t.csv --time t --json")) == DAYS
+    assert windows(unrisk("monitor t.csv --time t --json", TOO_FEW_ROWS)) == DAYS
     assert windows(ur.monitor(ROWS, times=WRITTEN[name], every="1d")) == DAYS
 
 
@@ -72,8 +73,8 @@ def test_a_folders_name_is_a_column(unrisk):
     ROWS.assign(day=TIMES.dt.strftime("%F"), site="a/b").to_parquet(
         "t", partition_cols=["day", "site"]
     )
-    assert windows(unrisk("monitor t --time day --json")) == DAYS
-    assert windows(unrisk("monitor t --segment site --json")) == [("a/b", 48)]
+    assert windows(unrisk("monitor t --time day --json", TOO_FEW_ROWS)) == DAYS
+    assert windows(unrisk("monitor t --segment site --json", TOO_FEW_ROWS)) == [("a/b", 48)]
 
 
 BIG = [2**62 + 1, 2**62 + 2, None] * 16
@@ -94,7 +95,7 @@ def test_one_segment_stays_one_across_files(unrisk):
         Path(name).write_text("\n".join(map(json.dumps, records)))
 
     def monitored():
-        return windows(unrisk("monitor 1 2 --segment s --json"))
+        return windows(unrisk("monitor 1 2 --segment s --json", TOO_FEW_ROWS))
 
     ROWS.assign(s=1.0).to_csv("1")
     ROWS.assign(s=1).to_parquet("2")

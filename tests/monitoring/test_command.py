@@ -28,7 +28,7 @@ def test_exit_codes(unrisk):
     assert "Fine in all 4" in unrisk(f"{MONITOR} --alert f1<0.6")
     assert "ALERT" in unrisk(f"{MONITOR} --alert cost>0.1 --cost 0,1,5,0 --threshold 0.3", 3)
     write([3], logs().assign(score=logs().score ** 4))
-    last = unrisk(f"{MONITOR} --json")["windows"][3]["report"]["accuracy"]
+    last = unrisk(f"{MONITOR} --json", 4)["windows"][3]["report"]["accuracy"]
     limit = (last["low"] + last["value"]) / 2
     for flags in f"--alert accuracy<{limit}", f"--min-accuracy {limit}":
         assert "CANNOT TELL" in unrisk(f"{MONITOR} {flags}", 4)

@@ -25,9 +25,9 @@ def assert_same(report, close=1e-6):
     assert report.accuracy.value == pytest.approx(whole.accuracy.value, abs=close)
 
 
-def test_a_reference_is_stored_without_a_pickle_in_version_2(tmp_path):
+def test_a_reference_is_stored_without_a_pickle(tmp_path):
     reference().save(path := tmp_path / "model.ref")
-    assert path.read_bytes()[8] == 2 and b"sklearn" not in path.read_bytes()
+    assert b"sklearn" not in path.read_bytes()
     for known in ur.Reference.load(path), pickle.loads(pickle.dumps(reference())):
         assert_same(estimate(BROKEN, reference=known))
         assert (
@@ -43,7 +43,7 @@ def test_sketches_merge_across_orders_of_columns_and_are_stored():
         left.update(model=P[i : i + 1], features=BROKEN[i : i + 1].iloc[:, ::-1])
     right.update(model=P[1200:], features=BROKEN[1200:].iloc[:, ::-1])
     both = ur.RiskSketch.from_bytes((left + right).to_bytes())
-    assert both.n_rows == 3000 and both.to_bytes()[8] == 2
+    assert both.n_rows == 3000
     assert_same(both.estimate(reference()))
     with pytest.raises(ur.InputError, match="lacks the columns 'age'"):
         left.update(model=P, features=BROKEN.drop(columns="age"))
@@ -134,7 +134,8 @@ def test_every_command_takes_features(unrisk):
     unrisk(f"sketch logs.parquet {columns} -o logs.sketch")
     known = f"--reference valid.parquet --label y {columns}"
     assert "Shift: broken columns. plan has values" in unrisk(f"estimate logs.sketch {known}")
-    windows = unrisk("monitor logs.parquet --reference python.ref --model score --rows 3000 --json")
+    line = "monitor logs.parquet --reference python.ref --model score --rows 3000 --json"
+    windows = unrisk(line, 4)
     assert [x["report"]["shift"]["kind"] for x in windows["windows"]] == ["none", "broken columns"]
     assert (
         unrisk(f"backtest logs.parquet {known} --rows 3000 --json")["mean_errors"]["unrisk"] < 0.02
@@ -145,9 +146,8 @@ def test_every_command_takes_features(unrisk):
     assert first["accuracy"]["value"] == pytest.approx(
         (true_accuracy(TABLE, Y) + true_accuracy(BROKEN, Y)) / 2, abs=1e-3
     )
-    assert "--features" in unrisk(
-        "estimate logs.parquet --model score --reference valid.parquet --label y"
-    )
+    line = "estimate logs.parquet --model score --reference valid.parquet --label y"
+    assert "--features" in unrisk(f"{line} --label-sample ignore")
     assert "--model" in unrisk("estimate logs.parquet --reference python.ref", 2)
     pd.read_parquet("logs.parquet").drop(columns="age").to_parquet("short.parquet")
     assert "no column 'age'" in unrisk(

@@ -115,11 +115,11 @@ def test_an_old_monitors_checkpoint_resumes(stored_orders, unrisk, monkeypatch):
     shutil.copy(DATA / "version2.checkpoint", "saved")
     healthy = write_orders(1)
     broken = write_orders(2)
-    afresh = unrisk(MONITORED)["windows"]
+    afresh = unrisk(MONITORED, 3)["windows"]
     # Rows that the checkpoint covers are not read again.
     Path("days/1.csv").write_bytes(b"?" * Path("days/1.csv").stat().st_size)
     os.utime("days/1.csv", (1e9, 1e9))
-    old_day, new_day = unrisk(f"{MONITORED} --checkpoint saved")["windows"]
+    old_day, new_day = unrisk(f"{MONITORED} --checkpoint saved", 3)["windows"]
     assert_as_released(old_day["report"], "checkpoint", true_accuracy(healthy))
     assert old_day["n_labels"] == 160 and old_day["measured"] == afresh[0]["measured"]
     assert new_day["report"]["shift"]["columns"] == ["region"]

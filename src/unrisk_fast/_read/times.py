@@ -2,6 +2,7 @@
 
 Each distinct value is parsed by `datetime` if it can be, and by dateutil otherwise. This module
 adds what they lack: they would guess the order of 01/02/2024, and fill in a missing date.
+`pandas.to_datetime` guesses that order too, and cannot read 2025032913 or JavaScript's dates.
 """
 
 import contextlib
