@@ -142,3 +142,20 @@ def test_digits_that_spell_two_dates_are_refused():
 def test_large_ids_in_a_bare_pandas_array():
     ids = pd.array([2**60, 2**60 + 1, None] * 16, "Int64")
     assert len(ur.monitor(ROWS, segments=ids).windows) == 3
+
+
+@pytest.mark.parametrize(
+    ("times", "every", "titles"),
+    [
+        ([2016, 2017, 2018], "1y", ["2016", "2017", "2018"]),
+        (["2016", "2017.0", "2018"], "12mo", ["2016-01", "2017-01", "2018-01"]),
+        (["2016-12-31", "2017-01-01", "2017-06-30"], "1q", ["2016-Q4", "2017-Q1", "2017-Q2"]),
+        (["2016Q4", "2017-Q1", "2017 q2"], "3mo", ["2016-10", "2017-01", "2017-04"]),
+    ],
+)
+def test_years_and_quarters(times, every, titles):
+    views = list(np.random.default_rng(0).normal(size=(3, 30, 2)))
+    timeline = ur.monitor(views, times=times * 10, every=every)
+    assert [(window.label, window.n_rows) for window in timeline.windows] == [
+        (title, 10) for title in titles
+    ]

@@ -10,6 +10,7 @@ import numpy as np
 from .._core.arrays import Array, as_cells, as_matrix, as_numbers, as_rectangle, has_mask
 from .._core.errors import InputError, noun
 from .._core.names import Names, as_labels, as_names, brief, is_positional
+from .._core.series import collected
 from .._data.schema import Schema, view_title
 from .._read.columns import prefixes
 from .._read.tables import by_class_name, column, is_table, table_views
@@ -39,6 +40,8 @@ def array_columns(
     columns: None if there was none, and empty if that is no longer known.
     """
     _check_sources(views, model, features, like)
+    views = collected(views, "views")
+    features = collected(features, "features")
     by_view: dict[Hashable, Any] = {}
     if views is not None:
         by_view, names = _named_views(views, like, names, are_names_listed, fewest_views)
@@ -48,6 +51,7 @@ def array_columns(
         titles.append("model")
         given.append(model)
 
+    given = list(map(collected, given, titles))
     indexed = {"views": views if is_table(views) else None, **dict(zip(titles, given))}
     by_row = {"features": features, "offset": offset, "weights": weights, "groups": groups}
     index = common_index(indexed | by_row)

@@ -199,11 +199,10 @@ def _block(values: Any, title: str) -> Any:
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
     if isinstance(values, list | tuple):
-        # NumPy turns the numbers beside a text into text, and the integers beside a float into
-        # floats. Objects keep them as they are.
+        # NumPy turns the integers beside a float into floats. Objects keep them as they are.
         array = as_rectangle(values, title)
         is_rounded = array.dtype == np.float64 and _may_be_rounded(array)
-        values = np.array(values, object) if is_rounded or array.dtype.kind in "US" else array
+        values = np.array(values, object) if is_rounded else array
     return column(values, title)
 
 

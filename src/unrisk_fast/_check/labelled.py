@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, as_rectangle
+from .._core.arrays import Array, as_cells
 from .._core.errors import InputError
 from .._core.names import Names, as_labels, brief
+from .._core.series import collected
 from .._data.column import FaultLog
 from .._data.rows import Labels, Rows
 from .._data.schema import Schema
@@ -70,6 +71,7 @@ def _label_pair(
     if not isinstance(labels, tuple | list) or len(labels) != 2:
         raise InputError("labels must be (rows, y): row numbers or a mask, and their labels")
     given_rows, given_y = labels
+    given_rows = collected(given_rows, "labels")
     rows = _positions(given_rows, n_rows, index)
     cells = as_labels(given_y, "labels")
     if len(cells) == len(rows):
@@ -99,7 +101,7 @@ def _distinct(rows: Array, y: Array) -> tuple[Array, Array]:
 
 def _positions(given: Any, n_rows: int, index: Indexed | None) -> Array:
     """The rows may be given as positions, as a mask, or as labels of their pandas index."""
-    rows = as_rectangle(given, "labels")
+    rows = as_cells(given, "labels")
     if rows.dtype == bool and rows.shape == (n_rows,):
         common_index({"the labels' mask": given}, index)
         return np.flatnonzero(rows)

@@ -267,7 +267,7 @@ def _window_flags(parser: ArgumentParser) -> None:
     add_one_of("--time", metavar="COLUMN", help="by time, in UTC")
     add_one_of("--rows", type=int, metavar="N", help="by row count")
     group.add_argument("--segment", metavar="COLUMN", help="by a column's values; with either too")
-    group.add_argument("--every", metavar="SPAN", help="15min, 6h, 1d (default), 1w, 1mo")
+    group.add_argument("--every", metavar="SPAN", help="15min, 6h, 1d (default), 1w, 1mo, 1q, 1y")
     _date_order_flag(group)
 
 

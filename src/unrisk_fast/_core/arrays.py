@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import chain
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
-from .series import as_series, is_altered_by_numpy
+from .series import as_series, collected, is_altered_by_numpy
 
 Array: TypeAlias = NDArray[Any]
 # This is 16 MB of float32. A step over so many cells takes far longer than its overhead in Python.
@@ -61,18 +62,48 @@ def as_rectangle(values: Any, what: str) -> Array:
     """Is `numpy.asarray`, with an error that names the first row of another length."""
     if hasattr(values, "toarray"):
         raise InputError(f"{what} is a sparse matrix; make it dense with toarray()")
+    if _holds_text(values):
+        return _as_objects(values, what)
+    values = collected(values, what)
     try:
         return np.asarray(on_host(values))
     except ValueError:
-        shapes = [np.shape(np.asarray(row, dtype=object)) for row in values]
-        row = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), 0)
-        raise InputError(f"{what}, row {row}: its length differs from the first row's") from None
+        raise _ragged(values, what) from None
+
+
+def _holds_text(values: Any) -> bool:
+    """Whether it is a list, or a list of lists, with some text in it."""
+    if not isinstance(values, list | tuple):
+        return False
+    types = set(map(type, values))
+    if not types.isdisjoint((list, tuple)):
+        rows = (row for row in values if isinstance(row, list | tuple))
+        types.update(map(type, chain.from_iterable(rows)))
+    return any(issubclass(kind, str | bytes) for kind in types)
+
+
+def _as_objects(values: Any, what: str) -> Array:
+    """NumPy's own text type would give every cell the room of the longest, and would turn the
+    numbers beside a text into text."""
+    cells = np.array(values, object)
+    if cells.ndim == 1 and not set(map(type, values)).isdisjoint((list, tuple, np.ndarray)):
+        raise _ragged(values, what)
+    return cells
+
+
+def _ragged(values: Any, what: str) -> InputError:
+    shapes = [np.shape(np.asarray(row, dtype=object)) for row in values]
+    row = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), 0)
+    return InputError(f"{what}, row {row}: its length differs from the first row's")
 
 
 def as_cells(values: Any, what: str) -> Array:
     """Is `as_rectangle` for labels, ids and features, whose gaps and digits must all be kept."""
     if has_mask(values):
         return np.where(values.mask, np.array(None), values.data.astype(object))
+    values = collected(values, what)
+    if getattr(values, "num_columns", None) == 1:  # A query gives even one column as a table.
+        values = values.column(0)
     series = as_series(values)
     if series is not None and is_altered_by_numpy(series):
         return np.fromiter(series.to_list(), object)

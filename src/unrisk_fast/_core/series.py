@@ -2,10 +2,28 @@
 
 from typing import TYPE_CHECKING, Any
 
+from .errors import InputError, import_extra
+
 if TYPE_CHECKING:
     from narwhals.stable.v2 import Series
 
 EXACT_FLOATS = 2**53  # From here on, a float may have lost a whole number's last digits.
+
+
+def collected(value: Any, what: str) -> Any:
+    """Returns a table or column of PyArrow for any other object with Arrow's C interface, such as
+    a query's result. It drains a stream, so each argument must pass here before it is looked at."""
+    is_stream = hasattr(value, "__arrow_c_stream__")
+    if hasattr(value, "__array__") or not (is_stream or hasattr(value, "__arrow_c_array__")):
+        return value
+    pyarrow = import_extra("pyarrow", "files")
+    column = pyarrow.chunked_array(value if is_stream else [pyarrow.array(value)])
+    if not column.num_chunks:
+        raise InputError(f"{what} has no rows; if it is a stream, it can be read only once")
+    # The interface hands over a table as one column of structs.
+    if pyarrow.types.is_struct(column.type):
+        return pyarrow.table(column.flatten(), [field.name for field in column.type])
+    return column
 
 
 def as_series(values: Any) -> "Series[Any] | None":

@@ -16,6 +16,7 @@ from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_count, spelling, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, classes_in
 from .._core.numerics import generator, softmax
+from .._core.series import collected
 from .._data.rows import Rows
 from .._data.schema import MAX_VIEWS
 from .._fit.labels.estimator import LabelWeights
@@ -110,6 +111,7 @@ def read_models(
     models: Any, classes: Any, y: Any = (), *, weights: Any = None, allow_missing: bool = False
 ) -> Scores:
     """Reads each model as one view. ``y`` may hold a class for which no model votes."""
+    models = collected(models, "models")
     named = dict(enumerate(models)) if isinstance(models, list | tuple) else models
     index = common_index({"models": named, "weights": weights})
     classes = None if classes is None else as_names(classes, "classes")

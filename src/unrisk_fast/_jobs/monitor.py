@@ -57,7 +57,8 @@ def monitor(
     ----------
     times, every, rows, segments
         The windows: ``every`` span of ``times`` (``"15min"``, ``"6h"``, ``"1d"``, ``"1w"``,
-        ``"1mo"``; in UTC), or each run of ``rows`` rows; or each of the ``segments``; or both.
+        ``"1mo"``, ``"1q"``, ``"1y"``; in UTC), or each run of ``rows`` rows; or each of the
+        ``segments``; or both.
     alerts
         Limits such as ``"f1 < 0.7"``, ``"recall[fraud] < 0.5"`` or ``"cost > 0.3"``.
     min_accuracy, max_risk, tolerance

@@ -13,6 +13,7 @@ from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError, check_between, warn_unless_reliable
 from .._core.names import Names, as_labels, as_names, brief
 from .._core.numerics import generator
+from .._core.series import collected
 from .._data.estimate import Estimate, Mean
 from .._fit.labels.representative import chance_of_votes
 from .._fit.labels.voters import with_labels
@@ -126,6 +127,7 @@ def rate_voters(
 
 
 def _named_voters(votes: Any) -> dict[Hashable, Any]:
+    votes = collected(votes, "votes")
     if is_table(votes):
         votes = {name: votes[name] for name in column_names(votes)}
     if not isinstance(votes, Mapping | list | tuple):

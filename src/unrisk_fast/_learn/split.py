@@ -11,6 +11,7 @@ from .._core.arrays import Array, as_numbers
 from .._core.errors import InputError
 from .._core.names import brief
 from .._core.numerics import softmax, thinned
+from .._core.series import collected
 from .._read.tables import column_names, is_table, stack
 from .linear import LinearModel, as_list, read_features
 
@@ -148,6 +149,7 @@ def split_linear(model: Any, x: Any, groups: Any) -> list[Array] | dict[Any, Arr
     """
     weights, intercept = linear_parts(model)
     names = list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+    x = collected(x, "x")
     if is_table(x):
         names = names or column_names(x)
         if missing := [name for name in names if name not in column_names(x)]:

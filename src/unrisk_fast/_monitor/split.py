@@ -27,6 +27,7 @@ MAX_PAIRS = 20_000  # This limits the pairs of a period and a segment.
 MINUTE = 60
 DAY = 86_400
 SECONDS = {"s": 1, "min": MINUTE, "h": 60 * MINUTE, "d": DAY, "w": 7 * DAY}
+MONTHS = {"mo": 1, "q": 3, "y": 12}
 FIRST_MONDAY = 4 * DAY  # 1970 began on a Thursday.
 LARGEST_PERIOD = 2**40  # A stored period beyond this is damage.
 
@@ -40,16 +41,20 @@ class Span(NamedTuple):
     unit: str
     origin: int
     """Where period 0 starts."""
+    named_by: str = ""
+    """The user's unit, which decides whether a period's title is a month, a quarter or a year."""
 
     @classmethod
     def parsed(cls, every: Any) -> "Span":
-        match = re.fullmatch(r"([1-9][0-9]{0,5})?\s*(s|min|h|d|w|mo)", str(every).lower())
+        match = re.fullmatch(r"([1-9][0-9]{0,5})?\s*(s|min|h|d|w|mo|q|y)", str(every).lower())
         if not match:
-            raise InputError(f"every must be like 30s, 15min, 6h, 1d, 1w, 1mo; got {every!r}")
+            raise InputError(
+                f"every must be like 30s, 15min, 6h, 1d, 1w, 1mo, 1q, 1y; got {every!r}"
+            )
         count = int(match[1] or 1)
         unit = match[2]
-        if unit == "mo":
-            return cls(count, "M", 0)
+        if unit in MONTHS:
+            return cls(count * MONTHS[unit], "M", 0, unit)
         return cls(count * SECONDS[unit], "s", FIRST_MONDAY if unit == "w" else 0)
 
     def periods(self, times: Array) -> Array:
@@ -58,6 +63,10 @@ class Span(NamedTuple):
     def title(self, period: int) -> str:
         """Returns the period's start, as precisely as the length needs."""
         start = np.array(period * self.length + self.origin).astype(f"M8[{self.unit}]")
+        if self.named_by == "y":
+            return str(start.astype("M8[Y]"))
+        if self.named_by == "q":
+            return f"{start.astype('M8[Y]')}-Q{period * self.length % 12 // 3 + 1}"
         if self.unit == "M" or self.length % MINUTE:
             return str(start)
         return str(start.astype("M8[m]" if self.length % DAY else "M8[D]"))

@@ -32,6 +32,10 @@ YEAR_FIRST = re.compile(r"(?<![\d+-])\d{4}[./ -]+\d\d?[./ -]+\d")
 # Once its date is rewritten, a text of this form can skip dateutil, which is far slower. Other
 # forms cannot: `datetime` would take the time of day 14.49 for 14:00.
 PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d( ([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?)?")
+# These are a month and a quarter, as in 2025-03, 2025Q1 and 2025-Q1. Each counts as its start.
+MONTH = re.compile(r"\d{4}-\d\d")
+QUARTER = re.compile(r"(?P<year>\d{4})[- ]?[Qq](?P<quarter>[1-4])")
+YEAR_ALONE = re.compile(r"(19|20)\d\d")
 COMPACT = re.compile(r"(?P<date>(19|20)\d{6})(?P<clock>(\d\d){0,3})")
 # dateutil would reverse the sign of GMT+0900, as POSIX does, so it is given only the offset.
 ZONE = re.compile(r"(?:GMT|UTC)\s*([+-][\d:]+)( \(.*\))?$")
@@ -55,8 +59,7 @@ def _from_iso(value: Any) -> Any:
     with contextlib.suppress(ValueError, OverflowError):
         value = getattr(value, "start_time", value)  # A pandas period counts as its start.
         if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
-            is_month = len(value) == 7 and value[4] == "-"
-            value = datetime.datetime.fromisoformat(f"{value}-01" if is_month else value)
+            value = datetime.datetime.fromisoformat(_first_day(value))
         if isinstance(value, datetime.datetime) and value.tzinfo:
             return value.astimezone(datetime.UTC).replace(tzinfo=None)
         if isinstance(value, datetime.date | np.datetime64) and not is_missing(value):
@@ -64,8 +67,15 @@ def _from_iso(value: Any) -> Any:
     return None
 
 
+def _first_day(text: str) -> str:
+    if match := QUARTER.fullmatch(text):
+        return f"{match['year']}-{3 * int(match['quarter']) - 2:02}-01"
+    return f"{text}-01" if MONTH.fullmatch(text) else text
+
+
 def _from_numbers(numbers: Array) -> Array:
-    """Reads digits such as 20240131 or 20240131134500 if most spell a date, or else Unix time."""
+    """Reads digits such as 2024, 20240131 or 20240131134500 if most spell a date, or else Unix
+    time."""
     sample = np.unique(numbers[:: 1 + len(numbers) // TELLING_NUMBERS])
     n_dates = sum(_from_digits(number) is not None for number in sample)
     if 2 * n_dates <= len(sample):
@@ -87,6 +97,8 @@ def _from_unix(numbers: Array) -> Array:
 def _from_digits(number: float) -> Any:
     """Returns the time that the digits spell, None if they spell none, or NaT if they spell two."""
     digits = f"{number:.0f}"
+    if YEAR_ALONE.fullmatch(digits) and number % 1 == 0:
+        return np.datetime64(digits, "s")
     match = COMPACT.fullmatch(digits)
     if not match:
         return None

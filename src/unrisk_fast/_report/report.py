@@ -29,11 +29,13 @@ from .class_figures import (
     with_costs,
 )
 from .metrics import Metrics, more_metrics
+from .numbers import figure_numbers, indicators
 from .overview import report_html, report_text
 from .render import jsonable
 from .sentences import notes_of, reasons_of
 from .shift import Shift, shift_of
 
+VERDICTS = ("reliable", "approximate", "unreliable")
 CELLS_AT_ONCE = 1 << 20  # Rows are predicted in chunks, so that the working memory stays small.
 
 
@@ -172,6 +174,16 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
         return jsonable(self)
+
+    def to_numbers(self) -> dict[str, float]:
+        """The rows, the verdict and every metric with its interval, under names that MLflow and
+        Prometheus accept, such as ``accuracy_low``. An undefined metric is left out."""
+        numbers = {"rows": float(self.n_rows)} | indicators("verdict", self.verdict, VERDICTS)
+        has_all = self._fit is not None or self._metrics is not None
+        for metric in self._target.metrics.values():
+            if metric.in_report or has_all:
+                numbers |= figure_numbers(metric.name, self._figure(metric), self._target.names)
+        return numbers
 
     def __repr__(self) -> str:
         return report_text(self)

@@ -12,7 +12,19 @@ import numpy as np
 
 from .._data.estimate import Estimate
 from .._data.target import Target
-from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Alert, Figure, Rules, has_changed, is_in_doubt
+from .alerts import (
+    ALERT,
+    CANNOT_TELL,
+    DRIFT,
+    FINE,
+    TOO_FEW,
+    Alert,
+    Figure,
+    Rules,
+    has_changed,
+    is_in_doubt,
+)
+from .numbers import figure_numbers, indicators
 from .render import (
     Table,
     as_frame,
@@ -32,6 +44,7 @@ from .shift_sentences import CHANGES, column_title
 TROUBLE = (ALERT, CANNOT_TELL)
 JUDGED = (ALERT, CANNOT_TELL, DRIFT, FINE)
 """The states of a window that has enough rows, from the worst to the best."""
+STATES = (*JUDGED, TOO_FEW, "empty")
 MOST_REASONS = 10
 MOST_COLUMNS = 3  # A cause names no more.
 NO_RULES = Rules()
@@ -90,6 +103,12 @@ class Window:
     def title(self) -> str:
         """Its label, and any segment."""
         return self.label if self.segment is None else f"{self.label}, {self.segment}"
+
+    def to_numbers(self) -> dict[str, float]:
+        """Its report's `Report.to_numbers`, with its state and its number of labels."""
+        numbers = self.report.to_numbers() if self.report else {}
+        numbers |= {"rows": float(self.n_rows), "labels": float(self.n_labels)}
+        return numbers | indicators("state", self.state, STATES)
 
     @property
     def _by_labels_alone(self) -> bool:
@@ -166,6 +185,19 @@ class Timeline:
     def to_dict(self) -> dict[str, Any]:
         """Plain types that are strict JSON."""
         return jsonable(self)
+
+    def to_numbers(self) -> dict[str, float]:
+        """The state that ``status`` tells, the baseline, and the count of windows in each state.
+        Without segments, it also has the figures of the latest window that could be judged."""
+        judged = [window for window in self.windows if window.state in JUDGED]
+        has_latest = judged and self.ordered and not self.segments
+        numbers = judged[-1].to_numbers() if has_latest else {}
+        numbers |= indicators("state", self._state, STATES)
+        numbers |= figure_numbers("baseline", self.baseline, ())
+        counts: Counter[str] = Counter()
+        for window in self.windows:
+            counts.update(indicators("windows", window.state, STATES))
+        return numbers | counts
 
     def to_frame(self) -> Any:
         """A pandas table with one row a window."""
