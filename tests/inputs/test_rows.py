@@ -67,7 +67,7 @@ def test_a_folder_names_what_it_leaves_out(unrisk):
     Path("logs/linked").symlink_to("../elsewhere")
     LOGS[:400].to_json("logs/part-00000-ab.json", orient="records", lines=True)
     LOGS[400:].to_parquet("elsewhere/a.parquet")
-    LOGS.to_csv("logs/more.txt")
+    Path("logs/more.txt").write_text("These are the scores of March.")
     Path("logs/_SUCCESS").touch()
     said = unrisk("estimate logs")
     assert "900 rows" in said and "left out '_old', 'more.txt';" in said

@@ -103,7 +103,7 @@ def test_each_segments_windows_are_judged_in_time_order_with_their_times(job, mo
 
 def test_arrays_never_go_to_disk(monkeypatch):
     monkeypatch.setattr(disk_cache, "MEMORY_BYTES", 1)
-    monkeypatch.setattr("tempfile.TemporaryDirectory", pytest.fail)
+    monkeypatch.setattr("tempfile.TemporaryFile", pytest.fail)
     views, y = problem(3, 3000)
     assert len(ur.monitor(views, rows=1000, labels=(np.arange(3000), y)).windows) == 3
 

@@ -57,6 +57,11 @@ def check_flags(flags: Namespace) -> None:
     if "labels" in given and getattr(flags, "label_sample", None) == "ignore":
         raise InputError("--label-sample ignore leaves --labels unused; give one of them")
 
+    views = [name for name, _ in getattr(flags, "view", None) or ()]
+    for name in views:
+        if views.count(name) > 1:
+            raise InputError(f"--view {name} is given twice; give each view once")
+
     for name in given & {"sample_size", "last"}:
         check_count(spelt(name), getattr(flags, name))
     if "level" in given:

@@ -33,21 +33,23 @@ def run(flags: Namespace) -> tuple[str, int]:
 
 def sketch(flags: Namespace) -> Result:
     logs = arguments.logs_of(flags, arguments.inputs_of(flags), arguments.columns_of(flags))
-    logs.sketch(flags.sample_size).save(flags.output)
+    files.save_made_from(logs.inputs, logs.sketch(flags.sample_size), flags.output)
     data = {"output": flags.output, "n_rows": logs.n_rows, "skipped_rows": logs.n_skipped}
     return Result(data, f"{flags.output}: {logs.n_rows:,} rows")
 
 
 def merge(flags: Namespace) -> Result:
-    merged = files.Sketches(arguments.inputs_of(flags, stored=True)).merged()
-    merged.save(flags.output)
+    inputs = arguments.inputs_of(flags, stored=True)
+    merged, digests = files.Sketches(inputs).merged()
+    files.save_made_from(inputs, merged, flags.output, merged_from=digests)
     data = {"output": flags.output, "n_rows": merged.n_rows}
     return Result(data, f"{flags.output}: {merged.n_rows:,} rows")
 
 
 def reference(flags: Namespace) -> Result:
-    fitted = arguments.fitted_reference(flags, arguments.inputs_of(flags))
-    fitted.save(flags.output)
+    inputs = arguments.inputs_of(flags)
+    fitted = arguments.fitted_reference(flags, inputs)
+    files.save_made_from(inputs, fitted, flags.output)
     data = {"output": flags.output, "classes": fitted.classes, "dependence": fitted.dependence}
     return Result(data, f"{flags.output}: {fitted!r}\n{bullets(files.describe_reference(fitted))}")
 

@@ -1,8 +1,11 @@
 """Runs a command, and turns failures into messages and exit codes."""
 
+import contextlib
 import errno
+import signal
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .._core.errors import InputError, MissingExtraError, ReliabilityWarning, spelling
 from .outputs import check_outputs, say, status_stream, write
@@ -30,7 +33,21 @@ FLAGS = {
 EXIT_BAD_INPUT = 2
 EXIT_SYSTEM_FAILED = 5
 EXIT_INTERRUPTED = 130
+EXIT_TERMINATED = 143
 BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """A scheduler ends a job with SIGTERM, which would otherwise leave a half-written file."""
+
+    def unwind(*_: object) -> None:
+        raise SystemExit(EXIT_TERMINATED)
+
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, unwind))
+        yield
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         stream = status_stream(flags)
         from .commands import run  # This loads NumPy, which --help should not wait for.
 
-        with warnings.catch_warnings(), spelling(FLAGS):
+        with warnings.catch_warnings(), spelling(FLAGS), _unwinding_on_sigterm():
             warnings.simplefilter("ignore", ReliabilityWarning)  # The output has the verdict.
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             text, code = run(flags)

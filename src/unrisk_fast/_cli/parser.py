@@ -2,9 +2,12 @@
 
 import codecs
 from argparse import (
+    Action,
+    ArgumentError,
     ArgumentParser,
     ArgumentTypeError,
     BooleanOptionalAction,
+    Namespace,
     RawDescriptionHelpFormatter,
 )
 from typing import Any
@@ -17,12 +20,24 @@ EXIT_CODES = """exit codes:
   3    the estimate or a window is in the state alert
   4    it is in the state cannot tell, or has too few rows to be checked against a limit
   5    the system failed, as with a full disk
-  130  interrupted"""
+  130  interrupted
+  143  terminated"""
 FILES = "Parquet, Arrow, CSV, TSV, JSON Lines (gzip too), .npy or .npz; globs, folders, or -"
 STYLE: dict[str, Any] = {"formatter_class": RawDescriptionHelpFormatter, "allow_abbrev": False}
 # These are the jobs' own defaults, which cannot be imported without making --help wait for NumPy.
 SAMPLE_SIZE = 50_000
 WINDOW_SAMPLE = 20_000
+
+
+class Once(Action):
+    """Stores a flag's value. A second value would replace the first in silence."""
+
+    def __call__(self, _: Any, flags: Namespace, value: Any, spelling: str | None = None) -> None:
+        given = vars(flags).setdefault("_given", set())
+        if self.dest in given:
+            raise ArgumentError(self, "is given twice; give it once, with any names as A,B")
+        given.add(self.dest)
+        setattr(flags, self.dest, value)
 
 
 def build_parser() -> ArgumentParser:
@@ -58,6 +73,7 @@ def _command(commands: Any, name: str, summary: str, *examples: str) -> Argument
         epilog=f"examples:\n{lines}\n{EXIT_CODES}",
         **STYLE,
     )
+    parser.register("action", None, Once)
     parser.add_argument("--json", action="store_true", help="print strict JSON")
     return parser
 

@@ -14,6 +14,8 @@ import json
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +33,10 @@ _FLOAT32_WHOLE = 2**24  # Up to here, float32 holds every whole number.
 _FLOAT64_WHOLE = 2**53
 _TEXT_STEP = np.float32(1e31)  # `in_one_order` puts the texts this far apart, past all numbers.
 
-COMMON_TEXT = 0.01  # A text is spelt out if at least this share of a batch's rows have it.
-RARE_EXAMPLES = 20  # So many rarer texts are spelt out too, for a finding to quote one.
+# A text or a long code may name a person, so it is stored or shown as it was written only if at
+# least this share of a column's rows have it, and at least this many.
+COMMON_SHARE = 0.01
+COMMON_ROWS = 10
 LONGEST_TEXT = 60  # A report has no room for more characters.
 MOST_TEXTS = 20_000  # A stream of ids would otherwise add spellings for ever.
 
@@ -73,10 +77,13 @@ class FeatureTable:
     cells: Array
     """(rows, columns). Use this module's functions to tell numbers, texts and gaps apart."""
     spellings: Mapping[float, str]
-    """The commoner texts, by their codes."""
+    """The texts that were common in some batch, by their codes. A batch may be one row, so only
+    `spelt` and `common_spellings` give what may be shown."""
     rounded: Array
     """For each column: whether its source held only float32, and so cannot tell long codes apart.
     Two tables are compared or joined at the coarser of their precisions."""
+    common_elsewhere: frozenset[float] = frozenset()
+    """The codes that are common in a table that this one is compared with."""
 
     @classmethod
     def blank(cls, n_rows: int, n_columns: int) -> "FeatureTable":
@@ -109,8 +116,7 @@ class FeatureTable:
             elif isinstance(value, int) and _FLOAT64_WHOLE <= abs(value) < _LARGEST_NUMBER:
                 codes[i] = _with_checksum(np.float32(float(value)), value)
 
-        is_spelt = np.bincount(rows, minlength=len(values)) >= COMMON_TEXT * len(rows)
-        is_spelt[texts[:: 1 + len(texts) // RARE_EXAMPLES]] = True
+        is_spelt = np.bincount(rows, minlength=len(values)) >= COMMON_SHARE * len(rows)
         spellings = {float(codes[i]): str(values[i])[:LONGEST_TEXT] for i in texts if is_spelt[i]}
         return cls(_narrowest(codes)[rows, None], spellings, np.zeros(1, bool))
 
@@ -173,15 +179,36 @@ class FeatureTable:
         if cell == _GAP:
             return "missing"
         if _FLOAT32_WHOLE <= abs(cell) < _FLOAT64_WHOLE:
-            return f"{cell:.0f}"
+            return f"{cell:.0f}" if cell in self._common_codes else f"{cell:.3g}"
         if cell <= _LARGEST_NUMBER:
             return f"{cell:.6g}"
-        text = self.spellings.get(float(cell))
+        text = self.common_spellings.get(float(cell))
         return "some text" if text is None else repr(text)
 
     def knowing(self, other: "FeatureTable") -> "FeatureTable":
         """Returns this table with the other's spellings too."""
-        return replace(self, spellings=_spellings_of([other, self]))
+        spellings = _spellings_of([other, self])
+        return replace(self, spellings=spellings, common_elsewhere=other._common_codes)
+
+    @cached_property
+    def _common_codes(self) -> frozenset[float]:
+        """The texts and long numbers that so many rows share that they name nobody."""
+        fewest = max(COMMON_ROWS, COMMON_SHARE * len(self.cells))
+        is_code = (np.abs(self.cells) >= _FLOAT32_WHOLE) & ~are_gaps(self.cells)
+        common = set(self.common_elsewhere)
+        for j in np.flatnonzero(is_code.any(0)):
+            codes, counts = np.unique(self.cells[is_code[:, j], j], return_counts=True)
+            common.update(codes[counts >= fewest].tolist())
+        return frozenset(common)
+
+    @property
+    def common_spellings(self) -> dict[float, str]:
+        return {code: text for code, text in self.spellings.items() if code in self._common_codes}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, such as a report's, spells out no more than a stored file does."""
+        spellings = self.common_spellings
+        return vars(replace(self, spellings=spellings))
 
     def _with_fewer_spellings(self) -> "FeatureTable":
         if len(self.spellings) <= MOST_TEXTS:
@@ -194,8 +221,8 @@ class FeatureTable:
     def to_stored(self) -> dict[str, Array]:
         """The spellings are stored as bytes, so that the arrays are whole without a header."""
         arrays = {"features": self.cells, "rounded": self.rounded.astype(np.int64)}
-        if self.spellings:
-            text = json.dumps(list(self.spellings.items())).encode()
+        if spellings := self.common_spellings:
+            text = json.dumps(list(spellings.items())).encode()
             arrays["words"] = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
         return arrays
 

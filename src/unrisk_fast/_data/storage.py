@@ -10,6 +10,7 @@ import secrets
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias, TypeVar
@@ -18,6 +19,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError
+from .permissions import widest_mode
 from .upgrade import Named, upgrade
 
 MAGIC = b"\x89UNRISK\n"
@@ -130,27 +132,31 @@ def content_of(path: FilePath) -> str | None:
     return None
 
 
-def write_atomically(path: FilePath, data: bytes | Iterable[bytes]) -> None:
+def write_atomically(
+    path: FilePath, data: bytes | Iterable[bytes], sources: Iterable[Path] = ()
+) -> None:
     """After a crash, Ctrl-C or a full disk, ``path`` holds either what it held before or all of
-    the data. A pipe or a device cannot be replaced, so it is written to directly."""
+    the data. A pipe or a device cannot be replaced, so it is written to directly. If the data
+    holds rows of ``sources``, the file is no more readable than they are."""
     chunks = [data] if isinstance(data, bytes) else data
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as file:
                 file.writelines(chunks)
         else:
-            _replace(Path(os.path.realpath(path)), chunks)
+            _replace(Path(os.path.realpath(path)), chunks, sources)
     except OSError as error:
         # The message must name the user's path, and not the temporary file.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def _replace(target: Path, chunks: Iterable[bytes]) -> None:
+def _replace(target: Path, chunks: Iterable[bytes], sources: Iterable[Path]) -> None:
+    mode = widest_mode(target, sources)
     temporary = target.with_name(f"{_temporary_prefix(target)}{secrets.token_hex(4)}.tmp")
     try:
-        with open(temporary, "xb") as file:
+        with open(temporary, "xb", opener=partial(os.open, mode=0o666 & mode)) as file:
             with contextlib.suppress(FileNotFoundError):
-                os.chmod(temporary, target.stat().st_mode)
+                os.chmod(temporary, target.stat().st_mode & mode)
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())

@@ -7,6 +7,7 @@ records its arguments and its state. The stored form is then read from those rec
 
 import os
 import pickle
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -52,7 +53,8 @@ def upgrade_file(source: storage.FilePath, output: storage.FilePath) -> Upgradab
             f"{output}: would be overwritten, and it is not a {upgraded._content} as unrisk writes "
             "one; choose another name, or remove the file first"
         )
-    upgraded.save(output)
+    data = storage.pack(upgraded._content, *upgraded._to_stored())
+    storage.write_atomically(output, data, [Path(source)])
     return upgraded
 
 

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from .. import __version__
@@ -21,7 +22,7 @@ from .._data import storage
 from .._data.rows import Rows
 from .._data.schema import as_tuples
 from .._data.upgrade import Named
-from .._read.inputs import Input
+from .._read.inputs import Input, sources_of
 from .._report.remembered import decoded, encoded
 from .._report.timeline import Window
 from .._summarise.stored import Parts, SketchOptions, from_parts, to_parts
@@ -86,6 +87,7 @@ class Checkpoint:
         self._windows = windows
         self._settings = _as_settings(spec, windows.split, windows.rows.sample_size)
         self._files: dict[str, FileState] = {}
+        self._sources: list[Path] = []
         self._judged: dict[str, Any] = {}
         self._saved_at = time.monotonic()
         self._sections = [
@@ -98,6 +100,7 @@ class Checkpoint:
     def resume(self, inputs: list[Input]) -> None:
         """Fills the windows from the file, if an earlier run left one."""
         stamps = {_name_of(file): _stamp_of(file) for file in inputs}
+        self._sources = sources_of(inputs)
         storage.remove_leftovers(self.path)
         if not (os.path.exists(self.path) and os.path.getsize(self.path)):
             return
@@ -135,7 +138,8 @@ class Checkpoint:
             meta[section.name] = [
                 [key, self._stored(summary)[0]] for key, summary in section.summaries()
             ]
-        storage.write_atomically(self.path, storage.pieces("checkpoint", meta, self._arrays))
+        pieces = storage.pieces("checkpoint", meta, self._arrays)
+        storage.write_atomically(self.path, pieces, self._sources)
         self._saved_at = time.monotonic()
 
     def _rows_read(self) -> int:

@@ -1,11 +1,14 @@
 """Recognising a file by its first bytes, whatever its name, and opening it."""
 
 import contextlib
+import csv
 import gzip
 import os
 import re
 import shutil
 import tempfile
+import zipfile
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +32,16 @@ REFUSED = {
     rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "compressed, and not by gzip; pipe it through its tool",
     rb"\x80[\2-\5]": "a pickle, which is never opened; save it as Parquet",
 }
+# The libraries raise these for a damaged file.
+DAMAGE = (
+    ValueError,
+    EOFError,
+    OSError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    zlib.error,
+    csv.Error,
+)
 
 
 class Dialect(NamedTuple):

@@ -11,7 +11,14 @@ from .labels import LabelFile
 from .plan import plan_table
 from .source import Files
 from .spreadsheet import save_windows_table
-from .stored import Sketches, describe_reference, is_saved, load_reference, reference_on
+from .stored import (
+    Sketches,
+    describe_reference,
+    is_saved,
+    load_reference,
+    reference_on,
+    save_made_from,
+)
 
 __all__ = [
     "Files",
@@ -27,5 +34,6 @@ __all__ = [
     "load_reference",
     "plan_table",
     "reference_on",
+    "save_made_from",
     "save_windows_table",
 ]

@@ -21,11 +21,14 @@ def find_logs(
     # An output that is named like a log may be one, so it is refused rather than passed over.
     passed_over = [path for path in outputs if stored or not READ.fullmatch(os.path.basename(path))]
     inputs = find_inputs(patterns, stored, set(map(os.path.realpath, other_inputs + passed_over)))
-    if stored:
-        return inputs
     read = {os.path.realpath(path) for file in inputs for path in file.paths}
     read.update(map(os.path.realpath, other_inputs))
     for path in outputs:
+        if stored and os.path.realpath(path) in read:
+            raise InputError(
+                f"{path}: is among the inputs, so a repeated merge would count rows twice. Quote "
+                "the glob, which then leaves it out; or to add to it, write to another name"
+            )
         if os.path.realpath(path) in read:
             raise InputError(f"{path}: is among the inputs, and would be overwritten")
     return inputs

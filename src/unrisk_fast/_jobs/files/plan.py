@@ -17,7 +17,7 @@ from ..._data.storage import write_atomically
 from ..._judge.choose import Request
 from ..._read.cells import are_missing
 from ..._read.columns import fold
-from ..._read.inputs import Dialect, Input
+from ..._read.inputs import Dialect, Input, sources_of
 from ..._summarise.summary import SAMPLE_SIZE
 from ..plan import POOL_FACTOR, first_round
 from ..planners import ForModels, ForOne, Planner, read_goal
@@ -79,7 +79,7 @@ def plan_table(
     for ticket in tickets_of(plan.rows, summary.n_rows, plan._design, scores):
         table.append([ticket.place + 1, *cells.get(ticket.place, ()), "", str(ticket)])
     # A spreadsheet reads the text as UTF-8 only if it starts with the byte order mark.
-    write_atomically(path, codecs.BOM_UTF8 + as_csv(table))
+    write_atomically(path, codecs.BOM_UTF8 + as_csv(table), sources_of(files.inputs))
     return PlanTable(plan.rows, summary.n_rows, summary.schema.target.names)
 
 

@@ -1,19 +1,25 @@
 """Sketches and references, as the command line makes and opens them."""
 
+import hashlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..._core.errors import InputError
 from ..._core.numerics import generator
+from ..._data import storage
+from ..._data.pickling import Storable
 from ..._judge.rules import against_three_views
-from ..._read.inputs import Input, find_inputs, standard_input
+from ..._read.inputs import Input, find_inputs, sources_of, standard_input
 from ..._report.sentences import reasons_of
 from ..._summarise.summary import SAMPLE_SIZE
 from ..reference import Reference, reference_from
 from ..sketch import RiskSketch
 from ..sources import Sampled
 from .source import Files
+
+DIGEST_BYTES = 12  # Even a billion sketches hardly ever share a digest.
 
 
 @dataclass(frozen=True)
@@ -27,27 +33,63 @@ class Sketches:
     n_skipped = 0
     remedies = ("reference", "features", "sample_size")
 
-    def merged(self) -> RiskSketch:
-        total = _load_sketch(self.inputs[0])
-        for file in self.inputs[1:]:
-            sketch = _load_sketch(file)
+    def merged(self) -> tuple[RiskSketch, list[str]]:
+        """Returns their sum, and the digests of all the files that went into it, at any remove.
+        A file that is already part of another is left out."""
+        # A pipe can be read only once, and files are read twice so that one is held at a time.
+        piped = {file: _bytes_of(file) for file in self.inputs if not file.can_be_read_again}
+        by_digest: dict[str, tuple[Input, list[str]]] = {}
+        for file in self.inputs:
+            data = piped[file] if file in piped else _bytes_of(file)
+            parts = storage.unpack(data, "sketch", _parts_of, str(file))
+            digest = hashlib.blake2s(data, digest_size=DIGEST_BYTES).hexdigest()
+            by_digest.setdefault(digest, (file, parts))
+        within_others = {part for _, parts in by_digest.values() for part in parts}
+
+        total = None
+        holders: dict[str, Input] = {}
+        for digest, (file, parts) in by_digest.items():
+            if digest in within_others:
+                continue
+            data = piped[file] if file in piped else _bytes_of(file)
+            sketch = storage.unpack(data, "sketch", RiskSketch._from_stored, str(file))
+            for part in (digest, *parts) if sketch.n_rows else ():
+                if holders.setdefault(part, file) != file:
+                    raise InputError(
+                        f"{holders[part]} and {file} were merged from some of the same sketches, "
+                        "whose rows would count twice; name those sketches instead"
+                    )
             try:
-                total += sketch
+                total = sketch if total is None else total + sketch
             except InputError as error:
                 raise InputError(f"{file}: {error}") from None
-        return total
+        assert total is not None
+        return total, list(holders)
 
     def sampled(self, size: int, rng: np.random.Generator, moments: bool = False) -> Sampled:
-        summary = self.merged()._summary()
+        summary = self.merged()[0]._summary()
         if self.needs_model and not summary.schema.model_kind:
             raise InputError("these sketches were made without --model")
         return Sampled(summary)
 
 
-def _load_sketch(file: Input) -> RiskSketch:
-    if file.paths:
-        return RiskSketch.load(file.paths[0])
-    return RiskSketch.from_bytes(standard_input().read())
+def _bytes_of(file: Input) -> bytes:
+    if not file.paths:
+        return bytes(standard_input().read())
+    if file.can_be_read_again and not file.is_stored:  # It may be a huge log.
+        raise InputError(f"{file} is not an unrisk_fast sketch")
+    return file.paths[0].read_bytes()
+
+
+def _parts_of(meta: dict[str, Any], _: object) -> list[str]:
+    return [str(digest) for digest in meta.get("merged_from", ())]
+
+
+def save_made_from(inputs: list[Input], made: Storable, path: str, **more_meta: Any) -> None:
+    """Saves a sketch or a reference, for no more readers than its inputs have."""
+    meta, arrays = made._to_stored()
+    data = storage.pack(made._content, meta | more_meta, arrays)
+    storage.write_atomically(path, data, sources_of(inputs))
 
 
 def is_saved(reference: str) -> bool:
