@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import signal
@@ -19,6 +20,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_openmp_thread():
+    """scikit-learn's threads spin while they wait, which is very slow beside pytest's other
+    workers. OMP_NUM_THREADS would stop that, but would take our kernels' threads away too."""
+    if importlib.util.find_spec("sklearn"):
+        importlib.import_module("sklearn")  # This loads OpenMP, which can only then be limited.
+        importlib.import_module("threadpoolctl").threadpool_limits(1, "openmp")
 
 
 @pytest.fixture(params=list(available()))

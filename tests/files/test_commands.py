@@ -107,11 +107,8 @@ def test_align(unrisk):
 
 def test_bench(unrisk):
     timings = unrisk("bench --seconds 0.001 --json")
-    assert timings["backend"] == ur.backend() and {x["k"] for x in timings["moments"]} == {
-        2,
-        10,
-        32,
-    }
+    assert timings["backend"] == ur.backend()
+    assert {x["k"] for x in timings["moments"]} == {2, 10, 32}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -189,8 +186,9 @@ def test_an_interrupted_run_resumes_and_counts_each_row_once(unrisk, monkeypatch
 
 def test_a_killed_run_resumes(unrisk):
     table(problem(n=100_000)[0]).to_parquet("t", row_group_size=250)
-    line = "sketch t -o s --checkpoint c --checkpoint-every 0 --sample-size 100"
-    with subprocess.Popen([sys.executable, "-m", "unrisk_fast", *line.split()]) as process:
+    line = "sketch t -o s --checkpoint c --sample-size 100"
+    command = [sys.executable, "-m", "unrisk_fast", *line.split(), "--checkpoint-every", "0"]
+    with subprocess.Popen(command) as process:
         while not Path("c").exists() and process.poll() is None:
             time.sleep(0.005)
         process.kill()

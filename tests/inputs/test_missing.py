@@ -42,7 +42,8 @@ def test_an_abstention_in_any_form(name):
 
 def test_minus_one_is_a_class_of_two_or_where_it_is_listed(unrisk):
     assert ratings(list(2 * CAST - 1)) == pytest.approx(ratings(list(CAST)))
-    assert ur.rate_voters(FORMS["-1"], classes=[-1, 0, 1]).classes == (-1, 0, 1)
+    few = [votes[:200] for votes in FORMS["-1"]]  # EM is slow on a class that no row truly has.
+    assert ur.rate_voters(few, classes=[-1, 0, 1]).classes == (-1, 0, 1)
     pd.DataFrame(dict(zip("abcde", FORMS["-1"]))).to_csv("t.csv")
     line = "estimate t.csv --views a,b,c,d,e --allow-missing --json"
     assert "--classes" in unrisk(line, 2)

@@ -30,10 +30,9 @@ def test_another_extension_can_cimport_the_kernels(tmp_path):
     cythonize = pytest.importorskip("Cython.Build").cythonize
     setuptools = pytest.importorskip("setuptools")
     (source := tmp_path / "client.pyx").write_text(CLIENT)
-    modules = cythonize(
-        [setuptools.Extension("client", [str(source)])],
-        include_path=[str(Path(ur.__file__).parents[1])],
-    )
+    # Optimising Cython's generated code would take most of this test's time.
+    extension = setuptools.Extension("client", [str(source)], extra_compile_args=["-O0", "-g0"])
+    modules = cythonize([extension], include_path=[str(Path(ur.__file__).parents[1])])
     setuptools.Distribution(
         {
             "ext_modules": modules,
@@ -47,8 +46,6 @@ def test_another_extension_can_cimport_the_kernels(tmp_path):
     assert client.moment(x, tensor) == 0
     np.testing.assert_allclose(tensor, np.einsum("ni,nj,nl->ijl", x, x, x) / 500)
     columns = np.empty(2, np.int64)
-    assert client.matching(np.array([[1.0, 5], [2, 4]]), columns) == 0 and columns.tolist() == [
-        1,
-        0,
-    ]
+    assert client.matching(np.array([[1.0, 5], [2, 4]]), columns) == 0
+    assert columns.tolist() == [1, 0]
     assert client.matching(np.full((2, 2), np.nan), columns) == 1
