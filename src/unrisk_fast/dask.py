@@ -40,6 +40,7 @@ def sketch(
     model: Any = None,
     features: Any = None,
     weights: Any = None,
+    groups: Any = None,
     **options: Any,
 ) -> RiskSketch:
     """Sketches each partition of a Dask collection, and merges them on the current scheduler.
@@ -50,9 +51,9 @@ def sketch(
         A list or mapping of Dask arrays or frames, one a view and chunked in any way; a 3-D array
         (views, rows, classes); a dataframe with columns ``<view>_<class>``; paths of files, globs
         or folders that every worker can read; or None, for one model's arrays.
-    model, features, weights
+    model, features, weights, groups
         With arrays, these are arrays too. With a dataframe or files they are names: the model's
-        column or prefix, a list of columns, and a column.
+        column or prefix, a list of columns, and a column each.
     n_classes, options
         As for `RiskSketch`. Pass ``kind=`` if a dataframe's partition may be too small to show it.
 
@@ -72,7 +73,7 @@ def sketch(
         data = [data]
     is_files = isinstance(data, Sequence) and all(isinstance(p, str | os.PathLike) for p in data)
     is_frame = hasattr(data, "npartitions") and hasattr(data, "columns")
-    by_row = {"model": model, "features": features, "weights": weights}
+    by_row = {"model": model, "features": features, "weights": weights, "groups": groups}
     by_row = {name: value for name, value in by_row.items() if value is not None}
     _check_names_or_arrays(by_row, must_be_names=is_files or is_frame)
     if isinstance(features, str):
@@ -80,11 +81,13 @@ def sketch(
 
     if is_frame:
         tasks = [
-            dask.delayed(_of_frame)(blank, frame, model, features, weights, partition)
+            dask.delayed(_of_frame)(blank, frame, model, features, weights, groups, partition)
             for partition, frame in enumerate(data.to_delayed())
         ]
     elif is_files:
-        spec = Spec(model=[model] if model else None, features=features, weight=weights)
+        spec = Spec(
+            model=[model] if model else None, features=features, weight=weights, group=groups
+        )
         tasks = _file_tasks(find_inputs([os.fspath(path) for path in data]), blank, spec)
     else:
         tasks = _array_tasks(data, blank, by_row)
@@ -115,13 +118,14 @@ def _of_frame(
     model: str | None,
     features: Sequence[str] | None,
     weights: str | None,
+    groups: str | None,
     partition: int,
 ) -> RiskSketch:
     """Sketches one partition of a dataframe. The columns that have no other role are the views."""
     names = [name for name in frame.columns if isinstance(name, str)]
     model_columns = lay_out(names, [model], blank._options.classes)[0][model] if model else []
-    weight_columns = [weights] if weights else []
-    if missing := [name for name in [*(features or ()), *weight_columns] if name not in frame]:
+    role_columns = [name for name in (weights, groups) if name]
+    if missing := [name for name in [*(features or ()), *role_columns] if name not in frame]:
         raise InputError(f"the dataframe lacks the columns {brief(missing)}")
 
     by_row = {}
@@ -131,7 +135,9 @@ def _of_frame(
         by_row["features"] = frame[list(features)]
     if weights:
         by_row["weights"] = frame[weights]
-    views = frame.drop(columns=[*model_columns, *weight_columns])
+    if groups:
+        by_row["groups"] = frame[groups]
+    views = frame.drop(columns=[*model_columns, *role_columns])
     left_over = [name for name in names if name in views]
     if model and (features or len(discover_views(left_over, None, [])) < 3):
         views = None

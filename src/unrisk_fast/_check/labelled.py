@@ -21,18 +21,23 @@ from .scores import Scores
 
 
 def read_labelled(pair: Any, like: Schema, allow_missing: bool, what: str = "reference") -> Rows:
-    """Reads ``(views, y)``, which may go on with the model's scores and then its features."""
-    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3, 4):
+    """Reads ``(views, y)``, which may go on with the model's scores, its features, and groups."""
+    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3, 4, 5):
         raise InputError(
             f"{what} must be (views, y), (views, y, model) or (None, y, model, features); "
             "a file needs Reference.load"
         )
     if like.target.needs_offset:
         raise InputError(f"{what} has no offset, so it cannot serve the additive loss")
-    views, y, model, features = (*pair, None, None)[:4]
+    views, y, model, features, groups = (*pair, None, None, None)[:5]
     try:
         scores = read_scores(
-            views, model=model, features=features, allow_missing=allow_missing, like=like
+            views,
+            model=model,
+            features=features,
+            groups=groups,
+            allow_missing=allow_missing,
+            like=like,
         )
         check_kind(scores)
         return scores.labelled(y)

@@ -21,6 +21,7 @@ COLUMN_FLAGS = (
     "loss",
     "offset",
     "weight",
+    "group",
     "allow_missing",
     "encoding",
     "no_quoting",

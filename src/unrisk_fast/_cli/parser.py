@@ -127,7 +127,6 @@ def _add_reference(commands: Any) -> None:
     _score_flags(parser)
     parser.add_argument("--label", required=True, metavar="COLUMN", help="the true classes")
     parser.add_argument("--time", metavar="COLUMN", help="when each row was predicted")
-    parser.add_argument("--group", metavar="COLUMN", help="the id of rows that belong together")
     _date_order_flag(parser)
     _output_flag(parser)
 
@@ -179,7 +178,13 @@ def _add_plan(commands: Any) -> None:
     _reference_flags(parser)
     _decision_flags(parser)
     add = parser.add_argument
-    add("--rows", type=int, required=True, metavar="N", help="how many to label")
+    add(
+        "--rows",
+        type=int,
+        required=True,
+        metavar="N",
+        help="how many to label; with --group, groups",
+    )
     add("--metric", default="accuracy", help="or risk, precision, recall, f1, cost")
     add("--positive", metavar="CLASS", help="of a precision, recall or F1 (default: the second)")
     add("--models", type=_names, metavar="A,B", help="to find the best of several models")
@@ -251,6 +256,7 @@ def _score_flags(parser: ArgumentParser) -> None:
     add("--loss", choices=["log", "squared", "additive"], default="log")
     add("--offset", metavar="COLUMN", help="A(x) for the additive loss")
     add("--weight", metavar="COLUMN", help="how many rows each one stands for")
+    add("--group", metavar="COLUMN", help="the id of rows that belong together")
     add("--allow-missing", action="store_true", help="accept a view that is absent from a row")
     add("--encoding", type=_encoding, help="of text without a BOM (default: UTF-8)")
     add("--no-quoting", action="store_true", help="read quotation marks as text")

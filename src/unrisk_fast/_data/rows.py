@@ -12,6 +12,7 @@ from .._core.arrays import Array
 from .._core.numerics import effective_count, spread_places, thinned
 from ..kernels._lazy import Lazy, added, as_weights, lazy
 from .features import FeatureTable
+from .grouping import Grouping, rough_ranks
 from .schema import Schema
 
 # Beyond this size, or its inverse, sums of powers of scores need float64.
@@ -21,6 +22,8 @@ FEW_VALUES = 10
 # Rows are repeats if they have at most this many times the distinct values of one view.
 # Independent views would give the product of their numbers of values.
 HARDLY_MORE = 1.5
+# A test takes so few rows of each group that they add at most this share to a mean's variance.
+TOLERATED_EFFECT = 0.3
 FACTORS = ("weights", "stands_for")
 BY_ROW = ("y", *FACTORS, "places", "times", "groups")
 
@@ -173,8 +176,39 @@ class Rows:
 
     @cached_property
     def effective_rows(self) -> float:
-        """As many independent rows of equal weight would tell as much."""
-        return effective_count(np.bincount(self.originals, self.mass))
+        """As many independent rows of equal weight would tell as much. With groups, that holds for
+        the column that is most alike within them, so it is cautious for any other."""
+        if self.grouping is None:
+            return effective_count(np.bincount(self.originals, self.mass))
+        return 1 / (1 / effective_count(self.mass) + self.group_correlation * self.grouping.pairs)
+
+    @cached_property
+    def grouping(self) -> Grouping | None:
+        return None if self.groups is None else Grouping(self.groups, self.mass)
+
+    @cached_property
+    def group_correlation(self) -> float:
+        """The largest correlation within a group of any score, any feature, or the labels."""
+        assert self.grouping
+        tables = [self.scores.reshape(len(self), -1), self.features.cells]
+        if self.y is not None:
+            tables.append(self.y[:, None])
+        return self.grouping.correlation(np.concatenate([rough_ranks(table) for table in tables]))
+
+    @property
+    def units(self) -> Array:
+        """For each row, a number below the count of rows that it shares with its group, or else
+        with its repeats. A split of the rows must keep those together."""
+        return self.grouping.numbers if self.grouping else self.originals
+
+    @cached_property
+    def are_independent(self) -> Array:
+        """Marks as many rows as a test may take for independent ones."""
+        is_original = self.originals == np.arange(len(self))
+        if self.grouping is None:
+            return is_original
+        count = 1 + int(TOLERATED_EFFECT / self.group_correlation)
+        return is_original & self.grouping.a_few_of_each(count)
 
     @property
     def width(self) -> int:

@@ -27,6 +27,7 @@ def backtest(
     kind: str = "auto",
     classes: Any = None,
     weights: Any = None,
+    groups: Any = None,
     allow_missing: bool = False,
     date_order: str | None = None,
 ) -> Backtest:
@@ -41,7 +42,7 @@ def backtest(
         The windows, as for `monitor`.
     reference
         Without one, the first window is that.
-    views, model, features, kind, classes, weights, allow_missing
+    views, model, features, kind, classes, weights, groups, allow_missing
         As for `estimate_risk`.
 
     Returns
@@ -64,6 +65,7 @@ def backtest(
         model=model,
         features=features,
         weights=weights,
+        groups=groups,
         allow_missing=allow_missing,
     )
     labels = Labels(scores.labels(y), np.ones(len(scores), bool))

@@ -21,7 +21,7 @@ from .._data.rows import Rows
 from .._data.schema import MAX_VIEWS
 from .._fit.labels.estimator import LabelWeights
 from .._fit.labels.pooled import Models, Pooled
-from .._fit.labels.representative import chance_of_votes
+from .._fit.labels.representative import chance_of_votes, independent_labels
 from .._judge import rules
 from .._read.columns import class_columns
 from .._read.discovery import discover_views
@@ -42,6 +42,7 @@ def compare_models(
     labels: tuple[Any, Any] | None = None,
     classes: Any = None,
     weights: Any = None,
+    groups: Any = None,
     allow_missing: bool = False,
     level: float = 0.95,
 ) -> Ranking:
@@ -57,7 +58,7 @@ def compare_models(
         any, the ranking only shows who agrees with whom, and is ``"unreliable"``.
     allow_missing
         Accepts a model that gave no answer on a row. That counts as a guess.
-    classes, weights, level
+    classes, weights, groups, level
         As for `estimate_risk`.
 
     Returns
@@ -72,7 +73,9 @@ def compare_models(
     """
     is_pair = isinstance(labels, tuple | list) and len(labels) == 2
     y = labels[1] if is_pair and labels else ()
-    scores = read_models(models, classes, y, weights=weights, allow_missing=allow_missing)
+    scores = read_models(
+        models, classes, y, weights=weights, groups=groups, allow_missing=allow_missing
+    )
     ranking = compare_on(Arrays.of(scores, labels), level)
     warn_unless_reliable(ranking.verdict, ranking.reasons)
     return ranking
@@ -91,16 +94,19 @@ def compare_on(source: Source, level: float, sample_size: int = SAMPLE_SIZE) -> 
     else:
         chance = _chance_of_being_random(labelled, models.rows) if labelled else 1
         labelled = labelled or no_labels(models.rows)
-        weights = LabelWeights.random(labelled.mass)
+        weights = LabelWeights.random(labelled.mass, labelled.groups)
         findings = rules.about_ranking(len(labelled), chance)
-    return ranking_of(Pooled(models, labelled, weights), list(findings), level)
+    return ranking_of(
+        Pooled(models, labelled, weights), [*findings, *rules.about_groups(weights)], level
+    )
 
 
 def _chance_of_being_random(labelled: Rows, sample: Rows) -> float:
     """Returns the p-value of the models' votes on the labelled rows, were those a random sample."""
     stands_for = np.ones(len(sample)) if sample.stands_for is None else sample.stands_for
     shares = stands_for / stands_for.sum()
-    return chance_of_votes(sample.scores.argmax(2), shares, labelled.scores.argmax(2))
+    votes = sample.scores.argmax(2)
+    return chance_of_votes(votes, shares, labelled.scores.argmax(2), independent_labels(labelled))
 
 
 def no_labels(rows: Rows) -> Rows:
@@ -108,12 +114,18 @@ def no_labels(rows: Rows) -> Rows:
 
 
 def read_models(
-    models: Any, classes: Any, y: Any = (), *, weights: Any = None, allow_missing: bool = False
+    models: Any,
+    classes: Any,
+    y: Any = (),
+    *,
+    weights: Any = None,
+    groups: Any = None,
+    allow_missing: bool = False,
 ) -> Scores:
     """Reads each model as one view. ``y`` may hold a class for which no model votes."""
     models = collected(models, "models")
     named = dict(enumerate(models)) if isinstance(models, list | tuple) else models
-    index = common_index({"models": named, "weights": weights})
+    index = common_index({"models": named, "weights": weights, "groups": groups})
     classes = None if classes is None else as_names(classes, "classes")
     if is_table(models):
         named, classes = _models_in_table(models, classes)
@@ -127,6 +139,7 @@ def read_models(
             kind=kind,
             classes=classes,
             weights=weights,
+            groups=groups,
             allow_missing=allow_missing,
             fewest_views=2,
         )

@@ -32,6 +32,7 @@ def estimate_risk(
     labels: tuple[Any, Any] | None = None,
     random_labels: bool = True,
     weights: Any = None,
+    groups: Any = None,
     allow_missing: bool = False,
     threshold: float | None = None,
     level: float = 0.95,
@@ -62,12 +63,15 @@ def estimate_risk(
         Polars or Arrow table with any text and gaps. `Report.shift` then names what changed.
     reference
         Labelled rows from before the shift, as a `Reference`, or as the start of the tuple
-        ``(views, y, model, features)``. One model, and views that depend on each other, need one.
+        ``(views, y, model, features, groups)``. One model, and dependent views, need one.
     labels, random_labels
         ``(rows, y)``: the true classes of a few rows. They settle which class is which and, if
         they are a random sample, give intervals that hold whatever the dependence.
     weights
         For a log that was sampled unevenly: how many rows each one stands for.
+    groups
+        An id for each row that is the same where rows belong together, as one customer's do. The
+        intervals then allow for rows that are alike, or wrong, together.
     allow_missing
         Accepts a view that is absent from a row: all NaN, or no vote. The others are summed.
     threshold
@@ -105,6 +109,7 @@ def estimate_risk(
         features=features,
         offset=offset,
         weights=weights,
+        groups=groups,
         allow_missing=allow_missing,
     )
     with using_threads(threads):

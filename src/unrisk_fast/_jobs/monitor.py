@@ -37,6 +37,7 @@ def monitor(
     loss: str = "log",
     offset: Any = None,
     weights: Any = None,
+    groups: Any = None,
     allow_missing: bool = False,
     threshold: float | None = None,
     costs: Any = None,
@@ -77,7 +78,7 @@ def monitor(
         Shows a bar.
     views, reference, model, features, kind, classes, loss, offset
         As for `estimate_risk`.
-    weights, allow_missing, threshold, level
+    weights, groups, allow_missing, threshold, level
         As for `estimate_risk`.
 
     Returns
@@ -101,6 +102,7 @@ def monitor(
         features=features,
         offset=offset,
         weights=weights,
+        groups=groups,
         allow_missing=allow_missing,
     )
     split, by = read_split(scores, times, every, rows, segments, date_order)

@@ -1,7 +1,7 @@
 """Which rows to label, and the estimate from their labels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,11 +17,12 @@ from .._data import storage
 from .._data.pickling import Storable
 from .._data.rows import Labels, Rows
 from .._data.schema import check_storable
-from .._fit.labels.design import Design, draw
+from .._fit.labels.design import Design, draw, draw_groups
 from .._judge.choose import Request
 from .._report.ranking import Ranking
 from .._report.report import Report
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
+from .._summarise.whole_groups import of_whole_groups
 from .compare import read_models
 from .planners import ForModels, ForOne, Planner, planner_from, read_goal, simulated_labels
 from .reference import Reference, fit_reference, read_like
@@ -55,7 +56,8 @@ class Plan(Storable):
     @property
     def rows(self) -> Array:
         """The rows to label, as distinct positions among those that were given. Label them in this
-        order, because any first part of a round is then a fair sample too."""
+        order, because any first part of a round is then a fair sample too. The rows of a group
+        come one after another."""
         places = self._planner.summary.sample.places
         assert places is not None
         return places[self._chosen]
@@ -117,31 +119,34 @@ class Plan(Storable):
         return Labels(codes, codes != MISSING)
 
     def extend(self, n: int, y: Any, *, rng: Seed = 0) -> "Plan":
-        """Returns this plan with ``n`` more rows. They are drawn with ``rng``, in the light of
-        ``y``, which holds the labels so far."""
+        """Returns this plan with ``n`` more rows, or groups. They are drawn with ``rng``, in the
+        light of ``y``, which holds the labels so far."""
         return self._with_round(n, self._labelled(self._read_labels(y)), generator(rng))
 
     def _with_round(self, n: int, labelled: Rows | None, rng: np.random.Generator) -> "Plan":
         check_count("n", n)
         priorities, keys = self._planner.priorities(labelled)
         priorities[self._chosen] = 0
-        n_left = np.count_nonzero(priorities)
-        if n > n_left:
-            raise InputError(f"n is {n:,}, but only {n_left:,} rows are left to choose from")
-        drawn, their_chances = draw(priorities, keys, n, rng)
+        if grouping := self._planner.summary.sample.grouping:
+            _check_enough_left(n, len(np.unique(grouping.numbers[priorities > 0])), "groups")
+            drawn, their_chances = draw_groups(priorities, keys, grouping.numbers, n, rng)
+        else:
+            _check_enough_left(n, int(np.count_nonzero(priorities)), "rows")
+            drawn, their_chances = draw(priorities, keys, n, rng)
 
         before = self._design
         chosen = np.append(self._chosen, drawn)
         chances = np.append(before.chances, their_chances)
-        rounds = np.append(before.rounds, np.full(n, before.rounds.max(initial=-1) + 1))
+        rounds = np.append(before.rounds, np.full(len(drawn), before.rounds.max(initial=-1) + 1))
         design = _design(self._planner.summary, chosen, chances, rounds)
         return replace(self, _chosen=chosen, _design=design)
 
     def labels_for(self, width: float, y: Any = None, *, level: float = 0.95) -> int:
         """Returns about how many labels, in all, give the plan's metric an interval of some width.
 
-        For several models, that metric is the difference between the best two. The function
-        `labels_needed` answers another question: how many labels name a mixture's classes.
+        For several models, that metric is the difference between the best two. A plan of groups
+        counts groups. The function `labels_needed` answers another question: how many labels name
+        a mixture's classes.
 
         Parameters
         ----------
@@ -162,7 +167,11 @@ class Plan(Storable):
         # With r^2 times the labels, the noise on both sides shrinks by r, and the small-sample
         # allowance on the far side by r^2. This solves 2 near / r + (far - near) / r^2 = width.
         r = (near + np.sqrt(near**2 + width * (far - near))) / width
-        return min(math.ceil(trials[0].known.sum() * r**2), self._planner.summary.n_rows)
+        summary = self._planner.summary
+        most = summary.n_rows
+        if grouping := summary.sample.grouping:
+            most = most * (int(grouping.numbers.max()) + 1) // len(summary.sample)
+        return min(math.ceil(self._design.n_units(trials[0].known) * r**2), most)
 
     def _to_stored(self) -> storage.Parts:
         meta, arrays = self._planner.to_stored()
@@ -200,13 +209,20 @@ class Plan(Storable):
         return storage.load(path, cls._content, cls._from_stored)
 
     def __repr__(self) -> str:
-        return f"Plan({len(self._chosen):,} of {self._planner.summary.n_rows:,} rows)"
+        groups = "" if self._design.groups is None else f", in {self._design.n_units():,} groups"
+        return f"Plan({len(self._chosen):,} of {self._planner.summary.n_rows:,} rows{groups})"
+
+
+def _check_enough_left(n: int, n_left: int, units: str) -> None:
+    if n > n_left:
+        raise InputError(f"n is {n:,}, but only {n_left:,} {units} are left to choose from")
 
 
 def _design(summary: Summary, chosen: Array, chances: Array, rounds: Array) -> Design:
     mass = summary.sample.mass
     is_census = len(summary.sample) == summary.n_rows
-    return Design(mass[chosen] / mass.sum(), chances, rounds, is_census)
+    groups = summary.sample.take(chosen).groups
+    return Design(mass[chosen] / mass.sum(), chances, rounds, is_census, groups)
 
 
 def first_round(planner: Planner, n: int, open_ended: bool, rng: np.random.Generator) -> Plan:
@@ -230,6 +246,7 @@ def plan_labels(
     kind: str = "auto",
     classes: Any = None,
     weights: Any = None,
+    groups: Any = None,
     allow_missing: bool = False,
     open_ended: bool = False,
     rng: Seed = 0,
@@ -242,7 +259,7 @@ def plan_labels(
     Parameters
     ----------
     n
-        How many rows to label.
+        How many rows to label; or with ``groups``, how many whole groups.
     models
         Several models, as for `compare_models`, in place of one model or views. The labels then go
         where the models disagree, and the plan's estimate is a ranking.
@@ -256,7 +273,7 @@ def plan_labels(
     open_ended
         Pass True if you may `Plan.extend` the plan until the answer suits you. The intervals of all
         the rounds then hold at once, and the first one is about a seventh wider.
-    views, model, features, reference, threshold, kind, classes, weights, allow_missing, rng
+    views, model, features, reference, threshold, kind, classes, weights, groups, allow_missing, rng
         As for `estimate_risk`.
 
     Returns
@@ -272,7 +289,7 @@ def plan_labels(
     """
     check_count("n", n)
     draws = generator(rng)
-    options = {"weights": weights, "allow_missing": allow_missing}
+    options = {"weights": weights, "groups": groups, "allow_missing": allow_missing}
     planner: Planner
     if models is None:
         scores = read_like(
@@ -298,8 +315,18 @@ def plan_labels(
     return plan
 
 
+def as_pool(
+    summary: Summary, batches: Iterable[Scores], n_labels: int, rng: np.random.Generator
+) -> Summary:
+    """Returns the summary without its replay. A sample of single rows would split groups, so whole
+    ones are then drawn from the ``batches``, which hold all the rows with their places."""
+    if summary.sample.groups is None or len(summary.sample) == summary.n_rows:
+        return replace(summary, replay=None)
+    return of_whole_groups(summary, batches, POOL_FACTOR * n_labels, rng)
+
+
 def _pool(scores: Scores, n_labels: int, rng: np.random.Generator) -> Summary:
     """Returns the sample that a plan draws from. It does not keep the caller's arrays."""
     placed = replace(scores, places=np.arange(len(scores)))
     summary = summarise(placed, max(SAMPLE_SIZE, POOL_FACTOR * n_labels), rng)
-    return replace(summary, replay=None)
+    return as_pool(summary, [placed], n_labels, rng)

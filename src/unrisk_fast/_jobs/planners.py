@@ -139,7 +139,7 @@ class ForModels:
     def estimate(
         self, labelled: Rows, weights: LabelWeights, n_unlabelled: int, level: float
     ) -> Ranking:
-        findings = list(rules.about_plan(len(labelled), n_unlabelled))
+        findings = [*rules.about_plan(len(labelled), n_unlabelled), *rules.about_groups(weights)]
         return ranking_of(Pooled(self.models, labelled, weights), findings, level)
 
     def figure(self, ranking: Any) -> Estimate:

@@ -57,6 +57,12 @@ class _State(NamedTuple):
     def buffered(self) -> Scores:
         return as_scores(self.summary.schema, self.buffer, self.legend)
 
+    def check_groups(self, has_groups: bool) -> None:
+        """Refuses new rows that differ in that from those so far."""
+        sample = self.summary.sample
+        if (len(sample) or self.buffer) and has_groups != (sample.groups is not None):
+            raise InputError("groups must come with all of a sketch's rows, or with none")
+
     def flushed(self) -> Summary:
         with using_threads(1):
             return self.summary.added(self.buffered())
@@ -171,19 +177,21 @@ class RiskSketch(Storable):
         features: Any = None,
         offset: Any = None,
         weights: Any = None,
+        groups: Any = None,
         threads: int | None = None,
     ) -> None:
         """Adds all of these rows or, on an error or Ctrl-C, none of them.
 
-        The first rows fix the kind and the names. PyTorch and CuPy arrays on a GPU are summed
-        there.
+        The first rows fix the kind, the names, and whether there are groups. PyTorch and CuPy
+        arrays on a GPU are summed there.
 
         Parameters
         ----------
-        views, model, features, offset, weights, threads
+        views, model, features, offset, weights, groups, threads
             As for `estimate_risk`.
         """
-        has_only_scores = offset is None and weights is None and features is None
+        fits_buffer = offset is None and weights is None and groups is None
+        has_only_scores = fits_buffer and features is None
         if has_only_scores and self._state:
             block = self._state.gate(views, model)
             if block is not None:
@@ -192,9 +200,8 @@ class RiskSketch(Storable):
             on_device = self._on_device(views) if has_only_scores and model is None else None
             if on_device:
                 return self._add_to_summary(on_device)
-            scores = self._read(views, model, offset, weights, features)
-            can_wait = self._state is not None and offset is None and weights is None
-            if can_wait and 0 < scores.n_cells <= BUFFER_CELLS:
+            scores = self._read(views, model, offset, weights, features, groups)
+            if fits_buffer and self._state is not None and 0 < scores.n_cells <= BUFFER_CELLS:
                 scores.check()
                 return self._add_to_buffer(*as_block(scores))
             self._add_to_summary(scores)
@@ -216,6 +223,7 @@ class RiskSketch(Storable):
         offset: Any = None,
         weights: Any = None,
         features: Any = None,
+        groups: Any = None,
     ) -> Scores:
         options = self._options
         schema = self._schema
@@ -225,6 +233,7 @@ class RiskSketch(Storable):
             offset=offset,
             weights=weights,
             features=features,
+            groups=groups,
             like=schema,
             kind=options.kind,
             classes=options.classes,
@@ -252,12 +261,14 @@ class RiskSketch(Storable):
         with self._lock:
             state = self._state or _State.of(before)
             state.summary.schema.check_same(batch.schema, "the sketch and these rows")
+            state.check_groups(isinstance(batch, Scores) and batch.groups is not None)
             summary = state.summary.extended(len(batch), moments, batch.take)
             self._state = state._replace(summary=summary)
 
     def _add_to_buffer(self, block: bytes, legend: FeatureTable | None = None) -> None:
         with self._lock:
             assert self._state
+            self._state.check_groups(False)
             if len(self._state.buffer) >= BUFFER_BYTES:
                 self._state = _State(self._state.flushed(), self._state.gate, bytearray())
             if legend:
@@ -288,6 +299,8 @@ class RiskSketch(Storable):
         if set(features) == set(right.schema.features):
             right = replace(right, sample=with_features(right.sample, features, "the other"))
         left.schema.check_same(right.schema, "the sketches")
+        if (left.sample.groups is None) != (right.sample.groups is None):
+            raise InputError("only one of the sketches has groups; give them to both, or neither")
         return self._holding(left.merged(right), allow_missing=allow_missing)
 
     def _check_mergeable(self, other: object) -> None:
@@ -327,7 +340,8 @@ class RiskSketch(Storable):
         Parameters
         ----------
         labelled
-            Some labelled rows, as ``(views, y)``. They serve as `estimate_risk`'s ``labels`` do.
+            Some labelled rows, as ``(views, y)``, which may go on with the model's scores, its
+            features, and groups. They serve as `estimate_risk`'s ``labels`` do.
         reference, level, method, random_labels, threshold, rng
             As for `estimate_risk`.
         """

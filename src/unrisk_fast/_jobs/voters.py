@@ -109,7 +109,7 @@ def rate_voters(
         n_rows = len(codes)
         rows, y = read_label_pair(labels, n_rows, names, index)
         model, accuracies = with_labels(model, codes, rows, y)
-        chance = chance_of_votes(codes, np.full(n_rows, 1 / n_rows), codes[rows])
+        chance = chance_of_votes(codes, np.full(n_rows, 1 / n_rows), codes[rows], len(rows))
         findings = tuple(rules.about_ranking(len(y), chance))
 
     ratings = VoterRatings(

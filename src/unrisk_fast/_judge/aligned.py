@@ -8,16 +8,19 @@ from .._check.decisions import check_threshold
 from .._check.features import with_features
 from .._check.scores import Scores
 from .._data.rows import Rows
-from .._summarise.population import Replay
+from .._summarise.population import Replay, miss_correlation
 from .._summarise.summary import Summary
 from .choose import Request
 
 
 def aligned(summary: Summary, request: Request) -> tuple[Summary, Request]:
-    """Returns both with the reference's features and the request's threshold in all their rows."""
+    """Returns both with the reference's features and the request's threshold in all their rows.
+    The reference also shows how far the rows of a group err together."""
     reference = request.reference
     threshold = request.threshold
     features = reference.rows.schema.features if reference else ()
+    if reference and summary.sample.groups is not None:
+        summary = replace(summary, miss_correlation=miss_correlation(reference.rows))
     if threshold is not None:
         check_threshold(threshold, summary.schema)
     elif not features:

@@ -298,6 +298,7 @@ def with_labels(blind: Judgement, labelled: Rows, reweigh: bool, sharpen: bool =
         if sharpen and not contradictions:
             fit = Corrected(working_model, labelled, sharper=_sharper_values(blind, fit))
 
+    findings += rules.about_groups(fit.weights)
     if not not_random:
         severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
         findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
@@ -334,7 +335,7 @@ def with_plan(
     that one model's become notes, because they tell what has changed.
     """
     fit = Corrected(recalibrated(blind.fit, labelled), labelled, weights)
-    findings = list(rules.about_plan(len(labelled), unlabelled))
+    findings = [*rules.about_plan(len(labelled), unlabelled), *rules.about_groups(weights)]
     if blind.explained:
         about_shift = _left_after_labels(blind.findings)
         findings += [replace(finding, severity="note") for finding in about_shift]

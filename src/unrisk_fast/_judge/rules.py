@@ -12,6 +12,7 @@ from .._data.estimate import Mean
 from .._data.rows import Rows
 from .._data.schema import Schema
 from .._fit.base import Fit
+from .._fit.labels.estimator import LabelWeights
 from .._fit.labels.representative import Representation
 from .._fit.reference.class_mix import Drift
 from .._fit.reference.fitted import ReferenceFit
@@ -125,7 +126,7 @@ def about_three_views(rows: Rows, diagnostics: Diagnostics) -> Iterator[Finding]
 def _about_row_count(rows: Rows, hides_signal: bool) -> Iterator[Finding]:
     effective = rows.effective_rows
     counts = {"rows": len(rows), "effective": effective}
-    if effective < DISTINCT_SHARE * effective_count(rows.mass):
+    if rows.groups is None and effective < DISTINCT_SHARE * effective_count(rows.mass):
         yield Finding("repeated_rows", "approximate", details=counts)
     needed = _rows_needed(rows.width)
     if effective < needed:
@@ -302,6 +303,12 @@ def about_plan(n_labelled: int, n_unlabelled: int) -> Iterator[Finding]:
         details = {"count": n_unlabelled, "planned": n_planned}
         yield Finding("unlabelled_rows", severity, details=details)
     yield Finding("planned_labels", "note", details={"labels": n_labelled})
+
+
+def about_groups(weights: LabelWeights) -> Iterator[Finding]:
+    if weights.groups is not None and weights.n_units < FEW_LABELS:
+        details = {"groups": weights.n_units, "needed": FEW_LABELS}
+        yield Finding("few_labelled_groups", "approximate", details=details)
 
 
 def about_ranking(n_labelled: int, chance_random: float) -> Iterator[Finding]:

@@ -105,6 +105,8 @@ STATEMENTS = {
     "like labelled rows of the same difficulty, which flatters the model if they were "
     "skipped as hard.",
     "few_labels": "Few labels: with {labels:,}, the intervals are rough. Label {needed:,} or more.",
+    "few_labelled_groups": "Few groups have labels: with {groups:,}, the intervals are rough. "
+    "Label {needed:,} groups or more.",
     "agreement_alone": "Without labels, this only shows which models agree with the others. Models "
     "that share their errors then look good, and the best may rank last. Label 50 to 100 rows, "
     "best by a plan.",

@@ -1,7 +1,8 @@
 """The rows that an estimate's means rest on, and the sample from which their errors come.
 
 The variance of the mean of a centred x is the weighted mean, over the sample, of x^2 times a noise
-factor. For n independent rows of equal weight, that factor is 1 / n.
+factor. For n independent rows of equal weight, that factor is 1 / n. Rows that belong to one group
+add to it, as `Grouping` explains.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -30,17 +31,30 @@ class Sample(NamedTuple):
     """The factor for a mean over the population's sample, on which the fit is made."""
     label_noise: Lazy | float
     """The factor for a mean, over all the rows that were seen, of what only labels would show."""
+    own_noise: Lazy | float
+    """``noise`` without the part of any groups, which `variance` measures on its own values."""
 
     def variance(self, centred: Lazy) -> Lazy:
         """Returns the variance of the mean, as a result for a sweep."""
-        return inner(centred, centred * self.noise)
+        terms = centred * self.own_noise
+        if grouping := self.rows.grouping:
+            terms += lazy(grouping.fellow_terms(centred.values()).astype(np.float32))
+        return inner(centred, terms)
 
 
 class Population:
     """It is every row if ``replay`` can give all ``n_rows`` again, and otherwise the sample. Its
     noise factors are those that `Sample` describes, with one entry for each sampled row."""
 
-    def __init__(self, sample: Rows, n_rows: int = 0, replay: Replay | None = None) -> None:
+    def __init__(
+        self,
+        sample: Rows,
+        n_rows: int = 0,
+        replay: Replay | None = None,
+        miss_correlation: float = 1,
+    ) -> None:
+        """``miss_correlation`` is that of the unseen labels' residuals within a group. Unless it
+        was measured, a group's rows are taken to be right or wrong together."""
         self.sample = sample
         self.is_sample = replay is None or n_rows == len(sample)
         self.n_seen = max(n_rows, len(sample))
@@ -52,11 +66,22 @@ class Population:
         total_weight = mass.sum()
         if sample.stands_for is None:
             total_weight *= self.n_seen / len(sample)
-        # A row and its repeats move together, which adds noise that more repeats do not reduce.
-        repeat_noise = max(0, 1 / sample.effective_rows - 1 / effective_count(mass))
-        self.label_noise = weights / total_weight + repeat_noise
-        self.fit_noise = mass / mass.sum() + repeat_noise
-        self.noise = self.fit_noise if self.is_sample else self.label_noise
+        of_seen = weights / total_weight
+        of_sample = mass / mass.sum()
+        self._own_noise = of_sample if self.is_sample else of_seen
+        # Rows that move together add noise that more rows of their kind do not reduce.
+        shared: Array | float
+        if grouping := sample.grouping:
+            shared = sample.group_correlation * grouping.fellows
+            self.label_noise = of_seen + miss_correlation * grouping.fellows
+        else:
+            shared = max(0, 1 / sample.effective_rows - 1 / effective_count(mass))
+            self.label_noise = of_seen + shared
+            self._own_noise = self._own_noise + shared
+        self.seen_noise = of_seen + shared
+        """The factor for a mean over all the rows that were seen."""
+        self.fit_noise = of_sample + shared
+        self.noise = self.fit_noise if self.is_sample else self.seen_noise
         self.effective_rows = float(1 / np.average(self.noise, weights=mass))
 
     @cached_property
@@ -84,6 +109,15 @@ class Population:
             return lazy(factors[chosen].astype(np.float32)) if np.ptp(factors) else factors[0]
 
         rows = self.sample if counts is None else self.sample.take(chosen).standing_for(counts)
-        return Sample(
-            rows, of_chosen(self.noise), of_chosen(self.fit_noise), of_chosen(self.label_noise)
-        )
+        factors = self.noise, self.fit_noise, self.label_noise, self._own_noise
+        return Sample(rows, *map(of_chosen, factors))
+
+
+def miss_correlation(labelled: Rows) -> float:
+    """Returns the correlation within a group of what the labels show beyond the model's claims."""
+    if labelled.grouping is None:
+        return 1.0
+    target = labelled.schema.target
+    misses = target.observed(labelled) - target.as_claimed(labelled)
+    terms = misses.stacked_terms([target.headline_quantity, target.risk])
+    return labelled.grouping.correlation(terms.values().astype(float))

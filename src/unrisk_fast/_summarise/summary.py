@@ -32,6 +32,8 @@ class Summary:
     sample_size: int
     replay: Replay | None = None
     """Gives all the rows again, if they can be read again."""
+    miss_correlation: float = 1
+    """As `Population` takes it."""
 
     @classmethod
     def empty(
@@ -50,7 +52,7 @@ class Summary:
 
     def population(self) -> Population:
         check_some_weight(self.sample, self.n_rows)
-        return Population(self.sample, self.n_rows, self.replay)
+        return Population(self.sample, self.n_rows, self.replay, self.miss_correlation)
 
     def with_moments(self) -> "Summary":
         """Adds the moments, if it can have them and its sample still holds every row."""

@@ -60,7 +60,7 @@ class Corrected(Fit):
         self.n_fitted = working_model.n_fitted
         self.is_planned = weights is not None
         self.name = "planned" if self.is_planned else "prediction-powered"
-        self.weights = weights or LabelWeights.random(labelled.mass)
+        self.weights = weights or LabelWeights.random(labelled.mass, labelled.groups)
         self.sharper = sharper or {}
         labelled = labelled.unweighted()
         self.guess = self.predictor(labelled).computed().widened()
@@ -111,10 +111,11 @@ class Corrected(Fit):
             self.n_fitted,
             is_sample * terms.guessed_noise,
         )
-        mean = mean._replace(allowance=self.weights.allowance(self.guess.surprises(quantity)))
+        allowance = self.weights.allowance(self.guess.surprises(quantity), residuals)
+        mean = mean._replace(allowance=allowance)
         if quantity.by_outcome:
             counts = self.target.labels_by_outcome(self.guess.rows, self.totals.tables)
-            return mean._replace(effective_rows=counts)
+            return mean._replace(effective_rows=counts / self.weights.miss_size(residuals))
         if quantity != self.target.headline_quantity:
             return mean
         correction = corrected_mean(0.0, residuals[0], self.weights, self.n_fitted)
@@ -126,13 +127,15 @@ class Corrected(Fit):
         residuals = terms.true - slope[:, None] * terms.guessed
         intercept = residuals @ self.weights.total
         n_fitted = self.n_fitted + 1
+        residuals -= intercept[:, None]
 
-        pseudo_misses = PSEUDO_MISSES * self._squared_miss(quantity) / self.weights.n_effective**2
+        squared_miss = self._squared_miss(quantity)
+        n_units = self.weights.n_effective / self.weights.miss_size(residuals, squared_miss)
+        pseudo_misses = PSEUDO_MISSES * squared_miss / n_units**2
         variance = pseudo_misses * self.weights.inflation(n_fitted)
         variance = variance + slope**2 * terms.guessed_noise
         variance += self.totals.outlying_variance([quantity], variance)
         guessed = intercept + slope * terms.guessed_mean
-        residuals -= intercept[:, None]
         mean = corrected_mean(guessed, residuals, self.weights, n_fitted, variance)
         return mean._replace(sharper=self.sharper.get(quantity))
 

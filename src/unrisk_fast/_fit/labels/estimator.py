@@ -3,7 +3,8 @@
     value = mean over all rows of f + sum over the labelled rows of weight x (g(y) - f)
 
 Here f is a working model's guess of g(y). The value is unbiased however wrong the guesses are, and
-better guesses make its error smaller (Sarndal, Swensson and Wretman, 1992).
+better guesses make its error smaller (Sarndal, Swensson and Wretman, 1992). Where rows belong to
+groups, the variance is that of the groups' sums (Liang and Zeger, 1986).
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.numerics import effective_count
 from ..._data.estimate import Mean
+from ..._data.grouping import group_numbers, group_sums
 
 # A sample may hold none of the few rows on which the guess is wrong. So each end of an interval
 # allows for part of one more such row: this part of a heavy one, whose weight is in the upper
@@ -20,6 +22,8 @@ from ..._data.estimate import Mean
 # the rows set both parts.
 HEAVY_MISS = 0.35
 TYPICAL_MISS = 0.7
+# A fit rests on all of a group's rows, so however large it is, it leaves this share of groups free.
+LEAST_FREE = 0.5
 
 
 class LabelWeights(NamedTuple):
@@ -31,22 +35,64 @@ class LabelWeights(NamedTuple):
     """Its weight in the error. That is less if the row was likely to be drawn, and 0 if certain."""
     n_effective: float
     """The labels' degrees of freedom, before any were spent on fitting the working model."""
+    groups: Array | None = None
+    """Its group, as a number from 0."""
 
     @classmethod
-    def random(cls, mass: Array) -> "LabelWeights":
+    def random(cls, mass: Array, groups: Array | None = None) -> "LabelWeights":
         shares = mass / mass.sum()
-        return cls(shares, shares, effective_count(shares) if len(shares) else 0)
+        if not len(shares):
+            return cls(shares, shares, 0)
+        return cls(shares, shares, effective_count(shares)).grouped(groups)
+
+    def grouped(self, codes: Array | None) -> "LabelWeights":
+        return self if codes is None else self._replace(groups=group_numbers(codes))
+
+    @property
+    def n_units(self) -> int:
+        """How many groups have a label, or how many rows if there are no groups."""
+        return len(self.total) if self.groups is None else int(self.groups.max()) + 1
+
+    def _by_group(self, values: Array) -> Array:
+        return values if self.groups is None else group_sums(values, self.groups)
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of an error. Groups of uneven weight count as fewer."""
+        if self.groups is None or not self.noise.any():
+            return np.inf
+        return max(1, effective_count(self._by_group(self.noise)) - 1)
+
+    def variance(self, residuals: Array) -> Array:
+        """Returns that of the weighted sum of each figure's residuals."""
+        return np.square(self._by_group(residuals * self.noise)).sum(-1)
+
+    def miss_size(self, residuals: Array, squared_miss: Any = 1.0) -> Any:
+        """Returns, for each figure, how many rows tend to miss together. It is the residuals'
+        design effect, with one more group in which every row misses by as much."""
+        if self.groups is None:
+            return 1.0
+        together = squared_miss * np.mean(self._by_group(self.noise) ** 2)
+        apart = squared_miss * (self.noise @ self.noise) / self.n_units
+        together = together + self.variance(residuals)
+        apart = apart + residuals**2 @ self.noise**2
+        return np.maximum(1, together / (apart + 1e-300))
 
     def inflation(self, n_fitted: int) -> float:
         """Returns how far residuals understate the variance after fitting so many numbers."""
-        return self.n_effective / max(1, self.n_effective - n_fitted)
+        if self.groups is None:
+            return self.n_effective / max(1, self.n_effective - n_fitted)
+        n_groups = effective_count(self._by_group(self.total))
+        return n_groups / max(n_groups * LEAST_FREE, n_groups - n_fitted)
 
-    def allowance(self, surprises: Array) -> tuple[Array, Array]:
+    def allowance(self, surprises: Array, residuals: Array) -> tuple[Array, Array]:
         """Returns how far an unseen miss could move each figure down and up. ``surprises`` are
-        (cases, figures, labelled rows), as `Predictive.surprises` gives them."""
+        (cases, figures, labelled rows), as `Predictive.surprises` gives them. The ``residuals``
+        show how many rows such a miss would strike."""
         down = self._unseen_miss((-surprises).max(0).clip(0))
         up = self._unseen_miss(surprises.max(0).clip(0))
-        return down, up
+        size = self.miss_size(residuals, np.square(surprises).max(0).mean(1))
+        return size * down, size * up
 
     def _unseen_miss(self, misses: Array) -> Array:
         sizes = np.sort(misses * self.noise)
@@ -65,6 +111,6 @@ def corrected_mean(
     the labels do not cause, such as the noise of the guesses' own mean.
     """
     value = guessed + residuals @ weights.total
-    variance = residuals**2 @ weights.noise**2 * weights.inflation(n_fitted) + other_variance
+    variance = weights.variance(residuals) * weights.inflation(n_fitted) + other_variance
     # The callers' small-sample allowances replace Wilson's margin, so the rows count as infinite.
-    return Mean(value, np.sqrt(variance), len(weights.total), np.inf)
+    return Mean(value, np.sqrt(variance), len(weights.total), np.inf, weights.freedom)

@@ -152,6 +152,7 @@ class Pooled:
         noise = _covariance(self.credits, self.guess, self.weights.noise**2)
         # Where no labelled row tells two models apart, the labels say nothing of them.
         noise += self._row_covariance * (self.weights.noise**2).mean()
+        noise *= np.mean(self.weights.miss_size(self.residuals))
         noise += 1e-12 * np.eye(len(noise))
         log_odds = np.log(list(WORTH.values()))
         updated = []
@@ -194,14 +195,17 @@ class Pooled:
 
         guessed = contrast @ self.guessed
         noise = 0.0
-        if len(self.models.rows) < self.models.n_rows:
-            noise = (contrast @ self.right - guessed) ** 2 @ self.models.shares**2
+        sample = self.models.rows
+        if len(sample) < self.models.n_rows:
+            of_sample = LabelWeights.random(sample.mass, sample.groups)
+            noise = float(of_sample.variance(contrast @ self.right - guessed))
         n_fitted = min(N_FITTED, self.n_labels // LABELS_PER_PARAMETER)
-        mean = corrected_mean(guessed, contrast @ self.residuals, self.weights, n_fitted, noise)
+        residuals = contrast @ self.residuals
+        mean = corrected_mean(guessed, residuals, self.weights, n_fitted, noise)
 
         surprises = np.tensordot(contrast, self.surprises, 1)
-        allowance = np.ravel(self.weights.allowance(surprises.T[:, None]))
+        allowance = np.ravel(self.weights.allowance(surprises.T[:, None], residuals))
         if np.count_nonzero(np.ptp(surprises, axis=1)) < TELLING_ROWS:
             typical = TYPICAL_MISS * np.abs(contrast).sum() * self.weights.noise.mean()
-            allowance = np.maximum(allowance, typical)
+            allowance = np.maximum(allowance, typical * self.weights.miss_size(residuals))
         return mean._replace(sharper=believed, allowance=tuple(allowance))

@@ -54,7 +54,9 @@ def _accuracy(guessed: float, chances: Array, are_right: Array) -> Mean:
         return Mean(guessed, np.inf, 0, np.inf)
     weights = LabelWeights.random(np.ones(len(chances)))
     n_fitted = min(N_SHAPES, len(chances) // LABELS_PER_PARAMETER)
-    mean = corrected_mean(guessed, are_right - chances, weights, n_fitted)
+    residuals = are_right - chances
+    mean = corrected_mean(guessed, residuals, weights, n_fitted)
     # However sure a guess is, either outcome stays possible.
     surprises = np.array([-chances - 1e-6, 1 - chances + 1e-6])[:, None]
-    return mean._replace(allowance=tuple(side[0] for side in weights.allowance(surprises)))
+    allowance = weights.allowance(surprises, residuals)
+    return mean._replace(allowance=tuple(side[0] for side in allowance))

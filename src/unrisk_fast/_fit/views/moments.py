@@ -86,7 +86,7 @@ class MomentRisk:
         assert summary.moments
         self.rows = summary.sample
         self.n_rows = summary.n_rows
-        self.noise = population.label_noise
+        self.noise = population.seen_noise
         self.moments = summary.moments * (1 / summary.moments.count)
         self.scores = group_scores(self.rows)
         self.squashed = summary.squashing.apply(self.rows)

@@ -82,9 +82,9 @@ def fit_unlabelled(
     n_sources = len(rows.schema.sources)
     expansions = Expansion.of_sources(rows)
     statistics = kept(*(expand(scores) for expand, scores in zip(expansions, rows.sources)))
-    # A row's repeats are held out with it. They are not tested, as they would look like dependence.
-    held_out = (rng.random(len(rows)) < HELD_OUT)[rows.originals]
-    is_original = rows.originals == np.arange(len(rows))
+    # A row's repeats, or its group, are held out with it. A test would take them for dependence.
+    held_out = (rng.random(len(rows)) < HELD_OUT)[rows.units]
+    is_original = rows.are_independent
     distinct = statistics if is_original.all() else on_rows(is_original, *statistics)
 
     agreement = None

@@ -149,7 +149,7 @@ class LabelTable:
         path = self.file.path
         tickets: list[Ticket] = sorted(self._codes)
         first = tickets[0]
-        plans = {(ticket.n_rows, ticket.n_planned) for ticket in tickets}
+        plans = {(ticket.n_rows, ticket.n_planned, ticket.group is None) for ticket in tickets}
         if len(plans) > 1 or len(tickets) > first.n_planned:
             raise InputError(f"{path} mixes the rows of several plans")
         if first.n_rows != n_rows or labelled is None:
@@ -171,5 +171,6 @@ class LabelTable:
             chances=share_kept * np.array([ticket.chance for ticket in tickets]),
             rounds=np.zeros(len(tickets), int),
             is_census=first.is_census,
+            groups=None if first.group is None else np.array([ticket.group for ticket in tickets]),
         )
         return Planned(design.weights(known), first.n_planned - len(labelled))

@@ -3,7 +3,6 @@
 import codecs
 import contextlib
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from ..._read.cells import are_missing
 from ..._read.columns import fold
 from ..._read.inputs import Dialect, Input, sources_of
 from ..._summarise.summary import SAMPLE_SIZE
-from ..plan import POOL_FACTOR, first_round
+from ..plan import POOL_FACTOR, as_pool, first_round
 from ..planners import ForModels, ForOne, Planner, read_goal
 from ..reference import Reference, fit_reference
 from .source import Files
@@ -63,7 +62,7 @@ def plan_table(
 
     draws = generator(seed)
     summary = files.sampled(max(SAMPLE_SIZE, POOL_FACTOR * n), draws, with_places=True).summary
-    summary = replace(summary, replay=None)
+    summary = as_pool(summary, files.placed_again(), n, draws)
     planner: Planner
     if files.spec.are_models:
         planner = ForModels(summary)
@@ -96,7 +95,10 @@ def _holds_labels(path: str) -> bool:
 
 def _copied_columns(files: Files, id_column: str | None, shown: list[str]) -> list[str]:
     ids = [id_column] if id_column else list(filter(_is_named_like_an_id, files.first_header()))
-    copied = list(dict.fromkeys(ids + shown))
+    # Whoever labels should see which rows belong together.
+    group = files.spec.group
+    groups = [group] if group and fold(group) not in RESERVED_COLUMNS else []
+    copied = list(dict.fromkeys(ids + groups + shown))
     for name in copied:
         if fold(name) in RESERVED_COLUMNS:
             raise InputError(f"the plan's table has a column {name!r} of its own; leave that out")

@@ -248,6 +248,11 @@ class Files:
                 f"and now have {n_before:,}. For files that grow, use --no-second-pass"
             )
 
+    def placed_again(self) -> Iterator[Scores]:
+        """Yields the rows once more, with their places."""
+        for batch, n_before in self.batches_again():
+            yield _with_places(batch.scores, n_before)
+
     def _labelled_batches_again(self) -> Iterator[tuple[Batch, int]]:
         """Yields the same with the labels of any table in them."""
         table = self._label_table

@@ -16,7 +16,7 @@ from ..._fit.labels.design import Design
 
 TICKET = re.compile(
     r"(?P<draw>t_(?P<row>\d+)_(?P<n_rows>\d+)_(?P<n_planned>\d+)_(?P<kind>[cs])"
-    r"_(?P<share>[0-9.e+-]+)_(?P<chance>[0-9.e+-]+))"
+    r"_(?P<share>[0-9.e+-]+)_(?P<chance>[0-9.e+-]+)(_g(?P<group>\d{1,9}))?)"
     r"_(?P<checksum>[0-9a-f]{8})_(?P<fingerprint>[0-9a-f]{8})"
 )
 
@@ -30,6 +30,8 @@ class Ticket(NamedTuple):
     share: float
     chance: float
     fingerprint: str
+    group: int | None = None
+    """Its group's number within the plan, if whole groups were drawn."""
 
     @classmethod
     def parsed(cls, text: Any) -> "Ticket | None":
@@ -44,19 +46,31 @@ class Ticket(NamedTuple):
             share=float(match["share"]),
             chance=float(match["chance"]),
             fingerprint=match["fingerprint"],
+            group=int(match["group"]) if match["group"] else None,
         )
 
     def __str__(self) -> str:
         kind = "c" if self.is_census else "s"
         counts = f"{self.place + 1}_{self.n_rows}_{self.n_planned}"
         draw = f"t_{counts}_{kind}_{self.share:.7g}_{self.chance:.7g}"
+        if self.group is not None:
+            draw += f"_g{self.group}"
         return f"{draw}_{_checksum(draw.encode())}_{self.fingerprint}"
 
 
 def tickets_of(places: Array, n_rows: int, design: Design, scores: Array) -> Iterator[Ticket]:
-    for place, share, chance, of_row in zip(places, design.shares, design.chances, scores):
-        fingerprint = fingerprint_of(of_row)
-        yield Ticket(int(place), n_rows, len(places), design.is_census, share, chance, fingerprint)
+    units = design.units
+    for i, place in enumerate(places.tolist()):
+        yield Ticket(
+            place,
+            n_rows,
+            len(places),
+            design.is_census,
+            design.shares[i],
+            design.chances[i],
+            fingerprint_of(scores[i]),
+            None if design.groups is None else int(units[i]),
+        )
 
 
 def fingerprint_of(scores: Array) -> str:

@@ -104,7 +104,7 @@ class Ratio(ClassMetric):
             own = linear.of_outcome(c)
             effective_rows = fit.mean_of(PRIOR).of_outcome(c).effective_rows * size
             allowance = tuple(side / size for side in own.allowance)
-            ratio = Mean(ratios[c], own.error / size, own.n_rows, effective_rows)
+            ratio = Mean(ratios[c], own.error / size, own.n_rows, effective_rows, own.freedom)
             return ratio._replace(allowance=allowance).interval(level)
 
         def combine(means: list[Mean], level: float) -> dict[Hashable, Estimate | None]:
