@@ -9,10 +9,8 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.names import Names
 from .._data.column import Column, Fault, FaultLog, is_absent
 from .._read.cells import Chunk, to_names, to_numbers
-from .._targets.classes.target import Classes
 
 
 def _row_place(chunk: Chunk, rows_before: int, row: int) -> str:
@@ -49,12 +47,6 @@ class Faults(FaultLog):
     def add(self, bad: Array, column: str, problem: str) -> None:
         """Notes the rows whose cell in that column has this ``problem``."""
         self.note_cells(FileColumn(self, [column]), bad, problem)
-
-    def in_labels(self, labels: Array, column: str, classes: Names, needed: bool) -> Array:
-        """Returns the position of each row's label among the classes, or `MISSING`."""
-        cells = FileColumn(self, [column], may_be_absent=not needed)
-        cells.values = labels
-        return Classes(classes).read_labels(cells, self).y
 
 
 class FileColumn(Column):

@@ -22,7 +22,7 @@ EXIT_CODES = """exit codes:
   5    the system failed, as with a full disk
   130  interrupted
   143  terminated"""
-FILES = "Parquet, Arrow, CSV, TSV, JSON Lines (gzip too), .npy or .npz; globs, folders, or -"
+FILES = "Parquet, Arrow, CSV, TSV, JSON Lines (gzip too), .xlsx, .npy, .npz; globs, folders, or -"
 STYLE: dict[str, Any] = {"formatter_class": RawDescriptionHelpFormatter, "allow_abbrev": False}
 # These are the jobs' own defaults, which cannot be imported without making --help wait for NumPy.
 SAMPLE_SIZE = 50_000

@@ -121,6 +121,11 @@ class Target(ABC):
         """Returns, for labels that were drawn unevenly, how many bear on each outcome's own
         figures, divided by the outcome's share of the rows."""
 
+    def chance_of_one_outcome(self, predictive: Predictive) -> float:
+        """For labelled rows that all have one outcome: the chance of that under the predictive.
+        It is 1 for any other rows, and for a target that has no test of this."""
+        return 1.0
+
     # The gate reads predictions, labels and options with the methods from here on.
 
     @classmethod

@@ -283,6 +283,8 @@ def with_labels(blind: Judgement, labelled: Rows, reweigh: bool, sharpen: bool =
     findings = _left_after_labels(blind.findings)
     strata = representation(blind.fit.rows, labelled)
     can_do_without = not isinstance(blind.fit, WorkingModel)
+    if by_outcome := rules.about_one_outcome(blind.fit, labelled, can_do_without):
+        return replace(blind, findings=[*blind.findings, by_outcome])
     not_random = rules.about_sampling(strata, reweigh, can_do_without)
     if not_random and not_random.code == "labels_not_random":
         return replace(blind, findings=[*blind.findings, not_random])

@@ -54,6 +54,9 @@ OUTLYING_SHARE = 0.5
 NOT_RANDOM = 0.001
 # Such labels can still be reweighted if the strata that they miss hold at most this share of rows.
 MOST_UNCOVERED = 0.05
+# Labels of one class were chosen by outcome if they are less likely than this. It is far below
+# `NOT_RANDOM`, because it rests on a fit that may be overconfident.
+BY_OUTCOME = 1e-6
 # With fewer labels, an interval rests more on its small-sample allowance than on the labels.
 FEW_LABELS = 30
 # Up to this share of a plan's rows may stay unlabelled without lowering the verdict.
@@ -277,6 +280,17 @@ def about_sampling(strata: Representation, reweigh: bool, can_do_without: bool) 
         severity: Severity = "approximate" if can_do_without else "unreliable"
         return Finding("labels_not_random", severity, details={"share": strata.uncovered})
     return Finding("labels_reweighted", "approximate")
+
+
+def about_one_outcome(blind: Fit, labelled: Rows, can_do_without: bool) -> Finding | None:
+    """Labels that all have one outcome, as chargebacks do, were chosen by that outcome, unless
+    chance explains it or every row has a label. No reweighting by the scores can mend that."""
+    if len(labelled) >= blind.population.n_seen:
+        return None
+    if blind.target.chance_of_one_outcome(blind.predict(labelled)) > BY_OUTCOME:
+        return None
+    severity: Severity = "approximate" if can_do_without else "unreliable"
+    return Finding("labels_not_random", severity, details={"of_one_class": len(labelled)})
 
 
 def far_too_few(rows: Rows, has_reference: bool) -> Finding | None:

@@ -81,6 +81,19 @@ def to_numpy(column: Any) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
+def _range_indexes(schema: Any) -> dict[str, range]:
+    """pandas stores an index of evenly spaced integers in the metadata, and not as a column."""
+    try:
+        indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+        return {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in indexes
+            if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+        }
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}  # The columns themselves do not depend on the metadata.
+
+
 class ArrowSource:
     """``layout`` is "parquet", or "file" or "stream" for the two forms of Arrow's own format."""
 
@@ -102,7 +115,13 @@ class ArrowSource:
 
         self._peeked: list[Any] = []
         self._keys = self._first_keys()
+        # A table that was cut after it left pandas keeps the metadata of the whole, so only a file
+        # that says how many rows it has can show that the index is still its own.
+        n_rows = self._file.metadata.num_rows if layout == "parquet" else None
+        indexes = _range_indexes(self._schema).items()
+        self._ranges = {name: index for name, index in indexes if len(index) == n_rows}
         self.names = [name for field in self._schema for name in self._names_in(field)]
+        self.names += self._ranges
         fields = flattened(self._schema.names, list(self._schema), {})
         self.whole_views = [name for name, field in fields if is_list(field.type)]
 
@@ -146,6 +165,7 @@ class ArrowSource:
         size = max(LEAST_BATCH_ROWS, BATCH_CELLS // row_cells)
         fields = [field.name for field in self._schema if wanted & self._names_in(field)]
         keys = {name: self._keys[name] for name in fields if name in self._keys}
+        n_before = 0
         for batch in self._batches(size, fields):
             for name, known in keys.items():
                 if new := set(_keys_of(batch[name])) - set(known):
@@ -153,5 +173,9 @@ class ArrowSource:
                         f"{name!r} has the keys {brief(new)}, which its first rows lack"
                     )
             columns = dict(flattened(batch.schema.names, batch.columns, keys))
+            for name in wanted & self._ranges.keys():
+                index = self._ranges[name][n_before : n_before + len(batch)]
+                columns[name] = pa.array(np.arange(index.start, index.stop, index.step))
+            n_before += len(batch)
             for start in range(0, len(batch), size):
                 yield Chunk({name: to_numpy(columns[name].slice(start, size)) for name in wanted})

@@ -8,6 +8,7 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any, Protocol
 from unicodedata import normalize
+from uuid import UUID
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .._core.names import factorize, is_missing, plain
 
 # This matches 1,500 and 1.500.000. With a single mark, the last three digits may be decimals.
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+UUID_BYTES = 16
 WHOLE_KEY = re.compile(r"(0|-?[1-9][0-9]{0,40})(\.0+)?")
 
 
@@ -111,10 +113,18 @@ def to_names(column: Array, what: str = "a column") -> Array:
 
 def _trimmed(value: Any) -> Any:
     if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
+        value = _spelt_bytes(value)
     if isinstance(value, str):
         return value.strip() or None
     return value
+
+
+def _spelt_bytes(value: bytes) -> str:
+    """Parquet and many databases hold a UUID as its 16 bytes."""
+    text = value.decode(errors="surrogateescape")
+    if len(value) == UUID_BYTES and not text.rstrip("\0").isprintable():
+        return str(UUID(bytes=value))
+    return value.decode(errors="backslashreplace")
 
 
 def are_missing(column: Array) -> Array:

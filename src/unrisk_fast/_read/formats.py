@@ -26,7 +26,9 @@ BINARY = {
     rb"PK[\3\5]": "npz",
     rb"\xff{4}": "stream",
 }
+WORKBOOK_PART = "xl/workbook.xml"  # This tells a workbook from other zip archives.
 REFUSED = {
+    rb"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password; save it as plain .xlsx",
     re.escape(storage.MAGIC): "a saved sketch or reference, not a file of scores",
     rb"PARE[^A-Za-z_ ]": "encrypted Parquet; decrypt it first",
     rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "compressed, and not by gzip; pipe it through its tool",
@@ -83,6 +85,10 @@ def open_source(stream: Any, dialect: Dialect, stack: contextlib.ExitStack) -> S
         stream = copy
     if layout == "npy":
         return NumpySource({"view": StoredArray(stream, "the array")})
+    if layout == "npz" and WORKBOOK_PART in zipfile.ZipFile(stream).namelist():
+        from .workbooks import workbook_source
+
+        return workbook_source(stream, dialect.gaps)
     if layout == "npz":
         return npz_source(stream)
     from .arrow_files import ArrowSource

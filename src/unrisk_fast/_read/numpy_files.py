@@ -170,7 +170,7 @@ def npz_source(stream: IO[bytes]) -> NumpySource:
     archive = zipfile.ZipFile(stream)
     names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     if not names:
-        raise InputError("this archive is not an .npz; unpack it, or export the sheet as CSV")
+        raise InputError("this archive is neither .npz nor .xlsx; unpack it, or save it as .xlsx")
     if {"data", "format", "shape"} <= set(names):
         raise InputError("this is a SciPy sparse matrix; save dense arrays with numpy.savez")
     if any(entry.flag_bits & ENCRYPTED for entry in archive.infolist()):

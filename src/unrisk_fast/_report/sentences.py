@@ -162,6 +162,12 @@ ADVICE = {
 }
 
 
+OF_ONE_CLASS = (
+    "The labels are not used: all {of_one_class:,} are of one class, so the rows were chosen by "
+    "their outcome. If the rows without a label are of another class, label them so."
+)
+
+
 def sentence(finding: Finding) -> str:
     return f"{_statement(finding)} {_advice(finding)}".rstrip()
 
@@ -178,7 +184,10 @@ def _statement(finding: Finding) -> str:
     """Fills in the template. Its numbered fields are the titles of the finding's views."""
     titles = [name if isinstance(name, TheModel) else view_title(name) for name in finding.views]
     n_pairs = finding.details.get("pairs", 1)
-    statement = (STATEMENTS | CHANGES | CAVEATS)[finding.code].format(
+    template = (STATEMENTS | CHANGES | CAVEATS)[finding.code]
+    if "of_one_class" in finding.details:
+        template = OF_ONE_CLASS
+    statement = template.format(
         *titles,
         **{**finding.details, **wording_of(finding)},
         views=brief(finding.views),

@@ -10,7 +10,7 @@ from .inputs import columns_of, find_logs
 from .labels import LabelFile
 from .plan import plan_table
 from .source import Files
-from .spreadsheet import save_windows_table
+from .spreadsheet import header_of, save_windows_table
 from .stored import (
     Sketches,
     describe_reference,
@@ -30,6 +30,7 @@ __all__ = [
     "columns_of",
     "describe_reference",
     "find_logs",
+    "header_of",
     "is_saved",
     "load_reference",
     "plan_table",

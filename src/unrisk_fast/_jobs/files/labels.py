@@ -1,23 +1,26 @@
 """Tables of labels that came apart from the logs: a plan's, or any with an id and a label."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ..._check.batches import Batch
-from ..._check.faults import Faults
+from ..._check.faults import Faults, FileColumn
 from ..._check.roles import require_column
 from ..._core.errors import InputError
-from ..._core.names import MISSING, Names, brief
+from ..._core.names import brief
 from ..._data.rows import Labels, Rows
+from ..._data.target import Target
 from ..._fit.labels.design import Design
-from ..._read.cells import Chunk, Source, as_keys, to_names
+from ..._read.cells import Chunk, Source, as_keys
 from ..._read.columns import find_column
 from ..._read.inputs import Dialect, find_inputs
 from ..sources import Planned
+from .joining import IdJoin
 from .spreadsheet import unprotected
 from .tickets import Ticket, fingerprint_of
 
@@ -36,25 +39,36 @@ class LabelFile:
 
 
 class LabelTable:
-    """Each key's class. A key is an id or, in a plan's table, a ticket."""
+    """Each key's label, or None where it has none yet. A key is an id or, in a plan's table, a
+    ticket."""
 
-    def __init__(self, file: LabelFile, classes: Names, dialect: Dialect) -> None:
+    def __init__(
+        self, file: LabelFile, target: Target, dialect: Dialect, skip_bad_rows: bool
+    ) -> None:
         self.file = file
         self.is_plan = False
-        self._classes = classes
+        self.skipped: list[Any] = []
+        """The cell of labels in each bad row that was skipped."""
+        self._target = target
+        self._skip_bad_rows = skip_bad_rows
         self._key_column = ""
-        self._codes: dict[Any, int] = {}
-        self._places: dict[Any, int] = {}
-        """Where in the logs each labelled id has been seen."""
+        self._labels: dict[Any, Any] = {}
+        self._disputed: set[Any] = set()
         for part in find_inputs([file.path]):
             with part.open(dialect) as source:
-                self._read(source)
-        if all(code == MISSING for code in self._codes.values()):
+                if source.names:
+                    self._read(source)
+        self._labels |= dict.fromkeys(self._disputed)
+        if self.is_plan and self.is_empty:
             raise InputError(f"{file.path}: no row has a label")
 
     @property
+    def is_empty(self) -> bool:
+        return all(label is None for label in self._labels.values())
+
+    @property
     def id_columns(self) -> list[str]:
-        """The columns of the logs that `of_batch` needs its batches to carry."""
+        """The columns of the logs that `labelled` needs its batches to carry."""
         return [] if self.is_plan else [str(self.file.on)]
 
     def _read(self, source: Source) -> None:
@@ -87,67 +101,74 @@ class LabelTable:
         faults = Faults(chunk, n_before)
         cells = as_keys(chunk.columns[self._key_column]).tolist()
         keys: list[Any] = list(map(Ticket.parsed if self.is_plan else unprotected, cells))
-        labels = to_names(chunk.columns[label_column])
-        codes = faults.in_labels(labels, label_column, self._classes, needed=False)
+        column = FileColumn(faults, [label_column], may_be_absent=True)
+        y, known = self._target.read_labels(column, faults)
         if row_column:
             rows = as_keys(chunk.columns[row_column]).tolist()
             differs = [bool(key and row) and row != key.place + 1 for key, row in zip(keys, rows)]
             faults.add(np.array(differs, bool), row_column, "is not its ticket's; sort whole rows")
         has_no_key = np.array([key is None for key in keys], bool)
-        faults.add(has_no_key & (codes != MISSING), self._key_column, "is not a row of the plan")
-        faults.raise_first(skippable=False)
+        complaint = "is not a row of the plan" if self.is_plan else "is no id"
+        faults.add(has_no_key & known, self._key_column, complaint)
+        if not self._skip_bad_rows:
+            faults.raise_first()
+        is_bad = faults.bad
+        self.skipped += [column.cell(row) for row in np.flatnonzero(is_bad).tolist()]
 
-        for row, (key, code) in enumerate(zip(keys, codes.tolist()), n_before + 1):
-            earlier = self._codes.get(key, MISSING)
-            if MISSING not in (earlier, code) and earlier != code:
+        labels = np.where(known & ~is_bad, y.astype(object), np.array(None)).tolist()
+        for row, (key, label) in enumerate(zip(keys, labels)):
+            earlier = self._labels.get(key)
+            if key is not None and earlier is None:
+                self._labels[key] = label
+            elif label in (None, earlier):
+                continue
+            elif self._skip_bad_rows:
+                self._disputed.add(key)
+                self.skipped.append(column.cell(row))
+            else:
                 raise InputError(
-                    f"row {row}: {self._title(key)} has two different labels, "
-                    f"{self._classes[earlier]!r} and {self._classes[code]!r}"
+                    f"{column.place(row)}: {self._title(key)} has two different labels"
+                    + faults.how_to_skip()
                 )
-            if key is not None and earlier == MISSING:
-                self._codes[key] = code
 
     def _title(self, key: Any) -> str:
         if self.is_plan:
             return f"the logs' row {key.place + 1}"
         return f"the {self._key_column} {key!r}"
 
-    def of_batch(self, batch: Batch, n_before: int) -> Labels:
-        """Returns the labels of a batch that follows ``n_before`` other rows."""
+    def labelled(
+        self, batches: Iterable[tuple[Batch, int]], logged_ids: Iterable[list[Any]]
+    ) -> Iterator[tuple[Batch, int]]:
+        """Yields the batches with their labels, each with the number of rows before it.
+        ``logged_ids`` is as for `IdJoin`."""
+        labels = {key: label for key, label in self._labels.items() if label is not None}
         if self.is_plan:
-            y = np.full(len(batch.scores), MISSING)
-            for ticket, code in self._codes.items():
-                if 0 <= ticket.place - n_before < len(y):
-                    y[ticket.place - n_before] = code
-            return Labels(y, y != MISSING)
+            for batch, n_before in batches:
+                by_row = {ticket.place - n_before: label for ticket, label in labels.items()}
+                yield _with_labels(batch, by_row, labels), n_before
+            return
 
-        ids = batch.carried[0].tolist()
-        y = np.array([self._codes.get(key, MISSING) for key in ids], np.intp)
-        for row in np.flatnonzero(y != MISSING).tolist():
-            if self._places.setdefault(ids[row], n_before + row) != n_before + row:
-                raise InputError(
-                    f"{self._title(ids[row])} has a label, but is on two rows of the logs"
-                )
-        return Labels(y, y != MISSING)
-
-    def check_all_joined(self, skip_bad_rows: bool) -> None:
-        """Names the labelled ids that `of_batch` has not met in the logs."""
-        labelled = (key for key, code in self._codes.items() if code != MISSING)
-        unmatched = [key for key in labelled if key not in self._places]
-        if self.is_plan or not unmatched:
+        join = IdJoin(labels, self._key_column, logged_ids)
+        for batch, n_before in batches:
+            yield _with_labels(batch, join.labels_of(batch, n_before), labels), n_before
+        try:
+            unmatched = join.unmatched()
+        except InputError as error:
+            raise InputError(f"{self.file.path}: {error}") from None
+        if not unmatched:
             return
         fault = (
             f"{self.file.path}: these of its {self._key_column} are not in the logs: "
             f"{brief(unmatched, 5)}"
         )
-        if not skip_bad_rows:
+        if not self._skip_bad_rows:
             raise InputError(f"{fault} (--skip-bad-rows skips them)")
         warnings.warn(fault, stacklevel=1)
 
     def planned(self, labelled: Rows | None, n_rows: int) -> Planned:
         """Returns how a plan's ``labelled`` rows were drawn, in the order of the logs."""
         path = self.file.path
-        tickets: list[Ticket] = sorted(self._codes)
+        tickets: list[Ticket] = sorted(self._labels)
         first = tickets[0]
         plans = {(ticket.n_rows, ticket.n_planned, ticket.group is None) for ticket in tickets}
         if len(plans) > 1 or len(tickets) > first.n_planned:
@@ -156,7 +177,7 @@ class LabelTable:
             raise InputError(
                 f"{path} was planned on {first.n_rows:,} rows, but the logs have {n_rows:,}"
             )
-        known = np.array([self._codes[ticket] != MISSING for ticket in tickets])
+        known = np.array([self._labels[ticket] is not None for ticket in tickets])
         for ticket, scores in zip(compress(tickets, known), labelled.scores):
             if ticket.fingerprint != fingerprint_of(scores):
                 raise InputError(
@@ -174,3 +195,14 @@ class LabelTable:
             groups=None if first.group is None else np.array([ticket.group for ticket in tickets]),
         )
         return Planned(design.weights(known), first.n_planned - len(labelled))
+
+
+def _with_labels(batch: Batch, by_row: dict[int, Any], labels: dict[Any, Any]) -> Batch:
+    """``by_row`` may have rows outside the batch. All the ``labels`` are of one type."""
+    n_rows = len(batch.scores)
+    spread = Labels(np.zeros(n_rows, type(next(iter(labels.values())))), np.zeros(n_rows, bool))
+    for row, label in by_row.items():
+        if 0 <= row < n_rows:
+            spread.y[row] = label
+            spread.known[row] = True
+    return replace(batch, labels=spread)

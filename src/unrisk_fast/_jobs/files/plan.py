@@ -1,6 +1,5 @@
 """Draws a plan from logs, and writes it as a table for someone to label."""
 
-import codecs
 import contextlib
 import os
 from pathlib import Path
@@ -12,7 +11,6 @@ from ..._core.arrays import Array
 from ..._core.errors import InputError
 from ..._core.names import Names, brief
 from ..._core.numerics import generator
-from ..._data.storage import write_atomically
 from ..._judge.choose import Request
 from ..._read.cells import are_missing
 from ..._read.columns import fold
@@ -22,7 +20,7 @@ from ..plan import POOL_FACTOR, as_pool, first_round
 from ..planners import ForModels, ForOne, Planner, read_goal
 from ..reference import Reference, fit_reference
 from .source import Files
-from .spreadsheet import as_csv, protected
+from .spreadsheet import is_workbook, protected, save_table
 from .tickets import tickets_of
 
 RESERVED_COLUMNS = ("row", "label", "ticket")
@@ -76,9 +74,10 @@ def plan_table(
     scores = summary.sample.scores[plan._chosen]
     table: list[list[Any]] = [["row", *copied, "label", "ticket"]]
     for ticket in tickets_of(plan.rows, summary.n_rows, plan._design, scores):
-        table.append([ticket.place + 1, *cells.get(ticket.place, ()), "", str(ticket)])
-    # A spreadsheet reads the text as UTF-8 only if it starts with the byte order mark.
-    write_atomically(path, codecs.BOM_UTF8 + as_csv(table), sources_of(files.inputs))
+        texts = cells.get(ticket.place, [])
+        texts = texts if is_workbook(path) else list(map(protected, texts))
+        table.append([ticket.place + 1, *texts, "", str(ticket)])
+    save_table(table, path, sources_of(files.inputs), marked=True)
     return PlanTable(plan.rows, summary.n_rows, summary.schema.target.names)
 
 
@@ -117,5 +116,6 @@ def _cells_of(files: Files, places: Array, columns: list[str]) -> dict[int, list
     for batch, n_before in files.batches_again(columns):
         is_in_batch = (places >= n_before) & (places < n_before + len(batch.scores))
         for place in places[is_in_batch].tolist():
-            cells[place] = [protected(column[place - n_before]) for column in batch.carried]
+            row = [column[place - n_before] for column in batch.carried]
+            cells[place] = ["" if cell is None else str(cell) for cell in row]
     return cells

@@ -4,6 +4,8 @@ import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +13,13 @@ from ..._check.batches import Batch, Reader
 from ..._check.roles import AUTO, Spec, source_columns
 from ..._check.scores import Scores, concatenated
 from ..._core.errors import InputError
-from ..._core.names import brief
+from ..._core.names import brief, plain
 from ..._core.progress import progress_bar
 from ..._data.rows import Labels
 from ..._data.schema import Schema
 from ..._monitor.checkpoint import Checkpoint, FileState
 from ..._monitor.windows import Windows
+from ..._read.cells import as_keys
 from ..._read.columns import find_column
 from ..._read.inputs import Dialect, Input
 from ..._summarise.moments import Squashing
@@ -200,12 +203,19 @@ class Files:
     def _read_label_table(self, schema: Schema, takes_plan: bool) -> None:
         if self._label_table or not self.label_file:
             return
+        path = self.label_file.path
         dialect = Dialect(self.spec.encoding)
-        self._label_table = LabelTable(self.label_file, schema.target.names, dialect)
-        if self._label_table.is_plan and not takes_plan:
-            raise InputError(
-                f"{self.label_file.path} is a plan for all the rows, so give it to unrisk estimate"
-            )
+        table = LabelTable(self.label_file, schema.target, dialect, self.spec.skip_bad_rows)
+        if table.is_plan and not takes_plan:
+            raise InputError(f"{path} is a plan for all the rows, so give it to unrisk estimate")
+        if table.skipped:
+            labels = brief(dict.fromkeys(map(plain, table.skipped)), 5)
+            self.tell(f"{path}: skipped {len(table.skipped):,} of its rows, labelled {labels}")
+        if table.is_empty:
+            self.tell(f"{path}: no row has a label yet")
+            self.label_file = None
+        else:
+            self._label_table = table
 
     def _tell_what_was_read(self, reader: Reader) -> None:
         """Tells of skipped rows, and of the columns that were chosen without being named."""
@@ -257,11 +267,16 @@ class Files:
         """Yields the same with the labels of any table in them."""
         table = self._label_table
         if table is None:
-            yield from self.batches_again()
-            return
-        for batch, n_before in self.batches_again(table.id_columns):
-            yield replace(batch, labels=table.of_batch(batch, n_before)), n_before
-        table.check_all_joined(self.spec.skip_bad_rows)
+            return self.batches_again()
+        return table.labelled(self.batches_again(table.id_columns), self._ids(table.id_columns))
+
+    def _ids(self, columns: list[str]) -> Iterator[list[Any]]:
+        """Yields those columns alone, which is far quicker than reading whole rows."""
+        for file, column in product(self.inputs, columns):
+            with file.open(self.dialect) as source:
+                if name := find_column(source.names, column):
+                    for chunk in source.chunks([], [name]):
+                        yield as_keys(chunk.columns[name]).tolist()
 
     def _join_labels(self, windows: Windows) -> None:
         if self._label_table is None:

@@ -130,6 +130,10 @@ class Classes(Target):
         counts = np.maximum(credit(labelled).values().sum(1), 0.5)
         return np.where(predicted > 0, counts / (predicted + 1e-300), len(labelled))
 
+    def chance_of_one_outcome(self, predictive: Predictive) -> float:
+        y = predictive.rows.labels
+        return 1.0 if np.ptp(y) else float(predictive.weights.values()[y[0]].prod(dtype=float))
+
     @classmethod
     def check_options(cls, kind: str, loss: str) -> None:
         check_choice("loss", loss, LOSSES)
