@@ -205,6 +205,7 @@ assert sys.modules["unrisk_fast._report.report"].Report.__module__ == "unrisk_fa
 
 
 def test_results_that_hold_no_report_name_only_public_classes():
+    pytest.importorskip("sklearn")
     views, y = problem(3, 600)
     reference = ur.Reference(y=y, model=views[0], features=views[1])
     report = ur.estimate_risk(model=views[0], features=views[1], reference=reference)
