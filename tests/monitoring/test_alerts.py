@@ -50,7 +50,7 @@ def test_late_labels_measure_the_estimates():
     assert timeline.past_errors == {"accuracy": pytest.approx(np.mean(gaps))}
 
 
-def test_labels_that_were_chosen_by_score_are_corrected_or_set_aside():
+def test_labels_that_were_chosen_by_score_are_used_where_they_cover():
     table = logs()[:ROWS]
     near, y = abs(table.score.to_numpy() - 0.5) < 0.25, table.y.to_numpy()
     favoured = np.flatnonzero(near | (np.arange(ROWS) % 6 == 0))
@@ -59,9 +59,7 @@ def test_labels_that_were_chosen_by_score_are_corrected_or_set_aside():
     assert holds(window.measured["accuracy"], truths()[0], 0.06)
     flagged = np.flatnonzero(table.score > 0.7)
     timeline = watched(table, labels=(flagged, y[flagged]))
-    assert timeline.windows[0].measured is None and "no random sample" in " ".join(
-        repr(timeline).split()
-    )
+    assert holds(timeline.windows[0].measured["accuracy"], truths()[0], 0.05)
 
 
 def test_time_and_segment_together_put_the_worst_first():

@@ -102,6 +102,10 @@ class Target(ABC):
         """Returns each row's and each labelled row's stratum. The strata are about ``count``
         ranges of the prediction with equal shares of the rows."""
 
+    def sort_keys(self, rows: Rows) -> Array:
+        """Returns (keys, rows): the numbers by which rows may have been chosen for labelling."""
+        return rows.total().values()
+
     @abstractmethod
     def reported(self, rows: Rows) -> list[Quantity]:
         """Returns the quantities that every report needs."""
@@ -120,11 +124,6 @@ class Target(ABC):
     def labels_by_outcome(self, labelled: Rows, tables: list[Array]) -> Array | float:
         """Returns, for labels that were drawn unevenly, how many bear on each outcome's own
         figures, divided by the outcome's share of the rows."""
-
-    def chance_of_one_outcome(self, predictive: Predictive) -> float:
-        """For labelled rows that all have one outcome: the chance of that under the predictive.
-        It is 1 for any other rows, and for a target that has no test of this."""
-        return 1.0
 
     # The gate reads predictions, labels and options with the methods from here on.
 

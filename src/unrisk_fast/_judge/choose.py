@@ -1,7 +1,7 @@
 """Which fit an estimate rests on.
 
 Views give their own fit, unless it is refuted and there is a reference to fall back on. One model's
-fit always rests on its reference. Any random labels then correct the fit.
+fit always rests on its reference. Any labels then correct the fit, where they cover the rows.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,9 @@ from .._data.quantity import Quantity
 from .._data.rows import Rows
 from .._fit.base import Fit
 from .._fit.labels.corrected import Corrected
+from .._fit.labels.coverage import Coverage, are_of_one_outcome, coverage_of
 from .._fit.labels.estimator import LabelWeights
+from .._fit.labels.partly import PartlyCorrected
 from .._fit.labels.representative import representation
 from .._fit.labels.working_model import WorkingModel, recalibrated
 from .._fit.reference.ensemble import renamed
@@ -92,6 +94,8 @@ class Judgement:
     """What holds only while nothing but the three-view assumption supports the fit."""
     explained: OneModel | None = None
     """One model's fit to its reference, which explains the shift whatever labels then correct."""
+    coverage: Coverage | None = None
+    """The predictions that labels speak for, or None if no label has corrected the fit."""
 
     def shown(self, request: Request, n_rows: int) -> list[Finding]:
         """Returns all the findings, the gravest first, each with the remedies that are open."""
@@ -275,23 +279,56 @@ def _left_after_labels(findings: list[Finding]) -> list[Finding]:
 
 
 def with_labels(blind: Judgement, labelled: Rows, reweigh: bool, sharpen: bool = True) -> Judgement:
-    """Corrects a fit that was made without labels.
+    """Corrects a fit that was made without labels, on the rows that the labels cover.
 
     ``reweigh`` says that the labels are no random sample. With ``sharpen``, the blind fit also has
     a say in the values that are shown, unless the labels contradict it.
     """
-    findings = _left_after_labels(blind.findings)
-    strata = representation(blind.fit.rows, labelled)
-    can_do_without = not isinstance(blind.fit, WorkingModel)
-    if by_outcome := rules.about_one_outcome(blind.fit, labelled, can_do_without):
-        return replace(blind, findings=[*blind.findings, by_outcome])
+    fit = blind.fit
+    can_do_without = not isinstance(fit, WorkingModel)
+    coverage = coverage_of(fit.rows, labelled)
+    if not coverage.share:
+        return _without(blind, rules.about_unused_labels(1, can_do_without))
+    covered = fit.population if coverage.is_whole else fit.population.part(coverage(fit.rows))
+    if are_of_one_outcome(fit, labelled, covered.n_seen):
+        return _without(blind, rules.about_one_outcome(labelled, can_do_without))
+
+    strata = representation(covered.sample, labelled)
     not_random = rules.about_sampling(strata, reweigh, can_do_without)
     if not_random and not_random.code == "labels_not_random":
-        return replace(blind, findings=[*blind.findings, not_random])
+        return _without(blind, not_random)
     if not_random:
         labelled = labelled.standing_for(strata.factors)
-        findings.append(not_random)
+    if not coverage.is_whole:
+        working_model = recalibrated(WorkingModel(covered, fit.predictor), labelled)
+        return _partly_corrected(blind, Corrected(working_model, labelled), coverage, not_random)
+    return _wholly_corrected(blind, labelled, not_random, sharpen)
 
+
+def _without(blind: Judgement, why: Finding) -> Judgement:
+    return replace(blind, findings=[*blind.findings, why])
+
+
+def _partly_corrected(
+    blind: Judgement, corrected: Corrected, coverage: Coverage, not_random: Finding | None
+) -> Judgement:
+    """The blind fit's findings still hold for the other rows, unless those are very few."""
+    is_trusted = verdict_of(blind.findings) != "unreliable"
+    can_do_without = not isinstance(blind.fit, WorkingModel)
+    fit = PartlyCorrected(blind.fit, corrected, coverage, is_trusted and can_do_without)
+    findings = [rules.about_coverage(coverage.share, can_do_without), *filter(None, [not_random])]
+    findings += rules.about_groups(corrected.weights)
+    if _stands_alone(blind):
+        findings += rules.about_covered_labels(fit)
+    if 1 - coverage.share <= rules.MOST_UNCOVERED:
+        blind = replace(blind, findings=_left_after_labels(blind.findings), caveats=())
+    return replace(blind, fit=fit, findings=blind.findings + findings, coverage=coverage)
+
+
+def _wholly_corrected(
+    blind: Judgement, labelled: Rows, not_random: Finding | None, sharpen: bool
+) -> Judgement:
+    findings = [*_left_after_labels(blind.findings), *filter(None, [not_random])]
     working_model = recalibrated(blind.fit, labelled)
     fit = Corrected(working_model, labelled)
     if _stands_alone(blind):
@@ -304,7 +341,7 @@ def with_labels(blind: Judgement, labelled: Rows, reweigh: bool, sharpen: bool =
     if not not_random:
         severity: Severity = "note" if verdict_of(findings) == "reliable" else "approximate"
         findings.append(Finding("random_labels", severity, details={"labels": len(labelled)}))
-    return replace(blind, fit=fit, findings=findings, caveats=())
+    return replace(blind, fit=fit, findings=findings, caveats=(), coverage=Coverage())
 
 
 def _stands_alone(blind: Judgement) -> bool:
@@ -341,4 +378,4 @@ def with_plan(
     if blind.explained:
         about_shift = _left_after_labels(blind.findings)
         findings += [replace(finding, severity="note") for finding in about_shift]
-    return replace(blind, fit=fit, findings=findings, caveats=())
+    return replace(blind, fit=fit, findings=findings, caveats=(), coverage=Coverage())

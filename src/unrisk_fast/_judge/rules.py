@@ -13,6 +13,7 @@ from .._data.rows import Rows
 from .._data.schema import Schema
 from .._fit.base import Fit
 from .._fit.labels.estimator import LabelWeights
+from .._fit.labels.partly import PartlyCorrected
 from .._fit.labels.representative import Representation
 from .._fit.reference.class_mix import Drift
 from .._fit.reference.fitted import ReferenceFit
@@ -45,6 +46,7 @@ NEGLIGIBLE_SHARE = 0.01
 DISAGREEMENT_Z = 4
 # Labels contradict an estimate at so many standard errors, which gives 0.3% false alarms.
 CONTRADICTION_Z = 3
+CONTRADICTION_CHANCE = 0.003
 # The normal approximation is not to be trusted for an interval of the accuracy that is wider.
 WIDEST_ACCURACY = 0.2
 # Outlying rows do not matter if they move the risk by less than this share of its standard error.
@@ -54,9 +56,6 @@ OUTLYING_SHARE = 0.5
 NOT_RANDOM = 0.001
 # Such labels can still be reweighted if the strata that they miss hold at most this share of rows.
 MOST_UNCOVERED = 0.05
-# Labels of one class were chosen by outcome if they are less likely than this. It is far below
-# `NOT_RANDOM`, because it rests on a fit that may be overconfident.
-BY_OUTCOME = 1e-6
 # With fewer labels, an interval rests more on its small-sample allowance than on the labels.
 FEW_LABELS = 30
 # Up to this share of a plan's rows may stay unlabelled without lowering the verdict.
@@ -272,25 +271,40 @@ def about_labels(blind: Fit, corrected: Fit) -> Iterator[Finding]:
         yield Finding("labels_contradict", "approximate", details={"accuracy": estimated})
 
 
+def about_covered_labels(fit: PartlyCorrected) -> Iterator[Finding]:
+    """Tests every figure of the covered rows. In a narrow range of scores the outcomes can change
+    and leave the headline figure as it was, though they would not leave the other rows' so."""
+    if fit.distances.max() > critical(CONTRADICTION_CHANCE / 2 / len(fit.distances)):
+        estimated = float(fit.expected[fit.target.headline_quantity].value)
+        yield Finding("labels_contradict", "approximate", details={"accuracy": estimated})
+
+
 def about_sampling(strata: Representation, reweigh: bool, can_do_without: bool) -> Finding | None:
     """Returns None for a random sample of labels, and otherwise says what is done with them."""
     if strata.chance > NOT_RANDOM and not reweigh:
         return None
     if strata.uncovered > MOST_UNCOVERED:
-        severity: Severity = "approximate" if can_do_without else "unreliable"
-        return Finding("labels_not_random", severity, details={"share": strata.uncovered})
+        return about_unused_labels(strata.uncovered, can_do_without)
     return Finding("labels_reweighted", "approximate")
 
 
-def about_one_outcome(blind: Fit, labelled: Rows, can_do_without: bool) -> Finding | None:
-    """Labels that all have one outcome, as chargebacks do, were chosen by that outcome, unless
-    chance explains it or every row has a label. No reweighting by the scores can mend that."""
-    if len(labelled) >= blind.population.n_seen:
-        return None
-    if blind.target.chance_of_one_outcome(blind.predict(labelled)) > BY_OUTCOME:
-        return None
-    severity: Severity = "approximate" if can_do_without else "unreliable"
+def _lacking_labels(can_do_without: bool) -> Severity:
+    return "approximate" if can_do_without else "unreliable"
+
+
+def about_unused_labels(uncovered: float, can_do_without: bool) -> Finding:
+    severity = _lacking_labels(can_do_without)
+    return Finding("labels_not_random", severity, details={"share": uncovered})
+
+
+def about_one_outcome(labelled: Rows, can_do_without: bool) -> Finding:
+    severity = _lacking_labels(can_do_without)
     return Finding("labels_not_random", severity, details={"of_one_class": len(labelled)})
+
+
+def about_coverage(share: float, can_do_without: bool) -> Finding:
+    severity = _lacking_labels(can_do_without or 1 - share <= MOST_UNCOVERED)
+    return Finding("labels_cover_part", severity, details={"share": share})
 
 
 def far_too_few(rows: Rows, has_reference: bool) -> Finding | None:

@@ -88,8 +88,9 @@ STATEMENTS = {
     "class mix explains." + _A_GUESS + "them.",
     "agreement_changed": "Each view's scores look as before, but they no longer agree as they did, "
     "as after a bad join." + _A_GUESS + "the views.",
-    "labels_contradict": "The labels contradict the accuracy of {accuracy:.3f} that was "
-    "estimated without them. Trust the labels if they are a random sample.",
+    "labels_contradict": "The labels contradict the estimate without them, which gave the rows "
+    "that they cover an accuracy of {accuracy:.3f}. Trust the labels, unless the outcome decided "
+    "which rows got one.",
     "random_labels": "The intervals rest on {labels:,} labels, which must be a random sample, and "
     "hold whatever else was assumed.",
     "labels_reweighted": "The labelled rows are no random sample, so they are weighted to have all "
@@ -97,6 +98,8 @@ STATEMENTS = {
     "complaints. Label some random rows to be sure.",
     "labels_not_random": "The labels are not used: they are no random sample, and {share:.0%} of "
     "the rows have scores unlike any labelled row's. Label some random rows.",
+    "labels_cover_part": "The labels cover the scores of only {share:.0%} of the rows. They are "
+    "used for those, and the rest is estimated without them. Label some random rows to check it.",
     "labels_unlike_rows": "The labelled rows are no random sample: the models answer them "
     "otherwise than the rest. The figures may be far off. Label some random rows, or make a plan.",
     "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever the "

@@ -98,6 +98,11 @@ class Population:
             for rows in row_chunks(len(scores), self.sample.scores[0].size):
                 yield scores.take(rows)
 
+    def part(self, is_chosen: Array) -> "Population":
+        """Returns the chosen rows of the sample, as a sample of the rows that are like them."""
+        share = np.average(is_chosen, weights=self.sample.stands_for)
+        return Population(self.sample.take(np.flatnonzero(is_chosen)), round(share * self.n_seen))
+
     def release(self) -> None:
         """Lets go of the caller's arrays, which may change or be freed while a report lives."""
         self._replay = None

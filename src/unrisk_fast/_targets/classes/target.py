@@ -40,6 +40,7 @@ from .tables import Tables
 
 LOSSES = ("log", "squared", "additive")
 MAX_CLASSES = 2000
+KEYED_CLASSES = 20  # Among more classes, rows are seldom chosen by the probability of just one.
 STRATIFYING_ROWS = 20_000  # So many rows place the edges of ten strata well enough.
 
 
@@ -114,6 +115,16 @@ class Classes(Target):
         edges = np.unique(quantiles(typical, *np.arange(1, count) / count))
         return strata_of(rows), strata_of(labelled)
 
+    def sort_keys(self, rows: Rows) -> Array:
+        """Two classes have one score. More have the confidence, the same within each predicted
+        class, and each class's probability."""
+        if self.width == 2:
+            return rows.total()[1:].values()
+        chances = probabilities(rows).values().astype(float)
+        confidence = chances.max(0)
+        keys = np.array([confidence, chances.argmax(0) + confidence])
+        return np.concatenate([keys, chances]) if self.width <= KEYED_CLASSES else keys
+
     def reported(self, rows: Rows) -> list[Quantity]:
         of_views = [of(view) for view in range(rows.n_views) for of in (risk_of, accuracy_of)]
         return [RISK, ACCURACY, PRIOR, *of_views]
@@ -129,10 +140,6 @@ class Classes(Target):
         predicted = Tables.of(labelled, tables).confusion.sum(0)
         counts = np.maximum(credit(labelled).values().sum(1), 0.5)
         return np.where(predicted > 0, counts / (predicted + 1e-300), len(labelled))
-
-    def chance_of_one_outcome(self, predictive: Predictive) -> float:
-        y = predictive.rows.labels
-        return 1.0 if np.ptp(y) else float(predictive.weights.values()[y[0]].prod(dtype=float))
 
     @classmethod
     def check_options(cls, kind: str, loss: str) -> None:
