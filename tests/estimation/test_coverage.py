@@ -1,11 +1,15 @@
 """Intervals hold the population's value as often as their level says, and are no wider."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binom
 from synthetic import accuracy, log_loss, problem, skewed
 
 import unrisk_fast as ur
+from unrisk_fast._data.metric import evaluate
+from unrisk_fast._report.class_figures import class_figures
 
 
 def population(draw, k, **options):
@@ -22,17 +26,28 @@ def assert_covers(hits, level):
     assert (np.sum(hits, axis=0) >= binom.ppf(0.005, len(hits), level)).all(), np.mean(hits, axis=0)
 
 
-@pytest.mark.parametrize("level", [0.8, 0.95])
+def at_level(report, level):
+    """The same fit's intervals at another level, which spares fitting every draw again."""
+    fit = report._fit
+    figures = evaluate(
+        [fit.target.metrics[x] for x in ("risk", "accuracy")], fit, fit.target, level
+    )
+    return replace(report, **figures, **class_figures(fit, level))
+
+
 @pytest.mark.parametrize(("draw", "k", "n"), [(problem, 3, 2000), (skewed, 2, 5000)])
-def test_three_views(draw, k, n, level):
+def test_three_views(draw, k, n):
     risk, hits = population(draw, k)
-    reports = [ur.estimate_risk(draw(k, n, seed)[0], level=level) for seed in range(150)]
-    shares = [ur.Estimate(r.class_prior[0], *r.class_prior_interval[0]) for r in reports]
-    figures = [(r.risk, r.accuracy, share) for r, share in zip(reports, shares)]
-    assert_covers([list(map(holds, each, (risk, hits, 1 / k))) for each in figures], level)
-    assert np.mean([r.verdict != "reliable" for r in reports]) <= 0.05
-    ideal = 2 * np.quantile([abs(r.risk.value - risk) for r in reports], level)
-    assert np.mean([r.risk.high - r.risk.low for r in reports]) < 1.4 * ideal
+    wide = [ur.estimate_risk(draw(k, n, seed)[0]) for seed in range(150)]
+    narrow = [at_level(report, 0.8) for report in wide]
+    assert narrow[0].risk == ur.estimate_risk(draw(k, n, 0)[0], level=0.8).risk
+    assert np.mean([r.verdict != "reliable" for r in wide]) <= 0.05
+    for level, reports in (0.8, narrow), (0.95, wide):
+        shares = [ur.Estimate(r.class_prior[0], *r.class_prior_interval[0]) for r in reports]
+        figures = [(r.risk, r.accuracy, share) for r, share in zip(reports, shares)]
+        assert_covers([list(map(holds, each, (risk, hits, 1 / k))) for each in figures], level)
+        ideal = 2 * np.quantile([abs(r.risk.value - risk) for r in reports], level)
+        assert np.mean([r.risk.high - r.risk.low for r in reports]) < 1.4 * ideal
 
 
 def test_the_bias_of_a_mixture_that_misfits_does_not_outlast_the_noise():
