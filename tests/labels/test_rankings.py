@@ -91,3 +91,25 @@ def test_labels_of_the_rows_that_one_model_flagged_are_no_random_sample(rate):
     ranking = rate(VOTES, labels=(rows, Y[rows]))
     assert (ranking.verdict, ranking.findings[0].code) == ("unreliable", "labels_unlike_rows")
     assert rate(VOTES, labels=labelled(200)).verdict == "reliable"
+
+
+@pytest.mark.parametrize(("n_copies", "as_votes"), [(2, False), (5, True), (10, False)])
+def test_near_copies_do_not_outvote_the_labels(n_copies, as_votes):
+    picked = counted = 0
+    for rng in np.random.default_rng(3).spawn(25):
+        odds = 4 * rng.normal(size=2000)
+        y = (odds + rng.logistic(size=2000) > 0).astype(int)
+        old = odds + 2.5 * rng.normal(size=2000)
+        models = np.array([*(old + 0.2 * rng.normal(size=(n_copies, 2000))), odds])
+        given = (models > 0).astype(int) if as_votes else expit(models)
+        picked += ur.compare_models(list(given), labels=(np.arange(50), y[:50])).best == n_copies
+        counted += ((models > 0) == y)[:, :50].sum(1).argmax() == n_copies
+    assert picked >= counted - 1 >= 15
+
+
+def test_a_copy_of_one_model_leaves_the_others_accuracies_alone():
+    votes = {name: VOTES[name] for name in ("a", "best")}
+    copies = {f"copy {i}": VOTES["a"] for i in range(6)}
+    alone = ur.compare_models(votes, labels=labelled(30)).accuracy
+    crowded = ur.compare_models(votes | copies, labels=labelled(30)).accuracy
+    assert all(crowded[name].value == pytest.approx(alone[name].value, abs=0.01) for name in votes)

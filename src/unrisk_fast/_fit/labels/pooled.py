@@ -5,6 +5,8 @@ temperature, the models' weights and the classes' biases, under a prior (after S
 2025). What the labels' residuals say beyond that is weighed against how wrong such a guess tends
 to be. The intervals rest on the labels alone.
 
+Near-copies of one model agree whether or not they are right, so they share one model's say.
+
 The constants were set on the sets that bench/labels.py tunes on.
 """
 
@@ -36,7 +38,15 @@ CONTENDING = 0.03  # In a plan, a model that is this far behind the best counts 
 # If two models differ on fewer labelled rows than this, any row may hide a miss.
 TELLING_ROWS = 10
 N_FITTED = 3  # The prior holds the other parameters so tightly that they cost no labels.
+# Two models are 1 / e alike if they disagree this often, as a share of the better one's errors.
+# Models that were trained apart disagree about as often as they err.
+COPY_DISAGREEMENT = 0.5
+# An error rate starts from so many labels' worth of what the model claims. Votes claim the other.
+CLAIM_WORTH = 10
+VOTES_ERROR = 0.15
+SHARING_ROUNDS = 10  # More rounds would silence a model that lies between two others.
 DRAWS = 4000  # So many draws give each model's chance of being the best to about 0.01.
+COMPARED_ROWS = 5000  # So many rows show how often two models disagree.
 VOTE_FACTOR = 100  # Times this, a vote's one-hot scores have a softmax that is one-hot too.
 
 
@@ -52,15 +62,27 @@ def _credits(rows: Rows) -> Array:
     return np.array([credit(rows, model).values().T for model in range(rows.n_views)])
 
 
-def _fitted(log_chances: Array, y: Array) -> tuple[Array, Array]:
-    """Returns the models' weights and the biases that are likeliest, given the labels."""
+def _says(likeness: Array) -> Array:
+    """Returns weights with which each model and its likes have about one say between them. They
+    approach the solution of likeness @ says = 1 (Leinster and Meckes, 2016), and stay positive."""
+    says = np.ones(len(likeness))
+    for _ in range(SHARING_ROUNDS):
+        says /= likeness @ says
+    return says
+
+
+def _fitted(log_chances: Array, y: Array, likeness: Array) -> tuple[Array, Array]:
+    """Returns the models' weights and the biases that are likeliest, given the labels. Models that
+    are alike share one weight, and the labels move theirs together."""
     n_models, n_rows, n_classes = log_chances.shape
     of_temperature, of_weights, of_biases = PRIOR_SPREADS
     true = np.arange(n_rows), y
+    says = _says(likeness)
+    mixing = of_weights * likeness / np.linalg.norm(likeness, axis=1, keepdims=True)
 
     def unpacked(flat: Array) -> tuple[Array, Array]:
-        exponents = of_temperature * flat[0] + of_weights * flat[1 : n_models + 1]
-        return SHARPNESS / n_models * np.exp(exponents), of_biases * flat[n_models + 1 :]
+        exponents = of_temperature * flat[0] + mixing @ flat[1 : n_models + 1]
+        return SHARPNESS * says / says.sum() * np.exp(exponents), of_biases * flat[n_models + 1 :]
 
     def objective(flat: Array) -> tuple[float, Array]:
         weights, biases = unpacked(flat)
@@ -68,7 +90,7 @@ def _fitted(log_chances: Array, y: Array) -> tuple[Array, Array]:
         residuals = np.exp(pooled)
         residuals[true] -= 1
         slopes = np.tensordot(log_chances, residuals, 2) * weights
-        parts = [of_temperature * slopes.sum()], of_weights * slopes, of_biases * residuals.sum(0)
+        parts = [of_temperature * slopes.sum()], slopes @ mixing, of_biases * residuals.sum(0)
         return flat @ flat / 2 - pooled[true].sum(), np.concatenate(parts) + flat
 
     return unpacked(minimise(objective, np.zeros(1 + n_models + n_classes), 1e-3, 60).x)
@@ -95,6 +117,24 @@ class Models:
         self.are_votes = np.array([len(np.unique(scores)) <= 3 for scores in first_rows])
         self.log_chances = _log_chances(rows, self.are_votes)
         self.credits = _credits(rows)
+
+    @cached_property
+    def disagreements(self) -> Array:
+        """(models, models): the share of the rows on which two pick different classes."""
+        credits = self.credits[:, self.rows.typical(COMPARED_ROWS)]
+        products = np.tensordot(credits, credits, ((1, 2), (1, 2))) / credits.shape[1]
+        return np.asarray((np.diag(products)[:, None] + np.diag(products)) / 2 - products)
+
+    @cached_property
+    def claimed_errors(self) -> Array:
+        scores = self.rows.scores[self.rows.typical(COMPARED_ROWS)]
+        return np.where(self.are_votes, VOTES_ERROR, 1 - softmax(scores, 2).max(2).mean(0))
+
+    def likeness(self, misses: Array, n_labels: int) -> Array:
+        """Returns (models, models), which is 1 for copies. ``misses`` are the labelled errors."""
+        errors = (n_labels * misses + CLAIM_WORTH * self.claimed_errors) / (n_labels + CLAIM_WORTH)
+        scales = COPY_DISAGREEMENT * np.minimum.outer(errors, errors) + 1e-9
+        return np.exp(-((self.disagreements / scales) ** 2))
 
     def priorities(self, chances: Array) -> tuple[Array, Array]:
         """Returns each row's priority, and the expected difference of the two best models on it.
@@ -124,13 +164,15 @@ class Pooled:
         self.weights = weights
         self.n_labels = len(labelled)
         log_chances = _log_chances(labelled, models.are_votes)
-        slopes, biases = _fitted(log_chances, labelled.labels)
+        self.credits = _credits(labelled)
+        misses = (1 - self.credits[:, np.arange(len(labelled)), labelled.labels]) @ weights.total
+        likeness = models.likeness(misses, self.n_labels)
+        slopes, biases = _fitted(log_chances, labelled.labels, likeness)
         self.chances = softmax(np.tensordot(slopes, models.log_chances, 1) + biases, 1)
         self.right = (models.credits * self.chances).sum(2)
         """(models, rows): the guessed chance that each is right."""
         self.guessed = self.right @ models.shares
 
-        self.credits = _credits(labelled)
         self.guess = softmax(np.tensordot(slopes, log_chances, 1) + biases, 1)
         self.surprises = self.credits - (self.credits * self.guess).sum(2, keepdims=True)
         """(models, labelled rows, classes): each residual, if that class were the true one."""
