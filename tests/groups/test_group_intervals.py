@@ -220,3 +220,22 @@ def test_a_sketch_has_groups_for_all_its_rows_or_for_none(n_rows):
     with pytest.raises(ur.InputError, match="only one of the sketches has groups"):
         grouped + plain
     assert grouped.n_rows == plain.n_rows == 6000
+
+
+def test_a_plan_for_several_models_takes_whole_groups():
+    scores, y, ids = customers(UNEVEN)
+    models = {"a": scores, "b": (scores > 0.8).astype(int)}
+    plan = ur.plan_labels(40, models=models, groups=ids)
+    assert sorted(plan.rows) == np.flatnonzero(np.isin(ids, ids[plan.rows])).tolist()
+    true = np.mean((scores > 0.5) == y) - np.mean(models["b"] == y)
+    assert coverage([plan.estimate(y[plan.rows]).difference("a", "b")], true)
+
+
+def test_dask_takes_groups():
+    dataframe = pytest.importorskip("dask.dataframe")
+    from unrisk_fast.dask import sketch
+
+    scores, _, ids = customers(EVEN)
+    frame = dataframe.from_pandas(pd.DataFrame({"score": scores, "user": ids}), npartitions=3)
+    sample = sketch(frame, 2, model="score", groups="user")._summary().sample
+    assert sorted(sample.groups) == ids.tolist()

@@ -128,9 +128,10 @@ def test_views_estimate_the_rows_that_labels_do_not_cover():
     assert precision == pytest.approx(np.mean(y[predicted == 2] == 2), abs=0.002)
 
 
-def test_weights_count_in_both_parts():
+@pytest.mark.parametrize("of_rejected", [1, 0])
+def test_weights_count_in_both_parts(of_rejected):
     scores, y, approved = gone_bad()
-    weights = np.where(approved, 9, 1)
+    weights = np.where(approved, 9, of_rejected)
     report = ur.estimate_risk(
         model=scores, reference=reference(), weights=weights, labels=(approved, y)
     )

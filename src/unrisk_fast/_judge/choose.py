@@ -299,7 +299,7 @@ def with_labels(blind: Judgement, labelled: Rows, reweigh: bool, sharpen: bool =
         return _without(blind, not_random)
     if not_random:
         labelled = labelled.standing_for(strata.factors)
-    if not coverage.is_whole:
+    if coverage.share < 1:
         working_model = recalibrated(WorkingModel(covered, fit.predictor), labelled)
         return _partly_corrected(blind, Corrected(working_model, labelled), coverage, not_random)
     return _wholly_corrected(blind, labelled, not_random, sharpen)

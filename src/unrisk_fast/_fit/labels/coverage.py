@@ -71,7 +71,8 @@ def coverage_of(rows: Rows, labelled: Rows) -> Coverage:
     gaps: tuple[Gap, ...] = ()
     while more := _wide_gaps(keys, ends, counts * _outside(gaps, keys), widest):
         gaps += more
-    return Coverage(gaps, float(np.average(_outside(gaps, keys), weights=rows.mass)))
+    mass = np.bincount(_outside(gaps, keys), rows.mass, 2)
+    return Coverage(gaps, float(mass[1] / mass.sum()))
 
 
 def _wide_gaps(keys: Array, ends: Array, counts: Array, widest: float) -> tuple[Gap, ...]:
