@@ -24,6 +24,8 @@ from .inputs_among import why_no_input
 from .roles import AUTO, Roles, Spec, find_roles
 from .scores import Scores
 
+NO_INPUTS = "no column could be an input; list them, or leave out --features"
+
 
 class By(NamedTuple):
     """What each row's window is chosen by."""
@@ -173,4 +175,4 @@ class Reader:
         reasons = {name: why_no_input(name, cells, decimal) for name, cells in columns.items()}
         self.left_out = {name: why for name, why in reasons.items() if why}
         if len(self.left_out) == len(columns):
-            raise InputError("no column could be an input; list them, or leave out --features")
+            raise InputError(NO_INPUTS)

@@ -13,9 +13,6 @@ from .features import FeatureColumns
 
 ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level_\d+_*|")
 TIME_NAME = re.compile(r"(.*_)?(ts|time|timestamp|date|datetime|at)")
-PREDICTION_NAME = re.compile(
-    r"(y_|model_)?(pred|predicted|prediction)(_class|_label)?|(is_)?correct"
-)
 PERIOD_NAME = re.compile(r"(.*_)?(hour|day|weekday|week|month|quarter|year|batch|shard|version)")
 DATE = re.compile(r"\s*\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b.*")
 LEAST_EPOCH = 1e7  # A date written as 20240131 is the smallest kind of number that spells a time.
@@ -33,8 +30,6 @@ def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
     this misses is set aside later, when rows are compared."""
     if cells.ndim > 1:
         return None
-    if PREDICTION_NAME.fullmatch(fold(name)):
-        return "a prediction"
     values = FeatureColumns((name,), [cells], decimal=decimal).coded().cells[:, 0]
     numbers = values[are_numbers(values)]
     texts = values[are_texts(values)]

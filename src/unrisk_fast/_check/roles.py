@@ -1,6 +1,5 @@
 """Which of a file's columns plays which part."""
 
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +12,7 @@ from .._read.cells import Source
 from .._read.columns import Layout, class_columns, find_column, fold, lay_out
 from .._read.discovery import discover_views
 from .._read.headers import check_listed, check_second_class
+from .outputs_among import column_of
 
 AUTO = "auto"
 
@@ -98,7 +98,7 @@ def _if_named(names: list[str], wanted: str | None) -> str | None:
 
 def source_columns(features: Names) -> list[str]:
     """Returns the columns that the features came from. A column of lists gives several."""
-    return list(dict.fromkeys(re.sub(r"\[\d+\]$", "", str(name)) for name in features))
+    return list(dict.fromkeys(map(column_of, features)))
 
 
 def find_roles(spec: Spec, schema: Schema | None, source: Source, partitions: list[str]) -> Roles:

@@ -134,7 +134,7 @@ def fitted_reference(flags: Namespace, inputs: list[files.Input]) -> Reference:
         is_there = name and (flags.command == "reference" or labelled.first_has_column(name))
         shared[role] = name if is_there else None
     labelled.spec = replace(columns, **shared)
-    return files.reference_on(labelled)
+    return files.reference_on(labelled, getattr(flags, "threshold", None))
 
 
 def models_of(flags: Namespace, **roles: Any) -> files.Spec:

@@ -15,6 +15,7 @@ from .result import EXIT_ALERT, EXIT_CANNOT_TELL, Result, exit_code, save_page
 def estimate(flags: Namespace) -> Result:
     rules = Rules.of(flags.alert, flags.min_accuracy, flags.max_risk)
     inputs = arguments.inputs_of(flags)
+    threshold = flags.threshold
     source: files.Files | files.Sketches
     if all(file.is_stored for file in inputs):
         source = _sketches(flags, inputs)
@@ -23,13 +24,14 @@ def estimate(flags: Namespace) -> Result:
         label = _label_of_logs(flags)
         reference = arguments.reference_of(flags)
         source = _logs(flags, inputs, reference, label)
+        threshold = files.threshold_for(source, reference, threshold)
     report = estimate_on(
         source,
         reference=reference,
         method=flags.method,
         level=flags.level,
         random_labels=flags.label_sample != "chosen",
-        threshold=flags.threshold,
+        threshold=threshold,
         costs=flags.cost,
         rules=rules,
         sample_size=flags.sample_size,

@@ -31,7 +31,7 @@ def monitor(flags: Namespace) -> Result:
         reference=reference,
         level=flags.level,
         random_labels=flags.label_sample != "chosen",
-        threshold=flags.threshold,
+        threshold=files.threshold_for(logs, reference, flags.threshold),
         costs=flags.cost,
         sample_size=flags.sample_size,
     )

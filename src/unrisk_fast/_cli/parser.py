@@ -127,6 +127,7 @@ def _add_reference(commands: Any) -> None:
     _score_flags(parser)
     parser.add_argument("--label", required=True, metavar="COLUMN", help="the true classes")
     parser.add_argument("--time", metavar="COLUMN", help="when each row was predicted")
+    _threshold_flag(parser)
     _date_order_flag(parser)
     _output_flag(parser)
 
@@ -305,9 +306,19 @@ def _label_file_flags(parser: ArgumentParser) -> None:
     add("--on", metavar="COLUMN", help="the ids that join --labels to the logs")
 
 
+def _threshold_flag(parser: Any) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="the second class is predicted from here up (default: as any logged decisions were)",
+    )
+
+
 def _decision_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("decisions").add_argument
-    add("--threshold", type=float, metavar="P", help="the second class is predicted from here up")
+    group = parser.add_argument_group("decisions")
+    _threshold_flag(group)
+    add = group.add_argument
     add("--cost", type=_costs, metavar="0,1,5,0", help="of each prediction, for each true class")
 
 

@@ -8,6 +8,7 @@ from .._core.arrays import Array
 from .._core.names import Names
 from ..kernels._lazy import Lazy
 from .column import Column, FaultLog
+from .cut import Cut
 from .metric import Metric
 from .predictive import Predictive, Predictor
 from .quantity import Quantity
@@ -124,6 +125,23 @@ class Target(ABC):
     def labels_by_outcome(self, labelled: Rows, tables: list[Array]) -> Array | float:
         """Returns, for labels that were drawn unevenly, how many bear on each outcome's own
         figures, divided by the outcome's share of the rows."""
+
+    def of_predictions(self, rows: Rows) -> list[Array]:
+        """Returns what else a log may hold of the model's prediction, with one value a row. Floats
+        stand for any column that rises or falls with them, and integers for any recoding."""
+        return list(rows.scores[:, -1].T)
+
+    def of_labels(self, labelled: Rows) -> list[Array]:
+        """Returns the same for the label, such as whether the prediction was right."""
+        return [labelled.labels]
+
+    def check_meaning(self, labelled: Rows) -> None:  # noqa: B027
+        """Refuses one model's predictions if the labels show that they are some other number."""
+
+    def cut_of(self, rows: Rows, name: str, decisions: Array) -> Cut | None:
+        """For a logged column of two values: the thresholds on the predictions that give it, or
+        None if they take no threshold. It refuses predictions that the column shows are misread."""
+        return None
 
     # The gate reads predictions, labels and options with the methods from here on.
 

@@ -14,7 +14,7 @@ from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
 from .._targets.classes.scores import classes_of
 from ..kernels._backend import using_threads
-from .reference import Reference, fit_reference, read_like
+from .reference import Reference, fit_reference, read_like, threshold_of
 from .sources import Arrays, Planned, Source
 
 
@@ -154,6 +154,7 @@ def estimate_on(
         rules.check(target)
     fitted = fit_reference(reference, schema, source.allow_missing)
     request = replace(request, reference=fitted, labelled=labelled, costs=target.costs)
+    request = replace(request, threshold=threshold_of(reference, schema, threshold))
     if planned:
         return _report_on_plan(summary, request, planned)
     return report_on(summary, request, draws)

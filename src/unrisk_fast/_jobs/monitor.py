@@ -15,7 +15,7 @@ from .._report.alerts import Rules
 from .._report.timeline import Timeline
 from .._targets.classes.scores import classes_of
 from .._targets.classes.target import Classes
-from .reference import Reference, fit_reference, read_like
+from .reference import Reference, fit_reference, read_like, threshold_of
 from .sources import Arrays, Stream
 
 WINDOW_SAMPLE = 20_000  # This is smaller than an estimate's, because there may be 1,000 windows.
@@ -150,6 +150,7 @@ def monitor_on(
     # Without Bonferroni's correction, some one of many segments would look bad by chance.
     level_of_segment = 1 - (1 - level) / len(split.series(windows.counts))
     request = replace(request, level=level_of_segment, reference=fitted, costs=costs)
+    request = replace(request, threshold=threshold_of(reference, schema, threshold))
     judge = Judge(request, rules, level)
 
     checkpoint = source.checkpoint

@@ -25,7 +25,7 @@ from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
 from .._summarise.whole_groups import of_whole_groups
 from .compare import read_models
 from .planners import ForModels, ForOne, Planner, planner_from, read_goal, simulated_labels
-from .reference import Reference, fit_reference, read_like
+from .reference import Reference, fit_reference, read_like, threshold_of
 
 SIMULATIONS = 5  # So many sets of labels are drawn from the working model, to foresee a width.
 POOL_FACTOR = 20  # A plan's rows are drawn from a sample that is at least this many times as large.
@@ -297,6 +297,7 @@ def plan_labels(
         )
         fitted = fit_reference(reference, scores.schema, allow_missing)
         goal = read_goal(metric, positive, costs, scores.schema)
+        threshold = threshold_of(reference, scores.schema, threshold)
         request = Request(reference=fitted, threshold=threshold)
         planner = ForOne(_pool(scores, n, draws), goal, request)
     else:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._check.decisions import check_threshold
 from .._check.gate import check_kind, read_scores, read_times
 from .._check.labelled import read_labelled
 from .._check.scores import Scores
@@ -33,6 +34,9 @@ class Reference(Storable):
     times, date_order
         When each row was predicted, in any form that `monitor` takes. Without times, the rows are
         taken to be in their order.
+    threshold
+        For two classes: the probability from which the model predicts the second. It then holds for
+        every job that is given this reference and no threshold of its own.
     views, model, features, kind, classes, loss, weights, groups, allow_missing
         As for `estimate_risk`.
 
@@ -48,6 +52,9 @@ class Reference(Storable):
     _model_columns: tuple[str, ...]
     """The columns from which the command line read the scores, so that later commands need not
     name them."""
+    _threshold: float | None = None
+    _decision_column: str | None = None
+    """The column whose decisions showed the threshold, unless the user gave that."""
 
     def __init__(
         self,
@@ -62,6 +69,7 @@ class Reference(Storable):
         weights: Any = None,
         times: Any = None,
         groups: Any = None,
+        threshold: float | None = None,
         allow_missing: bool = False,
         date_order: str | None = None,
     ) -> None:
@@ -84,6 +92,7 @@ class Reference(Storable):
         labels = scores.labels(y)
         kept = np.arange(len(scores))[kept_rows(scores.schema, len(scores))]
         self._hold(replace(scores.take(kept), y=labels[kept]), scores.allow_missing)
+        self._decide_at(threshold)
 
     @property
     def _schema(self) -> Schema:
@@ -98,6 +107,11 @@ class Reference(Storable):
     def features(self) -> Names:
         """The names of one model's input columns, which later rows must have too."""
         return self._schema.features
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which the second class is predicted, unless the likelier one is."""
+        return self._threshold
 
     @property
     def dependence(self) -> Array:
@@ -124,6 +138,10 @@ class Reference(Storable):
             meta["allow_missing"] = True
         if self._model_columns:
             meta["model_columns"] = self._model_columns
+        if self._threshold is not None:
+            meta["threshold"] = self._threshold
+        if self._decision_column:
+            meta["decision_column"] = self._decision_column
         return meta, rows.to_stored()
 
     @classmethod
@@ -134,12 +152,27 @@ class Reference(Storable):
         model_columns = [str(name) for name in meta.get("model_columns", ())]
         reference = cls.__new__(cls)
         reference._hold(rows, bool(meta.get("allow_missing")), model_columns)
+        if "threshold" in meta:
+            check_threshold(meta["threshold"], rows.schema)
+            reference._threshold = float(meta["threshold"])
+        if "decision_column" in meta:
+            reference._decision_column = str(meta["decision_column"])
         return reference
 
     def _hold(self, rows: Rows, allow_missing: bool, model_columns: Sequence[str] = ()) -> None:
         self._fit = ReferenceFit(rows)
         self._allow_missing = allow_missing
         self._model_columns = () if rows.n_views else tuple(model_columns)
+
+    def _decide_at(self, threshold: float | None, column: str | None = None) -> None:
+        """Sets the threshold of a new reference, and checks that its scores mean what it says."""
+        if threshold is not None:
+            check_threshold(threshold, self._schema)
+            self._threshold = float(threshold)
+        self._decision_column = column
+        rows = self._fit.rows.deciding(threshold)
+        if not rows.n_views:
+            rows.schema.target.check_meaning(rows)
 
     def __repr__(self) -> str:
         rows = self._fit.rows
@@ -159,6 +192,14 @@ def named_classes(reference: Any) -> Names | None:
     if isinstance(reference, Reference) and not is_positional(reference.classes):
         return reference.classes
     return None
+
+
+def threshold_of(reference: Any, schema: Schema, given: float | None = None) -> float | None:
+    """Returns the threshold that a job was ``given``, or else any that its reference has."""
+    if given is not None or not isinstance(reference, Reference) or reference.threshold is None:
+        return given
+    is_reversed = schema.target.names == reference.classes[::-1]
+    return 1 - reference.threshold if is_reversed else reference.threshold
 
 
 def fit_reference(

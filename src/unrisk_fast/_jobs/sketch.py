@@ -28,7 +28,7 @@ from .._summarise.stored import SketchOptions, from_parts, to_parts
 from .._summarise.summary import SAMPLE_SIZE, Summary
 from ..kernels._backend import using_threads
 from .estimate import report_on
-from .reference import Reference, fit_reference
+from .reference import Reference, fit_reference, threshold_of
 
 # Each addition to the sample costs milliseconds, so small updates wait in a buffer of 1 MB.
 BUFFER_CELLS = 1 << 17
@@ -354,7 +354,8 @@ class RiskSketch(Storable):
             rows = read_labelled(labelled, summary.schema, allow_missing, "labelled")
             request = replace(request, labelled=rows)
         fitted = fit_reference(reference, summary.schema, allow_missing)
-        request = replace(request, reference=fitted)
+        threshold = threshold_of(reference, summary.schema, threshold)
+        request = replace(request, reference=fitted, threshold=threshold)
         with spelling({"labels": "labelled="}):
             report = report_on(summary, request, rng)
         warn_unless_reliable(report.verdict, report.reasons)

@@ -6,6 +6,7 @@ This is all that the command line needs to know about reading and writing.
 from ..._check.roles import Spec
 from ..._read.inputs import Input
 from .align import align_files
+from .decisions import threshold_for
 from .inputs import columns_of, find_logs
 from .labels import LabelFile
 from .plan import plan_table
@@ -37,4 +38,5 @@ __all__ = [
     "reference_on",
     "save_made_from",
     "save_windows_table",
+    "threshold_for",
 ]

@@ -18,7 +18,8 @@ from ..._read.inputs import Dialect, Input, sources_of
 from ..._summarise.summary import SAMPLE_SIZE
 from ..plan import POOL_FACTOR, as_pool, first_round
 from ..planners import ForModels, ForOne, Planner, read_goal
-from ..reference import Reference, fit_reference
+from ..reference import Reference, fit_reference, threshold_of
+from .decisions import threshold_for
 from .source import Files
 from .spreadsheet import is_workbook, protected, save_table
 from .tickets import tickets_of
@@ -66,6 +67,8 @@ def plan_table(
         planner = ForModels(summary)
     else:
         goal = read_goal(metric, positive, costs, summary.schema)
+        threshold = threshold_for(files, reference, threshold)
+        threshold = threshold_of(reference, summary.schema, threshold)
         request = Request(reference=fit_reference(reference, summary.schema), threshold=threshold)
         planner = ForOne(summary, goal, request)
     plan = first_round(planner, n, False, draws)

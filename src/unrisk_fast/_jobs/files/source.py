@@ -13,7 +13,7 @@ from ..._check.batches import Batch, Reader
 from ..._check.roles import AUTO, Spec, source_columns
 from ..._check.scores import Scores, concatenated
 from ..._core.errors import InputError
-from ..._core.names import brief, plain
+from ..._core.names import Names, brief, plain
 from ..._core.progress import progress_bar
 from ..._data.rows import Labels
 from ..._data.schema import Schema
@@ -56,6 +56,8 @@ class Files:
 
     checkpoint: Checkpoint | None = field(default=None, init=False)
     n_rows: int = field(default=0, init=False)
+    left_out: dict[str, str] = field(default_factory=dict, init=False)
+    """The columns that `AUTO` did not take for features, and why."""
     _n_read: int = field(default=0, init=False)
     _schema: Schema | None = field(default=None, init=False)
     _label_table: LabelTable | None = field(default=None, init=False)
@@ -226,12 +228,17 @@ class Files:
             self.tell(f"skipped {self.n_skipped:,} {kind} {rows}")
         if reader.unused and not (spec.views or spec.view_columns or spec.model):
             self.tell(f"scores: {brief(reader.scores)}; left out: {brief(reader.unused)}")
-        if spec.features == AUTO and reader.schema:
-            remark = f"features: {brief(source_columns(reader.schema.features), 40)}"
-            if reader.left_out:
-                reasons = (f"{name!r} ({why})" for name, why in reader.left_out.items())
-                remark += f"; left out: {', '.join(reasons)}"
-            self.tell(remark)
+        self.left_out = reader.left_out
+        # A reference's rows and labels may yet show that more columns are no inputs.
+        if spec.features == AUTO and reader.schema and not self.is_reference:
+            self.tell_features(reader.schema.features)
+
+    def tell_features(self, features: Names) -> None:
+        remark = f"features: {brief(source_columns(features), 40) or 'none'}"
+        if self.left_out:
+            reasons = (f"{name!r} ({why})" for name, why in self.left_out.items())
+            remark += f"; left out: {', '.join(reasons)}"
+        self.tell(remark)
 
     def _takes_second_pass(self, schema: Schema) -> bool:
         """By default there is none with a checkpoint, whose purpose is to read no row twice."""

@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ..._check.batches import NO_INPUTS
+from ..._check.decisions import check_threshold
+from ..._check.features import with_features
+from ..._check.outputs_among import column_of, why_no_inputs
+from ..._check.roles import AUTO
 from ..._core.errors import InputError
 from ..._core.numerics import generator
 from ..._data import storage
 from ..._data.pickling import Storable
+from ..._data.rows import Rows
+from ..._fit.reference.fitted import ReferenceFit
 from ..._judge.rules import against_three_views
 from ..._read.inputs import Input, find_inputs, sources_of, standard_input
 from ..._report.sentences import reasons_of
@@ -17,6 +24,7 @@ from ..._summarise.summary import SAMPLE_SIZE
 from ..reference import Reference, reference_from
 from ..sketch import RiskSketch
 from ..sources import Sampled
+from .decisions import Decisions, logged_decisions
 from .source import Files
 
 DIGEST_BYTES = 12  # Even a billion sketches hardly ever share a digest.
@@ -101,19 +109,38 @@ def load_reference(path: str) -> Reference:
     return Reference.load(find_inputs([path])[0].paths[0])
 
 
-def reference_on(files: Files) -> Reference:
-    """Every row of the files must have a label."""
+def reference_on(files: Files, threshold: float | None) -> Reference:
+    """Every row of the files must have a label. Without a ``threshold``, it takes that of any
+    decisions that were logged."""
+    decisions = logged_decisions(files) if threshold is None else Decisions(threshold)
     labelled = files.sampled(SAMPLE_SIZE, generator(0), with_places=True).labelled
     assert labelled and labelled.places is not None
     # A sample of a stream is shuffled, but a reference's order shows how its rows vary with time.
     in_order = replace(labelled.take(np.argsort(labelled.places)), places=None)
-    return reference_from(in_order, files.allow_missing, files.spec.model or ())
+    if files.spec.features == AUTO:
+        in_order = _with_only_inputs(in_order, files, decisions.threshold)
+    reference = reference_from(in_order, files.allow_missing, files.spec.model or ())
+    reference._decide_at(*decisions)
+    return reference
+
+
+def _with_only_inputs(labelled: Rows, files: Files, threshold: float | None) -> Rows:
+    if threshold is not None:
+        check_threshold(threshold, labelled.schema)
+    reasons = why_no_inputs(labelled.deciding(threshold))
+    inputs = tuple(name for name in labelled.schema.features if name not in reasons)
+    files.left_out |= {column_of(name): why for name, why in reasons.items()}
+    files.tell_features(inputs)
+    if not inputs:
+        raise InputError(NO_INPUTS)
+    return with_features(labelled, inputs, "the reference")
 
 
 def describe_reference(reference: Reference) -> tuple[str, ...]:
     """Returns what someone who has just made it should know."""
     fit = reference._fit
     if not fit.rows.n_views:
-        return (f"The model's accuracy on it is {fit.accuracy.interval(0.95)}.",)
+        accuracy = ReferenceFit(fit.rows.deciding(reference.threshold)).accuracy
+        return (f"The model's accuracy on it is {accuracy.interval(0.95)}.",)
     objections = reasons_of(against_three_views(fit))
     return objections or ("The views show no dependence within a class.",)

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ..._core.arrays import Array, check_finite
 from ..._core.errors import InputError, check_between, check_choice, option
 from ..._core.names import Names
 from ..._core.numerics import quantiles
 from ..._data.column import Column, FaultLog
+from ..._data.cut import Cut
 from ..._data.predictive import Predictive, Predictor
 from ..._data.quantity import Quantity
 from ..._data.rows import Labels, Rows
@@ -20,6 +22,7 @@ from ...kernels._lazy import Lazy
 from . import predictions as reading
 from .blend import refitted
 from .curves import curves_of
+from .decisions import check_not_confidence, cut_of
 from .few_rows import quick_scores, quick_votes
 from .kinds import check_still_logits
 from .labels import class_positions
@@ -41,6 +44,7 @@ from .tables import Tables
 LOSSES = ("log", "squared", "additive")
 MAX_CLASSES = 2000
 KEYED_CLASSES = 20  # Among more classes, rows are seldom chosen by the probability of just one.
+LOGGED_CLASSES = 100  # No log has a spare column for each of more classes.
 STRATIFYING_ROWS = 20_000  # So many rows place the edges of ten strata well enough.
 
 
@@ -141,6 +145,35 @@ class Classes(Target):
         counts = np.maximum(credit(labelled).values().sum(1), 0.5)
         return np.where(predicted > 0, counts / (predicted + 1e-300), len(labelled))
 
+    def of_predictions(self, rows: Rows) -> list[Array]:
+        """These are the probabilities, the confidence, the margin, the entropy and the top class.
+        Two classes' logit and its size order the rows as those do, and never round to 0 or 1."""
+        if self.width == 2:
+            logit = rows.scores[:, -1, 1]
+            return [logit, np.abs(logit)]
+        chances = probabilities(rows).widened().values()
+        second, top = np.sort(chances, axis=0)[-2:]
+        entropy = scipy.special.entr(chances).sum(0)
+        return [*chances[:LOGGED_CLASSES], top, top - second, entropy, chances.argmax(0)]
+
+    def of_labels(self, labelled: Rows) -> list[Array]:
+        """These are the label, whether the decision was right, and the true class's probability,
+        which orders the rows as the log loss does."""
+        own = labelled.labels, np.arange(len(labelled))
+        is_right = credit(labelled).values()[own] > 0.5
+        return [labelled.labels, is_right, probabilities(labelled).widened().values()[own]]
+
+    def check_meaning(self, labelled: Rows) -> None:
+        if self.threshold is None and self._takes_threshold(labelled.schema.judged_kind):
+            check_not_confidence(labelled)
+
+    def cut_of(self, rows: Rows, name: str, decisions: Array) -> Cut | None:
+        takes_threshold = self._takes_threshold(rows.schema.judged_kind)
+        return cut_of(rows, name, decisions) if takes_threshold else None
+
+    def _takes_threshold(self, kind: str) -> bool:
+        return self.width == 2 and kind != "votes" and self.loss == "log"
+
     @classmethod
     def check_options(cls, kind: str, loss: str) -> None:
         check_choice("loss", loss, LOSSES)
@@ -201,7 +234,7 @@ class Classes(Target):
 
     def check_threshold(self, threshold: float, kind: str) -> None:
         check_between(option("threshold").rstrip("="), threshold, 0, 1)
-        if self.width != 2 or kind == "votes" or self.loss != "log":
+        if not self._takes_threshold(kind):
             raise InputError(f"{option('threshold')} needs two classes' probabilities or logits")
 
     def read_costs(self, costs: Array) -> Array:
