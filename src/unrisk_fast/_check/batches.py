@@ -1,6 +1,7 @@
 """The files' front end of the gate: each chunk's columns go in, and a batch of rows comes out."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,12 +13,13 @@ from .._core.names import as_names
 from .._data.rows import Labels
 from .._data.schema import Schema, view_title
 from .._data.target import Declared
-from .._read.cells import Chunk, as_keys, to_numbers
+from .._read.cells import as_keys, to_numbers
 from .._read.columns import fold
 from .._read.inputs import Dialect, Input
 from .._read.times import TimeReader
 from .columns import Columns, check_view_count
 from .faults import Faults, FileColumn, FileSource
+from .feature_types import FeatureType, parsed_as, type_shown_by
 from .features import FeatureColumns, read_feature_table
 from .gate import admit, admit_times, check_kind, settle
 from .inputs_among import why_no_input
@@ -52,8 +54,15 @@ class Batch:
 class Reader:
     """The first rows fix the schema, and later files are matched to it by name."""
 
-    def __init__(self, spec: Spec, schema: Schema | None = None) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        schema: Schema | None = None,
+        types: Mapping[str, FeatureType] | None = None,
+    ) -> None:
+        """``types`` are those of a reference's features, by their folded names."""
         self.spec = spec
+        self._types: dict[str, FeatureType | None] = dict(types or {})
         self.schema = schema
         self.left_out: dict[str, str] = {}
         """The columns that `AUTO` did not take for features, and why."""
@@ -62,6 +71,9 @@ class Reader:
         self.unused: list[str] = []
         """Its columns that play no part."""
         self._times = TimeReader(spec.date_order)
+        self._feature_times: dict[str, TimeReader] = defaultdict(
+            lambda: TimeReader(spec.date_order)
+        )
 
     def batches(self, file: Input, resume_at: int = 0) -> Iterator[Batch]:
         """Yields the file's rows, without the first ``resume_at``."""
@@ -136,7 +148,7 @@ class Reader:
             columns.weights = FileColumn(faults, [roles.weight])
         if roles.group:
             columns.groups = FileColumn(faults, [roles.group])
-        columns.features = self._features(faults.chunk, roles)
+        columns.features = self._features(faults, roles)
         return columns
 
     def _settle(self, columns: Columns, roles: Roles, faults: Faults) -> Schema:
@@ -155,13 +167,15 @@ class Reader:
         if not self.spec.skip_bad_rows:
             faults.raise_first()
 
-    def _features(self, chunk: Chunk, roles: Roles) -> FeatureColumns | None:
+    def _features(self, faults: Faults, roles: Roles) -> FeatureColumns | None:
+        chunk = faults.chunk
         columns = {name: chunk.columns[name] for name in roles.features}
         for name in columns.keys() & roles.lists:
             columns[name] = to_numbers(columns[name], chunk.decimal)
         if self.spec.features == AUTO and not self.schema:
             self._leave_out_non_inputs(columns, chunk.decimal)
-        columns = {name: cells for name, cells in columns.items() if name not in self.left_out}
+        kept = [name for name in columns if name not in self.left_out]
+        columns = {name: self._as_its_type(name, columns[name], faults) for name in kept}
         if not columns:
             return None
         table = replace(read_feature_table(columns, len(chunk)), decimal=chunk.decimal)
@@ -170,6 +184,21 @@ class Reader:
         if len(table.names) != len(self.schema.features):
             raise InputError(f"it has {len(table.names)} features, not {len(self.schema.features)}")
         return replace(table, names=self.schema.features)
+
+    def _as_its_type(self, name: str, cells: Array, faults: Faults) -> Array:
+        chunk = faults.chunk
+        if fold(name) not in self._types:
+            self._types[fold(name)] = type_shown_by(cells, chunk.decimal)
+        wanted = self._types[fold(name)]
+        if wanted is None:
+            return cells
+        times = self._feature_times[name]
+        cells, is_bad = parsed_as(wanted, cells, chunk.decimal, chunk.has_types, times)
+        if wanted.texts is None:
+            faults.add(is_bad, name, "is not a number; save it without any unit, its sign in front")
+        else:
+            faults.add(is_bad, name, f"is not a {wanted.kind}, which the reference has there")
+        return cells
 
     def _leave_out_non_inputs(self, columns: dict[str, Array], decimal: str) -> None:
         reasons = {name: why_no_input(name, cells, decimal) for name, cells in columns.items()}

@@ -17,13 +17,13 @@ from .._core.names import Names, as_names, brief, factorize, is_missing, is_posi
 from .._core.series import EXACT_FLOATS
 from .._data.features import FeatureTable
 from .._data.rows import Rows
-from .._read.cells import THOUSANDS, to_number
+from .._read.cells import THOUSANDS, to_number, without_currency
 from .._read.columns import find_column
 from .._read.tables import column, column_names, is_table
 
 MAX_FEATURES = 4096
-# These texts stand for a number or a gap, as pandas and spreadsheets write them.
-GAP_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!")
+# These texts stand for a number or a gap, as pandas, spreadsheets and databases write them.
+GAP_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!", "\\n")
 SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(GAP_WORDS, np.nan)
 WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,30}\s*")
 
@@ -73,19 +73,23 @@ def _coded(cells: Array, decimal: str) -> FeatureTable:
     """Codes one column of any type, or a matrix of numbers. Times and durations become seconds."""
     if cells.dtype.kind in "mM":
         cells = (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s")
-    if cells.dtype.kind in "OUS" and decimal == ".":
-        # This gives what `_meaning` would, thirty times as fast.
-        with contextlib.suppress(ValueError, TypeError, OverflowError):
-            numbers = cells.astype(np.float64)
-            if not _may_be_rounded(numbers):
-                cells = numbers
+    if cells.dtype.kind in "OUS" and (numbers := plain_numbers(cells, decimal)) is not None:
+        cells = numbers
     if cells.dtype.kind in "biuf":
         return FeatureTable.of_numbers(cells)
     try:
         values, rows = factorize(cells.astype(object), "a feature")
     except InputError:  # A list, a mapping or the like counts as its text.
         values, rows = factorize(np.fromiter(map(_hashable, cells), object), "a feature")
-    return FeatureTable.of_values([_meaning(value, decimal) for value in values], rows)
+    return FeatureTable.of_values([meaning_of(value, decimal) for value in values], rows)
+
+
+def plain_numbers(cells: Array, decimal: str) -> Array | None:
+    """Returns what `meaning_of` would, thirty times as fast, if every cell is a plain number."""
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if decimal == "." and not _may_be_rounded(numbers := cells.astype(np.float64)):
+            return numbers
+    return None
 
 
 def _hashable(cell: Any) -> Any:
@@ -96,7 +100,7 @@ def _may_be_rounded(numbers: Array) -> bool:
     return bool((np.abs(numbers) >= EXACT_FLOATS).any())
 
 
-def _meaning(value: Any, decimal: str) -> int | float | str:
+def meaning_of(value: Any, decimal: str) -> int | float | str:
     """Returns a cell as a number, a text, or NaN for a gap. A whole number stays exact."""
     if is_missing(value):
         return np.nan
@@ -110,6 +114,8 @@ def _meaning(value: Any, decimal: str) -> int | float | str:
         return value.replace(tzinfo=value.tzinfo or datetime.UTC).timestamp()
     if isinstance(value, datetime.date):
         return (value - datetime.date(1970, 1, 1)).total_seconds()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return _meaning_of_text(text, decimal)
 
@@ -125,8 +131,9 @@ def _meaning_of_text(text: str, decimal: str) -> int | float | str:
         with contextlib.suppress(ValueError):
             return float(text)
     # `to_number` takes a mark for one of thousands only if a decimal mark follows.
-    is_grouped = THOUSANDS.fullmatch(text) and decimal not in text
-    number = to_number(text + decimal if is_grouped else text, decimal)
+    amount = without_currency(text)
+    is_grouped = THOUSANDS.fullmatch(amount) and decimal not in amount
+    number = to_number(amount + decimal if is_grouped else amount, decimal)
     return text if np.isnan(number) else number
 
 

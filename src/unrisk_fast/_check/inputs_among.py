@@ -9,12 +9,15 @@ from .._data.features import FeatureTable, are_numbers, are_texts
 from .._read.cells import are_missing
 from .._read.columns import fold
 from .._read.times import from_iso
+from .feature_types import type_shown_by
 from .features import FeatureColumns
 
 ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level_\d+_*|")
 TIME_NAME = re.compile(r"(.*_)?(ts|time|timestamp|date|datetime|at)")
 PERIOD_NAME = re.compile(r"(.*_)?(hour|day|weekday|week|month|quarter|year|batch|shard|version)")
 DATE = re.compile(r"\s*\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b.*")
+CLOCK = re.compile(r"([01]?\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?")
+LEAST_HOUR = 4  # Clock times that are mostly earlier than this are taken for durations.
 LEAST_EPOCH = 1e7  # A date written as 20240131 is the smallest kind of number that spells a time.
 TELLING_ROWS = 50  # Fewer values may all differ, or all rise, by chance.
 WRITTEN_ROWS = 100  # So many of the first cells are tried as written times.
@@ -43,7 +46,7 @@ def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
         return "an id"
     counts = np.unique(texts, return_counts=True)[1]
     if len(texts) >= TELLING_ROWS and np.sum(counts == 1) > FREE_TEXT * len(texts):
-        return "an id or free text"
+        return None if type_shown_by(cells, decimal) else "an id or free text"
     return None
 
 
@@ -55,6 +58,9 @@ def _are_written_times(cells: Array, has_texts: bool) -> bool:
     if not len(first):
         return False
     if all(DATE.fullmatch(str(cell)) for cell in first):
+        return True
+    clocks = [CLOCK.fullmatch(str(cell)) for cell in first]
+    if all(clocks) and np.median([int(clock[1]) for clock in clocks if clock]) >= LEAST_HOUR:
         return True
     return has_texts and not np.isnat(from_iso(first)).any()
 

@@ -83,7 +83,12 @@ def columns_of(flags: Namespace, reference: Reference | None = None, **roles: An
     return files.columns_of(reference, **given | roles)
 
 
-def logs_of(flags: Namespace, inputs: list[files.Input], columns: files.Spec) -> files.Files:
+def logs_of(
+    flags: Namespace,
+    inputs: list[files.Input],
+    columns: files.Spec,
+    reference: Reference | None = None,
+) -> files.Files:
     """Returns the logs, with whichever flags for reading them this command has."""
     seconds = getattr(flags, "checkpoint_every", None)
     return files.Files(
@@ -96,6 +101,7 @@ def logs_of(flags: Namespace, inputs: list[files.Input], columns: files.Spec) ->
         second_pass=getattr(flags, "second_pass", None),
         checkpoint_path=getattr(flags, "checkpoint", None),
         checkpoint_seconds=CHECKPOINT_SECONDS if seconds is None else seconds,
+        reference=reference,
     )
 
 

@@ -68,7 +68,7 @@ def plan(flags: Namespace) -> Result:
     else:
         fitted = arguments.reference_of(flags)
         columns = arguments.columns_of(flags, fitted)
-    logs = arguments.logs_of(flags, inputs, columns)
+    logs = arguments.logs_of(flags, inputs, columns, fitted)
     table = files.plan_table(
         logs,
         flags.output,

@@ -77,7 +77,8 @@ def _label_of_logs(flags: Namespace) -> str | None:
 def _logs(
     flags: Namespace, inputs: list[files.Input], reference: Reference | None, label: str | None
 ) -> files.Files:
-    logs = arguments.logs_of(flags, inputs, arguments.columns_of(flags, reference, label=label))
+    columns = arguments.columns_of(flags, reference, label=label)
+    logs = arguments.logs_of(flags, inputs, columns, reference)
     is_undecided = flags.label and not (label or flags.labels or flags.label_sample)
     if is_undecided and logs.first_has_column(flags.label):
         raise InputError(

@@ -71,4 +71,5 @@ def _logs(
     flags: Namespace, inputs: list[files.Input], reference: Reference | None, **roles: Any
 ) -> files.Files:
     roles |= {"time": flags.time, "segment": flags.segment, "date_order": flags.date_order}
-    return arguments.logs_of(flags, inputs, arguments.columns_of(flags, reference, **roles))
+    columns = arguments.columns_of(flags, reference, **roles)
+    return arguments.logs_of(flags, inputs, columns, reference)

@@ -20,7 +20,7 @@ from .._core.numerics import thinned
 
 SAMPLE_ROWS = 1000  # A column's kind is read from so many rows, however long it is.
 SPARSE_SAMPLE = 100  # With fewer filled rows among those, the whole column is searched for more.
-ABSENT_WORDS = {"", "none", *NO_ANSWER}
+ABSENT_WORDS = {"", "none", "nat", "\\n", *NO_ANSWER}  # Databases export a null as \N.
 
 
 class Problem(NamedTuple):

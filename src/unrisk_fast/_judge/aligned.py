@@ -6,6 +6,7 @@ from functools import partial
 
 from .._check.decisions import check_threshold
 from .._check.features import with_features
+from .._check.rounding import unrounded
 from .._check.scores import Scores
 from .._data.rows import Rows
 from .._summarise.population import Replay, miss_correlation
@@ -27,8 +28,9 @@ def aligned(summary: Summary, request: Request) -> tuple[Summary, Request]:
         return summary, request
 
     def conformed(rows: Rows) -> Rows:
-        if features:
+        if reference and features:
             rows = with_features(rows, features, "the reference")
+            rows = replace(rows, features=unrounded(rows.features, reference.rows.features))
         return rows.deciding(threshold)
 
     replay = partial(_deciding, summary.replay, threshold) if summary.replay else None

@@ -178,4 +178,5 @@ class ArrowSource:
                 columns[name] = pa.array(np.arange(index.start, index.stop, index.step))
             n_before += len(batch)
             for start in range(0, len(batch), size):
-                yield Chunk({name: to_numpy(columns[name].slice(start, size)) for name in wanted})
+                cells = {name: to_numpy(columns[name].slice(start, size)) for name in wanted}
+                yield Chunk(cells, has_types=True)

@@ -17,6 +17,9 @@ from .._core.names import factorize, is_missing, plain
 
 # This matches 1,500 and 1.500.000. With a single mark, the last three digits may be decimals.
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+# Unicode keeps its currency signs in these places. One may stand before or after the digits.
+SIGN = r"\s?[$\xa2-\xa5\u20a0-\u20cf\uffe0-\uffe6]\s?"
+CURRENCY = re.compile(rf"(?<![\d.,])(?<![\d.,]\s){SIGN}(?=[-+(]?\.?\d)|(?<=\d){SIGN}(?=\)?$)")
 UUID_BYTES = 16
 WHOLE_KEY = re.compile(r"(0|-?[1-9][0-9]{0,40})(\.0+)?")
 
@@ -33,6 +36,8 @@ class Chunk:
     """The rows that could not be parsed, and why."""
     decimal: str = "."
     """The decimal mark of numbers that are still text."""
+    has_types: bool = False
+    """Whether the format itself says which columns hold text, as Parquet does."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -54,11 +59,15 @@ class Source(Protocol):
         delivered exactly as the file has them."""
 
 
+def without_currency(text: str) -> str:
+    return CURRENCY.sub("", text, count=1)
+
+
 def to_number(cell: Any, decimal: str) -> float:
-    """Reads a number as a spreadsheet may show it, such as (1,234.5) or 12%, or returns NaN."""
+    """Reads a number as a spreadsheet may show it, such as ($1,234.5) or 12%, or returns NaN."""
     if not isinstance(cell, str):
         return as_float(cell) if isinstance(cell, Real | Decimal) else np.nan
-    text = cell.strip().lstrip("'").replace("\N{MINUS SIGN}", "-")
+    text = without_currency(cell.strip().lstrip("'").replace("\N{MINUS SIGN}", "-"))
     divisor = 1.0
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1]

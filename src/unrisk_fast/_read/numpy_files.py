@@ -163,7 +163,7 @@ class NumpySource:
             columns: dict[str, Array] = {}
             for array, parts in parts_by_array.items():
                 columns.update(zip(parts, array.parts(rows, parts.values())))
-            yield Chunk(columns)
+            yield Chunk(columns, has_types=True)
 
 
 def npz_source(stream: IO[bytes]) -> NumpySource:

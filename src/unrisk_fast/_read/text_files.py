@@ -29,8 +29,12 @@ def text_source(
     if encoding:
         stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
     first = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-    if b"\0" in first[:1000]:
-        raise InputError("this is no format that unrisk reads; if it is text, give its --encoding")
+    # A cell may be padded with NULs, but a header has them only in UTF-16, or if it is no text.
+    if b"\0" in first[:1000].partition(b"\n")[0]:
+        raise InputError(
+            "it starts with NUL bytes, and is no format that unrisk reads; if it is text, give its "
+            "--encoding"
+        )
     pieces = chain([first], iter(partial(stream.read, BLOCK_BYTES), b""))
     if JSON_ARRAY.match(first):
         return array_source(b"".join(pieces))

@@ -4,12 +4,14 @@ import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..._check.batches import Batch, Reader
+from ..._check.feature_types import FeatureType, types_of
 from ..._check.roles import AUTO, Spec, source_columns
 from ..._check.scores import Scores, concatenated
 from ..._core.errors import InputError
@@ -25,6 +27,7 @@ from ..._read.inputs import Dialect, Input
 from ..._summarise.moments import Squashing
 from ..._summarise.stored import SketchOptions
 from ..._summarise.summary import Summary
+from ..reference import Reference
 from ..sketch import RiskSketch
 from ..sources import Arrays, Sampled, check_labels_weigh
 from .labels import LabelFile, LabelTable
@@ -53,6 +56,8 @@ class Files:
     """Whether to read the rows again if they outnumber the sample. None does if that is cheap."""
     checkpoint_path: str | None = None
     checkpoint_seconds: float = 0
+    reference: Reference | None = None
+    """The one that the logs are judged by, which fixes the types of their features."""
 
     checkpoint: Checkpoint | None = field(default=None, init=False)
     n_rows: int = field(default=0, init=False)
@@ -77,6 +82,10 @@ class Files:
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.spec.encoding, quoted=not self.spec.no_quoting)
+
+    @cached_property
+    def _feature_types(self) -> dict[str, FeatureType]:
+        return types_of(self.reference._fit.rows) if self.reference else {}
 
     @property
     def _read_once(self) -> Input | None:
@@ -152,7 +161,7 @@ class Files:
         if self.needs_some_label and not windows.n_rows:
             self._check_some_file_has_labels()
 
-        reader = Reader(self.spec, windows.schema)
+        reader = Reader(self.spec, windows.schema, self._feature_types)
         for batch in self._new_batches(reader):
             scores = _with_places(batch.scores, windows.n_rows) if with_places else batch.scores
             # A fault in the table of labels shows now, rather than after an hour of reading.
@@ -251,7 +260,7 @@ class Files:
 
     def batches_again(self, carried: Sequence[str] = ()) -> Iterator[tuple[Batch, int]]:
         """Yields each batch once more, with the number of rows before it."""
-        reader = Reader(replace(self.spec, carried=carried), self._schema)
+        reader = Reader(replace(self.spec, carried=carried), self._schema, self._feature_types)
         n_before = 0
         with progress_bar(self.shows_progress) as advance:
             for file in self.inputs:
