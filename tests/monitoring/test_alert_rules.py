@@ -10,6 +10,7 @@ from synthetic import problem
 
 import unrisk_fast as ur
 from unrisk_fast import plots
+from unrisk_fast._judge.figures import Figure
 from unrisk_fast._judge.findings import verdict_of
 from unrisk_fast._report.alerts import Rules
 from unrisk_fast._report.status import summed_up
@@ -33,6 +34,7 @@ def shift(kind, *evidence):
 
 
 BASELINE = around(0.9)
+BASELINES = {Figure("accuracy"): BASELINE}
 USUAL_F1 = around(0.8)
 USUAL_RISK = around(0.3)
 
@@ -75,18 +77,18 @@ def table(rows):
 def test_leaving_the_baseline(row):
     accuracy, message, state = row
     expected = [ur.Alert("accuracy", message.split()[1], False, message)] if message else []
-    assert list(Rules.of().alerts(report(accuracy), BASELINE)) == expected
-    assert Rules.of().state(report(accuracy), BASELINE) == state
+    assert list(Rules.of().alerts(report(accuracy), BASELINES)) == expected
+    assert Rules.of().state(report(accuracy), BASELINES) == state
 
 
 @table(
     {
-        "as it is": ({}, BASELINE, (), True),
-        "without a baseline": ({}, None, (), False),
-        "with a wide tolerance": ({"tolerance": 0.2}, BASELINE, (), False),
-        "with any limit": ({"alerts": "f1 < 0.1"}, BASELINE, (), False),
-        "if it is approximate": ({}, BASELINE, [ur.Finding("weak_views", "approximate")], True),
-        "if it is unreliable": ({}, BASELINE, [refutation("dependent_views")], False),
+        "as it is": ({}, BASELINES, (), True),
+        "without a baseline": ({}, {}, (), False),
+        "with a wide tolerance": ({"tolerance": 0.2}, BASELINES, (), False),
+        "with any limit": ({"alerts": "f1 < 0.1"}, BASELINES, (), False),
+        "if it is approximate": ({}, BASELINES, [ur.Finding("weak_views", "approximate")], True),
+        "if it is unreliable": ({}, BASELINES, [refutation("dependent_views")], False),
     }
 )
 def test_whether_a_clear_fall_alerts(row):
@@ -100,12 +102,11 @@ def test_whether_a_clear_fall_alerts(row):
         "under a floor": ({"alerts": "accuracy < 0.95"}, ["accuracy 0.900 is below 0.95"]),
         "over a floor": ({"alerts": "accuracy < 0.85"}, []),
         "with only its interval under a floor": ({"alerts": "accuracy < 0.895"}, []),
-        "with only its value under a floor": (
+        "with most of its interval under a floor": (
             {"alerts": "accuracy < 0.905"},
             ["accuracy 0.900 is below 0.905"],
         ),
         "on a floor": ({"alerts": "accuracy < 0.9"}, []),
-        "on an inclusive floor": ({"alerts": "accuracy <= 0.9"}, ["accuracy 0.900 is below 0.9"]),
         "over an inclusive floor": ({"alerts": "accuracy <= 0.8"}, []),
         "over a ceiling": ({"alerts": "risk > 0.2"}, ["risk 0.300 is above 0.2"]),
         "under a ceiling": ({"alerts": "risk > 0.4"}, []),
@@ -126,8 +127,8 @@ def test_crossing_a_limit(row):
     for message in messages:
         figure, _, _, side, _ = message.split()
         expected.append(ur.Alert(figure, directions[side], True, message))
-    assert list(Rules.of(**options).alerts(report())) == expected
-    assert Rules.of(**options).state(report()) == ("alert" if messages else "fine")
+    assert list(Rules.of(**options).alerts(report(), {})) == expected
+    assert Rules.of(**options).state(report(), {}) == ("alert" if messages else "fine")
 
 
 @table(
@@ -148,18 +149,53 @@ def test_crossing_a_limit(row):
 )
 def test_an_unreliable_figure_past_a_limit_is_no_alert(row):
     findings, state = row
-    assert Rules.of("accuracy < 0.95").state(report(BASELINE, *findings)) == state
+    assert Rules.of("accuracy < 0.95").state(report(BASELINE, *findings), {}) == state
 
 
 def test_an_undefined_figure_cannot_be_judged():
     rules = Rules.of(["accuracy < 0.5", "f1 < 0.7"])
-    assert not list(rules.alerts(report(f1=None)))
-    assert rules.state(report(f1=None)) == "cannot tell"
-    assert rules.state(report(around(0.4), f1=None)) == "alert"
+    assert not list(rules.alerts(report(f1=None), {}))
+    assert rules.state(report(f1=None), {}) == "cannot tell"
+    assert rules.state(report(around(0.4), f1=None), {}) == "alert"
 
 
 HARMFUL = note("column_missing", matters=True)
 HARMLESS = note("column_missing", matters=False)
+UNEXPLAINED = [note("unexplained_shift")]
+
+
+@table(
+    {
+        # The accuracy is 0.9, from 0.89 to 0.91.
+        "just past the limit": ("accuracy < 0.903", [], None, "cannot tell"),
+        "on an inclusive limit": ("accuracy <= 0.9", [], None, "cannot tell"),
+        "well past it": ("accuracy < 0.905", [], None, "alert"),
+        "just past it, with a harmful fault": (
+            "accuracy < 0.903",
+            [],
+            shift("broken columns", HARMFUL),
+            "alert",
+        ),
+        "just past it, with a harmless fault": (
+            "accuracy < 0.903",
+            [],
+            shift("broken columns", HARMLESS),
+            "cannot tell",
+        ),
+        "just past it, with what may be no fault": (
+            "accuracy < 0.903",
+            [note("broken_or_real")],
+            shift("broken columns", HARMFUL),
+            "cannot tell",
+        ),
+        "just short of it": ("accuracy < 0.899", [], shift("none"), "fine"),
+        "just short of it, after a drift": ("accuracy < 0.899", [], shift("other"), "cannot tell"),
+        "well short of it, after a drift": ("accuracy < 0.897", [], shift("other"), "drift"),
+    }
+)
+def test_a_limit_alerts_on_evidence(row):
+    limit, findings, change, state = row
+    assert Rules.of(limit).state(report(BASELINE, *findings, shift=change), {}) == state
 
 
 @table(
@@ -171,7 +207,7 @@ HARMLESS = note("column_missing", matters=False)
         "dependent views": ([note("dependent_views")], None, "drift", "cannot tell"),
         "risks that disagree": ([note("risks_disagree")], None, "drift", "cannot tell"),
         "no shift": ([], shift("none"), "fine", "fine"),
-        "no shift, with a rival": ([note("broken_or_real")], shift("none"), "fine", "cannot tell"),
+        "no shift, with a rival": ([note("broken_or_real")], shift("none"), "fine", "fine"),
         "a class mix": ([], shift("class mix"), "drift", "drift"),
         "a mix or a slice": ([note("mix_or_slice")], shift("class mix"), "drift", "cannot tell"),
         "a selection": ([], shift("selection", HARMFUL), "drift", "drift"),
@@ -186,19 +222,21 @@ HARMLESS = note("column_missing", matters=False)
             [note("broken_or_real")],
             shift("broken columns", HARMLESS),
             "drift",
-            "drift",
+            "cannot tell",
         ),
         "a harmful fault": ([], shift("broken columns", HARMLESS, HARMFUL), "drift", "cannot tell"),
-        "an unexplained shift": ([], shift("other", HARMLESS), "drift", "cannot tell"),
+        "ordinary drift": ([note("ordinary_drift")], shift("other"), "drift", "drift"),
+        "an unexplained shift": (UNEXPLAINED, shift("other"), "drift", "cannot tell"),
+        "detached scores": ([note("scores_detached")], shift("other"), "drift", "cannot tell"),
     }
 )
 def test_a_change_is_in_doubt_only_if_it_is_unexplained_and_near_a_limit(row):
     findings, change, when_clear, when_near = row
     changed = report(BASELINE, *findings, shift=change)
-    assert Rules.of().state(changed) == when_clear
-    assert Rules.of(["accuracy < 0.8", "risk > 0.4"]).state(changed) == when_clear
-    assert Rules.of(["accuracy < 0.895", "risk > 0.4"]).state(changed) == when_near
-    assert Rules.of(["accuracy < 0.8", "risk > 0.305"]).state(changed) == when_near
+    assert Rules.of().state(changed, {}) == when_clear
+    assert Rules.of(["accuracy < 0.8", "risk > 0.4"]).state(changed, {}) == when_clear
+    assert Rules.of(["accuracy < 0.895", "risk > 0.4"]).state(changed, {}) == when_near
+    assert Rules.of(["accuracy < 0.8", "risk > 0.305"]).state(changed, {}) == when_near
 
 
 @table(
@@ -213,7 +251,10 @@ def test_a_change_is_in_doubt_only_if_it_is_unexplained_and_near_a_limit(row):
 )
 def test_without_limits_the_baseline_sets_one(row):
     options, accuracy, state = row
-    assert Rules.of(**options).state(report(accuracy, shift=shift("other")), BASELINE) == state
+    assert (
+        Rules.of(**options).state(report(accuracy, *UNEXPLAINED, shift=shift("other")), BASELINES)
+        == state
+    )
 
 
 @table(
@@ -264,15 +305,17 @@ def by_risk(risk, **changes):
     {
         "a clear rise": (around(0.4), ["risk up from 0.300 to 0.400"], "alert"),
         "a clear fall": (around(0.2), ["risk down from 0.300 to 0.200"], "drift"),
-        "within the tolerance of the high end": (ur.Estimate(0.3, 0.1, 0.325), [], "drift"),
-        "reaching past that": (ur.Estimate(0.3, 0.29, 0.335), [], "cannot tell"),
+        "within 2% of the high end": (ur.Estimate(0.3, 0.1, 0.315), [], "drift"),
+        "reaching past that": (ur.Estimate(0.3, 0.29, 0.317), [], "cannot tell"),
     }
 )
 def test_the_target_says_which_metric_is_watched_and_which_way_is_worse(row):
     risk, messages, state = row
-    changed = by_risk(risk, shift=shift("other"))
-    assert [alert.message for alert in Rules.of().alerts(changed, USUAL_RISK)] == messages
-    assert Rules.of().state(changed, USUAL_RISK) == state
+    changed = replace(by_risk(risk, shift=shift("other")), findings=UNEXPLAINED)
+    assert [
+        alert.message for alert in Rules.of().alerts(changed, {Figure("risk"): USUAL_RISK})
+    ] == messages
+    assert Rules.of().state(changed, {Figure("risk"): USUAL_RISK}) == state
 
 
 def test_a_metric_that_the_target_lacks_is_refused():

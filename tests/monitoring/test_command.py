@@ -9,7 +9,6 @@ from months import ROWS, logs, watched
 from synthetic import problem
 
 from unrisk_fast._monitor import disk_cache
-from unrisk_fast._monitor.loop import Judge
 from unrisk_fast._monitor.windows import Windows
 
 MONITOR = "monitor logs --reference m.ref --model score --time ts --every 1mo"
@@ -76,24 +75,6 @@ def test_a_flag_without_effect_is_refused_before_the_work(unrisk, monkeypatch, f
 def test_a_column_of_labels_that_is_empty_is_refused(unrisk):
     write([0], logs().assign(y=np.nan))
     assert "no row has a label" in unrisk(f"{MONITOR} --label y", 2)
-
-
-def test_a_daily_job_judges_only_what_is_new(unrisk, monkeypatch):
-    judged = []
-    step = Judge.step
-    monkeypatch.setattr(Judge, "step", lambda *args: judged.append(1) or step(*args))
-    line = f"{MONITOR} --alert f1<0.01 --checkpoint c --json"
-    write(range(5))
-    unrisk(line, 3)
-    write([5])
-    resumed = unrisk(f"{line} --html a.html", 3)
-    assert len(judged) == 6
-    assert resumed == unrisk(f"{MONITOR} --alert f1<0.01 --json --html b.html", 3)
-    assert len(Path("a.html").read_text()) == len(Path("b.html").read_text())
-    logs()[:300][["id", "y"]].to_csv("late.csv", index=False)
-    judged.clear()
-    unrisk(f"{line} --labels late.csv --on id --label y", 3)
-    assert len(judged) == 1
 
 
 def test_windows_that_wait_on_disk_give_the_same_result(unrisk, monkeypatch):

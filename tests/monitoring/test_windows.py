@@ -80,7 +80,7 @@ def test_each_segments_windows_are_judged_in_time_order_with_their_times(job, mo
     shops = rng.choice(["b", "a"], 1800)
     seen = []
     step = Judge.step
-    monkeypatch.setattr(Judge, "step", lambda *args: seen.append(args[1]) or step(*args))
+    monkeypatch.setattr(Judge, "step", lambda *args: seen.append(args[2]) or step(*args))
     windows = {"times": seconds.astype("M8[s]"), "every": "1d", "segments": shops}
     if job == "monitor":
         ur.monitor(views, **windows, labels=(np.arange(1800), y))

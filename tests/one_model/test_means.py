@@ -7,10 +7,10 @@ import pytest
 from scipy.special import expit
 
 import unrisk_fast as ur
-from unrisk_fast._fit.reference import one_model
-from unrisk_fast._fit.reference.shifted import median_first
+from unrisk_fast._fit.reference.shifted import Shifted, median_first
 from unrisk_fast._shift.repair import Repair
 from unrisk_fast._targets.classes.scores import ACCURACY, RISK
+from unrisk_fast._targets.classes.scoring import Tilt
 
 SLOPES = np.array([1.5, -1.0, 0.8, 0.6, -0.5, 0.3])
 
@@ -53,9 +53,12 @@ def plain_mean(fit, gains, systematic):
     def of_rows(rows):
         return gains(expit(2 * rows.scores[:, 0, 1].astype(float)))
 
-    reference = fit.baseline.rows
+    def labelled(rows):
+        return of_rows(rows)[np.arange(len(rows)), rows.labels]
+
+    reference = fit.assumption.reference
     g, old_g = of_rows(fit.rows), of_rows(reference)
-    observed = old_g[np.arange(len(old_g)), reference.labels]
+    observed = labelled(reference)
 
     def terms(candidate):
         return (candidate.predictor(fit.rows).weights.values().T * g).sum(1)
@@ -66,16 +69,14 @@ def plain_mean(fit, gains, systematic):
     chances = fit.chosen.predictor(fit.rows).weights.values().T
     value = terms(fit.chosen).mean() + misses(fit.chosen).mean()
     peers = [value] + [terms(peer).mean() + misses(peer).mean() for peer in fit.peers]
-    rivals = [terms(rival).mean() - terms(fit.chosen).mean() for rival in fit.rivals]
     of_change, of_spread = systematic
     variance = (
         terms(fit.chosen).var() / len(g)
         + ((chances * g**2).sum(1) - terms(fit.chosen) ** 2).mean() / len(g)
         + misses(fit.chosen).var() / len(old_g)
-        + (of_change * (value - observed.mean())) ** 2
+        + (of_change * (value - labelled(fit.baseline.rows).mean())) ** 2
         + of_spread**2 * observed.var()
         + (0.3 * np.ptp(peers)) ** 2
-        + np.max(np.square(rivals), initial=0) / 4
     )
     return value, np.sqrt(variance)
 
@@ -128,9 +129,11 @@ def test_replaying_a_fault_on_the_reference_calibrates_its_repair():
     """The mean over the draws is made wrong on purpose, by calibrating it for another class mix."""
     report, _, y = estimated(noisy, n=4000)
     fit = report._fit
-    wrong = fit.baseline.calibrator.tilted(np.array([1.0, 3.0]))
-    repair = Repair.fitted(fit.baseline, fit.rows, fit.explanation, wrong)
-    without_replay = replace(repair, recalibrator=None)
+    baseline = fit.baseline
+    right = baseline.calibrator
+    baseline.calibrator = lambda *given: Tilt(np.array([1.0, 3.0]))(right(*given))
+    repair, _ = Repair.fitted(baseline, fit.rows, fit.explanation, None)
+    without_replay = replace(repair, recalibration=None)
     assert without_replay(fit.rows)[:, 1].mean() > y.mean() + 0.1
     assert repair(fit.rows)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
 
@@ -140,9 +143,7 @@ def test_the_median_candidate_is_chosen_and_the_others_widen_the_interval():
     fit = report._fit
 
     def alone(candidate):
-        return one_model.OneModel(fit.population, fit.baseline, fit.explanation, candidate).mean_of(
-            ACCURACY
-        )
+        return Shifted(fit.population, fit.assumption, candidate).mean_of(ACCURACY)
 
     low, high = (alone(peer).value for peer in fit.peers)
     assert low < alone(fit.chosen).value < high

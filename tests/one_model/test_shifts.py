@@ -41,7 +41,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("fault", "k"), [*((x, 2) for x in FAULTS), ("join", 4), ("cents", 4)])
-def test_a_fault_is_named_measured_and_mended(fault, k):
+def test_a_fault_is_named_measured_and_repaired(fault, k):
     table, y = customers(N, 1, k)
     change, said = FAULTS[fault]
     broken = table.assign(**change(table))
@@ -58,8 +58,8 @@ def test_a_fault_is_named_measured_and_mended(fault, k):
 
     later, truth = customers(N, 2, k)
     later = later.assign(**change(later))
-    mended = report.predict_proba(model=scorer(k)(later), features=later)
-    gain = np.mean(mended.argmax(1) == truth) - true_accuracy(later, truth, k)
+    repaired = report.predict_proba(model=scorer(k)(later), features=later)
+    gain = np.mean(repaired.argmax(1) == truth) - true_accuracy(later, truth, k)
     assert gain > 0.005 and abs(gain - report.shift.gain) < 0.03
 
 
@@ -67,8 +67,8 @@ def test_a_fault_is_named_measured_and_mended(fault, k):
 def test_what_loses_no_information_is_undone(fault):
     table, y = customers(N, 1)
     broken = table.assign(**FAULTS[fault][0](table))
-    mended = estimate(broken).predict_proba(model=scorer()(broken), features=broken)
-    assert np.mean(mended.argmax(1) == y) > true_accuracy(table, y) - 0.012
+    repaired = estimate(broken).predict_proba(model=scorer()(broken), features=broken)
+    assert np.mean(repaired.argmax(1) == y) > true_accuracy(table, y) - 0.012
 
 
 def test_calm_rows_raise_no_alarm_and_are_covered():
@@ -157,10 +157,10 @@ def test_on_many_rows_a_significant_trifle_is_no_shift():
     assert abs(report.accuracy.value - true_accuracy(table, y)) < 0.005
 
 
-def test_a_new_model_behind_the_same_inputs_is_seen():
+def test_the_scores_of_other_rows_are_seen():
     table, _ = customers(N, 1)
     report = ur.estimate_risk(model=scorer()(table)[ORDER], features=table, reference=reference())
-    assert report.shift.kind == "other" and "scores_changed" in codes(report)
+    assert report.shift.kind == "other" and "scores_detached" in codes(report)
     assert report.accuracy.low < 0.55
 
 
@@ -307,7 +307,7 @@ def test_scores_of_other_rows_are_not_blamed_on_a_column_that_moved_a_little():
     table.loc[::50, "noise"] = np.nan
     scores = np.random.default_rng(0).permutation(scorer()(table))
     report = ur.estimate_risk(model=scores, features=table, reference=reference())
-    assert codes(report)[0] == "scores_changed" and report.shift.columns == ()
+    assert codes(report)[0] == "scores_detached" and report.shift.columns == ()
     assert report.accuracy.value == pytest.approx(np.mean(scores.argmax(1) == y), abs=0.05)
 
 

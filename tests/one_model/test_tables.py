@@ -82,7 +82,7 @@ def test_ids_and_times_are_no_shift(shuffle):
     known = ur.Reference(y=labels[order], model=scorer()(valid), features=valid)
     for first in 3000, 50_000:
         report = estimate(logged(TABLE, first), reference=known)
-        left_out = next(x.columns for x in report.findings if x.code == "ids_and_times")
+        left_out = next(x.columns for x in report.findings if x.code == "unused_columns")
         assert report.shift.kind == "none" and {"id", "at", "utc"} <= set(left_out), report.shift
     assert estimate(logged(BROKEN, 9000), reference=known).shift.columns == ("plan",)
 

@@ -38,7 +38,7 @@ def estimate(flags: Namespace) -> Result:
     )
     save_page(report, flags.html)
 
-    state = rules.state(report)
+    state = rules.state(report, {})
     data = report.to_dict() | {"state": state}
     paragraphs = [repr(report)]
     if flags.skip_bad_rows:
@@ -49,7 +49,7 @@ def estimate(flags: Namespace) -> Result:
 
     code = exit_code([(state, report.n_rows)], bool(rules.limits))
     if code == EXIT_ALERT:
-        messages = (alert.message for alert in rules.alerts(report))
+        messages = (alert.message for alert in rules.alerts(report, {}))
         paragraphs.append(f"Threshold crossed: {'; '.join(messages)}")
     elif code == EXIT_CANNOT_TELL and report.verdict == "unreliable":
         paragraphs.append("Cannot tell: the estimate is unreliable.")

@@ -1,10 +1,10 @@
 """Validated rows in one form, whatever their target and however they were given."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -27,6 +27,8 @@ TOLERATED_EFFECT = 0.3
 FACTORS = ("weights", "stands_for")
 BY_ROW = ("y", *FACTORS, "places", "times", "groups")
 
+Derived = TypeVar("Derived")
+
 
 class Labels(NamedTuple):
     """The true outcomes of rows of which only some may have one."""
@@ -45,10 +47,7 @@ def once_per_view(function: Callable[..., Lazy]) -> Callable[..., Lazy]:
 
     @wraps(function)
     def remembered(rows: "Rows", view: int | None = None) -> Lazy:
-        known = vars(rows).setdefault("_derived", {})
-        if (function, view) not in known:
-            known[function, view] = function(rows, view)
-        return cast(Lazy, known[function, view])
+        return rows.derived((function, view), lambda: function(rows, view))
 
     return remembered
 
@@ -153,6 +152,10 @@ class Rows:
         before = np.ones(len(self)) if self.stands_for is None else self.stands_for
         return replace(self, stands_for=before * count)
 
+    def without_features(self) -> "Rows":
+        schema = replace(self.schema, features=())
+        return replace(self, schema=schema, features=FeatureTable.blank(len(self), 0))
+
     def unweighted(self) -> "Rows":
         return replace(self, weights=None, stands_for=None)
 
@@ -173,6 +176,20 @@ class Rows:
             return thinned(len(self), at_most)
         ends = self.mass.cumsum()
         return np.searchsorted(ends, spread_places(min(len(self), at_most)) * ends[-1], "right")
+
+    def typical_rows(self, at_most: int) -> "Rows":
+        """Returns those rows. They are the same object each time, so that whatever is derived from
+        them is derived once."""
+        if len(self) <= at_most and not self.lazy_weights:
+            return self
+        return self.derived(at_most, lambda: self.take(self.typical(at_most)).unweighted())
+
+    def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+        """Returns what ``compute`` gave when it was first called for these rows and this key."""
+        known = vars(self).setdefault("_derived", {})
+        if key not in known:
+            known[key] = compute()
+        return cast(Derived, known[key])
 
     @cached_property
     def effective_rows(self) -> float:

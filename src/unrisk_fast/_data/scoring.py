@@ -1,45 +1,61 @@
 """What a labelled reference says about one model's outputs.
 
-This is all that the search for a shift, and its repair, know of the target. They see the outcome
-as one of a few strata, which for a classifier are its classes.
+This is all that the search for a shift, and its repair, know of the target. They handle what is
+believed of each row's outcome as a few numbers, its *beliefs*: the chances of the classes, or the
+first two moments of a real value. The beliefs of a mixture are the mean of its parts' beliefs.
 """
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from collections.abc import Callable
+from typing import TypeAlias
 
 from .._core.arrays import Array
+from .predictive import Predictive
 from .rows import Rows
 
-
-class Calibrator(Protocol):
-    def __call__(self, outputs: Array) -> Array:
-        """Returns the chance of each stratum, as (rows, strata)."""
-
-    def tilted(self, ratios: Array) -> "Calibrator":
-        """Returns the calibrator for strata that are so many times as common."""
+Calibrator: TypeAlias = Callable[[Array, Array], Array]
+"""Takes some rows' outputs and their table of features, and gives their beliefs."""
+Adjustment: TypeAlias = Callable[[Array], Array]
+"""Takes beliefs, and gives better ones."""
 
 
 class Scoring(ABC):
-    strata: Array
-    """The stratum of each reference row's outcome."""
+    classes: Array | None = None
+    """The class of each reference row, if the outcomes are classes. Beliefs are then chances, and
+    a change in the classes' shares can explain a shift."""
+    needs_only_outputs = True
+    """Whether a calibrator does without the features, which only a sample of the rows keeps."""
 
     @abstractmethod
     def outputs(self, rows: Rows) -> Array:
         """Returns the model's outputs as (rows, width), on a scale where effects add up."""
 
     @abstractmethod
+    def with_outputs(self, rows: Rows, outputs: Array) -> Rows:
+        """Returns the rows as they would be, had the model given these outputs."""
+
+    @abstractmethod
     def summaries(self, outputs: Array, has_features: bool) -> Array:
         """Returns a few columns that sum up the outputs, to be compared as features are."""
 
     @abstractmethod
-    def calibrator(self, outputs: Array, strata: Array, weights: Array) -> Calibrator:
-        """Fits the chances of the strata to labelled rows' outputs."""
+    def calibrated(
+        self, outputs: Array, table: Array, y: Array, weights: Array
+    ) -> tuple[Calibrator, Array]:
+        """Fits a calibrator to labelled rows, and returns it with its beliefs of those rows."""
 
     @abstractmethod
-    def as_outputs(self, chances: Array) -> Array:
-        """Returns the outputs of a model that gives these chances."""
+    def recalibrated(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
+        """Fits the few numbers that bring beliefs in line with the labels."""
 
     @abstractmethod
-    def effect(self, before: Array, after: Array, chances: Array) -> tuple[float, float]:
-        """Returns the share of predictions that differ between two sets of outputs, and what the
-        headline metric gains by the second, if the strata have those ``chances``."""
+    def predictive(self, rows: Rows, beliefs: Array) -> Predictive: ...
+
+    @abstractmethod
+    def distances(self, outputs: Array, others: Array) -> Array:
+        """Returns how far each row's outputs are from the ``others``. A distance of 1 makes a
+        wholly different prediction."""
+
+    @abstractmethod
+    def are_changed(self, rows: Rows, others: Rows) -> Array:
+        """Returns, for each row, whether a user would call the two predictions different."""

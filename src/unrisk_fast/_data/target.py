@@ -1,7 +1,7 @@
 """What a model predicts. Estimators ask the target whatever depends on the kind of outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from .._core.arrays import Array
@@ -13,6 +13,7 @@ from .metric import Metric
 from .predictive import Predictive, Predictor
 from .quantity import Quantity
 from .rows import Labels, Rows
+from .scoring import Scoring
 
 QuickCheck: TypeAlias = Callable[[Sequence[Any]], bytes | None]
 """From each source's predictions, it gives the bytes of (rows, sources, width) in float64, as
@@ -106,6 +107,24 @@ class Target(ABC):
     def sort_keys(self, rows: Rows) -> Array:
         """Returns (keys, rows): the numbers by which rows may have been chosen for labelling."""
         return rows.total().values()
+
+    @abstractmethod
+    def scoring(self, reference: Rows) -> Scoring:
+        """Returns how one model's outputs are read beside this labelled reference."""
+
+    @abstractmethod
+    def gain(self, advice: Predictive, truth: Predictive) -> float:
+        """Returns how much better the headline metric is for the best predictions under ``advice``
+        than for the model's own, if the outcomes follow ``truth``."""
+
+    @abstractmethod
+    def worth_watching(self, reference: Rows) -> list[tuple[str, Hashable]]:
+        """Returns the metrics, each with an outcome or None, that matter for this model's job. The
+        headline comes first, and the one that matters most comes last."""
+
+    @abstractmethod
+    def with_costs(self, costs: Array | None) -> "Target":
+        """``costs`` are what `read_costs` gave."""
 
     @abstractmethod
     def reported(self, rows: Rows) -> list[Quantity]:

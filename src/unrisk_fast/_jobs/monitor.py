@@ -153,9 +153,7 @@ def monitor_on(
     request = replace(request, threshold=threshold_of(reference, schema, threshold))
     judge = Judge(request, rules, level)
 
-    checkpoint = source.checkpoint
-    step = checkpoint.cached_step(judge) if checkpoint else judge.step
-    judged = judge_in_order(windows, step, source.shows_progress)
-    if checkpoint:
-        checkpoint.save()
+    judged = judge_in_order(windows, judge.step, source.shows_progress)
+    if source.checkpoint:
+        source.checkpoint.save()
     return timeline_of(judged, split, judge)

@@ -32,9 +32,11 @@ from .._fit.views.influence import ThreeView
 from .._fit.views.moments import MomentRisk, WithRisk, why_no_moments
 from .._fit.views.unlabelled import Unlabelled, fit_unlabelled
 from .._fit.views.unreadable import Unreadable
+from .._shift.history import History
 from .._summarise.population import Population
 from .._summarise.summary import Summary
 from . import rules
+from .figures import Figure, default_figures
 from .findings import SEVERITIES, Finding, Severity, verdict_of
 from .one_model import about_one_model
 
@@ -47,6 +49,8 @@ ANSWERED_BY_LABELS = {
     "broken_or_real",
     "mix_or_slice",
     "slight_drift",
+    "ordinary_drift",
+    "reference_too_good",
     "unexplained_shift",
     "mendable",
 }
@@ -68,6 +72,10 @@ class Request:
     """The arguments that this front end has, and that advice may therefore name."""
     threshold: float | None = None
     costs: Array | None = None
+    history: History | None = None
+    """What a monitor has learnt from the earlier windows."""
+    watched: Figure | None = None
+    """The figure in which a fault's cost is told, if not the default one."""
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -138,8 +146,12 @@ def working_model_for(summary: Summary, request: Request, rng: Generator) -> Jud
         return _from_views(summary, request, rng)
     if not request.reference:
         return Judgement(WorkingModel(summary.population()), [], _no_dependence(summary))
-    fit = fit_one_model(summary, request.reference)
-    return Judgement(fit, list(about_one_model(fit)), _no_dependence(summary), explained=fit)
+    fit = fit_one_model(summary, request.reference, request.history or History())
+    target = fit.target.with_costs(request.costs)
+    watched = request.watched or default_figures(request.reference.rows, target)[-1]
+    return Judgement(
+        fit, list(about_one_model(fit, watched, target)), _no_dependence(summary), explained=fit
+    )
 
 
 def _no_dependence(summary: Summary) -> Dependence:

@@ -18,6 +18,7 @@ from .._judge.choose import Request
 from .._report.alerts import Rules
 from .._report.render import Table, as_frame, html_table, jsonable, text_table
 from .._report.report import Report
+from .._shift.history import History
 from .._targets.classes.scores import credit
 from .loop import Judge, WindowRows, judge_in_order
 from .split import Split
@@ -138,8 +139,11 @@ def run_backtest(
     request = Request(reference=reference)
     judge = Judge(request, Rules(), request.level)
 
-    def step(rows: WindowRows) -> Trial | None:
-        return _trial(windows, rows, judge) if rows.key in tested else None
+    def step(history: History, rows: WindowRows) -> tuple[Trial | None, History]:
+        if rows.key not in tested:
+            return None, history
+        window, history = judge.step(history, rows.without_labels())
+        return _trial(windows, rows, window.report, reference), history
 
     outcomes = judge_in_order(windows, step, shows_progress)
     trials = tuple(trial for key in tested if (trial := outcomes[key]))
@@ -150,10 +154,10 @@ def run_backtest(
     return Backtest(trials, mean_errors)
 
 
-def _trial(windows: LabelledWindows, rows: WindowRows, judge: Judge) -> Trial | None:
-    report = judge.step(rows.without_labels()).report
-    reference = judge.request.reference
-    if not (report and reference):
+def _trial(
+    windows: LabelledWindows, rows: WindowRows, report: Report | None, reference: ReferenceFit
+) -> Trial | None:
+    if not report:
         return None
     estimates = {OURS: report.accuracy.value, "no change": reference.accuracy.value}
     scores, _ = _for_peers(rows.summary.sample)

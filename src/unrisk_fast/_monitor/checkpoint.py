@@ -4,36 +4,26 @@ It holds the windows' samples and the count of rows that they cover of each log.
 written atomically and only between batches, so the two always agree.
 """
 
-import contextlib
 import json
 import os
 import time
-import zlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
 from .._check.roles import Spec
 from .._core.errors import InputError
 from .._data import storage
-from .._data.rows import Rows
 from .._data.schema import as_tuples
 from .._data.upgrade import Named
 from .._read.inputs import Input, sources_of
-from .._report.remembered import decoded, encoded
-from .._report.timeline import Window
 from .._summarise.stored import Parts, SketchOptions, from_parts, to_parts
 from .._summarise.summary import Summary
-from .loop import Judge, WindowRows
 from .samplers import summary_of
 from .split import Split
 from .windows import Samples, Windows
-
-# A window with fewer rows takes less time to judge again than to store.
-ROWS_WORTH_CACHING = 100
 
 
 @dataclass
@@ -88,7 +78,6 @@ class Checkpoint:
         self._settings = _as_settings(spec, windows.split, windows.rows.sample_size)
         self._files: dict[str, FileState] = {}
         self._sources: list[Path] = []
-        self._judged: dict[str, Any] = {}
         self._saved_at = time.monotonic()
         self._sections = [
             _Section("windows", "", windows.rows, is_waiting=False),
@@ -132,7 +121,6 @@ class Checkpoint:
             "settings": json.dumps(self._settings),
             "files": {name: asdict(state) for name, state in self._files.items()},
             "skipped": self._rows_read() - self._windows.n_rows,
-            "judged": self._judged,
         }
         for section in self._sections:
             meta[section.name] = [
@@ -160,7 +148,6 @@ class Checkpoint:
         if not self._has_same_settings(meta):
             return False
         self._restore_windows(meta, arrays)
-        self._judged = dict(meta.get("judged", {}))
         for name, state in meta["files"].items():
             self._files[name] = FileState(state["stamp"], int(state["rows"]), bool(state["done"]))
         skipped = int(meta["skipped"])
@@ -198,22 +185,6 @@ class Checkpoint:
         split = self._windows.split
         return split.stored_key(as_tuples(key)) if split.ordered or self._spec.segment else None
 
-    def cached_step(self, judge: Judge) -> Callable[[WindowRows], Window]:
-        """Returns a step that judges a window again only if its rows, its labels or the options
-        have changed. The next `save` keeps the windows that this step has seen."""
-        earlier = self._judged
-        self._judged = {}
-        options = _options_of(judge)
-
-        def step(rows: WindowRows) -> Window:
-            stamp = json.dumps([rows.key, rows.n_rows, _checksum(rows.labelled), options])
-            window = _cached_window(earlier, stamp) or judge.step(rows)
-            if rows.n_rows >= ROWS_WORTH_CACHING:
-                self._judged[stamp] = encoded(window)
-            return window
-
-        return step
-
 
 def _as_settings(spec: Spec, split: Split, sample_size: int) -> list[Any]:
     """Returns what must be the same on resuming, in JSON's types."""
@@ -229,32 +200,3 @@ def _stamp_of(file: Input) -> list[int]:
         raise InputError(f"{file} cannot be read again, so it cannot have a checkpoint")
     stats = [path.stat() for path in file.paths]
     return [number for stat in stats for number in (stat.st_size, stat.st_mtime_ns)]
-
-
-def _options_of(judge: Judge) -> list[Any]:
-    """Returns all that decides a window's report, beside its own rows and labels."""
-    request = judge.request
-    return [
-        __version__,
-        _checksum(request.reference.rows if request.reference else None),
-        request.level,
-        judge.shown_level,
-        request.threshold,
-        None if request.costs is None else request.costs.tolist(),
-        request.random_labels,
-        repr(judge.rules),
-    ]
-
-
-def _checksum(rows: Rows | None) -> int:
-    if rows is None:
-        return 0
-    return sum(zlib.crc32(array.tobytes()) for array in rows.to_stored().values())
-
-
-def _cached_window(cache: dict[str, Any], stamp: str) -> Window | None:
-    """An entry that cannot be read is only a miss."""
-    with contextlib.suppress(LookupError, TypeError, ValueError):
-        window = decoded(cache[stamp])
-        return window if isinstance(window, Window) else None
-    return None

@@ -11,9 +11,10 @@ from .._data.estimate import Estimate
 from .._data.rows import Rows
 from .._judge.aligned import aligned
 from .._judge.choose import Judgement, Request, too_short, with_labels, working_model_for
-from .._report.alerts import Rules
+from .._report.alerts import DRIFT, FINE, Rules
 from .._report.report import Report, assemble
 from .._report.timeline import Window
+from .._shift.history import History
 from .._summarise.summary import Summary
 from .windows import Windows
 
@@ -44,15 +45,20 @@ class WindowRows:
 
 
 def judge_in_order(
-    windows: Windows, step: Callable[[WindowRows], Outcome], shows_progress: bool
+    windows: Windows,
+    step: Callable[[History, WindowRows], tuple[Outcome, History]],
+    shows_progress: bool,
 ) -> dict[Hashable, Outcome]:
     """Applies ``step`` to each window that has rows. Each segment is a series of its own, whose
-    windows come in time order. Only one window's rows are loaded at a time."""
+    windows come in time order, and hand on its history. Only one window's rows are loaded at a
+    time."""
     outcomes = {}
+    all_series = windows.split.series(windows.counts)
     with progress_bar(shows_progress, "windows", len(windows.counts)) as advance:
-        for series in windows.split.series(windows.counts):
+        for series in all_series:
+            history = History(is_segment=len(all_series) > 1)
             for key in series:
-                outcomes[key] = step(WindowRows(windows, key))
+                outcomes[key], history = step(history, WindowRows(windows, key))
                 advance(1)
     return outcomes
 
@@ -66,21 +72,31 @@ class Judge:
     shown_level: float
     """The level that the user asked for. The request's is higher if there are several segments."""
 
-    def step(self, rows: WindowRows) -> Window:
-        """Returns the window with its report. The timeline gives it a title and a state."""
+    def step(self, history: History, rows: WindowRows) -> tuple[Window, History]:
+        """Returns the window with its report, and the history for the next one. The timeline gives
+        the window a title and a state."""
         if not rows.summary.sample.mass.any():
-            return Window("", rows.n_rows, None)
-        summary, request = aligned(rows.summary, replace(self.request, labelled=rows.labelled))
+            return Window("", rows.n_rows, None), history
+        watched = self.rules.limits[0].figure if self.rules.limits else None
+        request = replace(self.request, labelled=rows.labelled, history=history, watched=watched)
+        summary, request = aligned(rows.summary, request)
         blind = replace(request, labelled=None)
         judgement = too_short(summary, blind) or working_model_for(summary, blind, generator(0))
         estimated = self._report(judgement, blind, rows.n_rows)
 
-        labelled = request.labelled
-        if labelled is None or not labelled.mass.any():
-            return Window("", rows.n_rows, estimated)
-        corrected = with_labels(judgement, labelled, not request.random_labels, sharpen=False)
-        measured = self._report(corrected, request, rows.n_rows)
-        return replace(self._reconciled(estimated, measured), n_labels=len(labelled))
+        window = Window("", rows.n_rows, estimated)
+        random_sample = None
+        is_harmless = False
+        if (labelled := request.labelled) is not None and labelled.mass.any():
+            corrected = with_labels(judgement, labelled, not request.random_labels, sharpen=False)
+            measured = self._report(corrected, request, rows.n_rows)
+            window = replace(self._reconciled(estimated, measured), n_labels=len(labelled))
+            if any(finding.code == "random_labels" for finding in measured.findings):
+                random_sample = labelled
+                is_harmless = self.rules.state(measured, measured._usual) in (FINE, DRIFT)
+        if judgement.explained:
+            history = judgement.explained.history_after(random_sample, is_harmless)
+        return window, history
 
     def _report(self, judgement: Judgement, request: Request, n_rows: int) -> Report:
         """The report keeps no rows, so that memory stays flat in the number of windows."""
@@ -103,4 +119,4 @@ class Judge:
         return replace(window, report=estimated)
 
     def _watched_figures(self, report: Report) -> dict[str, Estimate | None]:
-        return {str(figure): figure.of(report) for figure in self.rules.watched(report._target)}
+        return {str(figure): figure.of(report) for figure in self.rules.watched(report)}

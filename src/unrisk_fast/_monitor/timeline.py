@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .._core.errors import InputError
 from .._data.estimate import Estimate
+from .._judge.figures import Figure
 from .._report.alerts import Rules
 from .._report.status import summed_up
 from .._report.timeline import Timeline, Window
@@ -47,5 +48,7 @@ def _baseline(windows: list[Window], split: Split, judge: Judge) -> Estimate | N
 def _with_state(window: Window, rules: Rules, baseline: Estimate | None) -> Window:
     if not window.report:
         return window
-    alerts = tuple(rules.alerts(window.report, baseline))
-    return replace(window, alerts=alerts, state=rules.state(window.report, baseline))
+    report = window.report
+    baselines = report._usual or ({Figure.headline(report._target): baseline} if baseline else {})
+    alerts = tuple(rules.alerts(report, baselines))
+    return replace(window, alerts=alerts, state=rules.state(report, baselines))

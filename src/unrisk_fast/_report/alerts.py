@@ -1,17 +1,17 @@
 """Limits on metrics, and the state in which they leave a report."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from .._core.errors import InputError, check_between
-from .._core.names import as_labels, brief, positions
 from .._data.estimate import Estimate
 from .._data.metric import Metric
 from .._data.target import Target
+from .._judge.figures import Figure
 from .._judge.findings import Finding
 from .._targets.known import METRICS
 
@@ -37,9 +37,21 @@ COST = "cost"
 TOO_FEW_CODES = {"too_few_rows", "short_window"}
 # These findings say that views no longer behave as the estimate assumes.
 VIEWS_IN_DOUBT = {"views_moved", "agreement_changed", "dependent_views", "risks_disagree"}
-# One model's estimate allows for these kinds of shift in full, unless a rival explanation fits.
-EXPLAINED_SHIFTS = {"none", "class mix", "selection"}
-RIVAL_EXPLANATIONS = {"broken_or_real", "mix_or_slice"}
+# These say that two explanations fit one model's rows, or that its scores are not to be trusted.
+RIVAL_EXPLANATIONS = {
+    "broken_or_real",
+    "mix_or_slice",
+    "scores_alone",
+    "scores_changed",
+    "scores_detached",
+    "unexplained_shift",
+}
+# A limit alerts if the value lies past it by this share of its interval's reach. For a 95% interval
+# the odds are then 4 to 1 that it is crossed. Short of the second share, they are over 1 to 2.
+SURE = 0.43
+NEAR = -0.2
+
+Baselines: TypeAlias = Mapping[Figure, Estimate]
 
 
 class Explanation(Protocol):
@@ -62,6 +74,8 @@ class Judged(Protocol):
     def shift(self) -> Explanation | None: ...
     @property
     def _target(self) -> Target: ...
+    @property
+    def _usual(self) -> Baselines: ...
     def _figure(self, metric: Metric) -> Any: ...
 
 
@@ -82,70 +96,6 @@ class Alert:
     threshold: bool
     """Whether a limit was crossed, rather than the baseline left."""
     message: str
-
-
-@dataclass(frozen=True)
-class Figure:
-    """Names one number of a report: a metric, and an outcome if the metric has one for each."""
-
-    name: str
-    outcome: str | None = None
-    """As the user wrote it. With two outcomes, None stands for the second."""
-
-    def __str__(self) -> str:
-        return self.name if self.outcome is None else f"{self.name}[{self.outcome}]"
-
-    @classmethod
-    def named(cls, text: str) -> "Figure":
-        """Reads a name such as ``"ROC AUC"`` or ``"f1[fraud]"``, before the target is known."""
-        name, bracket, outcome = text.partition("[")
-        name = "_".join(name.lower().split())
-        if name not in METRICS:
-            raise InputError(
-                f"there is no metric {text.strip()!r}; the metrics are {', '.join(METRICS)}"
-            )
-        if not bracket:
-            return cls(name)
-        if not METRICS[name].by_outcome:
-            by_outcome = ", ".join(metric.name for metric in METRICS.values() if metric.by_outcome)
-            raise InputError(f"{name} is of all the classes; only {by_outcome} take one")
-        return cls(name, outcome.removesuffix("]").strip(" '\""))
-
-    @classmethod
-    def headline(cls, target: Target) -> "Figure":
-        return cls(target.headline.name)
-
-    def metric(self, target: Target) -> Metric:
-        if self.name not in target.metrics:
-            raise InputError(
-                f"this model has no metric {self.name}; its metrics are {', '.join(target.metrics)}"
-            )
-        return target.metrics[self.name]
-
-    def check(self, target: Target) -> None:
-        """Raises an error unless the target's reports have this figure."""
-        metric = self.metric(target)
-        if metric.by_outcome:
-            self._outcome_of(target)
-        if reason := metric.why_not(target):
-            raise InputError(reason)
-
-    def of(self, report: Judged) -> Estimate | None:
-        """Returns None where the figure is undefined, as a precision is when nothing is flagged."""
-        metric = self.metric(report._target)
-        figure = report._figure(metric)
-        return figure[self._outcome_of(report._target)] if metric.by_outcome else figure
-
-    def _outcome_of(self, target: Target) -> Hashable:
-        names = target.names
-        if self.outcome is None:
-            if len(names) > 2:
-                raise InputError(f"say which class's, as in {self.name}[{names[0]}]")
-            return names[1]
-        position = positions(as_labels([self.outcome], "class"), names, "class")[0]
-        if position < 0:
-            raise InputError(f"{self}: the classes are {brief(names)}")
-        return names[position]
 
 
 @dataclass(frozen=True)
@@ -195,10 +145,17 @@ class Limit:
         """Returns whether all of the interval lies past the limit."""
         return self.is_crossed(estimate.low) and self.is_crossed(estimate.high)
 
+    def sureness(self, estimate: Estimate) -> float:
+        """Returns how far the value lies past the limit, as a share of the way from the value to
+        that end of its interval. It is negative if the value has not reached the limit."""
+        beyond = self.value - estimate.value if self.is_floor else estimate.value - self.value
+        end = estimate.high if self.value > estimate.value else estimate.low
+        return beyond / (abs(end - estimate.value) + 1e-300)
+
     def alert(self, value: float) -> Alert:
         direction = "down" if self.is_floor else "up"
         side = "below" if self.is_floor else "above"
-        message = f"{self.figure} {value:.3f} is {side} {self.value:g}"
+        message = f"{self.figure} {shown(value)} is {side} {self.value:g}"
         return Alert(str(self.figure), direction, True, message)
 
 
@@ -231,9 +188,11 @@ class Rules:
             limits.append(Limit(Figure("risk"), False, max_risk))
         return cls(tuple(limits), tolerance)
 
-    def watched(self, target: Target) -> list[Figure]:
-        """Returns the figures that have a limit, or else the headline metric; and any cost."""
-        figures = [limit.figure for limit in self.limits] or [Figure.headline(target)]
+    def watched(self, report: Judged) -> list[Figure]:
+        """Returns the figures that have a limit, or else the default ones; and any cost."""
+        target = report._target
+        figures = [limit.figure for limit in self.limits] or [*report._usual]
+        figures = figures or [Figure.headline(target)]
         if COST in target.metrics and not target.metrics[COST].why_not(target):
             figures.append(Figure(COST))
         return list(dict.fromkeys(figures))
@@ -242,25 +201,32 @@ class Rules:
         for limit in self.limits:
             limit.figure.check(target)
 
-    def alerts(self, report: Judged, baseline: Estimate | None = None) -> Iterator[Alert]:
-        """An unreliable report has no alerts, because its figures are not to be used."""
+    def alerts(self, report: Judged, baselines: Baselines) -> Iterator[Alert]:
+        """An unreliable report has no alerts, because its figures are not to be used. A fault that
+        matters is evidence in itself, so it takes only a value past the limit to alert then."""
         if report.verdict == "unreliable":
             return
-        if baseline and not self.limits:
-            yield from self._departure(report, baseline)
+        for figure, baseline in () if self.limits else baselines.items():
+            yield from self._departure(report, figure, baseline)
         for limit in self.limits:
             estimate = limit.figure.of(report)
-            if estimate and limit.is_crossed(estimate.value):
+            if not (estimate and limit.is_crossed(estimate.value)):
+                continue
+            if limit.sureness(estimate) >= SURE or has_a_harmful_fault(report):
                 yield limit.alert(estimate.value)
 
-    def _departure(self, report: Judged, baseline: Estimate) -> Iterator[Alert]:
-        """Yields an alert if the headline metric has moved by more than noise and the tolerance."""
-        metric = report._target.headline
-        now = report._figure(metric)
-        if abs(now.value - baseline.value) > self.tolerance and are_apart(now, baseline):
+    def _margin(self, metric: Metric, baseline: Estimate) -> float:
+        """The tolerance of a metric that has no upper bound is a share of its baseline."""
+        return self.tolerance * (1 if metric.most < np.inf else abs(baseline.value))
+
+    def _departure(self, report: Judged, figure: Figure, baseline: Estimate) -> Iterator[Alert]:
+        """Yields an alert if the figure has moved by more than noise and the tolerance."""
+        now = figure.of(report)
+        margin = self._margin(figure.metric(report._target), baseline)
+        if now and abs(now.value - baseline.value) > margin and are_apart(now, baseline):
             direction = "up" if now.value > baseline.value else "down"
-            message = f"{metric.name} {direction} from {baseline.value:.3f} to {now.value:.3f}"
-            yield Alert(metric.name, direction, False, message)
+            change = f"from {shown(baseline.value)} to {shown(now.value)}"
+            yield Alert(str(figure), direction, False, f"{figure} {direction} {change}")
 
     def labels_overrule(self, estimated: Judged, measured: Judged) -> bool:
         """Returns whether a window should be judged by its labels, rather than by its estimate.
@@ -268,7 +234,7 @@ class Rules:
         A few labels say less than a calm window's estimate does. So they prevail only if, for some
         watched figure, they are the sharper, part from the estimate, or lie wholly past a limit.
         """
-        for figure in self.watched(estimated._target):
+        for figure in self.watched(estimated):
             estimate = figure.of(estimated)
             measurement = figure.of(measured)
             if not (estimate and measurement):
@@ -284,33 +250,47 @@ class Rules:
     def limits_on(self, figure: Figure) -> list[Limit]:
         return [limit for limit in self.limits if limit.figure == figure]
 
-    def state(self, report: Judged, baseline: Estimate | None = None) -> str:
-        """A wide interval never means that all is well. If the rows have changed in a way that is
-        not fully explained, and the interval reaches past a limit, then nobody can tell."""
-        worse = "down" if report._target.headline.higher_is_better else "up"
-        alerts = self.alerts(report, baseline)
-        if any(alert.threshold or alert.direction == worse for alert in alerts):
-            return ALERT
+    def state(self, report: Judged, baselines: Baselines) -> str:
+        """Nobody can tell if the value is past a limit, but not surely. Nor can they if it is near
+        one after a drift, or if the interval reaches one while the cause itself is in doubt."""
+        for alert in self.alerts(report, baselines):
+            if alert.threshold or alert.direction == _worse(report._target, alert.quantity):
+                return ALERT
 
         grave = {finding.code for finding in report.findings if finding.severity == "unreliable"}
         if grave:
             return TOO_FEW if grave & TOO_FEW_CODES else CANNOT_TELL
 
-        for limit in self.limits or self._implied_limits(report._target, baseline):
+        for limit in self.limits or self._implied_limits(report._target, baselines):
             estimate = limit.figure.of(report)
             if estimate is None:
                 return CANNOT_TELL
+            if limit.is_crossed(estimate.value) and (self.limits or has_changed(report)):
+                return CANNOT_TELL
             if limit.is_reached_by(estimate) and is_in_doubt(report):
+                return CANNOT_TELL
+            if limit.sureness(estimate) > NEAR and report.shift and report.shift.kind == "other":
                 return CANNOT_TELL
         return DRIFT if has_changed(report) else FINE
 
-    def _implied_limits(self, target: Target, baseline: Estimate | None) -> tuple[Limit, ...]:
+    def _implied_limits(self, target: Target, baselines: Baselines) -> Iterator[Limit]:
         """A baseline implies one limit, which lies the tolerance beyond its worse end."""
-        if baseline is None:
-            return ()
-        if target.headline.higher_is_better:
-            return (Limit(Figure.headline(target), True, baseline.low - self.tolerance),)
-        return (Limit(Figure.headline(target), False, baseline.high + self.tolerance),)
+        for figure, baseline in baselines.items():
+            metric = figure.metric(target)
+            if metric.higher_is_better:
+                yield Limit(figure, True, baseline.low - self._margin(metric, baseline))
+            else:
+                yield Limit(figure, False, baseline.high + self._margin(metric, baseline))
+
+
+def _worse(target: Target, figure: str) -> str:
+    return "down" if target.metrics[figure.partition("[")[0]].higher_is_better else "up"
+
+
+def shown(value: float) -> str:
+    return (
+        f"{value:.3f}" if abs(value) < 10 else f"{value:,.{max(0, 3 - int(np.log10(abs(value))))}f}"
+    )
 
 
 def are_apart(a: Estimate, b: Estimate) -> bool:
@@ -321,13 +301,19 @@ def has_changed(report: Judged) -> bool:
     return report.shift.kind != "none" if report.shift else is_in_doubt(report)
 
 
+def has_a_harmful_fault(report: Judged) -> bool:
+    """Returns whether columns are broken beyond doubt, and that matters."""
+    if not report.shift or report.shift.kind != "broken columns":
+        return False
+    is_doubted = any(finding.code == "broken_or_real" for finding in report.findings)
+    return not is_doubted and any(each.details.get("matters") for each in report.shift.evidence)
+
+
 def is_in_doubt(report: Judged) -> bool:
     """Returns whether something changed that the estimate may not have allowed for in full."""
     codes = {finding.code for finding in report.findings}
     if not report.shift:
         return bool(codes & VIEWS_IN_DOUBT)
-    if report.shift.kind in EXPLAINED_SHIFTS:
-        return bool(codes & RIVAL_EXPLANATIONS)
-    if report.shift.kind == "other":
-        return True
-    return any(finding.details.get("matters") for finding in report.shift.evidence)
+    if report.shift.kind == "none":
+        return False
+    return bool(codes & RIVAL_EXPLANATIONS) or has_a_harmful_fault(report)

@@ -1,7 +1,7 @@
 """The parts of a report that only classes have, and those that only views have."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from .._judge.choose import Judgement
 from .._targets.classes.metrics import loss_range
 from .._targets.classes.scores import ACCURACY, PRIOR, accuracy_of, classes_of, partition, risk_of
 from .._targets.classes.tables import Tables
-from .._targets.classes.target import Classes
 from ..kernels._lazy import inner, sweep
 from .render import Table
 
@@ -62,8 +61,7 @@ def with_costs(target: Target, costs: Any) -> Target:
     """``costs`` is the user's (true class, predicted class) table, or None."""
     if costs is None:
         return target
-    assert isinstance(target, Classes)
-    return replace(target, costs=read_costs(costs, target.names))
+    return target.with_costs(read_costs(costs, target))
 
 
 def class_figures(fit: Fit, level: float) -> dict[str, Any]:

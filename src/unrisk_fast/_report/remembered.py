@@ -9,11 +9,12 @@ import numpy as np
 from .._core.names import plain
 from .._data.estimate import Estimate
 from .._fit.base import Sensitivity
+from .._judge.figures import Figure
 from .._judge.findings import Finding, TheModel
 from .._targets.classes.target import Classes
 from .class_figures import Conditioning, ViewReport
 from .metrics import Metrics
-from .report import Report
+from .report import Advice, Report
 from .shift import Shift
 from .timeline import Window
 
@@ -26,6 +27,7 @@ RECORDS = (
     Shift,
     Metrics,
     Finding,
+    Figure,
     Estimate,
     Sensitivity,
 )
@@ -44,6 +46,8 @@ def encoded(value: Any) -> Any:
 
     A window's report must already have dropped its rows.
     """
+    if isinstance(value, Advice):
+        return None
     if isinstance(value, RECORDS):
         items = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
         return _tagged(type(value).__name__, items)

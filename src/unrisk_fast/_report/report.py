@@ -1,9 +1,9 @@
 """What an estimate says, and how each figure is asked of the chosen fit."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,14 @@ from .._core.errors import InputError, check_between, check_choice
 from .._core.names import Names
 from .._data.estimate import Estimate
 from .._data.metric import Metric, evaluate
+from .._data.predictive import Predictive, Predictor
+from .._data.schema import Schema
 from .._data.target import Target
 from .._fit.base import Fit, Sensitivity
 from .._judge.choose import Judgement, Request
+from .._judge.figures import usual_figures
 from .._judge.findings import Finding, verdict_of
-from .._targets.classes.scores import classes_of
-from ..kernels._lazy import stored, sweep
-from .alerts import Rules
+from .alerts import Baselines, Rules
 from .class_figures import (
     Conditioning,
     ViewReport,
@@ -35,6 +36,7 @@ from .render import jsonable
 from .sentences import notes_of, reasons_of
 from .shift import Shift, shift_of
 
+NO_ROWS = "this report keeps no rows, as a monitor's does not; call estimate_risk on them"
 VERDICTS = ("reliable", "approximate", "unreliable")
 CELLS_AT_ONCE = 1 << 20  # Rows are predicted in chunks, so that the working memory stays small.
 
@@ -94,6 +96,10 @@ class Report:
     """The rows' target, with any costs."""
     _fit: Fit | None
     """A monitor drops it, because it holds the rows."""
+    _usual: Baselines
+    """The figures that are watched if no limit is set, as the reference has them."""
+    _advice: "Advice | None"
+    """One model's needs none of these rows, so a monitor keeps it."""
     _metrics: Metrics | None = None
     """What `metrics` gave, once it has been called."""
 
@@ -109,10 +115,11 @@ class Report:
         return metrics
 
     def state(self, alerts: Iterable[str] = ()) -> str:
-        """A `Window`'s state under ``alerts`` such as ``"f1 < 0.7"``, for a service that pages."""
+        """A `Window`'s state under ``alerts`` such as ``"f1 < 0.7"``, for a service that pages.
+        Without any, the figures are compared with the reference's, as `monitor` compares them."""
         rules = Rules.of(alerts)
         rules.check(self._target)
-        return rules.state(self)
+        return rules.state(self, self._usual)
 
     def predict_proba(
         self,
@@ -130,26 +137,31 @@ class Report:
         views, model, features, allow_missing
             These rows or later ones, as `estimate_risk` was given them.
         """
-        fit = self._kept_fit()
-        # An additive loss cannot be read without an offset, but no prediction depends on it.
-        offset = 0.0 if classes_of(fit.rows.schema).loss == "additive" else None
+        predictives = self._predictives(views, model, features, allow_missing)
+        parts = [predictive.weights.values().T.astype(float) for predictive in predictives]
+        probabilities = np.concatenate(parts or [np.empty((0, len(self.classes)))])
+        return probabilities / probabilities.sum(1, keepdims=True)
+
+    def _predictives(
+        self, views: Any, model: Any, features: Any, allow_missing: bool
+    ) -> Iterator[Predictive]:
+        if self._advice is None:
+            raise InputError(NO_ROWS)
+        schema, predictor = self._advice
         scores = read_scores(
             views,
             model=model,
             features=features,
-            offset=offset,
+            # An additive loss cannot be read without an offset, but no prediction depends on it.
+            offset=0.0 if self._target.needs_offset else None,
             allow_missing=allow_missing,
-            like=fit.rows.schema,
+            like=schema,
         )
         scores.check()
         check_kind(scores)
-
-        probabilities = np.empty((len(scores), len(self.classes)))
-        cells_per_row = len(self.classes) + len(fit.rows.schema.features)
+        cells_per_row = self._target.width + len(schema.features)
         for chunk in row_chunks(len(scores), cells_per_row, CELLS_AT_ONCE):
-            rows = scores.take(chunk).deciding(self.threshold)
-            sweep(stored(fit.predict(rows).weights, probabilities[chunk].T))
-        return probabilities / probabilities.sum(1, keepdims=True)
+            yield predictor(scores.take(chunk).deciding(self.threshold))
 
     def rows_needed(self, width: float, quantity: str = "risk") -> int:
         """The rows for an interval of this full ``width`` around a ``quantity``, the risk or the
@@ -197,14 +209,43 @@ class Report:
 
     def _kept_fit(self) -> Fit:
         if self._fit is None:
-            raise InputError(
-                "this report keeps no rows, as a monitor's does not; call estimate_risk on them"
-            )
+            raise InputError(NO_ROWS)
         return self._fit
 
     def _without_rows(self, metrics: bool = False) -> "Report":
         """Returns a copy that is small to keep. With ``metrics``, those are computed first."""
-        return replace(self, _fit=None, _metrics=self.metrics() if metrics else None)
+        kept = self.metrics() if metrics else None
+        advice = self._advice if self.shift else None
+        return replace(self, _fit=None, _advice=advice, _metrics=kept)
+
+
+class Advice(NamedTuple):
+    """What the predictions for later rows follow."""
+
+    schema: Schema
+    predictor: Predictor
+
+
+def _usual(judgement: Judgement, request: Request, target: Target) -> Baselines:
+    if not request.reference:
+        return {}
+    rows = request.reference.rows
+    blocks = judgement.explained.blocks if judgement.explained else []
+    key = (
+        Baselines,
+        len(blocks),
+        request.level,
+        None if request.costs is None else request.costs.tobytes(),
+    )
+    return rows.derived(key, lambda: usual_figures(rows, blocks, target, request.level))
+
+
+def _advised(judgement: Judgement) -> Predictor:
+    """One model's fit has its own advice, unless labels have shown the fit to be wrong."""
+    explained = judgement.explained
+    if explained and judgement.fit.predictor is explained.predictor:
+        return explained.advised
+    return judgement.fit.predictor
 
 
 def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
@@ -229,6 +270,8 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         shift=shift_of(judgement.explained, judgement.findings) if judgement.explained else None,
         _target=target,
         _fit=fit,
+        _usual=_usual(judgement, request, target),
+        _advice=Advice(fit.rows.schema, _advised(judgement)),
     )
     fit.population.release()
     return report

@@ -7,7 +7,6 @@ from typing import Any
 from .._core.names import Names
 from .._fit.reference.one_model import OneModel
 from .._judge.findings import Finding
-from .._judge.one_model import named_columns, names_of
 from .histograms import histogram
 from .sentences import sentence
 from .shift_sentences import CHANGES
@@ -31,8 +30,8 @@ class Shift:
     kind: str
     """``"none"``, ``"class mix"``, ``"selection"``, ``"broken columns"`` or ``"other"``."""
     columns: Names
-    """Those that are broken, or selected by; for ``"other"``, the five that changed most. Names
-    for a table, and positions for an array."""
+    """Those that are broken, the most harmful first, or selected by; for ``"other"``, the five that
+    changed most. Names for a table, and positions for an array."""
     summary: str
     evidence: tuple[Finding, ...]
     """The summary's sentences as data."""
@@ -45,16 +44,24 @@ class Shift:
         return self.summary
 
 
+def _columns_in(evidence: tuple[Finding, ...]) -> Names:
+    """A finding about one column may name a second, with which it compares the first."""
+    named = [each.columns[:1] for each in evidence if each.code.startswith("column_")]
+    named += [each.columns for each in evidence if each.code == "more_broken_columns"]
+    return tuple(name for names in named for name in names)
+
+
 def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
     evidence = tuple(finding for finding in findings if finding.code in CHANGES)
-    positions = named_columns(fit)
-    names = names_of(fit, positions)
+    names = _columns_in(evidence)
     baseline = fit.baseline
+    compared = [fit.rows.schema.features[j] for j in baseline.columns]
+    before = fit.search.usual_table(fit.explanation)
     now = baseline.table_of(fit.compared)
     features = fit.rows.features.knowing(baseline.rows.features)
     histograms = {
-        name: histogram(baseline.table[baseline.typical, j], now[:, j], features)
-        for name, j in zip(names, positions[:DRAWN_COLUMNS])
+        name: histogram(before[:, compared.index(name)], now[:, compared.index(name)], features)
+        for name in names[:DRAWN_COLUMNS]
     }
     summary = " ".join(map(sentence, evidence))
     return Shift(fit.explanation.kind, names, summary, evidence, max(0.0, fit.gain), histograms)

@@ -16,6 +16,8 @@ CHANGES = {
     "scores_changed": "The scores have changed, and no change of class mix or of a column that was "
     "passed explains it. Check the model's version, its other inputs, and how "
     "its scores are logged and joined to their rows.",
+    "scores_detached": "At least {share_text} of the scores do not follow from their rows' inputs. "
+    "Check how scores are joined to their rows, and whether every replica runs the same model.",
     "column_missing": "{column} is missing in {share_text} of rows, usually {usual_text}{matters}.",
     "column_new_values": "{column} has values that the reference lacks in {share_text} of rows, "
     "such as {value}{matters}.",
@@ -29,11 +31,13 @@ CHANGES = {
     "column_unrelated": "{column} has its usual values, but they do not fit their rows, as after a "
     "bad join: its correlation with {other} is {correlation:.2f}, usually "
     "{usual_correlation:.2f}{matters}.",
+    "column_disordered": "{column} usually changes slowly from row to row, and now jumps about, as "
+    "after a bad join or added noise{matters}.",
     "column_swapped": "The values of {column} are now in {other}{matters}.",
     "more_broken_columns": "These are broken too: {columns}.",
     "rest_unchanged": "The other columns are as they were.",
     "rest_selected": "The other columns are those of a slice of the usual population.",
-    "rest_drifted": "Several other columns have drifted a little.",
+    "rest_drifted": "Other columns have drifted, which is no fault.",
     "predictions_moved": "{share_text} of rows are predicted {predicted}, usually {usual_text}.",
 }
 CAVEATS = {
@@ -43,6 +47,8 @@ CAVEATS = {
     "well, so the interval spans both.",
     "slight_drift": "The change is slight, so the reference's calibration is kept, with a wider "
     "interval.",
+    "ordinary_drift": "No column shows the signature of a fault. The estimate allows for the drift "
+    "as far as the reference's own seasons suggest.",
     "unexplained_shift": "No simple cause fits, so the estimate is a guess from how the rows now "
     "group, and the interval is wide.",
     "mendable": "The report's predict_proba should win back about {gain:.2g} of accuracy.",
@@ -55,7 +61,12 @@ CAVEATS = {
     "looking as usual, as a bad join often does, or like a new class mix.",
     "some_columns": "Of the {count:,} columns, the {used:,} that move most with the scores are "
     "compared.",
-    "ids_and_times": "Left out as ids or times, which the model does not lean on: {columns}.",
+    "unused_columns": "These columns have changed, but the model does not use them: {columns}.",
+    "logged_outputs": "These columns follow from the scores, so they are not taken for inputs: "
+    "{columns}.",
+    "reference_too_good": "The model is right on {accuracy:.1%} of the reference, though it "
+    "expects {confidence:.1%}. If it was trained on those rows, every estimate is too high: use "
+    "rows that it has not seen.",
     "unchecked_columns": "The model leans on {columns}, of which the other columns say next to "
     "nothing: a bad join there would not show.",
     "same_concept": "A change in what the same inputs mean, such as a new rule for the label, "
@@ -63,6 +74,7 @@ CAVEATS = {
 }
 SHIFT_ADVICE = {
     "unexplained_shift": {"labels": "Label a few hundred random rows, and pass {labels}."},
+    "ordinary_drift": {"labels": "Late {labels} for some windows would correct later ones too."},
     "slight_drift": {"labels": "A few hundred {labels} would tell."},
     "broken_or_real": {"labels": "A few hundred {labels} would tell."},
     "mix_or_slice": {"labels": "A few hundred {labels} would tell."},
@@ -97,17 +109,20 @@ def wording_of(finding: Finding) -> dict[str, str]:
     if finding.classes:
         name = finding.classes[0]
         parts["predicted"] = "positive" if numbers.get("positive") else f"to be {name!r}"
-    parts["matters"] = _matters(numbers)
+    parts["matters"] = _matters(numbers, finding.details.get("metric"))
     return parts
 
 
-def _matters(numbers: dict[str, float]) -> str:
+def _matters(numbers: dict[str, float], metric: object) -> str:
     if "matters" not in numbers:
         return ""
     if not numbers["matters"]:
         return ", which hardly matters to the model"
     if "effect" in numbers:
-        return f", which changes about {percent(numbers['effect'])} of the predictions"
+        changes = f", which changes about {percent(numbers['effect'])} of the predictions"
+        if numbers["cost"] <= 0:
+            return changes
+        return f"{changes} and costs about {_rounded(numbers['cost'])} in {metric}"
     return ", and the model leans on it"
 
 

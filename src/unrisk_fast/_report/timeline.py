@@ -217,7 +217,7 @@ class Timeline:
 
     @cached_property
     def _watched(self) -> list[Figure]:
-        return self._rules.watched(self._target)
+        return self._rules.watched(next(window.report for window in self.windows if window.report))
 
     @cached_property
     def _in_every_report(self) -> list[Figure]:

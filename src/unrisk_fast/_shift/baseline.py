@@ -4,22 +4,36 @@ from functools import cached_property
 
 import numpy as np
 
-from .._check.inputs_among import ID_NAME, PERIOD_NAME, TIME_NAME, counts_rows
 from .._core.arrays import Array
 from .._core.errors import import_extra
+from .._core.numerics import effective_count, generator, thinned
 from .._data.rows import Rows
 from .._data.scoring import Scoring
-from .._read.columns import fold
-from .bins import Bins
-from .compare import LEAST_PAIR_CHANGE, Binned
+from .bins import Bins, polynomials
+from .blocks import Blocks
+from .channel import DEGREE
+from .compare import LEAST_PAIR_CHANGE, SHRINK, Binned
 from .ridge import AdditiveTerms, Ridge
+from .surrogate import Surrogate
 
 FITTING_ROWS = 10_000  # The regressions gain little from more rows.
 # Every pair of so many columns is compared. A wider table keeps those that move most with the
 # model's outputs.
 MOST_COLUMNS = 1000
 UNRELATED = 5  # The loss of a correlation under so many standard errors would not be found.
-UNUSED = 0.08  # The model does not use a column that gives less than this share of its spread.
+# The model leans on a column that gives the first share of its outputs' spread, and does not use
+# one that gives under the second. Both fall for a table that is wider than the third.
+LEANED_ON = 0.08
+UNUSED = 0.02
+NARROW = 16
+IMPORTANCE_ROWS = 1000
+COPY = 0.98  # Two columns whose ranks correlate so well are copies.
+MOST_INSTRUMENTS = 8  # So many are kept, because an outage usually lasts for several windows.
+# A column may be an output if its ranks follow the model's this closely, or are a few steps of it.
+FOLLOWS = 0.6
+MOST_STEPS = 10
+# It is one if the other columns account for this share of the outputs' variance without it.
+ACCOUNTED = 0.5
 
 
 class Baseline:
@@ -31,20 +45,25 @@ class Baseline:
             import_extra("sklearn.ensemble", "sklearn")
         self.rows = rows
         self.scoring = scoring
-        self.strata = scoring.strata
         self.weights = rows.mass / rows.mass.sum()
         self.outputs = scoring.outputs(rows)
-        self.calibrator = scoring.calibrator(self.outputs, self.strata, self.weights)
-        self.chances = self.calibrator(self.outputs)
-        self.shares = self.weights @ self.chances
-        """The strata's shares. They are nearly the labels' own, but never 0."""
-
         self.columns = self._most_telling()
-        """The positions of the features that are used."""
+        """The positions of the features that are compared."""
         self.table = self.table_of(rows)
+        self.calibrator, self.beliefs = scoring.calibrated(
+            self.outputs, self.table, rows.labels, self.weights
+        )
+        self.shares = self.weights @ self.beliefs
+        """For classes, these are nearly the labels' own shares, but never 0."""
+
         compared = self._with_outputs(self.table, self.outputs)
         self.bins = Bins(compared)
-        self.binned = Binned(self.bins, self.bins(compared), self.weights, None)
+        self.binned = Binned(
+            self.bins, self.bins(compared), self.weights, None, _design_effect(rows)
+        )
+        self.blocks = Blocks(rows, self.table)
+        self._importances: dict[int, float] = {}
+        self._instruments: dict[tuple[int, ...], tuple[Ridge, Array]] = {}
 
     def table_of(self, rows: Rows) -> Array:
         """Returns the cells of the columns that are used, at the reference's precision."""
@@ -54,9 +73,9 @@ class Baseline:
             features = features.columns(self.columns)
         return features.cells.astype(np.result_type(usual.cells, features.cells), copy=False)
 
-    def binned_of(self, table: Array, outputs: Array, weights: Array) -> Binned:
+    def binned_of(self, rows: Rows, table: Array, outputs: Array) -> Binned:
         codes = self.bins(self._with_outputs(table, outputs))
-        return Binned(self.bins, codes, weights, self.binned)
+        return Binned(self.bins, codes, rows.mass, self.binned, _design_effect(rows))
 
     def _with_outputs(self, table: Array, outputs: Array) -> Array:
         """The model's outputs come after the features, and are compared in the same way."""
@@ -68,7 +87,7 @@ class Baseline:
         if table.shape[1] <= MOST_COLUMNS:
             return np.arange(table.shape[1])
         signs = np.sign(table - np.median(table[self.rows.typical(500)], axis=0))
-        covariances = signs.T @ (self.chances - self.shares).astype(np.float32)
+        covariances = signs.T @ (self.outputs - self.weights @ self.outputs).astype(np.float32)
         return np.sort(np.argsort(-(covariances**2).sum(1))[:MOST_COLUMNS])
 
     @cached_property
@@ -76,63 +95,142 @@ class Baseline:
         """The rows for the regressions. They need no weights."""
         return np.arange(len(self.rows))[self.rows.typical(FITTING_ROWS)]
 
+    def _terms_of(self, is_read: Array) -> AdditiveTerms:
+        shares = self.binned.shares[: len(self.columns)]
+        return AdditiveTerms(self.table[self.typical], self.bins, shares, is_read)
+
+    @cached_property
+    def logged_outputs(self) -> list[int]:
+        """The columns that the outputs determine, such as a logged decision.
+
+        Such a column is a monotone function of an output. So is the only input of a model that has
+        one, but the other columns then do not account for the outputs.
+        """
+        n_columns = len(self.columns)
+        degree = self.binned.degree
+        z = self.binned.correlations[0][: n_columns * degree : degree, n_columns * degree :: degree]
+        follows = np.abs(np.tanh(z) / SHRINK) > FOLLOWS
+        # A rare decision follows the outputs loosely, so columns of few values are tried too.
+        has_few = np.count_nonzero(self.binned.shares[:n_columns], axis=1) <= MOST_STEPS
+        table = self.table[self.typical]
+        summaries = self.scoring.summaries(self.outputs[self.typical], has_features=True)
+        orders = np.argsort(summaries, axis=0).T
+        tried = np.flatnonzero(follows.any(1) | has_few).tolist()
+        suspects = [j for j in tried if any(_is_monotone(table[order, j]) for order in orders)]
+        if not suspects:
+            return []
+        terms = self._terms_of(~np.isin(np.arange(n_columns), suspects))(table)
+        outputs = self.outputs[self.typical]
+        misses = outputs - Ridge.fitted(terms, outputs).left_out
+        return suspects if misses.var(0).sum() < (1 - ACCOUNTED) * outputs.var(0).sum() else []
+
     @cached_property
     def terms_of(self) -> AdditiveTerms:
-        shares = self.binned.shares[: len(self.columns)]
-        return AdditiveTerms(self.table[self.typical], self.bins, shares)
+        return self._terms_of(~np.isin(np.arange(len(self.columns)), self.logged_outputs))
 
     @cached_property
     def terms(self) -> Array:
         return self.terms_of(self.table[self.typical])
 
     @cached_property
-    def additive(self) -> Ridge:
-        """The outputs from the features. This is exact for a linear model, or for a last layer."""
-        return Ridge.fitted(self.terms, self.outputs[self.typical])
+    def surrogate(self) -> Surrogate:
+        rows = self.typical
+        return Surrogate(self.terms_of, self.terms, self.table[rows], self.outputs[rows])
 
     @cached_property
     def linear(self) -> Array:
-        """(columns, outputs): the slopes of the same regression with lines alone."""
+        """(columns, outputs): the slopes of the outputs' regression on the lines alone."""
         return Ridge.fitted(self.terms[:, : len(self.columns)], self.outputs[self.typical]).slopes
 
+    def instrument(self, broken: list[int], unread: tuple[int, ...]) -> tuple[Ridge, Array]:
+        """Returns the regression of the broken columns' rank polynomials on all the columns but
+        those and the ``unread`` ones, and those polynomials on the typical rows."""
+        key = (*broken, -1, *sorted(unread))
+        if key not in self._instruments:
+            if len(self._instruments) == MOST_INSTRUMENTS:
+                self._instruments = {}
+            tables = polynomials(self.binned.shares[broken], DEGREE)
+            codes = self.binned.codes[broken][:, self.typical]
+            targets = np.hstack([by_bin.T[bins] for by_bin, bins in zip(tables, codes)])
+            is_read = ~np.isin(self.terms_of.owners, [*broken, *unread])
+            self._instruments[key] = Ridge.fitted(self.terms * is_read, targets), targets
+        return self._instruments[key]
+
+    def importance(self, column: int) -> float:
+        """Returns the spread of a column's part in the outputs, over the outputs' own spread."""
+        if column not in self._importances:
+            surrogate = self.surrogate
+            variance = surrogate.parts[column]
+            if column in surrogate.columns or any(x.column == column for x in surrogate.codes):
+                variance = self._by_permutation(column)
+            # Copies of one column, such as a time, get large parts that cancel.
+            if self._has_a_copy(column):
+                variance = min(variance, self._alone(column))
+            self._importances[column] = float(np.sqrt(max(0, variance) / surrogate.variance))
+        return self._importances[column]
+
+    def _by_permutation(self, column: int) -> float:
+        """Returns half the rise in the surrogate's squared error when the column is permuted
+        (Breiman, 2001), less two standard errors, so that trees that fit noise do not count."""
+        table, outputs, before = self._held_out
+        table = table.copy()
+        table[:, column] = generator(0).permutation(table[:, column])
+        rises = (np.square(outputs - self.surrogate(table)).sum(1) - before) / 2
+        return float(rises.mean() - 2 * rises.std() / np.sqrt(len(rises)))
+
     @cached_property
-    def importances(self) -> Array:
-        """The spread of each column's part in the outputs, over the outputs' own spread."""
-        terms = self.terms - self.terms.mean(0)
-        squares = np.zeros(len(self.columns))
-        for j in range(len(self.columns)):
-            owned = np.flatnonzero(self.terms_of.owners == j)
-            slopes = self.additive.slopes[owned]
-            squares[j] = np.vdot(terms[:, owned].T @ terms[:, owned] @ slopes, slopes)
-        return np.sqrt(squares.clip(0) / len(terms) / (self.outputs.var(0).sum() + 1e-300))
+    def _held_out(self) -> tuple[Array, Array, Array]:
+        """Some rows' features and outputs, and the surrogate's squared errors on them."""
+        held_out = self.typical[self.surrogate.held_out]
+        rows = held_out[thinned(len(held_out), IMPORTANCE_ROWS)]
+        errors = np.square(self.outputs[rows] - self.surrogate(self.table[rows])).sum(1)
+        return self.table[rows], self.outputs[rows], errors
+
+    def _has_a_copy(self, column: int) -> bool:
+        degree = self.binned.degree
+        z = self.binned.correlations[0][column * degree, : len(self.columns) * degree : degree]
+        return bool(np.count_nonzero(np.abs(np.tanh(z)) > COPY * SHRINK) > 1)
+
+    def _alone(self, column: int) -> float:
+        """Returns the variance of the outputs' means in the column's bins, beyond noise."""
+        shares = self.binned.shares[column]
+        centred = self.outputs - self.weights @ self.outputs
+        sums = [
+            np.bincount(self.binned.codes[column], self.weights * x, len(shares)) for x in centred.T
+        ]
+        between = (np.square(sums) / (shares + 1e-300)).sum()
+        noise = np.count_nonzero(shares) / self.binned.effective_rows * self.surrogate.variance
+        return float(between - 2 * noise)
+
+    def _bar(self, share: float) -> float:
+        return share * min(1, np.sqrt(NARROW / len(self.columns)))
+
+    def uses(self, column: int) -> bool:
+        return self.importance(column) > self._bar(UNUSED)
+
+    def leans_on(self, column: int) -> bool:
+        return self.importance(column) > self._bar(LEANED_ON)
 
     @cached_property
     def unchecked(self) -> list[int]:
-        """The columns that the model uses, and that no other column is related to."""
+        """The columns that the model leans on, and that no other column is related to."""
         n_terms = len(self.columns) * self.binned.degree
         z = np.abs(self.binned.correlations[0][:n_terms, :n_terms])
         strongest = self.binned.by_pair(z).max(1)
         noise = UNRELATED / np.sqrt(self.binned.effective_rows)
         detectable = noise + np.sqrt(8 * LEAST_PAIR_CHANGE) / 2
-        return np.flatnonzero((strongest < detectable) & (self.importances > UNUSED)).tolist()
+        return [j for j in np.flatnonzero(strongest < detectable).tolist() if self.leans_on(j)]
 
-    def is_id_or_time(self, column: int, now: Array) -> bool:
-        """Returns whether a column counts or names the rows, and the model does not use it."""
-        name = fold(self.rows.schema.features[self.columns[column]])
-        is_named = any(pattern.fullmatch(name) for pattern in (ID_NAME, TIME_NAME, PERIOD_NAME))
-        if not (is_named or counts_rows(self.table[:, column], now, self.rows.features)):
-            return False
-        # Several copies of a time get large parts that cancel, so its effect alone is tested too.
-        return bool(min(self._effect_alone(column), self.importances[column]) < UNUSED)
 
-    def _effect_alone(self, column: int) -> float:
-        """Returns the spread of the outputs' means in the column's bins, beyond noise, over the
-        outputs' own spread."""
-        codes = self.binned.codes[column]
-        shares = self.binned.shares[column]
-        centred = self.outputs - self.weights @ self.outputs
-        sums = np.array([np.bincount(codes, self.weights * x, self.bins.count) for x in centred.T])
-        between = (sums**2 / (shares + 1e-300)).sum()
-        total = (self.weights @ centred**2).sum() + 1e-300
-        noise = np.count_nonzero(shares) / self.binned.effective_rows
-        return float(np.sqrt(max(0, between / total - noise)))
+def _design_effect(rows: Rows) -> float:
+    return effective_count(rows.mass) / rows.effective_rows if rows.grouping else 1.0
+
+
+def _is_monotone(cells: Array) -> bool:
+    """Returns whether the cells only rise or only fall, or take each of a few values in one run."""
+    steps = np.sign(np.diff(cells.astype(float)))
+    n_steps = np.count_nonzero(steps)
+    if n_steps < MOST_STEPS:
+        return bool(0 < n_steps == len(np.unique(cells)) - 1)
+    # Rounding may reverse a few neighbours.
+    return bool(abs(steps.sum()) > 0.95 * n_steps)

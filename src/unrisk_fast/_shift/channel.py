@@ -13,7 +13,6 @@ how well it meets the equation.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -24,7 +23,10 @@ from .._data.features import are_gaps, are_numbers, are_texts, in_one_order
 from ..kernels._api import match
 from .bins import commonest_texts, cut_points
 
-LEVELS = np.arange(32) / 32  # Bins start at these quantiles of the true values and of the seen.
+# Bins start at these quantiles of the true values and of the seen. A rare class or a large error
+# lives in the tails, so those have narrow bins.
+EVEN_LEVELS = np.arange(32) / 32
+LEVELS = np.sort(np.append(EVEN_LEVELS, [0.003, 0.012, 0.988, 0.997]))
 GROUPS = 10  # The equation pools the seen bins into so many groups, because each needs many rows.
 INTACT_SHARES = np.linspace(0, 1, 11)
 CORRELATIONS = np.array([-1, -0.7, 0, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.95, 1])
@@ -83,10 +85,10 @@ class Channel:
     centres: Array
     """(bins, DEGREE): E[z | b], in units of z's spread within a bin."""
     whitener: Array
-    members: Array
-    """(members, true bin, seen bin): each one's J."""
-    chances: Array
-    """Of each member, given the rows."""
+    joint: Array
+    """(true bin, seen bin): J, averaged over the members by their chances."""
+    ends: Array
+    """The J of the likely members in which the seen value says the least and the most."""
     true_change: float
     """The chance that nothing is broken, and that the true values themselves have changed."""
 
@@ -113,6 +115,11 @@ class Channel:
         more_gaps = np.mean(are_gaps(seen)) - np.mean(are_gaps(true))
         if more_gaps + np.mean(are_texts(seen) & ~np.isin(seen, true)) >= NO_VALUE:
             true_change = 0.0
+
+        chances = softmax(np.log(priors) - misfits / 2)
+        true_ranks, seen_ranks = (x.shares.cumsum() - x.shares / 2 - 0.5 for x in (before, now))
+        faithfulness = members @ seen_ranks @ true_ranks
+        ends = np.searchsorted(chances[np.argsort(faithfulness)].cumsum(), [TAIL, 1 - TAIL])
         return cls(
             texts,
             edges,
@@ -120,27 +127,17 @@ class Channel:
             seen_values=_middles(seen, seen_order, now.shares),
             centres=before.centres + before.level,
             whitener=whitener,
-            members=members,
-            chances=softmax(np.log(priors) - misfits / 2),
+            joint=np.tensordot(chances, members, 1),
+            ends=members[np.argsort(faithfulness)[ends]],
             true_change=true_change,
         )
 
-    @cached_property
-    def joint(self) -> Array:
-        """J, averaged over the members."""
-        return np.tensordot(self.chances, self.members, 1)
-
     def extremes(self) -> "list[Channel]":
-        """Returns the likely members in which the seen value says the least and the most."""
-        margins = self.joint.sum(1), self.joint.sum(0)
-        true_ranks, seen_ranks = (shares.cumsum() - shares / 2 - 0.5 for shares in margins)
-        order = np.argsort(self.members @ seen_ranks @ true_ranks)
-        ends = order[np.searchsorted(self.chances[order].cumsum(), [TAIL, 1 - TAIL])]
-        return [replace(self, chances=np.eye(len(order))[member]) for member in ends]
+        return [replace(self, joint=joint) for joint in self.ends]
 
     def draws(self, seen: Array, z: Array, levels: Array) -> Array:
-        """Returns those quantiles of each row's true value, as (levels, rows). The posterior is
-        p(b | s, z) ~ J[b, s] p(z | b)."""
+        """Returns those quantiles of each row's true value, as (levels, rows). A level is one
+        number, or one for each row. The posterior is p(b | s, z) ~ J[b, s] p(z | b)."""
         seen_bins = self._bins(seen)
         z = z @ self.whitener
         distances = (z**2).sum(1)[:, None] - 2 * z @ self.centres.T + (self.centres**2).sum(1)
@@ -148,7 +145,7 @@ class Channel:
         # Later rows may fall in a bin that was never seen, which then says nothing.
         joint = self.joint + 1e-9 * self.joint.sum(1, keepdims=True)
         cumulative = (joint.T[seen_bins] * densities).cumsum(1)
-        bins = np.array([(cumulative < level * cumulative[:, -1:]).sum(1) for level in levels])
+        bins = np.array([(level * cumulative[:, -1] > cumulative.T).sum(0) for level in levels])
         return np.where(bins == seen_bins, seen, self.true_values[bins])
 
     def replayed(self, true: Array, levels: Array) -> Array:
@@ -200,7 +197,7 @@ def _is_another_unit(true: Array, seen: Array) -> bool:
     numbers = [cells[are_numbers(cells)].astype(float) for cells in (true, seen)]
     if not all(map(len, numbers)):
         return False
-    before, now = (np.quantile(values, LEVELS[2:-1]) for values in numbers)
+    before, now = (np.quantile(values, EVEN_LEVELS[2:-1]) for values in numbers)
     if not (before.std() and now.std()) or np.corrcoef(before, now)[0, 1] < SAME_SHAPE:
         return False
     # Noise keeps the centre, and widens the spread by up to a few times.

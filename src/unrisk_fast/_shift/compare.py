@@ -28,17 +28,30 @@ SHRINK = 0.97
 PSEUDO_ROWS = 3  # A bin with few rows or none has the noise of so many rows of the usual weight.
 
 
+def degree_for(n_columns: int) -> int:
+    return next((degree for most, degree in DEGREES.items() if n_columns <= most), 1)
+
+
 class Binned:
     """Some rows' bins, with the polynomials of the bins whose correlations are compared."""
 
-    def __init__(self, bins: Bins, codes: Array, weights: Array, like: "Binned | None") -> None:
-        """The polynomials are those of the rows that these are ``like``, or else their own."""
+    def __init__(
+        self,
+        bins: Bins,
+        codes: Array,
+        weights: Array,
+        like: "Binned | None",
+        design_effect: float = 1,
+    ) -> None:
+        """The polynomials are those of the rows that these are ``like``, or else their own. Groups
+        of rows multiply every variance by the ``design_effect``."""
+        self.design_effect = design_effect
         self.bins = bins
         self.codes = codes
         self.weights = weights / weights.sum()
-        self.effective_rows = effective_count(weights)
+        self.effective_rows = effective_count(weights) / design_effect
         self.shares = bins.shares(codes, self.weights)
-        degree = next((degree for most, degree in DEGREES.items() if len(codes) <= most), 1)
+        degree = degree_for(len(codes))
         self.polynomials: Array = like.polynomials if like else polynomials(self.shares, degree)
 
     @property
@@ -46,12 +59,12 @@ class Binned:
         return self.polynomials.shape[1]
 
     def reweighted(self, factors: Array) -> "Binned":
-        return Binned(self.bins, self.codes, self.weights * factors, self)
+        return Binned(self.bins, self.codes, self.weights * factors, self, self.design_effect)
 
     @cached_property
     def noise(self) -> Array:
         """(columns, bins): four times the variance of the root of each share."""
-        squares = self.bins.shares(self.codes, self.weights**2)
+        squares = self.bins.shares(self.codes, self.design_effect * self.weights**2)
         pseudo = PSEUDO_ROWS / self.effective_rows
         return (squares + pseudo / self.effective_rows) / (self.shares + pseudo)
 
@@ -66,7 +79,8 @@ class Binned:
         terms /= np.sqrt(np.einsum("ji,ji->j", terms, terms))[:, None] + 1e-3
         r = terms @ terms.T
         terms *= terms
-        variance = np.maximum(terms @ terms.T / (1 + 2 * r * r), 1 / self.effective_rows)
+        variance = self.design_effect * (terms @ terms.T) / (1 + 2 * r * r)
+        variance = np.maximum(variance, 1 / self.effective_rows)
         return np.arctanh(SHRINK * r.clip(-1, 1)), variance
 
     def by_pair(self, values: Array) -> Array:
@@ -138,10 +152,6 @@ class Misfit:
     def pairs(self) -> Array:
         return self._pair_tests.counted
 
-    @property
-    def rough_pairs(self) -> Array:
-        return self._pair_tests.rough
-
     def is_diffuse(self, among: Array) -> bool:
         """Returns whether many columns changed, though none may show it alone."""
         if among.sum() < 2 or self.rough_columns[among].mean() < LEAST_CHANGE:
@@ -155,60 +165,8 @@ class Misfit:
         r = np.tanh(self.old.correlations[0][np.ix_(ranks, ranks)]) / SHRINK
         return bool(total_z > limit * np.sqrt(np.sum(r * r)))
 
-    def correlations(self, column: int, other: int) -> tuple[float, float]:
-        """Returns the correlation before and now, of the two columns' polynomials for which it
-        changed most."""
-        degree = self.old.degree
-        block = np.ix_(degree * column + np.arange(degree), degree * other + np.arange(degree))
-        before = np.tanh(self.old.correlations[0][block]).ravel() / SHRINK
-        now = np.tanh(self.new.correlations[0][block]).ravel() / SHRINK
-        changes = np.abs(now - before)
-        changes[0] *= 2  # The correlation of the ranks is preferred, because people know that one.
-        return float(before[changes.argmax()]), float(now[changes.argmax()])
-
     def fits(self, among: Array) -> bool:
         """Returns whether these columns cannot be told from the reference's."""
         if self.columns[among].any() or self.is_diffuse(among):
             return False
         return not self.pairs[np.ix_(among, among)].any()
-
-    def _sizes(self, among: Array) -> Array:
-        """Returns each column's largest change, alone or beside one of these columns."""
-        return np.maximum(self.columns, (self.pairs * among).max(1))
-
-    def largest(self, among: Array) -> float:
-        """Returns the largest change. In a diffuse change, every column's distance counts."""
-        sizes = self._sizes(among)
-        if self.is_diffuse(among):
-            sizes = np.maximum(sizes, self.rough_columns)
-        return float(sizes[among].max())
-
-    def culprits(self, among: Array, most: int, least: float = 0) -> dict[int, float] | None:
-        """Returns the columns without which no change exceeds ``least``, each with the size of its
-        change; or None if that takes more than ``most``.
-
-        A broken column spoils all its pairs, and each other column has only one spoilt pair. So
-        this is the greedy vertex cover, less any pick that later picks made needless.
-        """
-        has_moved = self.columns > least
-        if np.count_nonzero(has_moved[among]) > most:
-            return None
-        left = among.copy()
-        culprits: dict[int, float] = {}
-        while True:
-            sizes = left * self._sizes(left)
-            if not (sizes > least).any():
-                break
-            if len(culprits) == 2 * most:
-                return None
-            blame = self.columns + self.rough_pairs @ left
-            # A column whose own values changed goes first, because that explains its pairs too.
-            worst = int(np.argmax((sizes > least) * (blame + has_moved * blame.max())))
-            culprits[worst] = float(sizes[worst])
-            left[worst] = False
-
-        for j in list(culprits):
-            if max(self.columns[j], (self.pairs[j] * left).max()) <= least:
-                del culprits[j]
-                left[j] = True
-        return culprits if len(culprits) <= most else None

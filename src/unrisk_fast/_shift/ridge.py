@@ -19,21 +19,23 @@ class AdditiveTerms:
     """Turns a table into the terms of a regression. On a column's line, gaps and texts stand at the
     mean of its numbers, and the numbers are clipped one standard deviation past their range."""
 
-    def __init__(self, table: Array, bins: Bins, shares: Array) -> None:
+    def __init__(self, table: Array, bins: Bins, shares: Array, is_read: Array) -> None:
+        """A column for which ``is_read`` is false has no steps, and a line that is always 0."""
         n_rows, n_columns = table.shape
         self.bins = bins
+        self.is_read = is_read
         is_number = are_numbers(table)
         counts = np.maximum(is_number.sum(0), 1)
         self.centres = (np.where(is_number, table, 0).sum(0, float) / counts).astype(np.float32)
         centred = np.where(is_number, table - self.centres, 0)
         spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=float) / counts)
-        units = np.divide(1, spreads, out=np.zeros(n_columns), where=spreads > 1e-30)
+        units = np.divide(1, spreads, out=np.zeros(n_columns), where=is_read & (spreads > 1e-30))
         self.units = units.astype(np.float32)
         self.lowest = (centred.min(0) * self.units - 1).astype(np.float32)
         self.highest = (centred.max(0) * self.units + 1).astype(np.float32)
 
         # If not every bin can have a step, only texts and gaps do, because no line stands for them.
-        worth = shares * (1 - shares) * (n_rows * shares >= LEAST_ROWS)
+        worth = shares * (1 - shares) * (n_rows * shares >= LEAST_ROWS) * is_read[:, None]
         budget = min(MOST_STEPS, n_rows // ROWS_PER_STEP)
         if np.count_nonzero(worth) > budget:
             n_ranges = np.array([column.n_ranges for column in bins.columns[:n_columns]])
@@ -43,10 +45,24 @@ class AdditiveTerms:
         self.owners = np.append(np.arange(n_columns), self.step_columns)
         """The column of each term."""
 
-    def lines(self, table: Array) -> Array:
+    def lines(self, table: Array, columns: Array | slice = slice(None)) -> Array:
         """Returns the standardised numbers, which are not yet clipped to their usual range."""
-        centred = np.where(are_numbers(table), table - self.centres, 0).clip(-1e15, 1e15)
-        return centred.astype(np.float32, copy=False) * self.units
+        table = table[:, columns]
+        centred = np.where(are_numbers(table), table - self.centres[columns], 0).clip(-1e15, 1e15)
+        return centred.astype(np.float32, copy=False) * self.units[columns]
+
+    def predicted(self, ridge: "Ridge", table: Array, columns: Array | None = None) -> Array:
+        """Returns ``ridge(self(table))`` without forming the terms: each column's steps are one
+        lookup. With ``columns``, the other columns' terms count as 0."""
+        n_columns = table.shape[1]
+        columns = np.arange(n_columns) if columns is None else columns
+        lines = self.lines(table, columns).clip(self.lowest[columns], self.highest[columns])
+        predicted = lines @ ridge.slopes[columns] + ridge.intercepts.astype(float)
+        steps = np.zeros((n_columns, self.bins.count, ridge.slopes.shape[1]), np.float32)
+        steps[self.step_columns, self.step_bins] = STEP_HEIGHT * ridge.slopes[n_columns:]
+        for j in np.intersect1d(columns, self.step_columns):
+            predicted += steps[j].take(self.bins.columns[j](table[:, j]), 0)
+        return predicted
 
     def __call__(self, table: Array) -> Array:
         """Returns (rows, terms)."""

@@ -3,62 +3,56 @@
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.numerics import thinned
 from ..kernels._api import match
-from .baseline import Baseline
 from .bins import without
-from .compare import Misfit
+from .normal import Normal
+from .profile import Profile
 
-SWAP_ROWS = 2000
-SHORTLIST = 5  # For each column, so many with the nearest quantiles are compared in full.
-NEAR = 0.02  # Noise does not reach this distance. A match is tested again after it is undone.
-LEVELS = np.linspace(0.05, 0.95, 10)
+# Each suspect brings in so many other columns, whose usual values are most like its present ones.
+SHORTLIST = 3
+MOST_SUSPECTS = 200
+# A column without a signature stays in its place unless another fits there this much better.
+STAYING = 0.5
 
 
-def swaps(baseline: Baseline, plain: Misfit, table: Array, inputs: Array) -> dict[int, int]:
-    """Returns, for each swapped column, the one that now holds its values.
+def swaps(profile: Profile, normal: Normal, suspects: list[int], among: Array) -> dict[int, int]:
+    """Returns, for each column that may be swapped, the one that now holds its values.
 
-    This is the best matching of the changed columns, by their bins and by their correlations with
-    the unchanged columns.
+    This is the best matching of the places to the columns, by their quantiles and by their
+    correlations with the other columns. The caller tests whether it mends them.
     """
-    suspects = np.flatnonzero(plain.columns * inputs)
-    if len(suspects) <= SHORTLIST:
-        # Columns with like values change only their pairs when they are swapped.
-        suspects = np.array(list(plain.culprits(inputs, 2 * SHORTLIST) or ()), np.intp)
-    if len(suspects) < 2:
+    if not suspects or len(suspects) > MOST_SUSPECTS:
         return {}
+    of_values = _distances(profile, normal)
+    of_values[~among] = np.inf
+    nearest = np.argsort(of_values[:, suspects], axis=0)[:SHORTLIST]
+    places = np.union1d(suspects, nearest[among[nearest]])
 
-    rows = thinned(len(table), SWAP_ROWS)
-    now = table[rows][:, suspects]
-    old = baseline.binned
-    unchanged = without(inputs, suspects)
-    ranks = old.polynomials[unchanged, 0]
-    usual_anchors = np.take_along_axis(ranks, old.codes[unchanged], 1) * old.weights
-    new_anchors = np.take_along_axis(ranks, plain.new.codes[unchanged][:, rows], 1) / len(now)
-    usual_quantiles = _quantiles(
-        baseline.table[thinned(len(baseline.rows), SWAP_ROWS)][:, suspects]
-    )
-    new_quantiles = _quantiles(now)
+    degree = profile.terms.shape[1]
+    anchors = np.repeat(without(among, suspects), degree)
+    usual = normal.correlations[0][places * degree][:, anchors]
+    now = np.nan_to_num(profile.correlations[places * degree][:, anchors])
+    # A term's correlation with its own column says nothing of where the column belongs.
+    owners = np.flatnonzero(anchors) // degree
+    is_other = owners != places[:, None]
+    squares = (usual**2 * is_other) @ is_other.T + is_other @ (now**2 * is_other).T
+    of_relations = np.sqrt((squares - 2 * (usual * is_other) @ (now * is_other).T).clip(0))
 
-    costs = np.ones((len(suspects), len(suspects)))
-    for i, column in enumerate(suspects):
-        nearest = np.argsort(np.abs(new_quantiles - usual_quantiles[i]).sum(1))[:SHORTLIST]
-        codes = np.array([old.bins.columns[column](now[:, other]) for other in nearest])
-        shares = old.bins.shares(codes, np.full(len(now), 1 / len(now)))
-        of_values = ((np.sqrt(shares) - np.sqrt(old.shares[column])) ** 2).sum(1) / 2
-        rank_of = old.polynomials[column, 0]
-        changes = rank_of[codes] @ new_anchors.T - usual_anchors @ rank_of[old.codes[column]]
-        costs[i, nearest] = of_values + (changes**2).max(1, initial=0) / 8
-
-    noise = old.bins.count / 4 * (1 / len(now) + 1 / old.effective_rows)
-    sources = {
-        int(suspects[i]): int(suspects[other])
-        for i, other in enumerate(match(-costs))
-        if i != other and costs[i, other] < NEAR + noise
+    costs = of_values[np.ix_(places, places)] + of_relations
+    costs[np.diag_indices(len(places))] *= np.where(np.isin(places, suspects), 1, STAYING)
+    return {
+        int(places[i]): int(places[other]) for i, other in enumerate(match(-costs)) if i != other
     }
-    return sources if len(sources) > 1 else {}
 
 
-def _quantiles(table: Array) -> Array:
-    """Returns (columns, levels)."""
-    return np.sort(table, 0)[(LEVELS * len(table)).astype(np.intp)].T.astype(float)
+def _distances(profile: Profile, normal: Normal) -> Array:
+    """Returns (places, columns): how far the columns' quantiles are from each place's latest."""
+    last = normal.last
+    usual = np.array([last.low, last.centre, last.high])[:, :, None]
+    now = np.array([profile.low, profile.centre, profile.high])[:, None]
+    widths = np.minimum(usual[2] - usual[0], now[2] - now[0])
+    widths = np.maximum(widths, 0.1 * (normal.most.high - normal.least.low)[:, None]) + 1e-30
+    # Columns of texts have no quantiles. Two such are near, and one is far from any numbers.
+    differences = np.log1p(np.abs(now - usual).mean(0) / widths)
+    is_mixed = np.isnan(usual[0]) != np.isnan(now[0])
+    return np.where(is_mixed, 10, np.nan_to_num(differences))

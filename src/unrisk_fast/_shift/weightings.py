@@ -13,9 +13,11 @@ from .baseline import Baseline
 from .bins import without
 from .compare import FALSE_ALARMS, LEAST_CHANGE, Binned, Misfit
 
-CLEAR_MIX = 0.15  # This change in a stratum's log share counts, however rare the stratum is.
-MIX_STEPS = 200  # EM is slower than this only where the strata overlap, and the mix matters little.
-MOST_MIX_CELLS = 20_000  # A mix is fitted to the columns' bins up to so many strata times columns.
+CLEAR_MIX = 0.15  # This change in a class's log share counts, however rare the class is.
+MIX_STEPS = (
+    200  # EM is slower than this only where the classes overlap, and the mix matters little.
+)
+MOST_MIX_CELLS = 20_000  # A mix is fitted to the columns' bins up to so many classes times columns.
 # A selection must leave this share of the reference and this many rows, or nothing could refute it.
 LEAST_OVERLAP = 0.08
 LEAST_ROWS = 150
@@ -38,7 +40,7 @@ class Weighting:
     by: tuple[int, ...] = ()
     """The columns of a selection."""
     ratios: Array | None = None
-    """For a new mix: each stratum's share over its usual one."""
+    """For a new mix: each class's share over its usual one."""
 
     def overlap(self, plain: Misfit) -> float:
         """Returns the share of the reference's effective rows that the weights leave."""
@@ -58,7 +60,7 @@ def _reweighted(baseline: Baseline, now: Binned, factors: Array) -> tuple[Array,
 
 
 def mix_ratios(chances: Array, weights: Array, usual: Array) -> Array:
-    """Returns each stratum's share over its ``usual`` one, by EM (Saerens, Latinne and
+    """Returns each class's share over its ``usual`` one, by EM (Saerens, Latinne and
     Decaestecker, 2002). The fixed point is share = mean(chances ratio / (chances . ratio))."""
     ratios = np.ones(len(usual))
     weights = weights / weights.sum()
@@ -71,16 +73,16 @@ def mix_ratios(chances: Array, weights: Array, usual: Array) -> Array:
 
 
 def remixed(baseline: Baseline, now: Binned, ratios: Array) -> Weighting:
-    factors, misfit = _reweighted(baseline, now, ratios[baseline.strata])
+    factors, misfit = _reweighted(baseline, now, ratios[baseline.rows.labels])
     return Weighting("class mix", factors, misfit, ratios=ratios)
 
 
 def is_clear_mix(baseline: Baseline, ratios: Array, now: Binned) -> bool:
-    """Returns whether the ratios are significant by themselves. A rare stratum may triple, and yet
+    """Returns whether the ratios are significant by themselves. A rare class may triple, and yet
     move no column enough to count. A row's information about its ratio is
     var(chance) / (1 - share)^2."""
     shares = baseline.shares
-    information = baseline.weights @ (baseline.chances - shares) ** 2 / (1 - shares + 1e-12) ** 2
+    information = baseline.weights @ (baseline.beliefs - shares) ** 2 / (1 - shares + 1e-12) ** 2
     n_rows = 1 / (1 / now.effective_rows + 1 / baseline.binned.effective_rows)
     z = 2 * np.abs(np.sqrt(ratios) - 1) * np.sqrt(n_rows * information)
     is_large = np.abs(np.log(ratios)) > CLEAR_MIX
@@ -90,20 +92,20 @@ def is_clear_mix(baseline: Baseline, ratios: Array, now: Binned) -> bool:
 def remixed_by_columns(baseline: Baseline, plain: Misfit, inputs: Array) -> Iterator[Weighting]:
     """Yields the mix that fits the columns' bins, by least squares without the worst few columns.
     Unlike the model's outputs, those still show the mix when a column is broken."""
-    n_strata = len(baseline.shares)
-    if np.count_nonzero(plain.columns[inputs]) < 2 or n_strata * inputs.sum() > MOST_MIX_CELLS:
+    n_classes = len(baseline.shares)
+    if np.count_nonzero(plain.columns[inputs]) < 2 or n_classes * inputs.sum() > MOST_MIX_CELLS:
         return
     old = baseline.binned
     units = 1 / np.sqrt(old.shares + plain.new.shares + 1e-3)
-    masses = (old.weights * (baseline.strata == stratum) for stratum in range(n_strata))
-    by_stratum = np.array([old.bins.shares(old.codes, mass) for mass in masses]) * units
+    masses = (old.weights * (baseline.rows.labels == c) for c in range(n_classes))
+    by_class = np.array([old.bins.shares(old.codes, mass) for mass in masses]) * units
     wanted = plain.new.shares * units
 
     trusted = inputs.copy()
     for _ in range(min(SUSPECTS, inputs.sum())):
-        system = by_stratum[:, trusted].reshape(n_strata, -1).T
-        ratios = scipy.optimize.nnls(system, wanted[trusted].ravel(), maxiter=100 * n_strata)[0]
-        misfits = ((np.tensordot(ratios, by_stratum, 1) - wanted) ** 2).sum(1)
+        system = by_class[:, trusted].reshape(n_classes, -1).T
+        ratios = scipy.optimize.nnls(system, wanted[trusted].ravel(), maxiter=100 * n_classes)[0]
+        misfits = ((np.tensordot(ratios, by_class, 1) - wanted) ** 2).sum(1)
         trusted[np.argmax(trusted * misfits)] = False
     yield remixed(baseline, plain.new, np.maximum(ratios / (ratios @ baseline.shares + 1e-9), 1e-6))
 

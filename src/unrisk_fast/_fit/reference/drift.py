@@ -6,24 +6,21 @@ change of mean and spread, as batch normalisation does on new data (Schneider et
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import softmax
 from ..._data.features import FeatureTable
-from ..._data.predictive import Predictive
 from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._shift.baseline import FITTING_ROWS, Baseline
+from ..._shift.weightings import Weighting
 from ..._targets.classes.calibration import Calibration
-from ..._targets.classes.scores import FromChances
 from ..._targets.classes.softmax_fit import balancing_shift, fit_temperature
 from ..._targets.classes.target import Classes
-from ...kernels._lazy import lazy
 from .moved_views import MAX_DIMENSIONS, StudentMixture
-from .shifted import Candidate
 
 # A column counts as having at least this share of its usual spread, so that one that has died is
 # not blown up.
@@ -34,16 +31,14 @@ MOST_COMPONENTS = 200
 CLUSTER_STEPS = 3  # More steps of EM let the clusters stray from the classes.
 CLUSTER_RIDGE = 0.01  # This share of the mean variance is added to the clusters' covariance.
 N_SLICES = 3
+# The classes form separate clusters if few rows lie near a boundary: the best class leads by under
+# the first share of its median lead in surely under the second share of the rows. For classes that
+# merely cut one normal cloud, 11% of the rows or more lie so near.
+CLOSE = 0.2
+APART = 0.1
 
 
-def candidate(
-    baseline: Baseline, name: str, chances: Callable[[Rows], Array], on_reference: Array
-) -> Candidate:
-    """The function and the array both give class probabilities, as (rows, classes)."""
-    return Candidate(name, FromChances(chances), Predictive(baseline.rows, lazy(on_reference.T)))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Standardised:
     """Gives any rows' columns and logits, moved to the reference's means and spreads."""
 
@@ -85,7 +80,7 @@ class Standardised:
         return calibration.logits(self.baseline.scoring.outputs(rows) + change @ self.slopes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Balanced:
     """The model's confidence, with a class mix imposed on the rows (Lu et al.'s COT, 2023)."""
 
@@ -101,7 +96,7 @@ class Balanced:
         return softmax(self.standardised.logits(rows) + self.shift, 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clusters:
     """One Gaussian a class on the principal components, with one covariance, moved by EM."""
 
@@ -138,7 +133,7 @@ class Clusters:
         return softmax(self.logits(rows), 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Slices:
     """The logits' linear part, split over three slices of the columns, as dependent views."""
 
@@ -161,6 +156,14 @@ class Slices:
         return self.mixture(self.views(self.standardised, rows)).values().T
 
 
+class Undone(NamedTuple):
+    """One way to take a drift back. The function and the array give (rows, classes) chances."""
+
+    name: str
+    chances: Callable[[Rows], Array]
+    on_reference: Array
+
+
 class Drifted:
     """The three candidates as fitted on the reference, ready to be moved to any rows."""
 
@@ -168,9 +171,13 @@ class Drifted:
         self.baseline = baseline
         self.unmoved = Standardised(baseline)
         typical = baseline.rows.take(baseline.typical)
-        clusters = Clusters.fitted(self.unmoved, typical, baseline.chances[baseline.typical])
+        clusters = Clusters.fitted(self.unmoved, typical, baseline.beliefs[baseline.typical])
         self.temperature = fit_temperature(clusters.logits(typical).T, typical.labels)
         self.clusters_on_reference = clusters.scaled(self.temperature)(baseline.rows)
+        leads = np.diff(np.sort(clusters.logits(typical))[:, -2:])
+        near = np.mean(leads < CLOSE * np.median(leads))
+        self.are_classes_apart = bool(near + 1.5 * np.sqrt(near / len(leads)) < APART)
+        """If so, rows that have left their clusters did not get there by a true change."""
 
         self.sliced: tuple[StudentMixture, Rows, Array] | None = None
         has_every_class = np.bincount(typical.labels, minlength=typical.width).min() >= 2
@@ -180,23 +187,24 @@ class Drifted:
             mixture = StudentMixture.fitted(views)
             self.sliced = mixture, views, Slices(self.unmoved, mixture.moved(views))(baseline.rows)
 
-    def candidates(self, rows: Rows, factors: Array) -> list[Candidate]:
-        """``factors`` give the reference the class mix that the rows are thought to have."""
+    def undone(self, rows: Rows, weighting: Weighting) -> list[Undone]:
+        """The ``weighting`` gives the reference the class mix that the rows are thought to have."""
+        factors = weighting.factors
         baseline = self.baseline
         rows = rows.take(rows.typical(FITTING_ROWS))
-        shares = np.bincount(baseline.strata, baseline.weights * factors, rows.width) + 1e-9
+        shares = np.bincount(baseline.rows.labels, baseline.weights * factors, rows.width) + 1e-9
         standardised = Standardised.fitted(baseline, rows, factors)
         balanced = Balanced.fitted(standardised, rows, shares)
         clusters = Clusters.fitted(standardised, rows, balanced(rows)).scaled(self.temperature)
         if self.sliced:
             mixture, usual_views, on_reference = self.sliced
             moved = mixture.moved(Slices.views(self.unmoved, rows), usual_views)
-            third = candidate(baseline, "slices", Slices(self.unmoved, moved), on_reference)
+            third = Undone("slices", Slices(self.unmoved, moved), on_reference)
         else:
             as_given = Balanced.fitted(self.unmoved, rows, shares)
-            third = candidate(baseline, "as_is", as_given, baseline.chances)
+            third = Undone("as_is", as_given, baseline.beliefs)
         return [
-            candidate(baseline, "balanced", balanced, baseline.chances),
-            candidate(baseline, "clusters", clusters, self.clusters_on_reference),
+            Undone("balanced", balanced, baseline.beliefs),
+            Undone("clusters", clusters, self.clusters_on_reference),
             third,
         ]

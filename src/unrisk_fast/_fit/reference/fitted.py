@@ -18,7 +18,6 @@ from ..._shift.baseline import Baseline
 from ..._summarise.population import Population
 from ..._summarise.summary import SAMPLE_SIZE, sample_size_for
 from ..._targets.classes.scores import ACCURACY, classes_of, one_hot, true_accuracy
-from ..._targets.classes.scoring import ClassScoring
 from ..views.dependence import Dependence, within_classes
 from ..views.influence import ThreeView
 from ..views.unlabelled import Diagnostics, fit_unlabelled
@@ -58,7 +57,7 @@ class ReferenceFit:
 
     @cached_property
     def baseline(self) -> Baseline:
-        return Baseline(self.rows, ClassScoring(self.rows))
+        return Baseline(self.rows, self.rows.schema.target.scoring(self.rows))
 
     @cached_property
     def drifted(self) -> Drifted:
@@ -74,7 +73,10 @@ class ReferenceFit:
 
     @cached_property
     def dependence(self) -> Dependence:
-        return within_classes(self.gauge.statistics(self.rows), one_hot(self.rows))
+        rows = self.rows
+        if rows.grouping:
+            rows = rows.take(np.flatnonzero(rows.are_independent))
+        return within_classes(self.gauge.statistics(rows), one_hot(rows))
 
     @cached_property
     def accuracy(self) -> Mean:

@@ -1,34 +1,44 @@
 """From the explanation of one model's shift to the candidates that follow from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from ..._core.arrays import Array
+from ..._core.arrays import Array, row_chunks
+from ..._data.predictive import Predictive
 from ..._data.rows import Rows
-from ..._data.scoring import Calibrator
-from ..._shift.baseline import FITTING_ROWS, Baseline
-from ..._shift.explain import SLIGHT_DRIFT, SLOW_DRIFT, Explanation, explain
+from ..._data.scoring import Adjustment, Calibrator, Scoring
+from ..._shift.baseline import Baseline
+from ..._shift.explain import SLIGHT_DRIFT, Explanation, Search
+from ..._shift.history import History
 from ..._shift.repair import Repair
+from ..._shift.signatures import AMBIGUOUS
 from ..._shift.weightings import Weighting, mix_ratios
 from ..._summarise.population import Population
 from ..._summarise.summary import Summary
-from ..._targets.classes.scores import FromChances, classes_of, credit
-from .drift import candidate
+from ..._targets.classes.scoring import Tilt
 from .fitted import ReferenceFit
-from .shifted import Assumption, Candidate, Shifted, SystematicError, median_first
+from .seasons import Seasons
+from .shifted import (
+    COMPARED_ROWS,
+    Assumption,
+    Candidate,
+    Rival,
+    Shifted,
+    SystematicError,
+    median_first,
+)
+from .track_record import TrackRecord
 
 # A selection that fits is preferred to a fault if a true change has at least this chance.
 LIKELY = 0.3
 REFUTED = 0.02  # An explanation with less than this chance is left out of the interval.
-# The outputs have come apart from the inputs if those no longer account for this share of their
-# variance. Shuffling a sixth of the scores loses so much.
-DETACHED = 0.3
 # These systematic errors were set so that the intervals hold on the cases that bench/one_model.py
-# tunes on. The first four are in standard deviations of one row's value.
+# and bench/logs.py tune on. The first five are in standard deviations of one row's value.
 DRIFT_ERROR = 0.14
+SEASONS_ERROR = 0.07  # The reference's blocks measure the rest.
 DRIFT_ERROR_WITHOUT_FEATURES = 0.25
 DISORDER_ERROR = 0.4  # No candidate can see columns that have lost their relations.
 REPAIR_ERROR = 0.03
@@ -36,25 +46,61 @@ REPAIR_ERROR = 0.03
 FULL_DRIFT = 0.02
 FULL_DISORDER = 0.05
 CHANGE_ERROR = {"broken columns": 0.04, "other": 0.1}  # These are shares of the estimated change.
-RANGE_ERROR = 0.3  # This is a share of the range of the three candidates for a drift.
+RANGE_ERROR = 0.3  # This is a share of the range of the candidates for a drift.
+WORKING_WIDTH = 100  # Beliefs take about so many floats a row to compute, however few they are.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Calibrated:
+    """The beliefs that take the outputs to mean what they did."""
+
     baseline: Baseline
     calibrator: Calibrator
 
     def __call__(self, rows: Rows) -> Array:
-        return self.calibrator(self.baseline.scoring.outputs(rows))
+        scoring = self.baseline.scoring
+        table = rows.features.cells if scoring.needs_only_outputs else self.baseline.table_of(rows)
+        return self.calibrator(scoring.outputs(rows), table)
 
 
-@dataclass(frozen=True)
-class FromInputs:
-    baseline: Baseline
+@dataclass(frozen=True, eq=False)
+class Believed:
+    """A predictor: some source's beliefs, after some adjustments."""
 
-    def __call__(self, rows: Rows) -> Array:
-        baseline = self.baseline
-        return baseline.calibrator(baseline.additive(baseline.terms_of(baseline.table_of(rows))))
+    scoring: Scoring
+    source: Callable[[Rows], Array]
+    adjustments: tuple[Adjustment, ...] = ()
+
+    def then(self, adjustment: Adjustment) -> "Believed":
+        return replace(self, adjustments=(*self.adjustments, adjustment))
+
+    def beliefs(self, rows: Rows) -> Array:
+        beliefs = rows.derived(self.source, partial(self._of_source, rows))
+        for adjust in self.adjustments:
+            beliefs = adjust(beliefs)
+        return beliefs
+
+    def _of_source(self, rows: Rows) -> Array:
+        width = max(WORKING_WIDTH, rows.width, len(rows.schema.features))
+        return np.concatenate([self.source(rows.take(x)) for x in row_chunks(len(rows), width)])
+
+    def __call__(self, rows: Rows) -> Predictive:
+        return self.scoring.predictive(rows, self.beliefs(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A candidate before any late labels correct it, with its beliefs of the labelled rows on which
+    it is checked."""
+
+    name: str
+    believed: Believed
+    usual: Array
+    seasons: Seasons | None = None
+    """Those that made its last adjustment, if any did."""
+
+    def tilted(self, name: str, tilt: Tilt) -> "Reading":
+        return Reading(name, self.believed.then(tilt), self.usual)
 
 
 class OneModel(Shifted):
@@ -65,124 +111,230 @@ class OneModel(Shifted):
     def __init__(
         self,
         population: Population,
-        baseline: Baseline,
+        search: Search,
         explanation: Explanation,
-        chosen: Candidate,
-        peers: Sequence[Candidate] = (),
-        rivals: Sequence[Candidate] = (),
+        labelled: Rows,
+        chosen: Reading,
+        peers: Sequence[Reading] = (),
+        rivals: Sequence[Reading] = (),
         repair: Repair | None = None,
+        advised: Reading | None = None,
     ) -> None:
-        self.baseline = baseline
+        """Repaired predictions follow the ``advised`` reading, by default the chosen one. The
+        ``labelled`` rows are the reference's, made as like these rows as they can be."""
+        self.search = search
+        self.baseline = baseline = search.baseline
         self.explanation = explanation
         self.repair = repair
-        weighting = explanation.weighting
-        assumption = Assumption(
-            baseline.rows.standing_for(weighting.factors),
-            _systematic_error(explanation, has_features=bool(len(baseline.columns))),
-            fitted_mix=weighting.kind == "class mix",
+        self._remembered = chosen.believed
+        if chosen.seasons:
+            adjustments = chosen.believed.adjustments[:-1]
+            self._remembered = replace(chosen.believed, adjustments=adjustments)
+        self._record = TrackRecord(
+            baseline, search.history, search.n_blocks, self._fault, chosen.seasons
         )
-        super().__init__(population, assumption, chosen, peers, rivals)
+        self._known = self._record.known(labelled)
+        self._late: Adjustment | None = None
+        if self._record.checked:
+            beliefs = self._record.beliefs(chosen.usual)
+            self._late = baseline.scoring.recalibrated(
+                beliefs, self._known.labels, self._known.mass
+            )
+
+        assumption = Assumption(
+            self._known,
+            self._systematic_error(),
+            before=baseline.rows if repair else None,
+            fitted_mix=explanation.weighting.kind == "class mix",
+            past_variance=self._record.variance,
+        )
+        candidates = [self._candidate(reading) for reading in (chosen, *peers)]
+        others = [Rival(reading.name, self._corrected(reading.believed)) for reading in rivals]
+        super().__init__(population, assumption, candidates[0], candidates[1:], others)
+        self.advised = self.predictor
+        if advised and advised is not chosen:
+            self.advised = self._corrected(advised.believed)
 
     @property
+    def _fault(self) -> tuple[int, ...]:
+        """The broken columns. Outputs that have come apart from the inputs count as one more."""
+        return (-1,) if self.explanation.detached else tuple(sorted(self.explanation.broken))
+
+    def _candidate(self, reading: Reading) -> Candidate:
+        beliefs = self._record.beliefs(reading.usual)
+        beliefs = self._late(beliefs) if self._late else beliefs
+        on_known = self.baseline.scoring.predictive(self._known, beliefs)
+        return Candidate(reading.name, self._corrected(reading.believed), on_known)
+
+    def _corrected(self, believed: Believed) -> Believed:
+        return believed.then(self._late) if self._late else believed
+
+    def _systematic_error(self) -> SystematicError:
+        explanation = self.explanation
+        of_drift = SEASONS_ERROR if self.baseline.blocks.are_in_time_order else DRIFT_ERROR
+        if not len(self.baseline.columns):
+            of_drift = DRIFT_ERROR_WITHOUT_FEATURES
+        variance = of_drift**2 * min(1, explanation.drift / FULL_DRIFT)
+        variance += DISORDER_ERROR**2 * min(1, explanation.disorder / FULL_DISORDER)
+        variance *= self._record.unchecked_share
+        variance += REPAIR_ERROR**2 * bool(self._fault)
+        of_change = CHANGE_ERROR.get("broken columns" if self._fault else explanation.kind, 0)
+        of_range = RANGE_ERROR * np.sqrt(self._record.unchecked_share)
+        return SystematicError(of_change, variance**0.5, of_range)
+
+    @property
+    def blocks(self) -> list[Array]:
+        """The reference's blocks of this window's length, if they are consecutive in time."""
+        blocks = self.baseline.blocks
+        return blocks.positions(self.search.n_blocks) if blocks.are_in_time_order else []
+
+    def history_after(self, labelled: Rows | None, is_harmless: bool) -> History:
+        """``labelled`` is a random sample of the window's rows. A fault that ``is_harmless`` has
+        become normal."""
+        history = self.search.history_after(self.explanation, is_harmless)
+        if labelled is None:
+            return history
+        return history.with_labels(labelled, self._remembered.beliefs(labelled), self._fault)
+
+    @cached_property
     def gain(self) -> float:
-        """The accuracy that the chosen candidate's classes add to the model's. After drift its
-        peers judge that, because each candidate thinks too well of itself."""
-        own, *others = (each.weights.values().T for each in self.on_compared)
-        threshold = classes_of(self.rows.schema).threshold
-        best = own.argmax(1) if threshold is None else (own[:, 1] >= threshold).astype(np.intp)
-        change = np.eye(self.rows.width)[best] - credit(self.compared).values().T
-        judges = others[: len(self.peers)] or [own]
-        return float(np.mean([(chances * change).sum(1).mean() for chances in judges]))
+        """What the advised predictions add to the headline metric, by the chosen beliefs."""
+        return self.target.gain(self.advised(self.compared), self.on_compared[0])
 
 
-def _systematic_error(explanation: Explanation, has_features: bool) -> SystematicError:
-    of_drift = DRIFT_ERROR if has_features else DRIFT_ERROR_WITHOUT_FEATURES
-    variance = of_drift**2 * min(1, explanation.drift / FULL_DRIFT)
-    variance += DISORDER_ERROR**2 * min(1, explanation.disorder / FULL_DISORDER)
-    variance += REPAIR_ERROR**2 * bool(explanation.broken)
-    return SystematicError(CHANGE_ERROR.get(explanation.kind, 0), variance**0.5, RANGE_ERROR)
-
-
-def fit_one_model(summary: Summary, reference: ReferenceFit) -> OneModel:
+def fit_one_model(summary: Summary, reference: ReferenceFit, history: History) -> OneModel:
     sample = summary.sample
     reference = reference.rounded_like(sample.features)
     baseline = reference.baseline
-    explanation = explain(baseline, sample)
+    search = Search(baseline, history, sample, summary.n_rows)
+    explanation = search.simplest()
     rivals = []
     if explanation.runner_up:
-        rivals.append(_calibrated(baseline, explanation.runner_up)._replace(name="runner-up"))
-    explanation, repair = _with_repair(baseline, sample, explanation)
+        rivals.append(replace(_calibrated(baseline, explanation.runner_up), name="runner-up"))
+
+    repair = replayed = None
+    if fault := explanation if explanation.broken else explanation.rival:
+        repair, replayed = Repair.fitted(baseline, sample, fault, history.recent)
+        if repair.true_change < LIKELY:
+            explanation = fault
     calibrated = _calibrated(baseline, explanation.weighting)
 
-    def repaired(name: str, repair: Repair) -> Candidate:
-        return calibrated._replace(name=name, predictor=FromChances(repair))
+    is_calm = explanation.kind in ("none", "class mix", "selection")
+    # After a fault or a drift, the systematic error outweighs the sample's noise.
+    replay = summary.replay if is_calm and baseline.scoring.needs_only_outputs else None
+    population = replace(summary, replay=replay).population()
+    labelled = _weighted(baseline, explanation.weighting)
+    if replayed and not is_calm:
+        labelled = replayed.rows
+    fit = partial(OneModel, population, search, explanation, labelled)
+    if is_calm:
+        if repair and repair.true_change < 1 - REFUTED:
+            rivals.append(_reading(baseline, "broken", repair))
+        return fit(calibrated, rivals=rivals)
+    if repair and replayed:
+        repaired = _reading(baseline, "repaired", repair, replayed.beliefs)
+        return _after_a_fault(fit, search, explanation, repair, repaired, calibrated)
+    if explanation.detached:
+        chosen = _reading(baseline, "inputs", search.attachment)
+        if explanation.is_another_model:
+            return fit(chosen, rivals=[replace(calibrated, name="model")], advised=calibrated)
+        return fit(chosen)
+    return _after_drift(fit, search, explanation, reference, calibrated)
 
-    if explanation.kind in ("none", "class mix", "selection"):
-        if repair and _true_change(repair) < 1 - REFUTED:
-            rivals.append(repaired("broken", repair))
-        return OneModel(summary.population(), baseline, explanation, calibrated, rivals=rivals)
 
-    # The other candidates need the features, which only the sample has. Their systematic error
-    # outweighs its noise anyway.
-    fit = partial(OneModel, replace(summary, replay=None).population(), baseline, explanation)
-    if repair:
-        if explanation.weighting.ratios is not None:
-            rivals.append(repaired("mix", repair))
-            repair = _with_own_mix(repair, sample, explanation.weighting.ratios * baseline.shares)
-        rivals += [repaired("channel", extreme) for extreme in repair.extremes()]
-        if _true_change(repair) > REFUTED:
-            rivals.append(calibrated._replace(name="world"))
-        return fit(repaired("repaired", repair), rivals=rivals, repair=repair)
-    if explanation.same_inputs:
-        # The inputs still say what they did of the outcome, whatever happened to the outputs.
-        from_inputs = FromInputs(baseline)
-        chosen = candidate(baseline, "inputs", from_inputs, from_inputs(baseline.rows))
-        return fit(chosen, rivals=[calibrated])
-    candidates = reference.drifted.candidates(sample, explanation.weighting.factors)
+def _after_a_fault(
+    fit: Callable[..., OneModel],
+    search: Search,
+    explanation: Explanation,
+    repair: Repair,
+    repaired: Reading,
+    calibrated: Reading,
+) -> OneModel:
+    baseline = search.baseline
+    compared = search.rows.typical_rows(COMPARED_ROWS)
+    chosen, *peers = _in_season(search, repaired) if explanation.drift else [repaired]
+    rivals = []
+    if (ratios := explanation.weighting.ratios) is not None:
+        # The repaired rows say more about the mix than the intact columns' bins did.
+        chances = repaired.believed.beliefs(compared)
+        shares = ratios * baseline.shares / (ratios @ baseline.shares)
+        own = mix_ratios(chances, np.ones(len(chances)), shares)
+        rivals.append(replace(repaired, name="mix"))
+        chosen = repaired.tilted("repaired", Tilt(own))
+    for extreme in repair.extremes():
+        believed = replace(chosen.believed, source=extreme)
+        rivals.append(Reading("channel", believed, chosen.usual))
+
+    is_ambiguous = all(signature in AMBIGUOUS for signature in explanation.broken.values())
+    if is_ambiguous and repair.true_change > REFUTED:
+        rivals.append(replace(calibrated, name="world"))
+        return fit(chosen, peers, rivals, repair, advised=calibrated)
+    return fit(chosen, peers, rivals, repair)
+
+
+def _after_drift(
+    fit: Callable[..., OneModel],
+    search: Search,
+    explanation: Explanation,
+    reference: ReferenceFit,
+    calibrated: Reading,
+) -> OneModel:
+    baseline = search.baseline
+    if baseline.scoring.classes is None or search.is_a_log:
+        chosen, *peers = _in_season(search, calibrated)
+        return fit(chosen, peers, advised=calibrated)
+
+    undone = [
+        _reading(baseline, name, source, usual)
+        for name, source, usual in reference.drifted.undone(search.rows, explanation.weighting)
+    ]
     if explanation.drift < SLIGHT_DRIFT:
-        return fit(calibrated, candidates)
-    chosen, *peers = median_first(candidates, sample, baseline.rows)
-    return fit(chosen, peers)
+        return fit(calibrated, undone)
+    candidates = [
+        Candidate(each.name, each.believed, baseline.scoring.predictive(baseline.rows, each.usual))
+        for each in undone
+    ]
+    by_name = {each.name: each for each in undone}
+    chosen, *peers = (by_name[x.name] for x in median_first(candidates, search.rows, baseline.rows))
+    if reference.drifted.are_classes_apart:
+        return fit(chosen, peers)
+    return fit(chosen, peers, [replace(calibrated, name="world")], advised=calibrated)
 
 
-def _with_repair(
-    baseline: Baseline, rows: Rows, explanation: Explanation
-) -> tuple[Explanation, Repair | None]:
-    """Fits the repair of any columns that may be broken. That can overturn the explanation: it may
-    show that a selection is a fault, or that the outputs are at fault and not the columns."""
-    fault = explanation if explanation.broken else explanation.rival
-    if not fault:
-        return explanation, None
-    repair = Repair.fitted(baseline, rows, fault, _calibrator(baseline, fault.weighting))
-    if _true_change(repair) < LIKELY:
-        explanation = fault
-    are_slight = (explanation.plain.columns[list(explanation.broken)] < SLOW_DRIFT).all()
-    if explanation.broken and are_slight and repair.surrogate.lost > DETACHED:
-        return replace(explanation, kind="other", broken={}, sources={}, same_inputs=True), None
-    return explanation, repair
+def _in_season(search: Search, reading: Reading) -> list[Reading]:
+    """Returns the reading with the classes' shares that `Seasons` expects, and then as peers the
+    readings in which they follow the predicted shares wholly, and not at all."""
+    baseline = search.baseline
+    if baseline.scoring.classes is None or not search.is_a_log:
+        return [reading]
+    seasons = Seasons.fitted(baseline, search.history, search.n_blocks)
+    chances = reading.believed.beliefs(search.rows.typical_rows(COMPARED_ROWS))
+    in_season = replace(reading.tilted("in season", seasons.tilt(chances)), seasons=seasons)
+    return [in_season, reading, reading.tilted("balanced", Tilt.towards(chances, seasons.usual))]
 
 
-def _true_change(repair: Repair) -> float:
-    return max((channel.true_change for channel in repair.channels.values()), default=0)
+def _reading(
+    baseline: Baseline, name: str, source: Callable[[Rows], Array], usual: Array | None = None
+) -> Reading:
+    usual = baseline.beliefs if usual is None else usual
+    return Reading(name, Believed(baseline.scoring, source), usual)
 
 
-def _with_own_mix(repair: Repair, rows: Rows, shares: Array) -> Repair:
-    """The repaired rows say more about the mix than the intact columns' bins did."""
-    chances = repair(rows.take(rows.typical(FITTING_ROWS)))
-    ratios = mix_ratios(chances, np.ones(len(chances)), shares / shares.sum())
-    return replace(repair, ratios=ratios)
+def _weighted(baseline: Baseline, weighting: Weighting) -> Rows:
+    is_unweighted = weighting.kind == "none"
+    return baseline.rows if is_unweighted else baseline.rows.standing_for(weighting.factors)
 
 
-def _calibrator(baseline: Baseline, weighting: Weighting) -> Calibrator:
-    if weighting.ratios is not None:
-        return baseline.calibrator.tilted(weighting.ratios)
-    if weighting.kind == "none":
-        return baseline.calibrator
-    weights = baseline.weights * weighting.factors
-    return baseline.scoring.calibrator(baseline.outputs, baseline.strata, weights)
-
-
-def _calibrated(baseline: Baseline, weighting: Weighting) -> Candidate:
-    calibrator = _calibrator(baseline, weighting)
-    chances = Calibrated(baseline, calibrator)
-    return candidate(baseline, "calibrated", chances, calibrator(baseline.outputs))
+def _calibrated(baseline: Baseline, weighting: Weighting) -> Reading:
+    calibrator = baseline.calibrator
+    usual = baseline.beliefs
+    if weighting.kind == "selection":
+        weights = baseline.weights * weighting.factors
+        calibrator, usual = baseline.scoring.calibrated(
+            baseline.outputs, baseline.table, baseline.rows.labels, weights
+        )
+    reading = _reading(baseline, "calibrated", Calibrated(baseline, calibrator), usual)
+    if weighting.ratios is None:
+        return reading
+    tilt = Tilt(weighting.ratios)
+    return Reading(reading.name, reading.believed.then(tilt), tilt(usual))

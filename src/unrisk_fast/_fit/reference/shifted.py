@@ -1,6 +1,6 @@
 """The one estimator for rows that have shifted since a labelled reference."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._data.estimate import Mean, as_means
 from ..._data.predictive import Predictive, Predictor
-from ..._data.quantity import Quantity
+from ..._data.quantity import Quantity, unstacked
 from ..._data.rows import Rows
 from ..._summarise.population import Population
 from ...kernels._lazy import Lazy, mean, mean_and_variance, outer, stack, sweep
@@ -29,6 +29,13 @@ class Candidate(NamedTuple):
     on_reference: Predictive
 
 
+class Rival(NamedTuple):
+    """Another explanation that fits the rows as well as the chosen one."""
+
+    name: str
+    predictor: Predictor
+
+
 class SystematicError(NamedTuple):
     """The standard error that more rows would not remove, as shares of three sizes."""
 
@@ -46,8 +53,12 @@ class Assumption(NamedTuple):
     reference: Rows
     """Weighted to be like the rows."""
     systematic: SystematicError
+    before: Rows | None = None
+    """The reference as it was, if the one above has been given the rows' fault."""
     fitted_mix: bool = False
     """Whether the outcomes' shares were fitted to these rows' own predictions."""
+    past_variance: Callable[[list[Quantity]], Array | float] | None = None
+    """Gives the variance that past errors show, beyond the noise of their labels."""
 
 
 class Shifted(Fit):
@@ -55,10 +66,10 @@ class Shifted(Fit):
 
         sampling of the rows, of their unseen labels, and of the reference
         + (of_change x change)^2 + (of_spread x sd)^2 + (of_range x range of the peers)^2
-        + (the distance to the farthest rival / 2)^2
+        + the mean square of past errors
 
     Peers make other assumptions about a change that nothing explains. Rivals are other
-    explanations that fit the rows as well, so two standard errors reach each of them.
+    explanations that fit the rows as well, so the interval reaches each of them on its own side.
     """
 
     name = "reference"
@@ -69,7 +80,7 @@ class Shifted(Fit):
         assumption: Assumption,
         chosen: Candidate,
         peers: Sequence[Candidate] = (),
-        rivals: Sequence[Candidate] = (),
+        rivals: Sequence[Rival] = (),
     ) -> None:
         self.population = population
         self.assumption = assumption
@@ -77,16 +88,15 @@ class Shifted(Fit):
         self.peers = peers
         self.rivals = rivals
         self.predictor = chosen.predictor
-        typical = self.rows.typical(COMPARED_ROWS)
-        self.compared = self.rows.take(typical).unweighted()
-        self.on_compared = [self.on_sample.take(typical).computed(self.compared)]
-        self.on_compared += [each.predictor(self.compared).computed() for each in (*peers, *rivals)]
+        self.compared = self.rows.typical_rows(COMPARED_ROWS)
+        predictors = [each.predictor for each in (chosen, *peers)] + [x.predictor for x in rivals]
+        self.on_compared = [predictor(self.compared).computed() for predictor in predictors]
 
     def corrections(self) -> tuple[float, list[Predictive]]:
         return 1, [_misses(self.chosen, self.assumption.reference)]
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
-        reference, systematic, _ = self.assumption
+        reference, systematic, before, _, past_variance = self.assumption
         known = Population(reference)
         without_plus = [quantity._replace(plus=None) for quantity in quantities]
         misses = [
@@ -98,20 +108,34 @@ class Shifted(Fit):
         value = self.totals.in_place_of(quantities, centre) + biases[0]
         variance += sweep(known.subsample().variance(misses[0] - biases[0]))[0]
         variance += through_mix / known.effective_rows
+        noise = np.sqrt(variance)
 
         terms = (predictive.stacked_terms(quantities) for predictive in self.on_compared)
         estimates = np.add(sweep(*map(mean, terms)), biases + biases[:1] * len(self.rivals))
         of_peers, of_rivals = np.split(estimates - estimates[0], [1 + len(self.peers)])
         variance += (systematic.of_range * np.ptp(of_peers, axis=0)) ** 2
-        variance += (of_rivals**2).max(0, initial=0) / 4
+        if past_variance:
+            variance += past_variance(without_plus)
 
         observed = self.target.observed(reference).stacked_terms(quantities)
         usual, spread = mean_and_variance(observed.widened())
+        if before and systematic.of_change:
+            usual = sweep(mean(self.target.observed(before).stacked_terms(quantities)))[0]
         variance += (systematic.of_change * (value - usual)) ** 2
         variance += systematic.of_spread**2 * spread
         variance += self.totals.outlying_variance(quantities, value)
         effective_rows = min(self.population.effective_rows, known.effective_rows)
-        return as_means(quantities, value, np.sqrt(variance), self.n_rows, effective_rows)
+        means = as_means(quantities, value, np.sqrt(variance), self.n_rows, effective_rows)
+        if not self.rivals:
+            return means
+
+        reaches = (side.max(0).clip(0) + 2 * noise for side in (-of_rivals, of_rivals))
+        sides = (_allowance(reach, 2 * np.sqrt(variance)) for reach in reaches)
+        allowances = zip(*(unstacked(quantities, side) for side in sides))
+        return [
+            each._replace(allowance=tuple(map(quantity.shaped, allowance)))
+            for each, quantity, allowance in zip(means, quantities, allowances)
+        ]
 
     def _sampling(self, quantities: list[Quantity]) -> tuple[Array, Array, Array]:
         """Returns the terms' mean on the sample, its variance, and one row's variance through a
@@ -138,6 +162,11 @@ class Shifted(Fit):
         return (pull * np.linalg.solve(information + ridge, pull)).sum(0)
 
 
+def _allowance(reach: Array, half_width: Array) -> Array:
+    """Returns the allowance that takes an end of the 95% interval as far as ``reach``."""
+    return (reach**2 - half_width**2).clip(0) / (4 * reach + 1e-300)
+
+
 def _misses(candidate: Candidate, reference: Rows) -> Predictive:
     """Returns the reference's labels less the candidate's predictions of them."""
     predicted = replace(candidate.on_reference, rows=reference)
@@ -148,7 +177,7 @@ def median_first(candidates: list[Candidate], rows: Rows, reference: Rows) -> li
     """Returns three candidates with the one in front whose headline estimate is the median. Any
     one of the assumptions may fail badly, but two seldom fail in the same direction."""
     headline = rows.schema.target.headline_quantity
-    some = rows.take(rows.typical(COMPARED_ROWS)).unweighted()
+    some = rows.typical_rows(COMPARED_ROWS)
 
     def estimate(candidate: Candidate) -> float:
         guessed = sweep(mean(candidate.predictor(some).terms(headline)))[0][0]

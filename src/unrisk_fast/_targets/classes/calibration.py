@@ -1,6 +1,6 @@
 """From the model's scores to the chance of each class, as the reference's labels show it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -37,9 +37,6 @@ class Calibration:
     def logits(self, logits: Array) -> Array:
         return self.softmax_fit.logits(shapes_of(self.temperature * logits))
 
-    def __call__(self, outputs: Array) -> Array:
+    def __call__(self, outputs: Array, table: Array | None = None) -> Array:
+        """A classifier's scores are calibrated alone, so the ``table`` of features is not read."""
         return softmax(self.logits(outputs), 1)
-
-    def tilted(self, ratios: Array) -> "Calibration":
-        """Returns the calibration for classes that are so many times as common."""
-        return replace(self, softmax_fit=self.softmax_fit.tilted(ratios))

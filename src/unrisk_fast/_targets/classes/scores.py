@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from ..._core.arrays import Array, row_chunks
 from ..._data.predictive import Predictive
 from ..._data.quantity import Quantity
 from ..._data.rows import Rows, once_per_view
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 PROBABILITY_FLOOR = 1e-12  # A probability of 0 would make the log loss infinite.
 TIE = 4e-7  # Sums this close, relative to their terms, differ by float32 rounding alone.
-WORKING_WIDTH = 100  # A predictor takes about so many floats a row, however few its inputs are.
 
 
 def classes_of(schema: Schema) -> "Classes":
@@ -149,15 +147,3 @@ class FromPosterior:
 
     def __call__(self, rows: Rows) -> Predictive:
         return Predictive(rows, self.posterior(rows))
-
-
-@dataclass(frozen=True)
-class FromChances:
-    """Makes a predictor of a function that gives them as a (rows, classes) array."""
-
-    chances: Callable[[Rows], Array]
-
-    def __call__(self, rows: Rows) -> Predictive:
-        width = max(WORKING_WIDTH, rows.width, len(rows.schema.features))
-        parts = [self.chances(rows.take(some)) for some in row_chunks(len(rows), width)]
-        return Predictive(rows, lazy(np.concatenate(parts).T, rows.lazy_weights))

@@ -1,6 +1,6 @@
 """The target of a model that picks one of a fixed set of classes."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -38,6 +38,7 @@ from .scores import (
     probabilities,
     risk_of,
 )
+from .scoring import ClassScoring
 from .settling import settle_classes, settle_kinds
 from .tables import Tables
 
@@ -45,6 +46,7 @@ LOSSES = ("log", "squared", "additive")
 MAX_CLASSES = 2000
 KEYED_CLASSES = 20  # Among more classes, rows are seldom chosen by the probability of just one.
 LOGGED_CLASSES = 100  # No log has a spare column for each of more classes.
+RARE_SHARE = 0.3  # A class is rare if it has under this part of an equal share of the rows.
 STRATIFYING_ROWS = 20_000  # So many rows place the edges of ten strata well enough.
 
 
@@ -128,6 +130,32 @@ class Classes(Target):
         confidence = chances.max(0)
         keys = np.array([confidence, chances.argmax(0) + confidence])
         return np.concatenate([keys, chances]) if self.width <= KEYED_CLASSES else keys
+
+    def scoring(self, reference: Rows) -> ClassScoring:
+        return ClassScoring(reference)
+
+    def gain(self, advice: Predictive, truth: Predictive) -> float:
+        chances = advice.weights.values()
+        best = chances.argmax(0) if self.threshold is None else chances[1] >= self.threshold
+        change = (np.arange(self.width)[:, None] == best) - credit(truth.rows).values()
+        return float((truth.weights.values() * change).sum(0).mean())
+
+    def worth_watching(self, reference: Rows) -> list[tuple[str, Hashable]]:
+        """A model that never finds a rare class is still nearly always right, and whoever sets a
+        threshold cares about what it flags. So accuracy alone would not do for those."""
+        shares = np.bincount(reference.labels, reference.mass, self.width) / reference.mass.sum()
+        is_rare = shares * self.width < RARE_SHARE
+        watched: list[tuple[str, Hashable]] = [("accuracy", None)]
+        if self.width > 2 and is_rare.any():
+            watched.append(("balanced_accuracy", None))
+        elif self.width == 2 and is_rare[0]:
+            watched.append(("f1", self.names[0]))
+        elif self.width == 2 and (is_rare[1] or self.threshold is not None):
+            watched.append(("f1", None))
+        return watched if self.costs is None else [*watched, ("cost", None)]
+
+    def with_costs(self, costs: Array | None) -> "Classes":
+        return replace(self, costs=costs)
 
     def reported(self, rows: Rows) -> list[Quantity]:
         of_views = [of(view) for view in range(rows.n_views) for of in (risk_of, accuracy_of)]
