@@ -15,7 +15,7 @@ def typed(seed):
     table = scored(seed)
     return table.assign(
         debt=table.spend.where(table.index % 7 > 0) % 100,
-        shop=table.plan.shift(),
+        shop=table.plan.shift() + " café ",
         waited=pd.to_timedelta(table.age * 4000 + table.spend.round() % 7, "s"),
         joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(table.spend.round() % 900, "D"),
         agreed=np.where(table.age % 2, "yes", "no"),
@@ -36,6 +36,7 @@ SPELLINGS = {
     "Python's durations": {"waited": [str(x.to_pytimedelta()) for x in NOW.waited]},
     "ISO 8601": {"waited": NOW.waited.map(pd.Timedelta.isoformat)},
     "written dates": {"joined": NOW.joined.dt.strftime("%d %b %Y")},
+    "accents": {"shop": NOW.shop.str.normalize("NFD").str.strip()},
     "spaces": {"plan": NOW.plan.str.ljust(8)},
     "NULs": {"plan": NOW.plan.str.ljust(8, "\0")},
 }
@@ -86,6 +87,7 @@ def test_quantities_in_a_reference_are_numbers_or_refused_but_never_free_text(un
     others = {
         "invoice": [f"INV {i}" for i in range(1000)],
         "seat": [f"{i % 40}{'ABCDEF'[i % 7 % 6]}" for i in range(1000)],
+        "when": (pd.Timestamp("2025") + pd.to_timedelta(VALID.age, "D")).dt.strftime("%b %d, %Y"),
         "clock": pd.date_range("2025-01-01 08:00", periods=1000, freq="7s").strftime("%H:%M:%S"),
     }
     make_reference(unrisk, valid.assign(spend=valid.spend.map("${:,.2f}".format), **others))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -46,6 +47,8 @@ class FeatureType:
     """The codes of the reference's texts. Without a reference, any word may stand in a column."""
     truths: Mapping[Any, str] = field(default_factory=dict)
     """How a column of text spells 0 and 1, if it holds only such words as "no" and "yes"."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """The reference's common texts, by their `_bare` forms."""
 
 
 def types_of(reference: Rows) -> dict[str, FeatureType]:
@@ -69,7 +72,13 @@ def _type_of(cells: Array, spellings: Mapping[float, str]) -> FeatureType:
         kind = "truth value"
     else:
         kind = "time" if np.mean(np.abs(numbers) > LEAST_SECONDS) > MOSTLY else "number"
-    return FeatureType(kind, bool(are_gaps(cells).any()), texts.astype(np.float32), truths)
+    common = {_bare(text): text for text in filter(None, map(spellings.get, texts.tolist()))}
+    return FeatureType(kind, bool(are_gaps(cells).any()), texts.astype(np.float32), truths, common)
+
+
+def _bare(text: str) -> str:
+    """Systems differ in whether they pad a text, and in how they compose an accent."""
+    return normalize("NFC", text.strip(PADDING))
 
 
 def type_shown_by(cells: Array, decimal: str) -> FeatureType | None:
@@ -142,28 +151,23 @@ def _has_digit(text: str) -> bool:
 def _unknown_texts(meanings: list[Any], wanted: FeatureType) -> dict[int, str]:
     """Returns the texts that the reference lacks, by their positions."""
     texts = {i: text for i, text in enumerate(meanings) if isinstance(text, str)}
-    are_known = _are_known(list(texts.values()), wanted)
+    if wanted.texts is None or not len(wanted.texts) or not texts:
+        return texts
+    codes = FeatureTable.of_values(list(texts.values()), np.arange(len(texts))).cells[:, 0]
+    are_known = np.isin(codes.astype(np.float32), wanted.texts)
     return {i: text for (i, text), is_known in zip(texts.items(), are_known) if not is_known}
 
 
-def _are_known(texts: list[str], wanted: FeatureType) -> Array:
-    if wanted.texts is None or not len(wanted.texts) or not texts:
-        return np.zeros(len(texts), bool)
-    codes = FeatureTable.of_values(texts, np.arange(len(texts))).cells[:, 0]
-    return np.isin(codes.astype(np.float32), wanted.texts)
-
-
 def _respelt(unknown: dict[int, str], wanted: FeatureType) -> dict[int, Any]:
-    """Returns what those texts stand for that are a null, a truth value, or a padded text."""
-    bare = {i: text.strip(PADDING) for i, text in unknown.items()}
+    """Returns what those texts stand for that are a null, a truth value, or a known text."""
+    bare = {i: _bare(text) for i, text in unknown.items()}
     is_text = wanted.kind == "text"
     read: dict[int, Any] = {}
     if wanted.has_gaps or not is_text:
         read |= {i: None for i, text in bare.items() if is_absent(text)}
     if wanted.kind == "truth value":
         read |= {i: _truth(text) for i, text in bare.items() if not np.isnan(_truth(text))}
-    are_known = _are_known(list(bare.values()), wanted)
-    read |= {i: text for (i, text), is_known in zip(bare.items(), are_known) if is_known}
+    read |= {i: wanted.spellings[text] for i, text in bare.items() if text in wanted.spellings}
 
     # Among numbers that have gaps, a lone word can only be this exporter's null.
     words = [i for i, text in bare.items() if i not in read and not _has_digit(text)]

@@ -8,7 +8,7 @@ from .._core.arrays import Array
 from .._data.features import FeatureTable, are_numbers, are_texts
 from .._read.cells import are_missing
 from .._read.columns import fold
-from .._read.times import from_iso
+from .._read.times import TimeReader
 from .feature_types import type_shown_by
 from .features import FeatureColumns
 
@@ -16,6 +16,7 @@ ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level
 TIME_NAME = re.compile(r"(.*_)?(ts|time|timestamp|date|datetime|at)")
 PERIOD_NAME = re.compile(r"(.*_)?(hour|day|weekday|week|month|quarter|year|batch|shard|version)")
 DATE = re.compile(r"\s*\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b.*")
+DATE_DIGITS = re.compile(r"\d\d")  # Every written time has a year of two digits or more.
 CLOCK = re.compile(r"([01]?\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?")
 LEAST_HOUR = 4  # Clock times that are mostly earlier than this are taken for durations.
 LEAST_EPOCH = 1e7  # A date written as 20240131 is the smallest kind of number that spells a time.
@@ -62,7 +63,10 @@ def _are_written_times(cells: Array, has_texts: bool) -> bool:
     clocks = [CLOCK.fullmatch(str(cell)) for cell in first]
     if all(clocks) and np.median([int(clock[1]) for clock in clocks if clock]) >= LEAST_HOUR:
         return True
-    return has_texts and not np.isnat(from_iso(first)).any()
+    if not (has_texts and all(DATE_DIGITS.search(str(cell)) for cell in first)):
+        return False
+    # Any order of day and month shows that they are times.
+    return not np.isnat(TimeReader("dmy")(first)).any()
 
 
 def _are_whole(numbers: Array) -> bool:
