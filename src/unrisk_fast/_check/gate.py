@@ -19,6 +19,7 @@ from .._data.schema import Schema
 from .._data.target import Declared, Target
 from .._read.times import NOT_A_TIME, TimeReader
 from .._targets.classes.target import Classes
+from .._targets.values.target import Values
 from .arrays import array_columns, name_column
 from .columns import Columns
 from .groups import group_codes
@@ -26,7 +27,7 @@ from .indexes import common_index
 from .scores import Scores
 from .weights import checked_weights
 
-TARGETS: tuple[type[Target], ...] = (Classes,)
+TARGETS: tuple[type[Target], ...] = (Classes, Values)
 """``kind`` chooses among them, and "auto" takes the first."""
 
 

@@ -41,6 +41,11 @@ class Labels(NamedTuple):
         return Labels(self.y[rows], self.known[rows])
 
 
+def widened(y: Array) -> Array:
+    """Returns labels in the type that estimators take. Classes are read into a narrower one."""
+    return y if y.dtype.kind == "f" else y.astype(np.intp)
+
+
 def once_per_view(function: Callable[..., Lazy]) -> Callable[..., Lazy]:
     """Makes ``function(rows, view)`` return the same `Lazy` each time, so that a sweep computes it
     only once."""

@@ -10,7 +10,8 @@ from .._core.names import Names, brief
 if TYPE_CHECKING:
     from .target import Target
 
-KINDS = ("logits", "probabilities", "votes")
+KINDS = ("logits", "probabilities", "votes")  # These are a classifier's.
+VALUES = "values"  # This is a regression's kind.
 PLAIN_TYPES = (str, int, float, bool, type(None))  # JSON gives these back as they were.
 MAX_VIEWS = 64
 MAX_SCORE = 1e15  # Its square, summed over a row's scores, must fit in float32.

@@ -113,6 +113,10 @@ class Target(ABC):
         """Returns how one model's outputs are read beside this labelled reference."""
 
     @abstractmethod
+    def best_predictions(self, advice: Predictive) -> Array:
+        """Returns each row's best outcome under that distribution, as the user would write it."""
+
+    @abstractmethod
     def gain(self, advice: Predictive, truth: Predictive) -> float:
         """Returns how much better the headline metric is for the best predictions under ``advice``
         than for the model's own, if the outcomes follow ``truth``."""

@@ -12,7 +12,6 @@ from .._judge.choose import Request, choose, with_plan, working_model_for
 from .._report.alerts import Rules
 from .._report.report import Report, assemble
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
-from .._targets.classes.scores import classes_of
 from ..kernels._backend import using_threads
 from .reference import Reference, fit_reference, read_like, threshold_of
 from .sources import Arrays, Planned, Source
@@ -149,11 +148,11 @@ def estimate_on(
     summary, labelled, planned = source.sampled(sample_size, draws, moments=method != "auto")
 
     schema = summary.schema
-    target = replace(classes_of(schema), costs=read_costs(costs, schema.target.names))
+    costs = read_costs(costs, schema.target)
     if rules:
-        rules.check(target)
+        rules.check(schema.target.with_costs(costs))
     fitted = fit_reference(reference, schema, source.allow_missing)
-    request = replace(request, reference=fitted, labelled=labelled, costs=target.costs)
+    request = replace(request, reference=fitted, labelled=labelled, costs=costs)
     request = replace(request, threshold=threshold_of(reference, schema, threshold))
     if planned:
         return _report_on_plan(summary, request, planned)

@@ -13,8 +13,6 @@ from .._monitor.timeline import timeline_of
 from .._monitor.windows import Windows
 from .._report.alerts import Rules
 from .._report.timeline import Timeline
-from .._targets.classes.scores import classes_of
-from .._targets.classes.target import Classes
 from .reference import Reference, fit_reference, read_like, threshold_of
 from .sources import Arrays, Stream
 
@@ -137,12 +135,13 @@ def monitor_on(
     )
     check_count("sample_size", sample_size)
     if isinstance(reference, Reference):  # A mistaken alert need not wait for an hour of reading.
-        rules.check(Classes(reference.classes, costs=read_costs(costs, reference.classes)))
+        target = reference._schema.target
+        rules.check(target.with_costs(read_costs(costs, target)))
 
     windows = Windows(split, sample_size)
     schema = source.fill(windows)
-    costs = read_costs(costs, schema.target.names)
-    rules.check(replace(classes_of(schema), costs=costs))
+    costs = read_costs(costs, schema.target)
+    rules.check(schema.target.with_costs(costs))
     fitted = fit_reference(reference, schema, source.allow_missing)
     if not (schema.views or fitted):
         raise InputError(f"to monitor one model, pass a labelled {option('reference')}")

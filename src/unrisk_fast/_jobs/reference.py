@@ -177,7 +177,8 @@ class Reference(Storable):
     def __repr__(self) -> str:
         rows = self._fit.rows
         inputs = f"{rows.n_views} views" if rows.n_views else f"{len(self.features):,} features"
-        return f"Reference({len(rows):,} rows, {inputs}, {len(self.classes)} classes)"
+        outcomes = f"{len(self.classes)} classes" if self.classes else rows.schema.kind
+        return f"Reference({len(rows):,} rows, {inputs}, {outcomes})"
 
 
 def reference_from(rows: Rows, allow_missing: bool, model_columns: Sequence[str] = ()) -> Reference:

@@ -9,7 +9,7 @@ from .._check.batches import By
 from .._check.labelled import labels_by_row
 from .._check.scores import Scores
 from .._core.errors import InputError
-from .._data.rows import Labels, Rows
+from .._data.rows import Labels, Rows, widened
 from .._data.schema import Schema
 from .._fit.labels.estimator import LabelWeights
 from .._monitor.checkpoint import Checkpoint
@@ -94,7 +94,7 @@ class Arrays:
         if self.labels is None or not self.labels.known.any():
             return None
         rows = np.flatnonzero(self.labels.known)
-        labelled = replace(self.scores.take(rows), y=self.labels.y[rows].astype(np.intp))
+        labelled = replace(self.scores.take(rows), y=widened(self.labels.y[rows]))
         check_labels_weigh(labelled)
         return labelled
 

@@ -32,16 +32,17 @@ def timeline_of(judged: Mapping[Hashable, Window], split: Split, judge: Judge) -
 
 
 def _baseline(windows: list[Window], split: Split, judge: Judge) -> Estimate | None:
-    """Returns the accuracy that the windows are compared with: the reference's, or else that of
-    the first window or the largest segment that has a usable estimate."""
+    """Returns the headline figure that the windows are compared with: the reference's, or else
+    that of the first window or the largest segment that has a usable estimate."""
     if reference := judge.request.reference:
         schema = reference.rows.schema.deciding(judge.request.threshold)
-        return reference.conformed(schema).accuracy.interval(judge.shown_level)
+        truth = schema.target.observed(reference.conformed(schema).rows)
+        return Figure.headline(schema.target).under(truth, schema.target, judge.shown_level)
     if not split.ordered:
         windows = sorted(windows, key=lambda window: -window.n_rows)
     for window in windows:
         if window.report and window.report.verdict != "unreliable":
-            return window.report.accuracy
+            return Figure.headline(window.report._target).of(window.report)
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._check.batches import By
 from .._check.scores import Scores
 from .._core.arrays import Array
-from .._data.rows import Labels, Rows
+from .._data.rows import Labels, Rows, widened
 from .._data.schema import Schema
 from .._summarise.summary import Summary
 from .disk_cache import DiskCache
@@ -109,7 +109,7 @@ class Windows:
         for samples in self.labelled_late, self.labelled:
             if key in samples.counts:
                 rows = laid_out(samples[key].finished().sample, "C")
-                return replace(rows, y=rows.labels.astype(np.intp))
+                return replace(rows, y=widened(rows.labels))
         return None
 
 

@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 MOST_CLASSES = 20  # A printed report lists no more.
 # These fields of a report rest on the same rows as its accuracy does.
 WITH_ACCURACY = ("accuracy", "class_prior", "confusion", "views", "gap", "separation")
+# A regression's report has nothing to say in these fields.
+OF_CLASSIFIERS = (
+    *WITH_ACCURACY,
+    *("risk", "loss", "threshold", "classes", "class_prior_interval"),
+    *("dependence", "moved_views", "sensitivity", "conditioning"),
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,8 @@ def view_figures(judgement: Judgement, level: float) -> dict[str, Any]:
 
 
 def rows_used(fit: Fit) -> dict[str, int]:
+    if not fit.target.names:
+        return dict.fromkeys(fit.target.metrics, fit.mean_of(fit.target.risk).n_rows)
     for_risk = fit.mean_of(fit.target.risk).n_rows
     return {"risk": for_risk} | dict.fromkeys(WITH_ACCURACY, fit.mean_of(ACCURACY).n_rows)
 
@@ -121,9 +129,9 @@ def _class_prior(fit: Fit) -> Array:
 
 def _view_reports(fit: Fit, level: float) -> dict[Hashable, ViewReport]:
     schema = fit.rows.schema
-    least, most = loss_range(fit.rows, schema.kind)
     reports = {}
     for view, name in enumerate(schema.views):
+        least, most = loss_range(fit.rows, schema.kind)
         risk = fit.mean_of(risk_of(view)).interval(level, least, most)
         accuracy = fit.mean_of(accuracy_of(view)).interval(level)
         reports[name] = ViewReport(risk, accuracy)

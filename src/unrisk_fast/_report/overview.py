@@ -31,8 +31,7 @@ def report_text(report: "Report") -> str:
     return paragraphs(
         head.rstrip(),
         textwrap.fill(printable(_shift(report)), LINE_WIDTH),
-        text_table(_figure_table(report)),
-        text_table(class_table(report)),
+        *map(text_table, _tables(report)),
         bullets(_notes(report)),
     )
 
@@ -41,7 +40,7 @@ def report_html(report: "Report") -> str:
     style = BADGE_STYLE.format(VERDICT_COLOURS[report.verdict])
     head = f'<p><b style="{style}">{report.verdict}</b> {html.escape(_summary(report))}</p>'
     shift = f"<p>{html.escape(_shift(report))}</p>" if report.shift else ""
-    tables = html_table(_figure_table(report)) + html_table(class_table(report))
+    tables = "".join(map(html_table, _tables(report)))
     return (
         f"<div>{head}{html_list(_reasons(report))}{shift}"
         f'<div style="{SIDE_BY_SIDE}">{tables}</div>'
@@ -50,10 +49,19 @@ def report_html(report: "Report") -> str:
 
 
 def _summary(report: "Report") -> str:
+    classes = f"{len(report.classes)} classes, " if report.classes else ""
     return (
-        f"{report.n_rows:,} rows of {report.kind}, {len(report.classes)} classes, "
+        f"{report.n_rows:,} rows of {report.kind}, {classes}"
         f"method {report.method}, {100 * report.level:g}% intervals"
     )
+
+
+def _tables(report: "Report") -> list[Table]:
+    if report.classes:
+        return [_figure_table(report), class_table(report)]
+    metrics = report._target.metrics.values()
+    figures = [(metric.title, report._figure(metric) or "undefined") for metric in metrics]
+    return [[("", "model"), *figures]]
 
 
 def _figure_table(report: "Report") -> Table:

@@ -64,9 +64,9 @@ def metrics_text(metrics: Metrics) -> str:
         overall.append((f"best threshold for {goal}", f"{threshold:.3g}"))
 
     classes: list[Sequence[object]] = [["class", *by_class]]
-    for name in metrics.recall:
+    for name in metrics.recall or ():
         classes.append([name, *(figure[name] or "undefined" for figure in by_class.values())])
-    return paragraphs(text_table(classes), text_table(overall))
+    return paragraphs(text_table(classes) if by_class else "", text_table(overall))
 
 
 def html_table(table: Table) -> str:
@@ -86,7 +86,8 @@ def html_list(lines: Sequence[str]) -> str:
 
 
 def jsonable(value: Any) -> Any:
-    """Returns plain types that are strict JSON, without a dataclass's private fields."""
+    """Returns plain types that are strict JSON, without a dataclass's private fields and those
+    that it lists as ``_absent``."""
     value = value.tolist() if isinstance(value, np.ndarray) else plain(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
@@ -94,6 +95,7 @@ def jsonable(value: Any) -> Any:
         return [jsonable(item) for item in value]
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
+        names = [name for name in names if name not in getattr(value, "_absent", ())]
         return {name.rstrip("_"): jsonable(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}

@@ -20,8 +20,10 @@ from .._fit.base import Fit, Sensitivity
 from .._judge.choose import Judgement, Request
 from .._judge.figures import usual_figures
 from .._judge.findings import Finding, verdict_of
+from .._targets.values.metrics import METRICS as VALUE_METRICS
 from .alerts import Baselines, Rules
 from .class_figures import (
+    OF_CLASSIFIERS,
     Conditioning,
     ViewReport,
     class_figures,
@@ -29,7 +31,7 @@ from .class_figures import (
     view_figures,
     with_costs,
 )
-from .metrics import Metrics, more_metrics
+from .metrics import Metrics, OrNone, more_metrics
 from .numbers import figure_numbers, indicators
 from .overview import report_html, report_text
 from .render import jsonable
@@ -45,6 +47,9 @@ CELLS_AT_ONCE = 1 << 20  # Rows are predicted in chunks, so that the working mem
 class Report:
     """A model's estimated performance. Read ``verdict`` before the numbers.
 
+    A regression has the figures from ``mae`` to ``mean``, which `Metrics` describes. The fields
+    about classes and views are then None or empty, and `to_dict` leaves them out.
+
     Examples
     --------
     >>> report = ur.estimate_risk(views)
@@ -52,8 +57,8 @@ class Report:
     ((0, 1, 2), (3, 3))
     """
 
-    risk: Estimate
-    accuracy: Estimate
+    risk: Estimate | OrNone
+    accuracy: Estimate | OrNone
     verdict: str
     """``"reliable"``, ``"approximate"`` or ``"unreliable"``."""
     reasons: tuple[str, ...]
@@ -61,15 +66,15 @@ class Report:
     notes: tuple[str, ...]
     """What holds whatever the verdict."""
     classes: Names
-    class_prior: Array
-    class_prior_interval: Array
+    class_prior: Array | OrNone
+    class_prior_interval: Array | OrNone
     """(classes, 2): the low and high ends."""
-    confusion: Array
+    confusion: Array | OrNone
     """Shares of all rows: true class by row, predicted class by column."""
     views: dict[Hashable, ViewReport]
-    gap: float
+    gap: float | OrNone
     """How much higher the risk is under the next best naming of the classes."""
-    separation: float
+    separation: float | OrNone
     """Definition 4.2: the least lead of a class's own mean score on any other's."""
     dependence: Array
     """(views, views): the correlation left within classes; measured on the reference if any."""
@@ -82,7 +87,7 @@ class Report:
     n_rows: int
     method: str
     kind: str
-    loss: str
+    loss: str | OrNone
     """``"log"``, ``"squared"``, ``"additive"``, or ``"error rate"`` for votes."""
     level: float
     findings: tuple[Finding, ...]
@@ -92,6 +97,12 @@ class Report:
     shift: Shift | None
     """For one model with a reference: what changed since then."""
     threshold: float | None
+    mae: Estimate | OrNone
+    rmse: Estimate | OrNone
+    bias: Estimate | OrNone
+    mape: Estimate | None
+    r2: Estimate | None
+    mean: Estimate | OrNone
     _target: Target
     """The rows' target, with any costs."""
     _fit: Fit | None
@@ -103,14 +114,22 @@ class Report:
     _metrics: Metrics | None = None
     """What `metrics` gave, once it has been called."""
 
+    @property
+    def _absent(self) -> Iterable[str]:
+        """The fields that only the other kind of model has."""
+        return VALUE_METRICS if self.classes else OF_CLASSIFIERS
+
     def metrics(self, costs: Any = None) -> Metrics:
-        """Precision, recall, F1 and the rest of `Metrics`, with intervals.
+        """A classifier's precision, recall and so on, or a regression's MAE, RMSE and so on.
 
         ``costs`` is (true class, predicted class), and adds the mean cost of a row.
         """
         if costs is not None:
-            return more_metrics(self._kept_fit(), with_costs(self._target, costs), self.level)
-        metrics = self._metrics or more_metrics(self._kept_fit(), self._target, self.level)
+            target = with_costs(self._target, costs)
+            return more_metrics(self._kept_fit(), target, self.level, vars(self))
+        metrics = self._metrics or more_metrics(
+            self._kept_fit(), self._target, self.level, vars(self)
+        )
         object.__setattr__(self, "_metrics", metrics)
         return metrics
 
@@ -120,6 +139,26 @@ class Report:
         rules = Rules.of(alerts)
         rules.check(self._target)
         return rules.state(self, self._usual)
+
+    def predict(
+        self,
+        views: Any = None,
+        *,
+        model: Any = None,
+        features: Any = None,
+        allow_missing: bool = False,
+    ) -> Array:
+        """Each row's class or value, repaired as far as the shift that was found allows. A class
+        follows from `predict_proba` and any threshold. A value is the expected true value.
+
+        Parameters
+        ----------
+        views, model, features, allow_missing
+            These rows or later ones, as `estimate_risk` was given them.
+        """
+        predictives = self._predictives(views, model, features, allow_missing)
+        parts = [self._target.best_predictions(predictive) for predictive in predictives]
+        return np.concatenate(parts or [np.empty(0)])
 
     def predict_proba(
         self,
@@ -137,6 +176,8 @@ class Report:
         views, model, features, allow_missing
             These rows or later ones, as `estimate_risk` was given them.
         """
+        if not self.classes:
+            raise InputError("this model predicts values, which have no classes; call predict")
         predictives = self._predictives(views, model, features, allow_missing)
         parts = [predictive.weights.values().T.astype(float) for predictive in predictives]
         probabilities = np.concatenate(parts or [np.empty((0, len(self.classes)))])
@@ -254,10 +295,11 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
     findings = judgement.shown(request, n_rows)
     target = with_costs(fit.target, request.costs)
     in_report = [metric for metric in target.metrics.values() if metric.in_report]
+    figures: dict[str, Any] = dict.fromkeys([*OF_CLASSIFIERS, *VALUE_METRICS])
+    figures |= evaluate(in_report, fit, target, level) | view_figures(judgement, level)
+    figures |= class_figures(fit, level) if target.names else {"classes": ()}
     report = Report(
-        **evaluate(in_report, fit, target, level),
-        **class_figures(fit, level),
-        **view_figures(judgement, level),
+        **figures,
         verdict=verdict_of(findings),
         reasons=reasons_of(findings),
         notes=notes_of(findings),

@@ -166,7 +166,7 @@ class Timeline:
 
     windows: tuple[Window, ...]
     baseline: Estimate | None
-    """The accuracy that alerts compare with: the reference's; without one, that of the first
+    """The accuracy or MAE that alerts compare with: the reference's; without one, that of the first
     window with a usable verdict or, for segments, of the largest."""
     ordered: bool
     """False for segments alone."""
@@ -226,10 +226,10 @@ class Timeline:
 
     @cached_property
     def _shown_figures(self) -> list[Figure]:
-        """Those that are watched. Without limits, those that every report has are shown too."""
+        """Those that are watched. Without limits, the first two of every report are shown too."""
         if self._rules.limits:
             return self._watched
-        return list(dict.fromkeys(self._watched + self._in_every_report))
+        return list(dict.fromkeys(self._watched + self._in_every_report[:2]))
 
     def _segment_of(self, window: Window) -> str | None:
         """Where windows go by segment alone, a window's label is its segment."""

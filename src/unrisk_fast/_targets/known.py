@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._data.metric import Metric
-from .._data.schema import KINDS, Schema, as_tuples
+from .._data.schema import VALUES, Schema, as_tuples
 from .classes.target import Classes
+from .values.target import Values
 
-METRICS: Mapping[str, Metric] = Classes.metrics
+METRICS: Mapping[str, Metric] = {**Classes.metrics, **Values.metrics}
 
 
 def schema_from_stored(stored: Mapping[str, Any]) -> Schema:
@@ -15,8 +16,8 @@ def schema_from_stored(stored: Mapping[str, Any]) -> Schema:
     views = as_tuples(stored["views"])
     features = as_tuples(stored.get("features", ()))
     columns = as_tuples(stored.get("columns", ()))
-    target = Classes.from_stored(stored)
-    if {stored["kind"], stored["model_kind"]} - {*KINDS, None}:
+    target = Values() if stored["kind"] == VALUES else Classes.from_stored(stored)
+    if {stored["kind"], stored["model_kind"]} - {*target.kinds, None}:
         raise ValueError("the kind is unknown")
     for names in views, target.names, features, columns:
         if not isinstance(names, tuple) or len(set(names)) < len(names):

@@ -51,7 +51,10 @@ class ReferenceFit:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows.take(kept_rows(rows.schema, len(rows)))
-        _check_classes(self.rows)
+        if rows.schema.target.names:
+            _check_classes(self.rows)
+        elif np.count_nonzero(self.rows.mass) < 2:
+            raise InputError("the reference needs at least two rows")
         self._conformed = {rows.schema: self}
         self._rounded: dict[bytes, ReferenceFit] = {}
 
@@ -138,8 +141,10 @@ def _conformed(rows: Rows, schema: Schema) -> Rows:
     if classes:
         own = replace(own, target=replace(classes_of(own), names=schema.target.names))
     own.check_same(schema, "the reference and the rows")
+    if not classes:
+        return replace(rows, schema=schema)
 
-    assert views is not None and classes
+    assert views is not None
     sources = views + list(range(len(views), len(own.sources)))
     constants = rows.constants[:, [*sources, -1]] if rows.constants.size else rows.constants
     scores = rows.scores[:, sources][:, :, classes]

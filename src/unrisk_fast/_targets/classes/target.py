@@ -9,7 +9,7 @@ import scipy
 
 from ..._core.arrays import Array, check_finite
 from ..._core.errors import InputError, check_between, check_choice, option
-from ..._core.names import Names
+from ..._core.names import Names, as_labels
 from ..._core.numerics import quantiles
 from ..._data.column import Column, FaultLog
 from ..._data.cut import Cut
@@ -134,9 +134,16 @@ class Classes(Target):
     def scoring(self, reference: Rows) -> ClassScoring:
         return ClassScoring(reference)
 
-    def gain(self, advice: Predictive, truth: Predictive) -> float:
+    def _best(self, advice: Predictive) -> Array:
         chances = advice.weights.values()
         best = chances.argmax(0) if self.threshold is None else chances[1] >= self.threshold
+        return np.asarray(best, np.intp)
+
+    def best_predictions(self, advice: Predictive) -> Array:
+        return as_labels(self.names, "classes")[self._best(advice)]
+
+    def gain(self, advice: Predictive, truth: Predictive) -> float:
+        best = self._best(advice)
         change = (np.arange(self.width)[:, None] == best) - credit(truth.rows).values()
         return float((truth.weights.values() * change).sum(0).mean())
 

@@ -1,0 +1,1 @@
+"""The target of a model that predicts a real value."""

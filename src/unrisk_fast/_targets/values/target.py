@@ -1,0 +1,177 @@
+"""The target of a model that predicts one real value, such as a price or a demand."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.errors import InputError, option
+from ..._core.numerics import quantiles
+from ..._data.column import Column, FaultLog
+from ..._data.predictive import Predictive, Predictor
+from ..._data.quantity import Quantity
+from ..._data.rows import Labels, Rows
+from ..._data.schema import MAX_SCORE, VALUES
+from ..._data.target import Declared, Recalibration, Settled, Target
+from ...kernels._lazy import Lazy, lazy
+from . import reading
+from .blend import refitted
+from .errors import (
+    ABSOLUTE_ERROR,
+    ERROR,
+    IS_ZERO,
+    RELATIVE_ERROR,
+    SQUARED_ERROR,
+    TRUE_VALUE,
+    predictions_of,
+)
+from .metrics import METRICS
+from .scoring import ValueScoring
+from .shape import mean_and_deviation
+
+STRATIFYING_ROWS = 20_000  # So many rows place the edges of ten strata well enough.
+
+
+def _for_classifiers(name: str) -> InputError:
+    return InputError(f"{option(name)} is for a classifier, but this model predicts values")
+
+
+def _certain(rows: Rows, values: Array) -> Predictive:
+    support = lazy(values, rows.lazy_weights)
+    return Predictive(rows, support.constant(1.0), support)
+
+
+@dataclass(frozen=True)
+class Values(Target):
+    """A label is the true value, in float64."""
+
+    kinds = (VALUES,)
+    names = ()
+    metrics = METRICS
+    headline = METRICS["mae"]
+    headline_quantity = ABSOLUTE_ERROR
+    risk = SQUARED_ERROR
+
+    def to_stored(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def n_constants(self, n_sources: int) -> int:
+        return n_sources
+
+    def are_outcomes(self, y: Array) -> bool:
+        return y.dtype == np.float64 and bool((np.abs(y) <= MAX_SCORE).all())
+
+    def deciding(self, threshold: float | None) -> "Values":
+        return self
+
+    def observed(self, labelled: Rows) -> Predictive:
+        return _certain(labelled, labelled.labels)
+
+    def as_claimed(self, rows: Rows) -> Predictive:
+        return _certain(rows, predictions_of(rows))
+
+    def recalibrated(
+        self, predictor: Predictor, rows: Rows, labelled: Rows, with_scores: bool
+    ) -> Recalibration:
+        return refitted(predictor, labelled)
+
+    def strata(self, rows: Rows, labelled: Rows, count: int) -> tuple[Array, Array]:
+        typical = predictions_of(rows)[rows.typical(STRATIFYING_ROWS)]
+        edges = np.unique(quantiles(typical, *np.arange(1, count) / count))
+        return edges.searchsorted(predictions_of(rows)), edges.searchsorted(
+            predictions_of(labelled)
+        )
+
+    def sort_keys(self, rows: Rows) -> Array:
+        return predictions_of(rows)[None]
+
+    def scoring(self, reference: Rows) -> ValueScoring:
+        return ValueScoring(reference)
+
+    def best_predictions(self, advice: Predictive) -> Array:
+        """These are the means. Medians would suit the MAE alone, and would bias every total."""
+        return mean_and_deviation(advice)[0]
+
+    def gain(self, advice: Predictive, truth: Predictive) -> float:
+        assert truth.support
+        y = truth.support.values()
+        change = np.abs(y - predictions_of(truth.rows)) - np.abs(y - self.best_predictions(advice))
+        return float((truth.weights.values() * change).sum(0).mean())
+
+    def worth_watching(self, reference: Rows) -> list[tuple[str, Hashable]]:
+        return [("mae", None)]
+
+    def with_costs(self, costs: Array | None) -> "Values":
+        return self
+
+    def reported(self, rows: Rows) -> list[Quantity]:
+        return [ABSOLUTE_ERROR, SQUARED_ERROR, ERROR, RELATIVE_ERROR, IS_ZERO, TRUE_VALUE]
+
+    def also_swept(self, on_sample: Predictive) -> list[Quantity]:
+        return []
+
+    def tables(self, predictive: Predictive) -> list[Lazy]:
+        return []
+
+    def labels_by_outcome(self, labelled: Rows, tables: list[Array]) -> float:
+        return len(labelled)
+
+    def of_labels(self, labelled: Rows) -> list[Array]:
+        """These are the true value, the error, and the error's size."""
+        errors = predictions_of(labelled) - labelled.labels
+        return [labelled.labels, errors, np.abs(errors)]
+
+    @classmethod
+    def check_options(cls, kind: str, loss: str) -> None:
+        if loss != "log":  # That is the default, so it does not show that the user gave one.
+            raise _for_classifiers("loss")
+
+    @classmethod
+    def settle(cls, views: list[Column], model: Column | None, declared: Declared) -> Settled:
+        if views or model is None:
+            raise InputError(
+                f"views are for classifiers. Pass a model's predicted values as {option('model')},"
+                f" with a labelled {option('reference')} or with {option('labels')} for a few rows"
+            )
+        reading.one_value_a_row(model)
+        if declared.names or declared.width:
+            raise _for_classifiers("classes")
+        return Settled(cls(), VALUES, VALUES)
+
+    def read_predictions(self, column: Column, kind: str, faults: FaultLog) -> Array:
+        return reading.one_value_a_row(column)
+
+    def check_predictions(
+        self, column: Column, predictions: Array, kind: str, faults: FaultLog
+    ) -> None:
+        reading.note_invalid(column, predictions, faults)
+
+    def check_kind(self, predictions: Array, kind: str, title: str) -> None:
+        """Any numbers may be values."""
+
+    def as_matrix(self, predictions: Array, kind: str, may_be_absent: bool) -> Array:
+        return predictions.astype(np.float64, copy=False)[:, None]
+
+    def from_matrix(self, matrix: Array, kind: str) -> Array:
+        return matrix[:, 0]
+
+    def fill(self, rows: Rows, block: slice, matrices: list[Array], offset: Array | None) -> float:
+        (predictions,) = matrices
+        rows.constants[block] = predictions
+        rows.scores[block, 0] = predictions
+        return float(np.abs(rows.scores[block]).max())
+
+    def read_labels(self, column: Column, faults: FaultLog) -> Labels:
+        return reading.true_values(column, faults)
+
+    def check_threshold(self, threshold: float, kind: str) -> None:
+        raise _for_classifiers("threshold")
+
+    def read_costs(self, costs: Array) -> Array:
+        raise _for_classifiers("costs")
