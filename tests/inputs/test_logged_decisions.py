@@ -132,3 +132,9 @@ def test_every_job_takes_a_references_threshold(tmp_path):
     assert ur.estimate_risk(**reverse, reference=reference).threshold == pytest.approx(0.2)
     with pytest.raises(ur.InputError, match="threshold"):
         ur.Reference(y=VALID.y, model=VALID.score, threshold=2)
+
+
+def test_decisions_that_were_partly_overridden_still_show_their_threshold(unrisk):
+    valid = deciding(VALID, 0.8)
+    said = make_reference(unrisk, valid.assign(verdict=valid.verdict ^ (valid.index % 20 == 0)))
+    assert "threshold: 0.8," in said and "'verdict' (an output of the model)" in said

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from .._core.arrays import Array
-from .._data.features import FeatureTable, are_numbers, are_texts
+from .._data.features import are_numbers, are_texts
 from .._read.cells import are_missing
 from .._read.columns import fold
 from .._read.times import TimeReader
@@ -14,7 +14,6 @@ from .features import FeatureColumns
 
 ID_NAME = re.compile(r"(.*_)?(id|uuid|guid)|index|row|unnamed:_\d+|_*index_level_\d+_*|")
 TIME_NAME = re.compile(r"(.*_)?(ts|time|timestamp|date|datetime|at)")
-PERIOD_NAME = re.compile(r"(.*_)?(hour|day|weekday|week|month|quarter|year|batch|shard|version)")
 DATE = re.compile(r"\s*\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b.*")
 DATE_DIGITS = re.compile(r"\d\d")  # Every written time has a year of two digits or more.
 CLOCK = re.compile(r"([01]?\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?")
@@ -22,11 +21,8 @@ LEAST_HOUR = 4  # Clock times that are mostly earlier than this are taken for du
 LEAST_EPOCH = 1e7  # A date written as 20240131 is the smallest kind of number that spells a time.
 TELLING_ROWS = 50  # Fewer values may all differ, or all rise, by chance.
 WRITTEN_ROWS = 100  # So many of the first cells are tried as written times.
-FREE_TEXT = (
-    0.5  # In ids and free text, more than this share of the rows have a value to themselves.
-)
-RECURRING = 0.1  # Texts are ids if less than this share of the later ones occur in the reference.
-DISTINCT = 0.9  # Whole numbers are ids if more than this share of them differ.
+# In ids and free text, more than this share of the rows have a value to themselves.
+FREE_TEXT = 0.5
 
 
 def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
@@ -71,36 +67,3 @@ def _are_written_times(cells: Array, has_texts: bool) -> bool:
 
 def _are_whole(numbers: Array) -> bool:
     return bool((numbers % 1 == 0).all())
-
-
-def counts_rows(before: Array, now: Array, features: FeatureTable) -> bool:
-    """Whether a coded column looks like an id or a time, in the reference and in later rows."""
-    is_text = are_texts(before)
-    if is_text.mean() > 0.5:
-        return _texts_count_rows(before[is_text], now[are_texts(now)], features)
-    return _numbers_count_rows(before[are_numbers(before)], now[are_numbers(now)])
-
-
-def _texts_count_rows(before: Array, now: Array, features: FeatureTable) -> bool:
-    codes, counts = np.unique(before, return_counts=True)
-    if len(codes) > TELLING_ROWS and np.isin(now, codes).sum() < RECURRING * len(now):
-        return True
-    commonest = features.spellings.get(float(codes[counts.argmax()]), "")
-    return bool(DATE.fullmatch(commonest))
-
-
-def _numbers_count_rows(before: Array, now: Array) -> bool:
-    if not len(before):
-        return False
-    if before.min() > LEAST_EPOCH:
-        return True
-    if not len(now):
-        return False
-    steps = np.diff(before)
-    n_distinct = len(np.unique(before))
-    if n_distinct > 2 and ((steps >= 0).all() or (steps <= 0).all()):
-        return True
-    are_distinct = n_distinct > DISTINCT * len(before)
-    starts_above = now.min() > before.max()
-    carries_on = n_distinct > 1 and now.min() == before.max() < now.max()
-    return bool(are_distinct or starts_above or carries_on) and _are_whole(before)

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.names import spelling_of
-from .._core.numerics import generator, stand_apart, thinned
+from .._core.numerics import generator, thinned
+from .._data.cut import are_clusters
 from .._data.features import are_gaps, are_numbers
 from .._data.rows import Rows
 from .._read.columns import prefixes
@@ -22,6 +23,7 @@ N_PAIRS = 20_000
 # Rounding puts this share of the pairs in the wrong order at most. A normal input would need a
 # correlation of 0.99998 with the predictions to have so few.
 DISCORDANT = 0.002
+DISCORDANT_BANDS = 0.0002  # Between bands, rounding disturbs only the pairs at their edges.
 LEAST_PAIRS = 50  # Fewer pairs that differ may all be in order by chance.
 LEAST_ROWS = 10  # So may fewer rows that differ from the rest all have one outcome.
 FEW_VALUES = (
@@ -95,9 +97,10 @@ def _followed(cells: Array, signals: list[_Signal], pairs: Array) -> str | None:
         if are_bands:  # Texts have no order of their own, so each band takes its rows' mean.
             means = np.full(len(cells), np.nan)
             means[is_filled] = (np.bincount(codes, values) / counts)[codes]
-            if _are_in_order(_order(means, pairs), signal) and not stand_apart(values, codes):
+            is_cut = _are_in_order(_order(means, pairs), signal, DISCORDANT_BANDS)
+            if is_cut and not are_clusters(values, codes):
                 return signal.reason
-        elif _are_in_order(order, signal):
+        elif _are_in_order(order, signal, DISCORDANT):
             return signal.reason
     return None
 
@@ -114,7 +117,7 @@ def _is_function_of(codes: Array, outcomes: Array) -> bool:
     return bool(n_errors >= LEAST_ROWS and n_left <= (1 - SAME_CHOICE) * n_errors)
 
 
-def _are_in_order(order: Array, signal: _Signal) -> bool:
+def _are_in_order(order: Array, signal: _Signal, discordant: float) -> bool:
     """Whether Goodman and Kruskal's gamma (1954) is nearly 1 or -1. It leaves out tied pairs, so
     rounding either side does not lower it:
 
@@ -122,7 +125,7 @@ def _are_in_order(order: Array, signal: _Signal) -> bool:
     """
     products = order * signal.order
     n_untied = np.count_nonzero(products)
-    return bool(n_untied >= LEAST_PAIRS and abs(products.sum()) >= (1 - 2 * DISCORDANT) * n_untied)
+    return bool(n_untied >= LEAST_PAIRS and abs(products.sum()) >= (1 - 2 * discordant) * n_untied)
 
 
 def _scores_by_outcome(rows: Rows) -> Iterator[Hashable]:

@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from itertools import pairwise
 from statistics import NormalDist
 from typing import TypeAlias
 
@@ -98,12 +97,3 @@ def quantiles(values: Array, *levels: float) -> list[Array]:
 def effective_count(weights: Array) -> float:
     """As many rows of equal weight would give a mean the same variance (Kish, 1965)."""
     return float(weights.sum() ** 2 / (weights @ weights))
-
-
-def stand_apart(values: Array, codes: Array) -> bool:
-    """Whether the groups that ``codes`` number from 0 are clusters: two neighbours among them have
-    a gap that is wider than any group's standard deviation. Bands that were cut from the values
-    meet at their edges instead."""
-    groups = sorted((values[codes == code] for code in range(codes.max() + 1)), key=np.mean)
-    gaps = [upper.min() - lower.max() for lower, upper in pairwise(groups)]
-    return bool(max(gaps) > max(map(np.std, groups)))

@@ -9,7 +9,7 @@ import numpy as np
 from ..._check.batches import NO_INPUTS
 from ..._check.decisions import check_threshold
 from ..._check.features import with_features
-from ..._check.outputs_among import column_of, why_no_inputs
+from ..._check.outputs_among import OUTPUT, column_of, why_no_inputs
 from ..._check.roles import AUTO
 from ..._core.errors import InputError
 from ..._core.numerics import generator
@@ -118,16 +118,19 @@ def reference_on(files: Files, threshold: float | None) -> Reference:
     # A sample of a stream is shuffled, but a reference's order shows how its rows vary with time.
     in_order = replace(labelled.take(np.argsort(labelled.places)), places=None)
     if files.spec.features == AUTO:
-        in_order = _with_only_inputs(in_order, files, decisions.threshold)
+        in_order = _with_only_inputs(in_order, files, decisions)
     reference = reference_from(in_order, files.allow_missing, files.spec.model or ())
     reference._decide_at(*decisions)
     return reference
 
 
-def _with_only_inputs(labelled: Rows, files: Files, threshold: float | None) -> Rows:
+def _with_only_inputs(labelled: Rows, files: Files, decisions: Decisions) -> Rows:
+    threshold, decision_column = decisions
     if threshold is not None:
         check_threshold(threshold, labelled.schema)
     reasons = why_no_inputs(labelled.deciding(threshold))
+    if decision_column in labelled.schema.features:
+        reasons[decision_column] = OUTPUT
     inputs = tuple(name for name in labelled.schema.features if name not in reasons)
     files.left_out |= {column_of(name): why for name, why in reasons.items()}
     files.tell_features(inputs)

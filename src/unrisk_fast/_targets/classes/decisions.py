@@ -5,13 +5,14 @@ import numpy as np
 from ..._core.arrays import Array
 from ..._core.errors import InputError, option
 from ..._core.names import factorize, positions
-from ..._core.numerics import stand_apart
-from ..._data.cut import NO_CUT, ROUNDING, Cut
+from ..._data.cut import NEAR_ROWS, NO_CUT, ROUNDING, Cut, are_clusters
 from ..._data.rows import Rows
 from .scores import classes_of, probabilities
 
-# This share of the rarer decision may lie on the wrong side of the cut, as after a manual override.
-STRAYS = 0.005
+# Decisions may have been overridden, as by a rule or by hand, in this share of each side's rows,
+# and of those nearest to the cut.
+OVERRIDDEN = 0.18
+NEAREST = 0.15  # Most overrides lie outside this share of the rows that are nearest to the cut.
 # With fewer rows on one side, or fewer distinct scores, a strong input often looks like a cut.
 PLAIN_COUNT = 20
 TELLING_ROWS = 50  # Fewer scores may all lie above one half by chance.
@@ -35,18 +36,42 @@ def cut_of(rows: Rows, name: str, decisions: Array) -> Cut:
         _check_not_confidence_in(name, as_classes, chances, rows.labels)
 
     codes = factorize(decisions, name)[1]
-    lower, upper = sorted((np.sort(chances[codes == code]) for code in (0, 1)), key=np.mean)
-    n_rarer = min(len(lower), len(upper))
-    n_strays = int(STRAYS * n_rarer)
-    low = float(lower[-1 - n_strays])
-    high = float(upper[n_strays])
+    is_upper = codes == np.argmax([chances[codes == code].mean() for code in (0, 1)])
+    follows = ~_overridden(chances, is_upper)
+    lower = chances[follows & ~is_upper]
+    upper = chances[follows & is_upper]
+    low = float(lower.max())
+    high = float(upper.min())
     has_few_scores = len(np.unique(chances)) < PLAIN_COUNT
     if low == high and not has_few_scores:  # Scores that were rounded after the cut meet at it.
         low *= 1 - 2 * ROUNDING
     if low >= high:
         return NO_CUT
-    are_clusters = stand_apart(rows.scores[:, -1, 1], codes)
-    return Cut(low, high, names_classes, are_clusters or has_few_scores or n_rarer < PLAIN_COUNT)
+    is_unclear = has_few_scores or min(len(lower), len(upper)) < PLAIN_COUNT
+    is_split = are_clusters(rows.scores[follows, -1, 1], codes[follows])
+    return Cut(low, high, names_classes, is_unclear or is_split)
+
+
+def _overridden(chances: Array, is_upper: Array) -> Array:
+    """Returns the rows on the wrong side of the best cut if they are overrides, or else none.
+
+    An input's two values also overlap, but mostly near the cut, where they are about equally
+    common. Overrides lie anywhere.
+    """
+    order = np.argsort(chances, kind="stable")
+    best = chances[order[np.argmin(np.cumsum(2 * is_upper[order] - 1))]]
+    is_wrong = np.where(is_upper, chances < best, chances > best)
+    for distances in best - chances, chances - best:
+        side = np.flatnonzero(distances > 0)
+        if len(side) < 2 * NEAR_ROWS:
+            return np.zeros_like(is_wrong)
+        near = side[distances[side] <= np.sort(distances[side])[NEAR_ROWS - 1]]
+        if max(is_wrong[side].mean(), is_wrong[near].mean()) > OVERRIDDEN:
+            return np.zeros_like(is_wrong)
+    # An input's strays lie nearer to the cut than most rows do.
+    distances = np.abs(chances - best)
+    are_far = is_wrong.any() and np.median(distances[is_wrong]) > np.quantile(distances, NEAREST)
+    return np.asarray(is_wrong & are_far)
 
 
 def _second_chances(rows: Rows) -> Array:
