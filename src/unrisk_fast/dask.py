@@ -123,7 +123,8 @@ def _of_frame(
 ) -> RiskSketch:
     """Sketches one partition of a dataframe. The columns that have no other role are the views."""
     names = [name for name in frame.columns if isinstance(name, str)]
-    model_columns = lay_out(names, [model], blank._options.classes)[0][model] if model else []
+    layout, classes = lay_out(names, [model] if model else [], blank._options.classes)
+    model_columns = layout[model] if model else []
     role_columns = [name for name in (weights, groups) if name]
     if missing := [name for name in [*(features or ()), *role_columns] if name not in frame]:
         raise InputError(f"the dataframe lacks the columns {brief(missing)}")
@@ -131,6 +132,8 @@ def _of_frame(
     by_row = {}
     if model_columns:
         by_row["model"] = frame[model_columns]
+    if classes and len(model_columns) > 1:
+        by_row["model"] = frame[model_columns].set_axis(list(classes), axis=1)
     if features:
         by_row["features"] = frame[list(features)]
     if weights:

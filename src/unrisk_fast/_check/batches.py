@@ -9,11 +9,11 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError
-from .._core.names import as_names
+from .._core.names import are_listed, as_names
 from .._data.rows import Labels
 from .._data.schema import Schema, view_title
 from .._data.target import Declared
-from .._read.cells import as_keys, to_numbers
+from .._read.cells import as_keys, to_matrix
 from .._read.columns import fold
 from .._read.inputs import Dialect, Input
 from .._read.times import TimeReader
@@ -85,7 +85,7 @@ class Reader:
             partitions = {
                 name: value for name, value in file.partitions.items() if fold(name) not in in_file
             }
-            roles = find_roles(spec, self.schema, source, list(partitions))
+            roles = find_roles(spec, self.schema, source, list(partitions), file.varying)
             if not self.schema:
                 used = {"", *roles.numeric, *roles.other}
                 self.scores = roles.numeric
@@ -159,7 +159,7 @@ class Reader:
         return settle(columns, Declared(spec.kind, spec.loss, names, spec.classes is None), faults)
 
     def _raise_unless_skipping(self, faults: Faults) -> None:
-        if self.spec.classes is None:
+        if not are_listed(self.spec.classes):
             # The first rows may have lacked a class, and skipping would drop all of its rows.
             for fault in faults.faults:
                 if fault.is_new_name:
@@ -171,14 +171,15 @@ class Reader:
         chunk = faults.chunk
         columns = {name: chunk.columns[name] for name in roles.features}
         for name in columns.keys() & roles.lists:
-            columns[name] = to_numbers(columns[name], chunk.decimal)
+            columns[name] = to_matrix(columns[name])
         if self.spec.features == AUTO and not self.schema:
             self._leave_out_non_inputs(columns, chunk.decimal)
         kept = [name for name in columns if name not in self.left_out]
         columns = {name: self._as_its_type(name, columns[name], faults) for name in kept}
         if not columns:
             return None
-        table = replace(read_feature_table(columns, len(chunk)), decimal=chunk.decimal)
+        untyped = roles.partitions if chunk.has_types else columns
+        table = replace(read_feature_table(columns, len(chunk), untyped), decimal=chunk.decimal)
         if not self.schema:
             return table
         if len(table.names) != len(self.schema.features):

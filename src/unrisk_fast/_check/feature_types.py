@@ -16,7 +16,7 @@ from .._core.arrays import Array
 from .._core.errors import import_extra
 from .._core.names import factorize
 from .._data.column import is_absent
-from .._data.features import FeatureTable, are_gaps, are_numbers, are_texts
+from .._data.features import TYPES, FeatureTable, are_gaps, are_numbers, are_texts
 from .._data.rows import Rows
 from .._read.columns import fold
 from .._read.times import TimeReader
@@ -53,7 +53,7 @@ class FeatureType:
 
 def types_of(reference: Rows) -> dict[str, FeatureType]:
     """Returns each feature's type, by its folded name."""
-    table = reference.features
+    table = reference.features.rounded_in(reference.features.rounded | TYPES)
     columns = zip(reference.schema.features, table.cells.T)
     return {fold(name): _type_of(cells, table.spellings) for name, cells in columns}
 

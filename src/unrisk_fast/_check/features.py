@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Integral, Number
@@ -15,16 +15,16 @@ from .._core.arrays import Array, as_float, as_rectangle
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional, plain
 from .._core.series import EXACT_FLOATS
-from .._data.features import FeatureTable
+from .._data.features import GAP_WORDS, LOOKALIKE_NUMBERS, TYPES, FeatureTable, Lookalike
 from .._data.rows import Rows
 from .._read.cells import THOUSANDS, to_number, without_currency
 from .._read.columns import find_column
-from .._read.tables import column, column_names, is_table
+from .._read.tables import column, column_names, fields_of, is_table
 
 MAX_FEATURES = 4096
-# These texts stand for a number or a gap, as pandas, spreadsheets and databases write them.
-GAP_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!", "\\n")
-SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(GAP_WORDS, np.nan)
+SPELT_NUMBERS = {"false": 0, "true": 1} | dict.fromkeys(("", *GAP_WORDS), np.nan)
+FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
+FIRST_ROWS = 10  # One of so many rows is likely to be filled.
 WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,30}\s*")
 
 
@@ -39,6 +39,8 @@ class FeatureColumns:
     """The blocks' column for each name, if they are not in that order."""
     decimal: str = "."
     """The decimal mark of numbers that are written as text."""
+    typed: frozenset[int] = frozenset()
+    """The blocks whose source tells a text from the number or the gap that it spells."""
 
     def subset(self, rows: Array | slice) -> "FeatureColumns":
         return replace(self, blocks=[_rows_of(block, rows) for block in self.blocks])
@@ -52,15 +54,15 @@ class FeatureColumns:
 
     def coded(self) -> FeatureTable:
         parts = []
-        for block in self.blocks:
+        for place, block in enumerate(self.blocks):
             if isinstance(block, FeatureTable):
                 parts.append(block)
                 continue
             cells = block.toarray() if hasattr(block, "toarray") else block
-            if cells.ndim == 2 and cells.dtype.kind in "OUS":
-                parts += [_coded(part, self.decimal) for part in cells.T]
-            else:
-                parts.append(_coded(cells, self.decimal))
+            is_typed = place in self.typed
+            for part in cells.T if cells.ndim == 2 and cells.dtype.kind in "OUS" else [cells]:
+                coded = _coded(part, self.decimal, is_typed)
+                parts.append(coded if is_typed else replace(coded, rounded=coded.rounded | TYPES))
         table = FeatureTable.side_by_side(parts)
         return table if self.order is None else table.columns(self.order)
 
@@ -69,11 +71,12 @@ def _rows_of(block: Any, rows: Array | slice) -> Any:
     return block.take(rows) if isinstance(block, FeatureTable) else block[rows]
 
 
-def _coded(cells: Array, decimal: str) -> FeatureTable:
+def _coded(cells: Array, decimal: str, is_typed: bool) -> FeatureTable:
     """Codes one column of any type, or a matrix of numbers. Times and durations become seconds."""
     if cells.dtype.kind in "mM":
         cells = (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s")
-    if cells.dtype.kind in "OUS" and (numbers := plain_numbers(cells, decimal)) is not None:
+    numbers = plain_numbers(cells, decimal) if cells.dtype.kind in "OUS" else None
+    if numbers is not None and not (is_typed and _has_lookalike(cells, numbers)):
         cells = numbers
     if cells.dtype.kind in "biuf":
         return FeatureTable.of_numbers(cells)
@@ -81,7 +84,11 @@ def _coded(cells: Array, decimal: str) -> FeatureTable:
         values, rows = factorize(cells.astype(object), "a feature")
     except InputError:  # A list, a mapping or the like counts as its text.
         values, rows = factorize(np.fromiter(map(_hashable, cells), object), "a feature")
-    return FeatureTable.of_values([meaning_of(value, decimal) for value in values], rows)
+    meanings = [
+        Lookalike(value) if is_typed and _is_lookalike(value) else meaning_of(value, decimal)
+        for value in values
+    ]
+    return FeatureTable.of_values(meanings, rows)
 
 
 def plain_numbers(cells: Array, decimal: str) -> Array | None:
@@ -90,6 +97,18 @@ def plain_numbers(cells: Array, decimal: str) -> Array | None:
         if decimal == "." and not _may_be_rounded(numbers := cells.astype(np.float64)):
             return numbers
     return None
+
+
+def _is_lookalike(value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
+    if WHOLE_NUMBER.fullmatch(value):
+        return 0 <= int(value) < LOOKALIKE_NUMBERS
+    return value.strip().lower() in GAP_WORDS
+
+
+def _has_lookalike(cells: Array, numbers: Array) -> bool:
+    return any(map(_is_lookalike, cells[np.isnan(numbers) | (numbers == np.round(numbers))]))
 
 
 def _hashable(cell: Any) -> Any:
@@ -137,21 +156,26 @@ def _meaning_of_text(text: str, decimal: str) -> int | float | str:
     return text if np.isnan(number) else number
 
 
-def read_feature_table(table: Any, n_rows: int) -> FeatureColumns:
-    """Reads an array, a sparse matrix, a mapping of columns, or a pandas, Polars or Arrow table."""
+def read_feature_table(table: Any, n_rows: int, untyped: Container[Any] = ()) -> FeatureColumns:
+    """Reads an array, a sparse matrix, a mapping of columns, or a pandas, Polars or Arrow table.
+    The ``untyped`` columns were written as text, whatever they held."""
     keys = _keys_of(table)
     if keys is None:
         matrix = _unnamed_matrix(table)
         _check_shape(matrix, "features", n_rows)
         _check_width(matrix.shape[1])
-        return FeatureColumns(tuple(range(matrix.shape[1])), [matrix])
+        # NumPy turns every cell into text if one column is.
+        typed = frozenset(() if matrix.dtype.kind in "US" else [0])
+        return FeatureColumns(tuple(range(matrix.shape[1])), [matrix], typed=typed)
 
     _check_width(len(keys))
     names: list[Any] = []
     blocks = []
-    for key in as_names(keys, "features"):
+    is_typed = []
+    for key, values in _flattened({key: table[key] for key in as_names(keys, "features")}):
         title = f"feature {key!r}"
-        block = _block(table[key], title)
+        block = _block(values, title)
+        is_typed.append(key not in untyped)
         _check_shape(block, title, n_rows)
         blocks.append(block)
         if block.ndim == 1:
@@ -160,7 +184,25 @@ def read_feature_table(table: Any, n_rows: int) -> FeatureColumns:
             _check_width(len(names) + block.shape[1])
             names += [f"{key}[{j}]" for j in range(block.shape[1])]
     _check_width(len(names))
-    return FeatureColumns(as_names(names, "features"), blocks)
+    typed = frozenset(() if _were_read_as_text(blocks) else np.flatnonzero(is_typed).tolist())
+    return FeatureColumns(as_names(names, "features"), blocks, typed=typed)
+
+
+def _were_read_as_text(blocks: list[Any]) -> bool:
+    """Whether every column is text, fractions too, as ``read_csv(dtype=str)`` leaves them."""
+    if any(block.dtype.kind not in "OU" for block in blocks):
+        return False
+    first_cells = (cell for block in blocks for cell in block[:FIRST_ROWS].flat)
+    return any(isinstance(cell, str) and FRACTION.fullmatch(cell) for cell in first_cells)
+
+
+def _flattened(columns: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+    """A column ``user`` of structs, maps or dictionaries gives ``user_age``, as in a file."""
+    for key, values in columns.items():
+        if fields := fields_of(values):
+            yield from _flattened({f"{key}_{name}": field for name, field in fields.items()})
+        else:
+            yield key, values
 
 
 def _keys_of(table: Any) -> list[Any] | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError, check_choice, option
-from .._core.names import Names, as_names
+from .._core.names import Names, are_listed, as_names
 from .._data.column import Column, FaultLog, Problem
 from .._data.schema import Schema
 from .._data.target import Declared, Target
@@ -143,7 +143,7 @@ def read_scores(
         fewest_views=fewest_views,
         like=like,
         names=names,
-        are_names_listed=listed is not None or not like,
+        are_names_listed=are_listed(classes),
         header=columns,
     )
     faults = FaultLog()

@@ -30,6 +30,8 @@ def why_no_input(name: str, cells: Array, decimal: str) -> str | None:
     this misses is set aside later, when rows are compared."""
     if cells.ndim > 1:
         return None
+    if cells.dtype == object and any(isinstance(cell, list) for cell in cells[:WRITTEN_ROWS]):
+        return "lists of many lengths"
     values = FeatureColumns((name,), [cells], decimal=decimal).coded().cells[:, 0]
     numbers = values[are_numbers(values)]
     texts = values[are_texts(values)]

@@ -1,12 +1,12 @@
 """Which of a file's columns plays which part."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from .._core.errors import InputError, option
-from .._core.names import Names, brief
+from .._core.names import Names, are_listed, brief
 from .._data.schema import Schema
 from .._read.cells import Source
 from .._read.columns import Layout, class_columns, find_column, fold, lay_out
@@ -64,6 +64,7 @@ class Roles:
     features: list[str]
     lists: list[str]
     """The columns that hold a list in each row."""
+    partitions: list[str]
     carried: list[str]
 
     @cached_property
@@ -101,9 +102,15 @@ def source_columns(features: Names) -> list[str]:
     return list(dict.fromkeys(map(column_of, features)))
 
 
-def find_roles(spec: Spec, schema: Schema | None, source: Source, partitions: list[str]) -> Roles:
+def find_roles(
+    spec: Spec,
+    schema: Schema | None,
+    source: Source,
+    partitions: list[str],
+    varying: Container[str],
+) -> Roles:
     """``schema`` is that of the earlier files, and ``partitions`` are the columns that the names of
-    the file's folders hold."""
+    the file's folders hold. Those that are ``varying`` among the files may be inputs."""
     names = source.names
     all_names = names + partitions
     time = _if_named(all_names, spec.time)
@@ -115,7 +122,10 @@ def find_roles(spec: Spec, schema: Schema | None, source: Source, partitions: li
     taken = {label, time, segment, offset, weight, group, *_model_columns(spec, names)}
     free = [name for name in names if name not in taken]
 
-    candidates = list(filter(None, free)) if spec.features == AUTO else all_names
+    candidates = all_names
+    if spec.features == AUTO and not schema:
+        in_folders = [name for name in partitions if name in varying and name not in taken]
+        candidates = list(filter(None, free)) + in_folders
     features = _find_features(spec, schema, candidates)
     views, model, classes = _find_scores(spec, schema, source, free)
     roles = Roles(
@@ -130,6 +140,7 @@ def find_roles(spec: Spec, schema: Schema | None, source: Source, partitions: li
         group,
         features,
         lists=source.whole_views,
+        partitions=partitions,
         carried=[require_column(all_names, name) for name in spec.carried],
     )
     used = roles.numeric + roles.other
@@ -189,7 +200,7 @@ def _find_scores(
         wanted = [*wanted, prefix]
         free = source.names
 
-    views, in_header = lay_out(free, wanted, classes, spec.classes is not None)
+    views, in_header = lay_out(free, wanted, classes, are_listed(spec.classes))
     if classes is None and in_header:
         # The classes are sorted, so that shards whose columns come in another order merge.
         classes = tuple(sorted(in_header, key=_sort_key))

@@ -19,7 +19,7 @@ def estimate(flags: Namespace) -> Result:
     source: files.Files | files.Sketches
     if all(file.is_stored for file in inputs):
         source = _sketches(flags, inputs)
-        reference = arguments.reference_of(flags)
+        reference = source.reference
     else:
         label = _label_of_logs(flags)
         reference = arguments.reference_of(flags)
@@ -99,4 +99,4 @@ def _sketches(flags: Namespace, inputs: list[files.Input]) -> files.Sketches:
     plain = files.Spec(allow_missing=flags.allow_missing)
     if not flags.reference and arguments.columns_of(flags) != plain:
         raise InputError("a sketch's columns, kind and loss were fixed when it was made")
-    return files.Sketches(inputs, needs_model=bool(flags.model))
+    return files.Sketches(inputs, bool(flags.model), arguments.reference_of(flags))

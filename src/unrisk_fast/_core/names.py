@@ -21,6 +21,15 @@ NO_ANSWER = {"na", "n/a", "<na>", "#n/a", "nan", "null", "-", "?"}
 NUMERAL = re.compile(r"[+-]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d)?")
 
 
+class LentNames(tuple[Hashable, ...]):
+    """Classes that come from a reference. Unlike those that the user lists, they are no reason to
+    leave out the columns or the votes of another class."""
+
+
+def are_listed(classes: object) -> bool:
+    return classes is not None and not isinstance(classes, LentNames)
+
+
 def plain(name: Any) -> Any:
     """Turns a NumPy scalar into Python's, so that a name prints as the user wrote it."""
     return name.item() if isinstance(name, np.generic) else name

@@ -7,6 +7,10 @@ without a shared dictionary, and a stored table spells out only its common texts
 Fractions are rounded to float32, so that a value is the same in whichever format it was saved.
 Whole numbers and texts keep their identity, because they are often codes: a table is float64 if
 it holds any that float32 would merge.
+
+A typed table can hold the text "1" apart from the number, and "NA" apart from a gap, and a model
+takes them for different values. A CSV file cannot. Such a `Lookalike` has a code from which its
+plain reading can be had, for a comparison with a table that has no types.
 """
 
 import hashlib
@@ -20,6 +24,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array, as_float
+from .._core.numerics import thinned
 
 _LARGEST_NUMBER = np.float32(1e30)
 _GAP = np.finfo(np.float32).max
@@ -31,6 +36,8 @@ _TEXT_CODES = 0x0C000000
 _SPARE_CODES = 268_435_399
 _FLOAT32_WHOLE = 2**24  # Up to here, float32 holds every whole number.
 _FLOAT64_WHOLE = 2**53
+# The lookalikes' codes start here, between the numbers and the other texts.
+_FIRST_LOOKALIKE_BITS = 0x71500000
 _TEXT_STEP = np.float32(1e31)  # `in_one_order` puts the texts this far apart, past all numbers.
 
 # A text or a long code may name a person, so it is stored or shown as it was written only if at
@@ -39,6 +46,27 @@ COMMON_SHARE = 0.01
 COMMON_ROWS = 10
 LONGEST_TEXT = 60  # A report has no room for more characters.
 MOST_TEXTS = 20_000  # A stream of ids would otherwise add spellings for ever.
+
+# These texts stand for a gap, as pandas, spreadsheets and databases write them. A stored code
+# depends on their order.
+GAP_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "#div/0!", "#value!", "#num!", "\\n")
+LOOKALIKE_NUMBERS = 10**7  # Whole numbers from 0 up to here have room for a lookalike.
+MOST_CODES = 16  # A column with more distinct numbers holds a quantity, however they are typed.
+TELLING_ROWS = 2000  # So many rows show which it is.
+
+# These bits say what a column's source could not tell apart.
+LONG_CODES = 1
+TYPES = 2
+
+
+class Lookalike(str):
+    """A typed table's text that spells a small whole number, or is one of the `GAP_WORDS`."""
+
+    @property
+    def code(self) -> float:
+        word = self.strip().lower()
+        place = LOOKALIKE_NUMBERS + GAP_WORDS.index(word) if word in GAP_WORDS else int(word)
+        return float(np.uint32(_FIRST_LOOKALIKE_BITS + place).view(np.float32))
 
 
 def are_numbers(cells: Array) -> Array:
@@ -80,14 +108,15 @@ class FeatureTable:
     """The texts that were common in some batch, by their codes. A batch may be one row, so only
     `spelt` and `common_spellings` give what may be shown."""
     rounded: Array
-    """For each column: whether its source held only float32, and so cannot tell long codes apart.
+    """For each column, what its source could not tell apart: `LONG_CODES` if it held only float32,
+    and `TYPES` if it held only text.
     Two tables are compared or joined at the coarser of their precisions."""
     common_elsewhere: frozenset[float] = frozenset()
     """The codes that are common in a table that this one is compared with."""
 
     @classmethod
     def blank(cls, n_rows: int, n_columns: int) -> "FeatureTable":
-        return cls(np.empty((n_rows, n_columns), np.float32), {}, np.zeros(n_columns, bool))
+        return cls(np.empty((n_rows, n_columns), np.float32), {}, np.zeros(n_columns, np.int8))
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "FeatureTable":
@@ -101,7 +130,7 @@ class FeatureTable:
             cells = cells.astype(np.float64)
             cells[is_long] = _long_numbers(numbers[is_long], cells[is_long])
         np.fmin(cells, _GAP, out=cells)
-        return cls(cells, {}, np.full(cells.shape[1], is_rounded))
+        return cls(cells, {}, np.full(cells.shape[1], LONG_CODES * is_rounded, np.int8))
 
     @classmethod
     def of_values(cls, values: Sequence[int | float | str], rows: Array) -> "FeatureTable":
@@ -112,13 +141,13 @@ class FeatureTable:
         for i, value in enumerate(values):
             if isinstance(value, str):
                 texts.append(i)
-                codes[i] = _text_code(value)
+                codes[i] = value.code if isinstance(value, Lookalike) else _text_code(value)
             elif isinstance(value, int) and _FLOAT64_WHOLE <= abs(value) < _LARGEST_NUMBER:
                 codes[i] = _with_checksum(np.float32(float(value)), value)
 
         is_spelt = np.bincount(rows, minlength=len(values)) >= COMMON_SHARE * len(rows)
         spellings = {float(codes[i]): str(values[i])[:LONGEST_TEXT] for i in texts if is_spelt[i]}
-        return cls(_narrowest(codes)[rows, None], spellings, np.zeros(1, bool))
+        return cls(_narrowest(codes)[rows, None], spellings, np.zeros(1, np.int8))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
@@ -130,7 +159,7 @@ class FeatureTable:
     @classmethod
     def joined(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
         """Returns the rows of all the parts, in order."""
-        rounded = np.any([part.rounded for part in parts], axis=0)
+        rounded = np.bitwise_or.reduce([part.rounded for part in parts])
         parts = [part.rounded_in(rounded) for part in parts]
         cells = np.concatenate([part.cells for part in parts])
         return cls(cells, _spellings_of(parts), rounded)._with_fewer_spellings()
@@ -143,8 +172,7 @@ class FeatureTable:
 
     def with_cells(self, cells: Array) -> "FeatureTable":
         """Returns a table of cells that came from tables like this one, by way of float64."""
-        coarse = np.where(self.rounded, cells.astype(np.float32), cells)
-        return replace(self, cells=_narrowest(coarse))
+        return replace(self, cells=_narrowest(_coarsened(cells, self.rounded)))
 
     def columns(self, order: Array) -> "FeatureTable":
         """Returns those columns, laid out row by row, because BLAS rounds by the layout."""
@@ -160,19 +188,25 @@ class FeatureTable:
         return FeatureTable(cells, _spellings_of([old, new]), rounded)._with_fewer_spellings()
 
     def rounded_in(self, columns: Array) -> "FeatureTable":
-        """Returns the table as a source of float32 would have given the columns of that mask. The
-        cells are the same array if that changes none of them."""
+        """Returns the table as sources with those ``rounded`` bits would have given it. The cells
+        are the same array if that changes none of them."""
         newly = columns & ~self.rounded
         if not newly.any():
             return self
         table = replace(self, rounded=self.rounded | columns)
-        coarse = self.cells[:, newly].astype(np.float32)
-        if np.array_equal(coarse, self.cells[:, newly]):
+        cells = _coarsened(self.cells, newly)
+        if cells is self.cells:
             return table
-        cells = self.cells.copy()
-        cells[:, newly] = coarse
         spellings = {float(np.float32(code)): text for code, text in self.spellings.items()}
         return replace(table, cells=cells, spellings=spellings | dict(self.spellings))
+
+    def as_reference(self) -> "FeatureTable":
+        """A model reads a quantity as a number even if it is logged as text, so only columns of
+        codes are held to their types."""
+        telling = self.cells[thinned(len(self.cells), TELLING_ROWS)]
+        plain = _coarsened(telling, np.full_like(self.rounded, TYPES))
+        counts = np.array([len(np.unique(cells[are_numbers(cells)])) for cells in plain.T])
+        return self.rounded_in(np.where(counts > MOST_CODES, TYPES, 0).astype(np.int8))
 
     def spelt(self, cell: float) -> str:
         """Returns a cell's value as a sentence should show it."""
@@ -231,11 +265,29 @@ class FeatureTable:
         pairs = json.loads(arrays["words"].astype("<i8").tobytes()) if "words" in arrays else ()
         spellings = {float(code): str(text) for code, text in pairs}
         cells = _narrowest(arrays["features"].astype(np.float64)).reshape(shape)
-        return cls(cells, spellings, arrays["rounded"].astype(bool).reshape(shape[1]))
+        return cls(cells, spellings, arrays["rounded"].astype(np.int8).reshape(shape[1]))
 
 
 def _spellings_of(parts: Sequence[FeatureTable]) -> dict[float, str]:
     return {code: text for part in parts for code, text in part.spellings.items()}
+
+
+def _coarsened(cells: Array, rounded: Array) -> Array:
+    """Returns the cells without what those bits rule out, uncopied if they have none of it."""
+    if cells.dtype == np.float64 and (rounded & LONG_CODES).any():
+        coarse = np.where(rounded & LONG_CODES, cells.astype(np.float32), cells)
+        cells = cells if np.array_equal(coarse, cells) else coarse
+    if not (rounded & TYPES).any():
+        return cells
+    first, end = np.array([_FIRST_LOOKALIKE_BITS, _FIRST_TEXT_BITS], np.uint32).view(np.float32)
+    if cells.max(initial=0) < first:
+        return cells
+    is_lookalike = (cells >= first) & (cells < end) & (rounded & TYPES > 0)
+    if is_lookalike.any():
+        places = cells[is_lookalike].astype(np.float32).view(np.uint32) - _FIRST_LOOKALIKE_BITS
+        cells = cells.copy()
+        cells[is_lookalike] = np.where(places < LOOKALIKE_NUMBERS, places, _GAP)
+    return cells
 
 
 def _narrowest(codes: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core.arrays import Array
+from .features import LONG_CODES, TYPES
 
 Named: TypeAlias = Iterable[tuple[str, Array]]
 """A file's arrays in their order. A checkpoint's are too many to hold in memory at once."""
@@ -35,11 +36,14 @@ def _unknown_settings(meta: dict[str, Any]) -> list[str]:
 
 
 def _with_rounded_features(arrays: Named) -> Iterator[tuple[str, Array]]:
-    """Before version 3, every feature was rounded to float32."""
+    """Before version 3, every feature was rounded to float32, and "1" was read as 1."""
     for name, array in arrays:
         yield name, array
         if name.rpartition("/")[2] == "features":
-            yield name.removesuffix("features") + "rounded", np.ones(array.shape[1], np.int64)
+            yield (
+                name.removesuffix("features") + "rounded",
+                np.full(array.shape[1], LONG_CODES | TYPES),
+            )
 
 
 def _with_labelled_window(meta: dict[str, Any], arrays: Named) -> tuple[dict[str, Any], Named]:

@@ -11,13 +11,16 @@ from .._check.gate import check_kind, read_scores, read_times
 from .._check.labelled import read_labelled
 from .._check.scores import Scores
 from .._core.arrays import Array
-from .._core.errors import InputError
-from .._core.names import Names, is_positional
+from .._core.errors import InputError, option
+from .._core.names import LentNames, Names, brief, is_positional
 from .._data import storage
 from .._data.pickling import Storable
 from .._data.rows import Rows
 from .._data.schema import Schema, check_storable
 from .._fit.reference.fitted import ReferenceFit, kept_rows
+from .._read.headers import class_orders
+from .._summarise.summary import Summary
+from .._targets.classes.scores import classes_of
 from .._targets.known import schema_from_stored
 
 
@@ -160,7 +163,7 @@ class Reference(Storable):
         return reference
 
     def _hold(self, rows: Rows, allow_missing: bool, model_columns: Sequence[str] = ()) -> None:
-        self._fit = ReferenceFit(rows)
+        self._fit = ReferenceFit(replace(rows, features=rows.features.as_reference()))
         self._allow_missing = allow_missing
         self._model_columns = () if rows.n_views else tuple(model_columns)
 
@@ -191,7 +194,7 @@ def reference_from(rows: Rows, allow_missing: bool, model_columns: Sequence[str]
 def named_classes(reference: Any) -> Names | None:
     """Returns the names that a `Reference` lends to rows that come without any."""
     if isinstance(reference, Reference) and not is_positional(reference.classes):
-        return reference.classes
+        return LentNames(reference.classes)
     return None
 
 
@@ -211,7 +214,35 @@ def fit_reference(
         return None
     if isinstance(reference, Reference):
         return reference._fit.conformed(schema)
-    return ReferenceFit(read_labelled(reference, schema, allow_missing))
+    return reference_from(read_labelled(reference, schema, allow_missing), allow_missing)._fit
+
+
+def named_like(reference: Any, summary: Summary, are_classes_listed: bool) -> Summary:
+    """Gives a sketch's classes the names of the reference's, as `read_like` does for new rows."""
+    if not isinstance(reference, Reference) or are_classes_listed:
+        return summary
+    schema = summary.schema
+    own = schema.target.names
+    theirs = reference.classes
+    if len(own) != len(theirs) or any(kind == "votes" for _, kind in schema.sources):
+        return summary
+    if set(own) == set(theirs):
+        if is_positional(own) and own != theirs:
+            raise InputError(
+                f"the reference's classes are {brief(theirs)}, and the sketch's {brief(own)} may "
+                f"only number its columns; make the sketch with {option('classes')}"
+            )
+        return summary
+    order = list(own)
+    if not is_positional(own):
+        earlier = reference._schema.columns
+        is_header = all(isinstance(name, str) for name in own)
+        if not is_header or (is_positional(theirs) and not earlier):
+            return summary
+        order = class_orders({"the sketch": order}, theirs, False, earlier)[0]["the sketch"]
+    names = tuple(theirs[order.index(name)] for name in own)
+    schema = replace(schema, target=replace(classes_of(schema), names=names), columns=())
+    return replace(summary, sample=replace(summary.sample, schema=schema))
 
 
 def read_like(reference: Any, views: Any, kind: str, classes: Any, **options: Any) -> Scores:
@@ -221,7 +252,7 @@ def read_like(reference: Any, views: Any, kind: str, classes: Any, **options: An
     schema = reference._schema
     if classes is None:
         options["columns"] = schema.columns
-        classes = reference.classes if schema.columns else named_classes(reference)
+        classes = LentNames(reference.classes) if schema.columns else named_classes(reference)
     if kind != "auto" or views is not None or schema.views:
         return read_scores(views, kind=kind, classes=classes, **options)
     # One model's scores are of its reference's kind, which a few rows may not show.

@@ -28,7 +28,7 @@ from .._summarise.stored import SketchOptions, from_parts, to_parts
 from .._summarise.summary import SAMPLE_SIZE, Summary
 from ..kernels._backend import using_threads
 from .estimate import report_on
-from .reference import Reference, fit_reference, threshold_of
+from .reference import Reference, fit_reference, named_like, threshold_of
 
 # Each addition to the sample costs milliseconds, so small updates wait in a buffer of 1 MB.
 BUFFER_CELLS = 1 << 17
@@ -348,7 +348,7 @@ class RiskSketch(Storable):
         request = Request(
             method, level, random_labels=random_labels, threshold=threshold, remedies=REMEDIES
         )
-        summary = self._summary()
+        summary = self._summary_for(reference)
         allow_missing = self._options.allow_missing
         if labelled is not None:
             rows = read_labelled(labelled, summary.schema, allow_missing, "labelled")
@@ -366,6 +366,9 @@ class RiskSketch(Storable):
         if summary is None:
             raise InputError("the sketch has no rows")
         return summary
+
+    def _summary_for(self, reference: Any) -> Summary:
+        return named_like(reference, self._summary(), self._options.classes is not None)
 
     def _to_stored(self) -> storage.Parts:
         return to_parts(self._options, self._fitted_squashing, self._snapshot())

@@ -38,8 +38,7 @@ def flattened(
     flat = []
     for name, part in zip(names, parts):
         if pa.types.is_struct(part.type):
-            for field, child in zip(part.type, part.flatten()):
-                flat.append((f"{name}_{field.name}", child))
+            flat += flattened([f"{name}_{field.name}" for field in part.type], part.flatten(), {})
         elif name in keys:
             flat += [(f"{name}_{key}", _values_at(part, key)) for key in keys[name]]
         else:
@@ -136,11 +135,9 @@ class ArrowSource:
         return {name: _keys_of(batch[name]) for batch in first for name in maps}
 
     def _names_in(self, field: Any) -> list[str]:
-        if pa.types.is_struct(field.type):
-            return [f"{field.name}_{child.name}" for child in field.type]
         if field.name in self._keys:
             return [f"{field.name}_{key}" for key in self._keys[field.name]]
-        return [field.name]
+        return [name for name, _ in flattened([field.name], [field], {})]
 
     def _batches(self, size: int, fields: list[str]) -> Iterator[Any]:
         """Only Parquet heeds the size and the fields. Arrow's batches come as they were stored."""

@@ -22,6 +22,7 @@ SIGN = r"\s?[$\xa2-\xa5\u20a0-\u20cf\uffe0-\uffe6]\s?"
 CURRENCY = re.compile(rf"(?<![\d.,])(?<![\d.,]\s){SIGN}(?=[-+(]?\.?\d)|(?<=\d){SIGN}(?=\)?$)")
 UUID_BYTES = 16
 WHOLE_KEY = re.compile(r"(0|-?[1-9][0-9]{0,40})(\.0+)?")
+USUAL_WIDTH = 0.9  # If this share of the lists have one length, the others are damaged.
 
 
 @dataclass
@@ -99,6 +100,24 @@ def to_numbers(column: Array, decimal: str) -> Array:
     for row, cell in zip(matrix, cells):
         if isinstance(cell, list) and len(cell) == len(row):
             row[:] = [to_number(item, ".") for item in cell]
+    return matrix
+
+
+def to_matrix(column: Array) -> Array:
+    """Returns a column of lists as a matrix of the same items, with gaps for a list that is empty.
+    Lists that often differ in length, as tags do, have no such form and stay a column of lists."""
+    if column.ndim > 1:
+        return column
+    cells = [_with_list_parsed(cell) for cell in column.tolist()]
+    widths = np.bincount([len(cell) for cell in cells if isinstance(cell, list) and cell] or [0])
+    if len(widths) == 1:
+        return column
+    if widths.max() < USUAL_WIDTH * widths.sum():
+        return np.fromiter(cells, object)
+    matrix = np.full((len(cells), widths.argmax()), None)
+    for row, cell in zip(matrix, cells):
+        if isinstance(cell, list) and len(cell) == len(row):
+            row[:] = np.fromiter(cell, object)
     return matrix
 
 

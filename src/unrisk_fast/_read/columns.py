@@ -142,7 +142,7 @@ def check_left_out(columns: list[Any], classes: Names, settled: bool) -> None:
         return
     fault = f"the columns {brief(columns)} are not of the classes {brief(classes)}"
     if not settled:
-        raise InputError(fault)
+        raise InputError(f"{fault}; to leave them out, list the classes with {option('classes')}")
     warnings.warn(f"{fault}, and are left out", stacklevel=1)
 
 

@@ -117,14 +117,15 @@ def check_listed(lists: Sequence[list[str]], classes: Names | None) -> None:
             )
 
 
-def check_second_class(names: list[str], classes: Names | None) -> None:
+def check_second_class(names: list[Any], classes: Names | None) -> None:
     """A lone column of scores is the second class's, so its name must not say the first's."""
     classes = classes or (0, 1)
     # The numbers in p0, p1 and p2 count the views, and name no class.
     if len(classes) != 2 or (len(names) > 2 and _is_numbered(names)):
         return
     for name in names:
-        if _is_named_for(name, classes[0], classes[1]):
+        is_first_by_place = name == 0 and classes[1] != 0
+        if is_first_by_place or _is_named_for(name, classes[0], classes[1]):
             raise InputError(
                 f"a lone column must be the second class's, but {name!r} is named for the first; "
                 f"give the other's, or reverse {option('classes')}"

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,8 @@ STANDARD_INPUT = Path("/dev/stdin")
 class Input:
     paths: tuple[Path, ...]
     """One file, or one .npy file for each view. Standard input has none."""
+    varying: frozenset[str] = frozenset()
+    """The partitions whose values differ among the files that were found with this one."""
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.paths)) or "standard input"
@@ -102,7 +105,10 @@ def find_inputs(
     if len(paths) > 1 and all(map(holds_one_view, paths)):
         check_are_views(paths)
         return [Input(tuple(paths))]
-    inputs = [Input((path,)) for path in paths]
+    pairs = {pair for path in paths for pair in Input((path,)).partitions.items()}
+    n_values = Counter(name for name, _ in pairs)
+    varying = frozenset(name for name, count in n_values.items() if count > 1)
+    inputs = [Input((path,), varying) for path in paths]
     if "-" in patterns:
         inputs.append(Input(()))
     return inputs

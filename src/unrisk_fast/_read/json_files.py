@@ -81,14 +81,16 @@ def _flat_record(line: bytes) -> dict[str, Any] | None:
     """Returns a line's object, with names as `flattened` gives them, or None if it is no object."""
     try:
         record = json.loads(line)
+        return _flat(record) if isinstance(record, dict) else None
     except (ValueError, RecursionError):
         return None
-    if not isinstance(record, dict):
-        return None
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
     flat = {}
     for name, value in record.items():
         if isinstance(value, dict):
-            flat.update({f"{name}_{key}": item for key, item in value.items()})
+            flat.update({f"{name}_{key}": item for key, item in _flat(value).items()})
         else:
             flat[name] = value
     return flat

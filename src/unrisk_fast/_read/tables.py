@@ -1,13 +1,14 @@
 """Views from pandas, Polars and Arrow tables, none of which is imported here."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array, as_cells, as_matrix, as_numbers
 from .._core.errors import InputError
-from .._core.names import Names, as_names, brief, is_positional
+from .._core.names import Names, as_names, brief, is_positional, plain
 from .._core.series import as_series
 from .cells import keyed
 from .columns import lay_out
@@ -15,6 +16,7 @@ from .discovery import discover_views
 from .headers import check_second_class, class_orders
 
 TELLING_ROWS = 1000  # So many first rows show what a column holds, even if some of them are null.
+MOST_FIELDS = 4096  # Records with more keys hold counts of words or ids, and would fill memory.
 
 
 def is_table(value: Any) -> bool:
@@ -92,6 +94,21 @@ def _columns_of_records(values: Any) -> dict[Any, Any] | None:
     return {key: [record.get(key) for record in records] for key in first}
 
 
+def fields_of(values: Any) -> dict[Any, Any] | None:
+    """Returns the fields of a column of records, of which a row may lack any."""
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return {name: values[name] for name in dtype.names or ()}
+    series = as_series(values)
+    if not keyed(_first_cell(values if series is None else series.drop_nulls().to_native())):
+        return None
+    records = [keyed(cell) or {} for cell in (values if series is None else series.to_list())]
+    keys = dict.fromkeys(key for record in records for key in record)
+    if len(keys) > MOST_FIELDS:
+        raise InputError(f"a column of records has {len(keys):,} keys, such as {brief(keys, 3)}")
+    return {key: [record.get(key) for record in records] for key in keys}
+
+
 def table_views(
     table: Any, views: Names | None, classes: Names | None, settled: bool = True
 ) -> tuple[dict[Any, Array], Names | None]:
@@ -150,7 +167,9 @@ def by_class_name(
         array = stack(table, orders.get(title) or list(table)) if table else value
         arrays.append(array)
         name = next(iter(table)) if table else getattr(value, "name", None)
-        if isinstance(name, str) and np.ndim(array) == 1 and np.asarray(array).dtype.kind == "f":
-            lone_names.append(name)
+        # A frame of one column is numbered 0 by default, but a Series so named was picked out.
+        is_named = isinstance(name, str) or (isinstance(name, Integral) and not table)
+        if is_named and np.ndim(array) == 1 and np.asarray(array).dtype.kind == "f":
+            lone_names.append(plain(name))
     check_second_class(lone_names, classes)
     return arrays, classes, columns

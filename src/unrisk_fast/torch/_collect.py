@@ -52,6 +52,7 @@ def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str
 
     Examples
     --------
+    >>> import torch
     >>> collect(torch.nn.Linear(9, 3), torch.ones(20, 9).split(8))["features"].shape
     (20, 9)
     """

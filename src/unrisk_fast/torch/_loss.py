@@ -27,6 +27,7 @@ class ThreeViewLoss(torch.nn.Module):
 
     Examples
     --------
+    >>> import torch
     >>> loss = ThreeViewLoss(views)
     >>> loss([torch.tensor(view, requires_grad=True) for view in views]).backward()
     """

@@ -147,7 +147,7 @@ class Files:
         windows = Windows(None, sample_size)
         self._first_pass(windows, takes_plan=False)
         summary = windows.rows[None].finished()
-        options = SketchOptions.of(summary, self.allow_missing)
+        options = replace(SketchOptions.of(summary, self.allow_missing), classes=self.spec.classes)
         return RiskSketch._of(options, summary.squashing, summary)
 
     def _first_pass(self, windows: Windows, takes_plan: bool, with_places: bool = False) -> Schema:

@@ -36,6 +36,7 @@ class Sketches:
 
     inputs: list[Input]
     needs_model: bool = False
+    reference: Reference | None = None
 
     allow_missing = False
     n_skipped = 0
@@ -75,7 +76,7 @@ class Sketches:
         return total, list(holders)
 
     def sampled(self, size: int, rng: np.random.Generator, moments: bool = False) -> Sampled:
-        summary = self.merged()[0]._summary()
+        summary = self.merged()[0]._summary_for(self.reference)
         if self.needs_model and not summary.schema.model_kind:
             raise InputError("these sketches were made without --model")
         return Sampled(summary)

@@ -27,6 +27,7 @@ from .few_rows import quick_scores, quick_votes
 from .kinds import check_still_logits
 from .labels import class_positions
 from .metrics import METRICS
+from .mix_up import check_no_mix_up
 from .scores import (
     ACCURACY,
     BRIER,
@@ -201,6 +202,7 @@ class Classes(Target):
     def check_meaning(self, labelled: Rows) -> None:
         if self.threshold is None and self._takes_threshold(labelled.schema.judged_kind):
             check_not_confidence(labelled)
+        check_no_mix_up(labelled, self.names)
 
     def cut_of(self, rows: Rows, name: str, decisions: Array) -> Cut | None:
         takes_threshold = self._takes_threshold(rows.schema.judged_kind)
