@@ -88,3 +88,28 @@ def test_a_reference_after_changes_that_no_method_follows_exactly():
         assert report.method == "reference" and report.accuracy.high - report.accuracy.low < 0.3
         covered.append(holds(report.accuracy, accuracy(sum(views), y)))
     assert_covers(covered, 0.95)
+
+
+def test_a_few_unreadable_rows_that_pass_the_tests():
+    covered = []
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(4, size=12_000)
+        signal = 1.6 * np.eye(4)[y] * (rng.random((len(y), 1)) > 0.025)
+        views = list(signal + rng.normal(size=(3, *signal.shape)))
+        report = ur.estimate_risk(views)
+        if report.verdict == "reliable":
+            covered.append(holds(report.accuracy, accuracy(sum(views), y)))
+    assert len(covered) >= 10 and np.mean(covered) >= 0.8
+
+
+def test_the_class_shares_where_each_class_has_its_own_skewed_noise():
+    covered = []
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        y = (rng.random(8000) < 0.65).astype(int)
+        noise = rng.exponential(size=(8000, 2)), *0.7 * rng.standard_t(4, size=(2, 8000, 2))
+        views = [np.diag([1, 2.0])[y] + np.where(y, 1.5, 0.6)[:, None] * each for each in noise]
+        low, high = ur.estimate_risk(views).class_prior_interval[1]
+        covered.append([low <= 0.65 <= high])
+    assert_covers(covered, 0.95)

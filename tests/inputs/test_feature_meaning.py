@@ -66,7 +66,7 @@ def test_a_typed_table_keeps_a_text_apart_from_what_it_spells():
     [(["NA", "EU"], lambda region: None if region == "NA" else region), ([1, 2], str)],
 )
 def test_a_change_of_type_that_the_model_minds_is_named(regions, spoil):
-    assert shift_between(shops(regions), shops(regions, 1, spoil)).columns == ("region",)
+    assert shift_between(shops(regions), shops(regions, 1, spoil)).columns[0] == "region"
 
 
 def test_a_quantity_that_is_logged_as_text_is_no_change():

@@ -111,14 +111,15 @@ WRITERS = {
 }
 
 
-def cells_of(features, n_rows):
-    return read_feature_table(features, n_rows).coded().cells
+def cells_of(features, n_rows, untyped=()):
+    return read_feature_table(features, n_rows, untyped).coded().cells
 
 
 def cells_in(path, names):
     with Input((path,)).open(Dialect(gaps=True)) as source:
         chunks = list(source.chunks([], names))
-    return np.vstack([cells_of(chunk.columns, len(chunk)) for chunk in chunks])
+    untyped = () if chunks[0].has_types else names
+    return np.vstack([cells_of(chunk.columns, len(chunk), untyped) for chunk in chunks])
 
 
 def near(*centres):

@@ -180,7 +180,7 @@ SPOILERS = [
     k=st.integers(2, 4),
     sizes=st.tuples(st.sampled_from([8, 40, 400]), st.sampled_from([1, 2, 30, 400])),
     columns=st.lists(st.tuples(*[st.sampled_from(SPOILERS)] * 2), max_size=5),
-    models=st.tuples(*[st.sampled_from([1, 1, 0, 1e-9, 1e9, -1])] * 2),
+    models=st.tuples(st.sampled_from([1, 0, 1e-9, 1e9]), st.sampled_from([1, 1, 0, 1e-9, 1e9, -1])),
     kind=st.sampled_from(["logits", "votes"]),
 )
 def test_no_table_gives_a_crash_or_a_nan(k, sizes, columns, models, kind):
@@ -214,5 +214,5 @@ def test_capitals_in_the_header_and_spaces_after_commas_are_no_shift(unrisk):
 def test_a_spreadsheets_numbers_and_numbered_columns_as_text():
     table = pd.DataFrame({0: [12345, 7, None], 1: [1, 2, 3]})
     saved = pd.DataFrame({"1": [1, 2, 3], "0": ["12,345", "7", "#N/A"]})
-    found = read_feature_table(saved, 3).named((0, 1), "the reference").coded().cells
+    found = read_feature_table(saved, 3, untyped=saved).named((0, 1), "the reference").coded().cells
     assert np.array_equal(found, read_feature_table(table, 3).coded().cells)

@@ -107,7 +107,7 @@ def find_roles(
     schema: Schema | None,
     source: Source,
     partitions: list[str],
-    varying: Container[str],
+    varying: Container[str] = (),
 ) -> Roles:
     """``schema`` is that of the earlier files, and ``partitions`` are the columns that the names of
     the file's folders hold. Those that are ``varying`` among the files may be inputs."""

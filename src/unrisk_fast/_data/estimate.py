@@ -51,7 +51,7 @@ class Mean(NamedTuple):
     """A value that needs more assumptions, to be shown if it lies inside the interval."""
     allowance: tuple[Any, ...] = (0.0, 0.0)
     """The small-sample allowance: how far down and up the value would move if the labels had shown
-    one more row on which the estimate is wrong."""
+    one more row on which the estimate is wrong. Without labels it spans a bias of known sign."""
 
     def of_outcome(self, outcome: int) -> "Mean":
         """Returns one of the means of a quantity by outcome."""

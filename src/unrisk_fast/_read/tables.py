@@ -100,7 +100,8 @@ def fields_of(values: Any) -> dict[Any, Any] | None:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return {name: values[name] for name in dtype.names or ()}
     series = as_series(values)
-    if not keyed(_first_cell(values if series is None else series.drop_nulls().to_native())):
+    first = _first_cell(values if series is None else series.drop_nulls().to_native())
+    if not isinstance(first, Mapping | list) or not keyed(first):
         return None
     records = [keyed(cell) or {} for cell in (values if series is None else series.to_list())]
     keys = dict.fromkeys(key for record in records for key in record)

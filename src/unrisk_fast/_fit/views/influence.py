@@ -25,6 +25,7 @@ from ..totals import Totals
 from .basis import Basis, Grouped, Information
 from .dependence import Dependence
 from .expansion import MAX_DENSE_CLASSES
+from .few_unreadable import FewUnreadable
 from .linearised import Linearised, Lineariser, informative_sample
 from .mixture import Posterior
 from .newton import NewtonStep, Step
@@ -37,6 +38,9 @@ REGULAR_BIAS = 0.008
 IRREGULAR_BIAS = 0.025
 # The two estimates plainly disagree from so many standard errors: one false alarm in a thousand.
 PLAIN_GAP = 3.3
+# This share of a suspected bias is its allowance. A 95% interval then reaches further by a little
+# more than that bias.
+UNREADABLE_ALLOWANCE = 0.35
 
 # A misfit is the root of a score statistic for one row. The next four constants were set on the
 # nearly normal views of bench/many_rows.py.
@@ -135,7 +139,8 @@ class ThreeView(Fit):
         # If unreadable rows are modelled, the unbiased labels would only find them again.
         unbiased = None if dependence.modelled else Unbiased.fitted(grouped, basis, shares, counts)
         information = Information.of(q, basis(grouped))
-        self._lineariser = Lineariser(informative, basis, information, unbiased)
+        unreadable = self._suspected_unreadable(of_whole_sample)
+        self._lineariser = Lineariser(informative, basis, information, unbiased, unreadable)
 
         step, mean_gaps = self._sweep_population(grouped, of_whole_sample)
         self._newton = self._judged(step)
@@ -167,6 +172,17 @@ class ThreeView(Fit):
 
     def corrections(self) -> tuple[float, list[Predictive]]:
         return 1, self._corrections(self._grouped(self._lineariser.sample.rows))
+
+    def _suspected_unreadable(self, grouped: Grouped) -> FewUnreadable | None:
+        """Irregular or coarse scores look like unreadable rows to this estimate. Dependence that
+        was found is allowed for in its own way, whatever its cause."""
+        is_coarse = any(expansion.floor is not None for expansion in self.posterior.expansions)
+        is_regular = self.has_every_class and not (self.posterior.mixture.irregular or is_coarse)
+        is_independent = not (self.dependence.pairs or self.dependence.modelled)
+        if not (grouped.marginals and is_regular and is_independent):
+            return None
+        unreadable = FewUnreadable.fitted(grouped, self.population.is_sample)
+        return unreadable if unreadable.share else None
 
     def _grouped(self, rows: Rows) -> Grouped:
         return Grouped.of(rows, self.posterior.mixture, self.posterior.statistics(rows))
@@ -293,10 +309,13 @@ class ThreeView(Fit):
         errors = np.sqrt(self._variances(quantities, linearised, gaps))
         population = self.population
         means = as_means(quantities, values, errors, population.n_rows, population.effective_rows)
-        return [
-            result._replace(effective_rows=self._class_rows) if quantity.by_outcome else result
-            for quantity, result in zip(quantities, means)
-        ]
+        biases = unstacked(quantities, UNREADABLE_ALLOWANCE * linearised.unreadable_bias)
+        for i, (quantity, bias) in enumerate(zip(quantities, biases)):
+            down_and_up = quantity.shaped(bias.clip(0)), quantity.shaped((-bias).clip(0))
+            means[i] = means[i]._replace(allowance=down_and_up)
+            if quantity.by_outcome:
+                means[i] = means[i]._replace(effective_rows=self._class_rows)
+        return means
 
     def _variances(self, quantities: list[Quantity], linearised: Linearised, gaps: Array) -> Array:
         """A bias that must be spanned joins as the variance whose two standard errors reach it."""
@@ -311,8 +330,23 @@ class ThreeView(Fit):
         if self.disagreement:  # Either estimate may be the wrong one, so the interval spans both.
             variances += (gaps / 2) ** 2
         variances += (self.dependence.bias_factor * linearised.bias / 2) ** 2
+        variances += self._class_bias(quantities, linearised, gaps)
         variances += self.totals.outlying_variance(quantities, variances)
         return variances
+
+    def _class_bias(self, quantities: list[Quantity], linearised: Linearised, gaps: Array) -> Array:
+        """Returns the squared bias that each figure of one class shows in its own gap.
+
+        Skewed views move the border between two classes. That hardly moves the risk, by which the
+        trust is set. The estimate gap^2 - var(gap) counts only if the figure is the noisier.
+        """
+        by_outcome = [
+            np.full(len(of_quantity), quantity.by_outcome)
+            for quantity, of_quantity in zip(quantities, unstacked(quantities, gaps))
+        ]
+        squared = (1 - self._check.trust) ** 2 * np.maximum(gaps**2 - linearised.gap_variance, 0)
+        is_telling = np.concatenate(by_outcome) & (linearised.gap_variance < linearised.variance)
+        return np.where(is_telling, squared, 0)
 
 
 def _chance_level(freedom: float, n_rows: float) -> float:

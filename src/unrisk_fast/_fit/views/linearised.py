@@ -20,6 +20,7 @@ from ..._summarise.sampling import by_priority
 from ..._targets.classes.scores import loss
 from ...kernels._lazy import Lazy, inner, kept, lazy, mean, outer, stack, sweep
 from .basis import Basis, Grouped, Information
+from .few_unreadable import FewUnreadable
 from .shared_noise import density_change
 from .unbiased import Unbiased
 
@@ -91,6 +92,8 @@ class Linearised(NamedTuple):
     """The variance of one row's term over its possible classes, averaged over the rows."""
     bias: Array
     """The bias from a unit of correlation between all the views, to first order."""
+    unreadable_bias: Array
+    """The bias from the unreadable rows that are suspected, to first order."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,7 @@ class Lineariser:
     basis: Basis
     information: Information
     unbiased: Unbiased | None
+    unreadable: FewUnreadable | None = None
 
     def __call__(
         self, grouped: Grouped, statistics: list[Lazy], step: Lazy, quantities: list[Quantity]
@@ -137,7 +141,15 @@ class Lineariser:
             "truth moves": mean(_terms_under(change, values)),
             "newton change": mean(_terms_under(step, values)),
         }
+        if self.unreadable:
+            by_unreadable = self.unreadable.share * self.unreadable.density_change(grouped)
+            influence = linear_terms + through_fit
+            results["unreadable: estimate moves"] = inner(influence, by_unreadable.sum())
+            results["unreadable: truth moves"] = mean(_terms_under(by_unreadable, values))
         swept = dict(zip(results, sweep(*results.values())))
+        unreadable_bias = np.zeros(len(plug_in))
+        if self.unreadable:
+            unreadable_bias = swept["unreadable: estimate moves"] - swept["unreadable: truth moves"]
         return Linearised(
             plug_in=plug_in,
             newton_change=swept["newton change"],
@@ -148,6 +160,7 @@ class Lineariser:
             gap_variance=swept["of gaps"],
             row_variance=swept["of one row"],
             bias=swept["estimate moves"] - swept["truth moves"],
+            unreadable_bias=unreadable_bias,
         )
 
 
