@@ -45,6 +45,7 @@ def n_labels(report):
         ("logs.parquet", UUIDS, UUIDS.map(str).str.upper()),
         ("logs.csv", UUIDS.map(lambda x: 2 * x.hex), UUIDS.map(lambda x: 2 * x.hex.upper())),
         ("logs.parquet", TIMES, TIMES),
+        ("logs.parquet", TIMES, TIMES.astype(str) + " UTC"),
         ("logs.parquet", TIMES, TIMES.dt.tz_localize("UTC").dt.tz_convert("+09:00")),
         ("logs.csv", TIMES, TIMES.dt.strftime("%Y-%m-%dT%H:%M:%S.%fZ")),
     ],
@@ -60,6 +61,13 @@ def test_ids_are_compared_as_their_type(unrisk, name, logged, labelled):
 def test_ids_that_the_logs_tell_apart_stay_apart(unrisk, spell):
     ids = pd.Series(range(N)).map(spell)
     save(ids, ids)
+    assert unrisk(f"estimate logs.csv {JOIN}")["accuracy"] == pytest.approx(PLAIN)
+
+
+@pytest.mark.parametrize("words", [("f", "t"), ("No", "Yes")])
+def test_labels_of_0_and_1_may_be_truth_values(unrisk, words):
+    _, late = save()
+    late.assign(label=np.array(words)[late.label]).to_csv("late.csv", index=False)
     assert unrisk(f"estimate logs.csv {JOIN}")["accuracy"] == pytest.approx(PLAIN)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import import_extra
-from .._core.names import factorize
+from .._core.names import factorize, truth_of
 from .._data.column import is_absent
 from .._data.features import TYPES, FeatureTable, are_gaps, are_numbers, are_texts
 from .._data.rows import Rows
@@ -22,8 +22,6 @@ from .._read.columns import fold
 from .._read.times import TimeReader
 from .features import meaning_of, plain_numbers
 
-# PostgreSQL's rule takes any unique prefix of these words.
-TRUTH_WORDS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
 # pandas would also take 5m for five minutes, so it gets only a clock, days, or ISO 8601.
 DURATION = re.compile(
     r"-?(\d+ days?,? ?)?([+-]?\d+:\d\d(:\d\d(\.\d+)?)?)?(?<=[\ds])|-?P[\dT][\w.]+"
@@ -66,8 +64,8 @@ def _type_of(cells: Array, spellings: Mapping[float, str]) -> FeatureType:
     if len(texts) > MOST_WORDS or len(numbers) <= is_text.sum():
         kind = "text"
         words = [spellings.get(code, "") for code in texts[:3].tolist()]
-        if len(texts) == 2 and not len(numbers) and set(map(_truth, words)) == {0, 1}:
-            truths = {int(_truth(word)): word for word in words}
+        if len(texts) == 2 and not len(numbers) and set(map(truth_of, words)) == {0, 1}:
+            truths = {truth_of(word): word for word in words}
     elif np.isin(numbers, (0, 1)).all():
         kind = "truth value"
     else:
@@ -166,7 +164,7 @@ def _respelt(unknown: dict[int, str], wanted: FeatureType) -> dict[int, Any]:
     if wanted.has_gaps or not is_text:
         read |= {i: None for i, text in bare.items() if is_absent(text)}
     if wanted.kind == "truth value":
-        read |= {i: _truth(text) for i, text in bare.items() if not np.isnan(_truth(text))}
+        read |= {i: truth_of(text) for i, text in bare.items() if truth_of(text) is not None}
     read |= {i: wanted.spellings[text] for i, text in bare.items() if text in wanted.spellings}
 
     # Among numbers that have gaps, a lone word can only be this exporter's null.
@@ -174,11 +172,6 @@ def _respelt(unknown: dict[int, str], wanted: FeatureType) -> dict[int, Any]:
     if wanted.kind in ("number", "time") and wanted.has_gaps and len(words) == 1:
         read[words[0]] = None
     return read
-
-
-def _truth(text: str) -> float:
-    truths = {truth for word, truth in TRUTH_WORDS.items() if word.startswith(text.lower())}
-    return truths.pop() if len(truths) == 1 else np.nan
 
 
 def _as_seconds(texts: dict[int, str], wanted: FeatureType, times: TimeReader) -> dict[int, float]:

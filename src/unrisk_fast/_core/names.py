@@ -17,6 +17,7 @@ Names = tuple[Hashable, ...]
 MISSING = -1
 UNKNOWN = -2
 NO_ANSWER = {"na", "n/a", "<na>", "#n/a", "nan", "null", "-", "?"}
+TRUTH_WORDS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
 # The limits on the digits keep a long text from becoming a huge number.
 NUMERAL = re.compile(r"[+-]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d)?")
 
@@ -147,6 +148,12 @@ def spelling_of(name: Any) -> Any:
     if NUMERAL.fullmatch(text):
         return Fraction(text)
     return {"false": 0, "true": 1}.get(text, text)
+
+
+def truth_of(text: str) -> int | None:
+    """Reads a truth value as PostgreSQL does: any start of such a word that no opposite shares."""
+    truths = {truth for word, truth in TRUTH_WORDS.items() if word.startswith(text.lower())}
+    return truths.pop() if len(truths) == 1 else None
 
 
 def are_marks(labels: Array, what: str) -> Array:

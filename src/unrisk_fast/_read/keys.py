@@ -26,6 +26,6 @@ def typed_key(key: Hashable) -> Hashable:
         return key.lower()
     if DATE_START.match(key):
         with contextlib.suppress(ValueError, OverflowError):
-            time = datetime.datetime.fromisoformat(key)
+            time = datetime.datetime.fromisoformat(key.removesuffix(" UTC"))
             return time.replace(tzinfo=time.tzinfo or datetime.UTC).astimezone(datetime.UTC)
     return key

@@ -22,6 +22,7 @@ from ..._core.names import (
     plain,
     positions,
     spelling_of,
+    truth_of,
 )
 from ..._data.column import Column, FaultLog, Problem, is_absent
 
@@ -34,7 +35,8 @@ MOST_UNSHARED_VALUES = 20
 
 def class_positions(column: Column, classes: Names, faults: FaultLog, are_votes: bool) -> Array:
     """Returns each row's class, or `MISSING`. A word such as "NA" that is no class is a gap, and
-    among votes so is a negative number."""
+    among votes so is a negative number. If the classes are 0 and 1, a label may be a truth value
+    in any spelling."""
     labels = column.labels
     codes = positions(labels, classes, column.title)
     strays = np.flatnonzero(codes == UNKNOWN)
@@ -44,6 +46,10 @@ def class_positions(column: Column, classes: Names, faults: FaultLog, are_votes:
         if are_votes:
             is_gap |= are_marks(labels[strays], column.title)
         codes[strays[is_gap]] = MISSING
+        if not are_votes and set(map(spelling_of, classes)) == {0, 1}:
+            truths = np.array([truth_of(str(value)) for value in values], object)
+            as_truths = positions(truths, classes, column.title)[which]
+            codes[strays[as_truths >= 0]] = as_truths[as_truths >= 0]
 
     def reason(row: int) -> str:
         return label_fault(as_class(plain(labels[row])), classes)
