@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from ._monitor.backtest import Backtest, Trial
     from ._report.alerts import Alert
     from ._report.class_figures import Conditioning, ViewReport
+    from ._report.incidents import Incident
     from ._report.metrics import Metrics
     from ._report.ranking import Ranking
     from ._report.report import Report
@@ -70,6 +71,7 @@ _HOMES = {
     "._jobs.estimate": "estimate_risk",
     "._jobs.monitor": "monitor",
     "._report.alerts": "Alert",
+    "._report.incidents": "Incident",
     "._report.timeline": "Timeline Window",
     "._jobs.reference": "Reference",
     "._jobs.sketch": "RiskSketch",

@@ -18,7 +18,8 @@ from ._core.arrays import Array
 from ._core.errors import InputError, import_extra
 from ._data.estimate import Estimate
 from ._data.storage import FilePath, write_atomically
-from ._report.alerts import ALERT, DRIFT, Figure
+from ._report.alerts import ALERT, CANNOT_TELL, DRIFT, Figure
+from ._report.incidents import faults_in
 from ._report.page import STATE_COLOURS, Chart, report_page, timeline_page
 from ._report.render import printable
 from ._report.report import Report
@@ -193,20 +194,24 @@ def over_time(timeline: Timeline, quantity: str | None = None, ax: Any = None) -
     headline = Figure.headline(timeline._target)
     figure = headline if quantity is None else Figure.named(quantity)
     ax = _axes(ax, 10.4, 3.4)
-    for (name, windows), colour in zip(_series(timeline).items(), SEGMENT_COLOURS):
+    series = _series(timeline)
+    for (name, windows), colour in zip(series.items(), SEGMENT_COLOURS):
         _draw_estimates(ax, windows, figure, timeline.ordered, colour, _short(name) or "estimate")
+    for windows in series.values():
         _draw_measurements(ax, windows, figure)
-        _draw_states(ax, windows, figure)
+    _draw_states(ax, list(series.values()), figure)
     for limit in timeline._rules.limits_on(figure):
         ax.axhline(limit.value, color=STATE_COLOURS[ALERT], ls=":", lw=1.2, label="limit")
-    if figure == headline and timeline.baseline:
-        ax.axhline(timeline.baseline.value, color=GREY, ls="--", lw=1, label="baseline")
+    latest = next(window.report for window in reversed(timeline.windows) if window.report)
+    if baseline := timeline._baseline_of(figure, latest):
+        ax.axhline(baseline.value, color=GREY, ls="--", lw=1, label="baseline")
 
     # Every series has the same labels, so the last one's serve for all.
     labels = [window.label for window in windows]
     _ticks(ax.xaxis, labels, MOST_TIME_TICKS if timeline.ordered else MOST_TICKS)
     ax.set_xlim(-0.5, len(labels) - 0.5)
-    ax.set_ylabel(_short(figure), parse_math=False)
+    name = f"risk ({latest.loss} loss)" if figure.name == "risk" else figure
+    ax.set_ylabel(_short(name), parse_math=False)
     _draw_legend(ax)
     return ax.figure
 
@@ -235,7 +240,8 @@ def _draw_estimates(
     values, lows, highs = _values_and_ends(estimates)
     if ordered:
         ax.fill_between(places, lows, highs, color=colour, alpha=0.18, lw=0)
-    ax.vlines(places, lows, highs, color=colour, alpha=0.5 if is_bold else 0.1)
+    # A band cannot show the interval of a window that has no neighbours.
+    ax.vlines(places, lows, highs, color=colour, alpha=0.15 if ordered else 0.5)
     style = "o-" if ordered else "o"
     ax.plot(places, values, style, color=colour, ms=5 if is_bold else 2, lw=1.3, label=label)
 
@@ -251,11 +257,24 @@ def _draw_measurements(ax: Any, windows: list[Window], figure: Figure) -> None:
     ax.plot(places, values, "D", color="black", ms=4 if is_bold else 1.6, label="by labels")
 
 
-def _draw_states(ax: Any, windows: list[Window], figure: Figure) -> None:
-    """Shades trouble from top to bottom, and marks drift and missing estimates along the axis."""
+def _mark(windows: list[Window]) -> str | None:
+    """Returns the worst state among one period's windows. Drift counts only beside a fault, because
+    a real log drifts in nearly every window."""
+    for state in ALERT, CANNOT_TELL:
+        if any(window.state == state for window in windows):
+            return state
+    drifted = (window.report for window in windows if window.state == DRIFT)
+    return DRIFT if any(report and faults_in(report) for report in drifted) else None
+
+
+def _draw_states(ax: Any, series: list[list[Window]], figure: Figure) -> None:
+    """Shades trouble from top to bottom, and marks other faults and missing estimates along the
+    axis."""
     heights_as_shares = ax.get_xaxis_transform()
+    periods = [list(windows) for windows in zip(*series)]
+    marks = [_mark(windows) for windows in periods]
     for state, colour in STATE_COLOURS.items():
-        spans = [(i - 0.5, 1) for i, window in enumerate(windows) if window.state == state]
+        spans = [(i - 0.5, 1) for i, mark in enumerate(marks) if mark == state]
         if spans:
             ax.broken_barh(
                 spans,
@@ -264,17 +283,21 @@ def _draw_states(ax: Any, windows: list[Window], figure: Figure) -> None:
                 color=colour,
                 alpha=0.8 if state == DRIFT else 0.16,
                 lw=0,
-                label=state,
+                label="fault, no alert" if state == DRIFT else state,
                 antialiased=False,
             )
-    places = [i for i, window in enumerate(windows) if window.report and not window._usable(figure)]
+    places = [
+        i
+        for i, windows in enumerate(periods)
+        if any(window.report and not window._usable(figure) for window in windows)
+    ]
     if places:
         heights = np.full(len(places), 0.06)
         ax.plot(places, heights, "x", label="no estimate", transform=heights_as_shares, color=GREY)
 
 
 def _draw_legend(ax: Any) -> None:
-    """Several series may draw a state or a limit, and the legend names each once."""
+    """Several series may draw what labels showed, and the legend names each once."""
     handles, labels = ax.get_legend_handles_labels()
     by_label = dict(zip(labels, handles))
     legend = ax.legend(

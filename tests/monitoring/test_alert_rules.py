@@ -325,8 +325,9 @@ def test_a_metric_that_the_target_lacks_is_refused():
 
 def test_a_timeline_and_its_page_follow_the_targets_headline(tmp_path):
     risks = {("may", "a"): 0.3, ("may", "b"): 0.4, ("june", "a"): 0.3, ("june", "b"): 0.5}
+    state_at = {0.3: "fine", 0.4: "alert", 0.5: "alert"}
     windows = tuple(
-        ur.Window(month, 100, by_risk(around(risk)), state="drift", segment=segment)
+        ur.Window(month, 100, by_risk(around(risk)), state=state_at[risk], segment=segment)
         for (month, segment), risk in risks.items()
     )
     timeline = summed_up(ur.Timeline(windows, USUAL_RISK, ordered=True))
@@ -335,7 +336,7 @@ def test_a_timeline_and_its_page_follow_the_targets_headline(tmp_path):
 
     plots.save_html(timeline, tmp_path / "page.html")
     page = " ".join((tmp_path / "page.html").read_text().split())
-    assert "Worst in june, b: risk 0.500" in page
+    assert "Worst in june, b: risk 0.500" in page and "cost about 0.2 in risk" in page
     assert "accuracy" not in page + repr(timeline) + " ".join(timeline.to_frame())
 
 

@@ -15,6 +15,7 @@ from months import ROWS, logs, watched
 import unrisk_fast as ur
 from unrisk_fast import plots
 from unrisk_fast._report.page import FINE_COLOUR, STATE_COLOURS
+from unrisk_fast._report.status import summed_up
 
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 PROBE = """<script>onload = () => {
@@ -52,7 +53,8 @@ def test_it_says_whether_it_is_fine_since_when_and_why(tmp_path):
 def test_a_year_of_days_stays_short(tmp_path):
     timeline = watched(alerts=["f1 < 0.6"])
     days = [replace(timeline.windows[i % 6], label=f"day {i}") for i in range(365)]
-    assert shown(replace(timeline, windows=tuple(days)), tmp_path)["height"] < 5000
+    seen = shown(summed_up(replace(timeline, windows=tuple(days))), tmp_path)
+    assert seen["height"] < 2500 and seen["text"].count("usual size") <= 1
 
 
 def test_users_text_stays_text(tmp_path):

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 
 from .._core.errors import import_extra
 from .alerts import ALERT, CANNOT_TELL, DRIFT
+from .incidents import TROUBLE
 from .report import Report
 from .shift_sentences import column_title
-from .timeline import TROUBLE, Timeline, Window, span
+from .timeline import MOST_INCIDENTS, Timeline
 
 STATE_COLOURS = {ALERT: "#cf222e", CANNOT_TELL: "#8250df", DRIFT: "#9a6700"}
 FINE_COLOUR = "#1a7f37"
-OPEN_EPISODES = 6  # So many of the first troubles on the page are unfolded.
-MOST_EPISODES = 25  # Past so many in one section, only the table has them.
 
 # A histogram's sizes are in the units of its SVG.
 PLOT_WIDTH = 320
@@ -57,24 +56,6 @@ class Histogram(NamedTuple):
     bins: list[Bin]
 
 
-class Episode(NamedTuple):
-    """A run of windows that are not fine, as its worst window tells it."""
-
-    state: str
-    span: str
-    n_windows: int
-    worst: str
-    cause: str
-    figures: str
-    explanation: str
-    histograms: list[Histogram]
-
-
-class Section(NamedTuple):
-    episodes: list[Episode]
-    n_left_out: int
-
-
 def report_page(report: Report, charts: list[Chart]) -> str:
     return _rendered(
         "report.html", overview=report._repr_html_(), histograms=_histograms(report), charts=charts
@@ -82,21 +63,19 @@ def report_page(report: Report, charts: list[Chart]) -> str:
 
 
 def timeline_page(timeline: Timeline, charts: list[Chart]) -> str:
-    """The page says whether the model is fine, since when, and why."""
-    # The worst segment comes first or, without segments, the latest run.
-    runs = timeline._episodes()
-    if not timeline.segments:
-        runs.reverse()
-    is_trouble = timeline._state in TROUBLE
+    """The page says whether the model is fine, and then what did harm: when, why and how much."""
+    colour = STATE_COLOURS[DRIFT] if timeline._present_faults else FINE_COLOUR
+    told = timeline._harmful[:MOST_INCIDENTS]
     return _rendered(
         "timeline.html",
         status=timeline.status,
-        status_colour=STATE_COLOURS[timeline._state] if is_trouble else FINE_COLOUR,
+        status_colour=STATE_COLOURS[timeline._state] if timeline._state in TROUBLE else colour,
         state_colours=STATE_COLOURS,
+        incidents=[(incident, _histograms(incident._report)) for incident in told],
+        untold=timeline._harmful[MOST_INCIDENTS:],
         charts=charts,
-        troubles=_section([run for run in runs if run[0].state in TROUBLE]),
-        n_open=OPEN_EPISODES,
-        drifts=_section([run for run in runs if run[0].state == DRIFT]),
+        level=next(each.report.level for each in timeline.windows if each.report),
+        lesser_matters=timeline._lesser_matters(),
         caveats=[*timeline.notes, *timeline._reasons()],
         table=timeline._table(),
     )
@@ -119,31 +98,6 @@ def _environment() -> Any:
 
 def _rendered(template: str, **values: object) -> str:
     return str(_environment().get_template(template).render(values))
-
-
-def _section(runs: list[list[Window]]) -> Section:
-    episodes = [_episode(run) for run in runs[:MOST_EPISODES]]
-    return Section(episodes, len(runs) - len(episodes))
-
-
-def _episode(run: list[Window]) -> Episode:
-    reports = [window.report for window in run if window.report]
-    headline = reports[0]._target.headline
-    values = [report._figure(headline).value for report in reports]
-    worst = values.index(min(values) if headline.higher_is_better else max(values))
-    # Every window of a run was judged, so each has a report and the two lists are in step.
-    window = run[worst]
-    report = reports[worst]
-    return Episode(
-        state=window.state,
-        span=span(run),
-        n_windows=len(run),
-        worst=window.title,
-        cause=window.cause,
-        figures=window._messages or f"{headline.name} {report._figure(headline)}",
-        explanation=window._explanation,
-        histograms=_histograms(report),
-    )
 
 
 def _histograms(report: Report) -> list[Histogram]:

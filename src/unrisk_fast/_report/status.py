@@ -1,4 +1,4 @@
-"""What a timeline adds up to: its status line, its record against labels, its worst segments."""
+"""What a timeline adds up to: its incidents and status, its record, its worst segments."""
 
 from collections import defaultdict
 from dataclasses import astuple, replace
@@ -9,7 +9,8 @@ import numpy as np
 from .._core.names import brief
 from .._data.estimate import Estimate
 from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Figure, are_apart, is_in_doubt
-from .timeline import JUDGED, TROUBLE, Timeline, Window
+from .incidents import JUDGED, TROUBLE, incidents_of
+from .timeline import Timeline, Window
 
 HEADS = {ALERT: "ALERT", CANNOT_TELL: "CANNOT TELL", DRIFT: "Fine", FINE: "Fine"}
 MOST_SILENCES = 3  # The status line names no more feeds that have stopped.
@@ -18,7 +19,7 @@ WIDTH_PER_ERROR = 5
 
 
 def summed_up(timeline: Timeline) -> Timeline:
-    return _with_status(_with_record(_with_ranking(timeline)))
+    return _with_status(_with_incidents(_with_record(_with_ranking(timeline))))
 
 
 def _by_segment(timeline: Timeline) -> dict[str | None, list[Window]]:
@@ -27,6 +28,10 @@ def _by_segment(timeline: Timeline) -> dict[str | None, list[Window]]:
     for window in timeline.windows:
         segments[timeline._segment_of(window)].append(window)
     return segments
+
+
+def _with_incidents(timeline: Timeline) -> Timeline:
+    return replace(timeline, incidents=incidents_of(timeline, _judged_series(timeline)))
 
 
 def _with_status(timeline: Timeline) -> Timeline:
@@ -70,20 +75,24 @@ def _trouble(timeline: Timeline, series: list[list[Window]], worst: list[Window]
 
 
 def _all_clear(timeline: Timeline, series: list[list[Window]], worst: list[Window]) -> str:
-    past_troubles = [window for window in timeline.windows if window.state in TROUBLE]
-    if not past_troubles:
-        unit = "windows" if timeline.ordered else "segments"
-        status = f"Fine in all {sum(map(len, series)):,} {unit} that could be judged."
-    elif len(series) == 1:
-        status = f"Fine {_since(timeline, worst)}."
-    else:
-        status = "Fine now."
+    """A fault that goes on is never called fine, and one that is over is not named here."""
+    if faults := timeline._present_faults:
+        fault = faults[0]
+        where = f"since {fault.start}" if timeline.ordered else f"in {fault.start}"
+        where += fault._where
+        price = fault._price if fault._did_harm else "it seems to do no harm"
+        return f"No alert, but a fault {where} ({'; '.join(filter(None, [fault.cause, price]))})."
 
-    if worst[-1].state == DRIFT:
-        status += f" The rows have changed{_cause(worst[-1])}, and that seems to do no harm."
-    if past_troubles:
-        latest = past_troubles[-1].title + _cause(past_troubles[-1])
-        status += f" Windows in trouble before: {len(past_troubles):,}, the last {latest}."
+    past = [each for each in timeline.incidents if each._did_harm or each.state in TROUBLE]
+    if not past:
+        unit = "windows" if timeline.ordered else "segments"
+        return f"Fine in all {sum(map(len, series)):,} {unit} that could be judged."
+    status = "Fine now."
+    if len(series) == 1:
+        calm = list(takewhile(lambda window: window.label != past[-1].end, reversed(worst)))
+        status = f"Fine since {calm[-1].title}." if calm else status
+    if n_harmful := len(timeline._harmful):
+        status += f" Earlier, {n_harmful:,} incident{'s' * (n_harmful > 1)} did harm."
     return status
 
 
@@ -186,4 +195,7 @@ def _mean_over_rows(windows: list[Window], figure: Figure) -> Estimate | None:
 def _is_a_guess(window: Window) -> bool:
     """Returns whether the window's figures are in doubt, with no labels to settle them."""
     report = window._usable_report
-    return report is not None and is_in_doubt(report) and report.method != "prediction-powered"
+    if report is None or not is_in_doubt(report):
+        return False
+    cover_part = any(finding.code == "labels_cover_part" for finding in report.findings)
+    return report.method != "prediction-powered" or cover_part

@@ -5,25 +5,14 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from .._data.estimate import Estimate
 from .._data.target import Target
-from .alerts import (
-    ALERT,
-    CANNOT_TELL,
-    DRIFT,
-    FINE,
-    TOO_FEW,
-    Alert,
-    Figure,
-    Rules,
-    has_changed,
-    is_in_doubt,
-)
+from .alerts import DRIFT, FINE, TOO_FEW, Alert, Figure, Rules, has_changed, is_in_doubt
+from .incidents import FAULTY_SCORES, JUDGED, TROUBLE, Incident, faults_in, gravest_first
 from .numbers import figure_numbers, indicators
 from .render import (
     Table,
@@ -41,11 +30,9 @@ from .sentences import sentence
 from .shift import Shift
 from .shift_sentences import CHANGES, column_title
 
-TROUBLE = (ALERT, CANNOT_TELL)
-JUDGED = (ALERT, CANNOT_TELL, DRIFT, FINE)
-"""The states of a window that has enough rows, from the worst to the best."""
 STATES = (*JUDGED, TOO_FEW, "empty")
 MOST_REASONS = 10
+MOST_INCIDENTS = 8  # So many are explained. The others are counted, and the table has them.
 MOST_COLUMNS = 3  # A cause names no more.
 NO_RULES = Rules()
 NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
@@ -121,7 +108,14 @@ class Window:
     def _explanation(self) -> str:
         if self._by_labels_alone:
             return BY_LABELS
-        return self.report.shift.summary if self.report and self.report.shift else ""
+        shift = self.report.shift if self.report else None
+        if not shift:
+            return ""
+        # Columns that hardly matter explain nothing, unless they are the only ones at fault.
+        telling = [each for each in shift.evidence if each.details.get("matters", True)]
+        if shift.kind == "broken columns" and shift.evidence[0] not in telling:
+            return shift.summary
+        return " ".join(map(sentence, telling))
 
     @property
     def _messages(self) -> str:
@@ -146,11 +140,10 @@ class Window:
 
 def _cause_of(shift: Shift) -> str:
     kind = CAUSES.get(shift.kind, shift.kind)
-    if shift.evidence[0].code == "scores_changed":
-        kind = "the scores"
+    kind = FAULTY_SCORES.get(shift.evidence[0].code, kind)
     titles = [column_title(name) for name in shift.columns[:MOST_COLUMNS]]
     if len(shift.columns) > MOST_COLUMNS:
-        titles.append("...")
+        titles.append(f"{len(shift.columns) - MOST_COLUMNS:,} more")
     return f"{kind}: {', '.join(titles)}" if titles else kind
 
 
@@ -178,6 +171,8 @@ class Timeline:
     """The worst first."""
     past_errors: Mapping[str, float] | None = None
     """For each watched metric: the mean distance from the estimate to what labels showed."""
+    incidents: tuple[Incident, ...] = ()
+    """What went wrong, in the order in which it began."""
     _rules: Rules = NO_RULES
     _state: str = FINE
     """The state that ``status`` puts into words."""
@@ -231,6 +226,10 @@ class Timeline:
             return self._watched
         return list(dict.fromkeys(self._watched + self._in_every_report[:2]))
 
+    def _baseline_of(self, figure: Figure, report: Report) -> Estimate | None:
+        is_headline = figure == Figure.headline(self._target)
+        return report._usual.get(figure, self.baseline if is_headline else None)
+
     def _segment_of(self, window: Window) -> str | None:
         """Where windows go by segment alone, a window's label is its segment."""
         return window.segment if self.ordered else window.label
@@ -268,7 +267,7 @@ class Timeline:
         header: list[object] = ["window", "rows", *self._shown_figures]
         if self.past_errors:
             header.append(f"{self._watched[0]} by labels")
-        header += ["state", "verdict", "cause", "alerts"]
+        header += ["state", "cause", "alerts"]
         return [header, *map(self._row, self._worst_first())]
 
     def _row(self, window: Window) -> list[object]:
@@ -279,26 +278,52 @@ class Timeline:
         if self.past_errors:
             row.append(window._measured(self._watched[0]) or "")
         state = window.state.upper() if window.state in TROUBLE else window.state
-        verdict = window.report.verdict if window.report else ""
-        return [*row, state, verdict, window.cause, window._messages]
+        return [*row, state, window.cause, window._messages]
 
-    def _episodes(self) -> list[list[Window]]:
-        """Returns each run of a segment's windows that are not fine, and all for one reason."""
+    @cached_property
+    def _harmful(self) -> list[Incident]:
+        return [incident for incident in gravest_first(self.incidents) if incident._did_harm]
 
-        def reason(window: Window) -> tuple[object, ...]:
-            shift = window.report.shift if window.report else None
-            # A drift stays the same drift when other columns take the lead in it.
-            cause = "other" if shift and shift.kind == "other" else window.cause
-            return window.state, cause, self._segment_of(window)
+    @cached_property
+    def _present_faults(self) -> list[Incident]:
+        """The faults that go on. Segments alone have no past, so all of theirs do."""
+        present = (
+            each for each in gravest_first(self.incidents) if each.ongoing or not self.ordered
+        )
+        return [incident for incident in present if faults_in(incident._report)]
 
-        judged = (window for window in self._worst_first() if window.state in JUDGED)
-        runs = (list(run) for _, run in groupby(judged, reason))
-        return [run for run in runs if run[0].state != FINE]
+    def _lesser_matters(self) -> list[str]:
+        """Returns one line each for the doubts, the harmless faults and the ordinary drift."""
+        lesser = [incident for incident in gravest_first(self.incidents) if not incident._did_harm]
+        doubts = [incident for incident in lesser if incident.state in TROUBLE]
+        faults = [incident for incident in lesser if incident.state not in TROUBLE]
+        lines = []
+        if doubts:
+            cause = f" ({doubts[0].cause})" if doubts[0].cause else ""
+            lines.append(f"Cannot tell {_folded(doubts)}: {doubts[0].figures}{cause}.")
+        if faults:
+            lines.append(f"A fault seemed harmless {_folded(faults)}: {faults[0].explanation}")
+        return [*lines, *self._drift()]
+
+    def _drift(self) -> list[str]:
+        drifted = [each.report for each in self.windows if each.state == DRIFT and each.report]
+        ordinary = [report for report in drifted if not faults_in(report)]
+        if not ordinary:
+            return []
+        counts = Counter(
+            column_title(name) for each in ordinary if each.shift for name in each.shift.columns
+        )
+        counts.update(f"view {name}" for each in ordinary for name in each.moved_views)
+        names = ", ".join(name for name, _ in counts.most_common(MOST_COLUMNS))
+        line = (
+            f"Ordinary drift, with no alert, in {len(ordinary):,} of {len(self.windows):,} windows"
+        )
+        return [f"{line}; mostly in {names}." if names else f"{line}."]
 
     def _reasons(self) -> list[str]:
         """Returns the commonest reasons for the verdicts, each as its latest window words it.
 
-        The findings that say what changed are left out, because the episodes tell those.
+        The findings that say what changed are left out, because the incidents tell those.
         """
         counts: Counter[str] = Counter()
         latest = {}
@@ -316,15 +341,14 @@ class Timeline:
         return lines
 
     def _lines(self) -> list[str]:
-        """Returns what follows the table: the latest troubles, the notes and the reasons."""
-        troubles = [run for run in self._episodes() if run[0].state in TROUBLE]
-        explanations = [
-            f"{span(run)}: {run[-1]._explanation}"
-            for run in troubles[-MOST_REASONS:]
-            if run[-1]._explanation
-        ]
-        return [*explanations, *self.notes, *self._reasons()]
+        """Returns what follows the table: the incidents, the notes and the reasons."""
+        lines = [str(incident) for incident in self._harmful[:MOST_INCIDENTS]]
+        if untold := self._harmful[MOST_INCIDENTS:]:
+            lines.append(f"Lesser incidents, which the table shows: {len(untold):,}.")
+        return [*lines, *self._lesser_matters(), *self.notes, *self._reasons()]
 
 
-def span(run: list[Window]) -> str:
-    return run[0].title if len(run) == 1 else f"{run[0].label} to {run[-1].title}"
+def _folded(incidents: list[Incident]) -> str:
+    """Says when the first incident was, and counts the others."""
+    first = f"in {incidents[0]._span}"
+    return first if len(incidents) == 1 else f"{len(incidents):,} times, such as {first}"
