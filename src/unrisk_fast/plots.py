@@ -210,8 +210,8 @@ def over_time(timeline: Timeline, quantity: str | None = None, ax: Any = None) -
     labels = [window.label for window in windows]
     _ticks(ax.xaxis, labels, MOST_TIME_TICKS if timeline.ordered else MOST_TICKS)
     ax.set_xlim(-0.5, len(labels) - 0.5)
-    name = f"risk ({latest.loss} loss)" if figure.name == "risk" else figure
-    ax.set_ylabel(_short(name), parse_math=False)
+    title = f"risk ({latest.loss} loss)" if figure.name == "risk" else str(figure)
+    ax.set_ylabel(_short(title), parse_math=False)
     _draw_legend(ax)
     return ax.figure
 
