@@ -48,7 +48,7 @@ if(UNRISK_WIDE)
   target_compile_definitions(kernels PRIVATE UNRISK_HAS_WIDE)
 endif()
 
-pybind11_add_module(_native NO_EXTRAS cpp/bindings.cpp)
+pybind11_add_module(_native NO_EXTRAS cpp/bindings.cpp cpp/table_bindings.cpp)
 target_compile_options(_native PRIVATE ${warnings})
 target_link_libraries(_native PRIVATE kernels)
 install(TARGETS _native DESTINATION unrisk_fast/kernels)

@@ -1,46 +1,17 @@
 // Python's view of the kernels. kernels/_api.py validates; kernels/_numpy.py is the twin.
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <deque>
-#include <optional>
-#include <thread>
 #include <unordered_map>
 
-#include "kernels.hpp"
+#include "python.hpp"
 
-namespace py = pybind11;
 using namespace unrisk;
 
 namespace {
-
-using Doubles = py::array_t<double, py::array::c_style | py::array::forcecast>;
-using Indices = py::array_t<Index>;
-
-void require(bool condition, const char* message) {
-  if (!condition) throw py::value_error(message);
-}
-
-bool is_single(const py::handle& a) { return py::isinstance<py::array_t<float>>(a); }
-bool is_float(const py::handle& a) {
-  return is_single(a) || py::isinstance<py::array_t<double>>(a);
-}
-
-// Of an array whose rows lie along `axis`.
-Matrix matrix(const py::array& a, int axis = 0) {
-  require(is_float(a) && a.ndim() == 2 && a.shape(1 - axis) > 0, "need a matrix of floats");
-  return {static_cast<const char*>(a.data()),
-          a.shape(axis),
-          a.shape(1 - axis),
-          a.strides(axis),
-          a.strides(1 - axis),
-          is_single(a)};
-}
 
 std::vector<Matrix> matrices(const std::vector<py::array>& arrays) {
   std::vector<Matrix> all;
@@ -49,38 +20,6 @@ std::vector<Matrix> matrices(const std::vector<py::array>& arrays) {
     require(all.back().rows == all.front().rows, "unequal shapes");
   }
   return all;
-}
-
-// At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack,
-// which would free our arrays without the GIL. The thread waits instead, as later Pythons' do.
-void take_gil(PyThreadState* state) {
-  struct WaitIfUnwound {
-    bool unwound = true;
-    ~WaitIfUnwound() {
-      while (unwound) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  } guard;
-  PyEval_RestoreThread(state);
-  guard.unwound = false;
-}
-
-// Runs kernel(poll) without the GIL. The poll takes it back 20 times a second to notice Ctrl-C.
-template <class Kernel>
-auto released(Kernel kernel) {
-  using Clock = std::chrono::steady_clock;
-  struct Released {
-    PyThreadState* state = PyEval_SaveThread();
-    ~Released() noexcept(false) { take_gil(state); }
-  } gil;
-  return kernel([&gil, last = Clock::now()]() mutable {
-    if (Clock::now() - last < std::chrono::milliseconds(50)) return;
-    take_gil(gil.state);
-    std::optional<py::error_already_set> interrupt;
-    if (PyErr_CheckSignals() != 0) interrupt.emplace();
-    PyEval_SaveThread();
-    if (interrupt) throw *interrupt;
-    last = Clock::now();
-  });
 }
 
 Doubles third_sum(const Isa& isa, const std::vector<py::array>& arrays, int threads) {
@@ -131,12 +70,12 @@ struct Names {
       of("matmul"),   of("store"), of("sum"), of("inner"),    of("outer")};
 
   Op op_of(const py::handle name) const {
-    auto op = std::find(ops.begin(), ops.end(), name.ptr());
-    for (auto at = ops.begin(); op == ops.end() && at != ops.end(); ++at) {
-      if (name.equal(py::handle(*at))) op = at;  // an unpickled string is not interned
+    auto known = std::find(ops.begin(), ops.end(), name.ptr());
+    for (auto at = ops.begin(); known == ops.end() && at != ops.end(); ++at) {
+      if (name.equal(py::handle(*at))) known = at;  // an unpickled string is not interned
     }
-    require(op != ops.end(), "need a known operation");
-    return Op(op - ops.begin());
+    require(known != ops.end(), "need a known operation");
+    return Op(known - ops.begin());
   }
 };
 
@@ -268,8 +207,9 @@ py::object assign(const Isa& isa, const Doubles& weights, bool with_regrets) {
 
 PYBIND11_MODULE(_native, module) {
   using py::arg;
-  py::class_<Isa>(module, "Backend")
-      .def_property_readonly("name", [](const Isa& isa) { return isa.name; })
+  py::class_<Isa> backend(module, "Backend");
+  bind_tables(backend);
+  backend.def_property_readonly("name", [](const Isa& isa) { return isa.name; })
       .def("third_sum", third_sum, arg("arrays"), arg("threads"))
       .def("score_sums", score_sums, arg("views"), arg("recipe"), arg("threads"))
       .def("sweep", sweep_rows, arg("results"), arg("n_rows"), arg("double"), arg("threads"))

@@ -41,6 +41,7 @@ static constexpr Index moment_scratch(Index ka, Index kb, Index kc) { return kTi
 static constexpr Index score_scratch(Index k) { return kTile + 1 + 8 * k + padded(k); }
 
 struct Program;
+struct TableKernels;
 
 // The functions that exist once per instruction set. Each adds rows [begin, end) into `sums`.
 struct Isa {
@@ -55,6 +56,7 @@ struct Isa {
   // One step of Dijkstra's search from `row`; see relax.hpp.
   Index (*relax)(const double* weights, const double* price, double base, Index row, Index n,
                  double* distance, Index* previous);
+  const TableKernels* tables;
 };
 
 }  // namespace unrisk

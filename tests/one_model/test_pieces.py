@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 
 from unrisk_fast._shift.bins import Bins
-from unrisk_fast._shift.channel import Channel, copula_table
+from unrisk_fast._shift.channel import Channel, copula_tables
 from unrisk_fast._shift.compare import Binned, Misfit
-from unrisk_fast._shift.ridge import RIDGES, Ridge
+from unrisk_fast._shift.ridge import Design
 from unrisk_fast._shift.weightings import mix_ratios
 from unrisk_fast._targets.classes.calibration import Calibration
 
 
 def misfit(before, now):
-    bins = Bins(before := before.astype("f4"))
+    bins = Bins.fitted(before := before.astype("f4"))
     old = Binned(bins, bins(before), np.ones(len(before)), None)
     return Misfit(old, Binned(bins, bins(now.astype("f4")), np.ones(len(now)), old))
 
@@ -23,11 +23,11 @@ def test_distances_are_hellinger_s_and_fisher_s():
     before, now = np.random.default_rng(0).normal(size=(2, 100_000, 3))
     now[:, 0] += 0.5
     now[:, 1] = 0.3 * now[:, 2] + 0.91**0.5 * now[:, 1]
-    found = misfit(before, now)
-    np.testing.assert_allclose(found.columns, [1 - np.exp(-(0.5**2) / 8), 0, 0], rtol=0.08)
+    distances = misfit(before, now)
+    np.testing.assert_allclose(distances.columns, [1 - np.exp(-(0.5**2) / 8), 0, 0], rtol=0.08)
     spearman = stats.spearmanr(now[:, 1], now[:, 2]).statistic
-    assert found.pairs[1, 2] == pytest.approx(np.arctanh(spearman) ** 2 / 8, rel=0.12)
-    assert np.count_nonzero(found.pairs) == 2
+    assert distances.pairs[1, 2] == pytest.approx(np.arctanh(spearman) ** 2 / 8, rel=0.12)
+    assert np.count_nonzero(distances.pairs) == 2
 
 
 def test_false_alarms_are_rare_on_skewed_sparse_and_collinear_columns():
@@ -47,7 +47,8 @@ def test_the_copula_s_table_is_that_of_normal_draws(correlation):
     a, e = np.random.default_rng(0).normal(size=(2, 400_000))
     draws = special.ndtr([a, correlation * a + np.sqrt(1 - correlation**2) * e])
     counts = np.histogram2d(*draws, [np.append(0, x.cumsum()) for x in (left, right)])[0]
-    np.testing.assert_allclose(copula_table(left, right, correlation), counts / 4e5, atol=0.004)
+    (table,) = copula_tables(left, right, [correlation])
+    np.testing.assert_allclose(table, counts / 4e5, atol=0.004)
 
 
 @pytest.mark.parametrize(("intact", "correlation"), [(0, 0), (0.6, 0), (0, 0.7), (0, 1), (0, -1)])
@@ -65,13 +66,17 @@ def test_the_channel_is_identified_by_a_second_view(intact, correlation):
     assert channel.true_change < 0.01
 
 
-def test_the_ridge_is_scikit_learn_s():
+@pytest.mark.parametrize("n_left_out", [0, 7])
+def test_the_ridge_is_scikit_learn_s_and_knows_its_error_on_new_rows(n_left_out):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(60, 30)).astype("f4")
-    targets = x[:, :2] + rng.normal(size=(60, 2))
-    ours, theirs = Ridge.fitted(x, targets), RidgeCV(60 * RIDGES).fit(x, targets)
-    np.testing.assert_allclose(ours(x), theirs.predict(x), atol=1e-3)
-    assert np.mean((ours.left_out - targets) ** 2) == pytest.approx(-theirs.best_score_, rel=1e-3)
+    x = (rng.normal(size=(20_400, 60)) + rng.normal(size=(20_400, 1))).astype("f4")
+    targets = x[:, 5:9] + rng.normal(size=(20_400, 4))
+    ours = Design(x[:400]).ridge(targets[:400], np.arange(60) < n_left_out)
+    theirs = Ridge(ours.penalty).fit(x[:400, n_left_out:], targets[:400])
+    predicted = theirs.predict(x[400:, n_left_out:])
+    np.testing.assert_allclose(x[400:] @ ours.slopes + ours.intercepts, predicted, atol=1e-3)
+    on_new_rows = np.mean((predicted - targets[400:]) ** 2)
+    assert np.mean((ours.left_out - targets[:400]) ** 2) == pytest.approx(on_new_rows, rel=0.08)
 
 
 def test_calibration_recovers_the_chances_and_em_their_likeliest_mix():
@@ -93,6 +98,6 @@ def test_calibration_recovers_the_chances_and_em_their_likeliest_mix():
 
 def test_a_small_change_in_many_columns_is_seen_though_no_column_shows_it():
     before, now = np.random.default_rng(0).normal(size=(2, 600, 200))
-    every, found = np.ones(200, bool), misfit(before, now + 0.13)
-    assert np.count_nonzero(found.columns) < 3 and found.is_diffuse(found.columns == 0)
+    every, distances = np.ones(200, bool), misfit(before, now + 0.13)
+    assert np.count_nonzero(distances.columns) < 3 and distances.is_diffuse(distances.columns == 0)
     assert misfit(before, now).fits(every)

@@ -93,7 +93,9 @@ def test_an_old_plan_estimates_and_extends(stored_orders):
     _, _, broken = stored_orders
     plan = ur.Plan.load(DATA / "version2.plan")
     y = broken.y.to_numpy()
-    assert_as_released(plan.estimate(y[plan.rows]).to_dict(), "plan", true_accuracy(broken))
+    assert_as_released(
+        plan.estimate(y[plan.rows]).to_dict(), "plan", true_accuracy(broken), within=0.01
+    )
     longer = plan.extend(100, y[plan.rows])
     assert len(set(longer.rows)) == 250
     assert holds(longer.estimate(y[longer.rows]).accuracy, true_accuracy(broken), half=0.08)

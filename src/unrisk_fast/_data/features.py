@@ -81,6 +81,11 @@ def are_gaps(cells: Array) -> Array:
     return cells == _GAP
 
 
+def kind_edges() -> tuple[float, float]:
+    """Returns the least cell that is a text, and the least that is a gap."""
+    return float(np.nextafter(float(_LARGEST_NUMBER), np.inf)), float(_GAP)
+
+
 def in_one_order(cells: Array, texts: Array) -> Array:
     """Returns values that sort the cells as numbers, then each of ``texts`` in the given order,
     then all other texts as one value, and then gaps."""
@@ -125,6 +130,9 @@ class FeatureTable:
         is_rounded = numbers.dtype.kind == "f" and numbers.dtype.itemsize <= 4
         with np.errstate(over="ignore"):
             cells = numbers.astype(np.float32, order="C")
+        # Most tables have no gap and no long number, which their extremes show at less cost.
+        if cells.size and cells.min() > -_FLOAT32_WHOLE and cells.max() < _FLOAT32_WHOLE:
+            return cls(cells, {}, np.full(cells.shape[1], is_rounded))
         np.clip(cells, -_LARGEST_NUMBER, _LARGEST_NUMBER, out=cells)
         if not is_rounded and (is_long := np.abs(cells) >= _FLOAT32_WHOLE).any():
             cells = cells.astype(np.float64)

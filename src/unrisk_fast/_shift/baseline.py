@@ -1,6 +1,7 @@
 """What is learnt once from one model's labelled reference, for any number of later windows."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from .._core.errors import import_extra
 from .._core.numerics import effective_count, generator, thinned
 from .._data.rows import Rows
 from .._data.scoring import Scoring
+from ..kernels._tables import lookups
+from .additive import Additive, AdditiveTerms
 from .bins import Bins, polynomials
 from .blocks import Blocks
 from .channel import DEGREE
-from .compare import LEAST_PAIR_CHANGE, SHRINK, Binned
-from .ridge import AdditiveTerms, Ridge
+from .compare import LEAST_PAIR_CHANGE, REFERENCE_PAIR_ROWS, SHRINK, Binned
+from .ridge import Design
 from .surrogate import Surrogate
 
 FITTING_ROWS = 10_000  # The regressions gain little from more rows.
@@ -36,6 +39,16 @@ MOST_STEPS = 10
 ACCOUNTED = 0.5
 
 
+class Instrument(NamedTuple):
+    """The regression of some columns' rank polynomials on the other columns."""
+
+    model: Additive
+    z: Array
+    """Its predictions of the reference's rows, each made without that row."""
+    residuals: Array
+    """Those of the typical rows."""
+
+
 class Baseline:
     """Its arrays have a row for each of the reference's rows."""
 
@@ -56,14 +69,14 @@ class Baseline:
         self.shares = self.weights @ self.beliefs
         """For classes, these are nearly the labels' own shares, but never 0."""
 
-        compared = self._with_outputs(self.table, self.outputs)
-        self.bins = Bins(compared)
-        self.binned = Binned(
-            self.bins, self.bins(compared), self.weights, None, _design_effect(rows)
-        )
+        compared = np.c_[self.table, self._summaries(self.outputs)]
+        self.bins = Bins.fitted(compared)
+        codes = self.bins(compared)
+        effect = _design_effect(rows)
+        self.binned = Binned(self.bins, codes, self.weights, None, effect, REFERENCE_PAIR_ROWS)
         self.blocks = Blocks(rows, self.table)
         self._importances: dict[int, float] = {}
-        self._instruments: dict[tuple[int, ...], tuple[Ridge, Array]] = {}
+        self._instruments: dict[tuple[int, ...], Instrument] = {}
 
     def table_of(self, rows: Rows) -> Array:
         """Returns the cells of the columns that are used, at the reference's precision."""
@@ -74,13 +87,15 @@ class Baseline:
         return features.cells.astype(np.result_type(usual.cells, features.cells), copy=False)
 
     def binned_of(self, rows: Rows, table: Array, outputs: Array) -> Binned:
-        codes = self.bins(self._with_outputs(table, outputs))
+        n_columns = table.shape[1]
+        of_features = self.bins.of_columns(slice(n_columns))(table)
+        of_outputs = self.bins.of_columns(slice(n_columns, None))(self._summaries(outputs))
+        codes = np.vstack([of_features, of_outputs])
         return Binned(self.bins, codes, rows.mass, self.binned, _design_effect(rows))
 
-    def _with_outputs(self, table: Array, outputs: Array) -> Array:
+    def _summaries(self, outputs: Array) -> Array:
         """The model's outputs come after the features, and are compared in the same way."""
-        summaries = self.scoring.summaries(outputs, has_features=bool(table.shape[1]))
-        return np.c_[table, summaries.astype(np.float32)]
+        return self.scoring.summaries(outputs, bool(len(self.columns))).astype(np.float32)
 
     def _most_telling(self) -> Array:
         table = self.rows.features.cells
@@ -95,10 +110,6 @@ class Baseline:
         """The rows for the regressions. They need no weights."""
         return np.arange(len(self.rows))[self.rows.typical(FITTING_ROWS)]
 
-    def _terms_of(self, is_read: Array) -> AdditiveTerms:
-        shares = self.binned.shares[: len(self.columns)]
-        return AdditiveTerms(self.table[self.typical], self.bins, shares, is_read)
-
     @cached_property
     def logged_outputs(self) -> list[int]:
         """The columns that the outputs determine, such as a logged decision.
@@ -108,7 +119,7 @@ class Baseline:
         """
         n_columns = len(self.columns)
         degree = self.binned.degree
-        z = self.binned.correlations[0][: n_columns * degree : degree, n_columns * degree :: degree]
+        z = self.binned.correlations[: n_columns * degree : degree, n_columns * degree :: degree]
         follows = np.abs(np.tanh(z) / SHRINK) > FOLLOWS
         # A rare decision follows the outputs loosely, so columns of few values are tried too.
         has_few = np.count_nonzero(self.binned.shares[:n_columns], axis=1) <= MOST_STEPS
@@ -119,49 +130,61 @@ class Baseline:
         suspects = [j for j in tried if any(_is_monotone(table[order, j]) for order in orders)]
         if not suspects:
             return []
-        terms = self._terms_of(~np.isin(np.arange(n_columns), suspects))(table)
         outputs = self.outputs[self.typical]
-        misses = outputs - Ridge.fitted(terms, outputs).left_out
+        misses = (
+            outputs - self.design.ridge(outputs, np.isin(self.terms_of.owners, suspects)).left_out
+        )
         return suspects if misses.var(0).sum() < (1 - ACCOUNTED) * outputs.var(0).sum() else []
 
     @cached_property
     def terms_of(self) -> AdditiveTerms:
-        return self._terms_of(~np.isin(np.arange(len(self.columns)), self.logged_outputs))
+        features = slice(len(self.columns))
+        bins = self.bins.of_columns(features)
+        return AdditiveTerms(self.table[self.typical], bins, self.binned.shares[features])
 
     @cached_property
-    def terms(self) -> Array:
-        return self.terms_of(self.table[self.typical])
+    def design(self) -> Design:
+        return Design(self.terms_of(self.table[self.typical]))
 
     @cached_property
     def surrogate(self) -> Surrogate:
         rows = self.typical
-        return Surrogate(self.terms_of, self.terms, self.table[rows], self.outputs[rows])
+        unread = np.isin(np.arange(len(self.columns)), self.logged_outputs)
+        return Surrogate(self.terms_of, self.design, self.table[rows], self.outputs[rows], unread)
 
     @cached_property
     def linear(self) -> Array:
         """(columns, outputs): the slopes of the outputs' regression on the lines alone."""
-        return Ridge.fitted(self.terms[:, : len(self.columns)], self.outputs[self.typical]).slopes
+        n_columns = len(self.columns)
+        has_steps = len(self.terms_of.owners) > n_columns
+        design = Design(self.design.terms[:, :n_columns]) if has_steps else self.design
+        without = np.isin(np.arange(n_columns), self.logged_outputs)
+        return design.ridge(self.outputs[self.typical], without).slopes
 
-    def instrument(self, broken: list[int], unread: tuple[int, ...]) -> tuple[Ridge, Array]:
-        """Returns the regression of the broken columns' rank polynomials on all the columns but
-        those and the ``unread`` ones, and those polynomials on the typical rows."""
+    def instrument(self, broken: list[int], unread: tuple[int, ...]) -> Instrument:
+        """Returns that of the broken columns. It does without the ``unread`` ones too."""
         key = (*broken, -1, *sorted(unread))
-        if key not in self._instruments:
-            if len(self._instruments) == MOST_INSTRUMENTS:
-                self._instruments = {}
+        instruments = self._instruments
+        if key not in instruments:
+            if len(instruments) >= MOST_INSTRUMENTS:
+                instruments = self._instruments = {}
             tables = polynomials(self.binned.shares[broken], DEGREE)
-            codes = self.binned.codes[broken][:, self.typical]
-            targets = np.hstack([by_bin.T[bins] for by_bin, bins in zip(tables, codes)])
-            is_read = ~np.isin(self.terms_of.owners, [*broken, *unread])
-            self._instruments[key] = Ridge.fitted(self.terms * is_read, targets), targets
-        return self._instruments[key]
+            targets = lookups(self.binned.codes[broken][:, self.typical], tables)
+            targets = targets.reshape(-1, len(self.typical)).T
+            without = np.isin(self.terms_of.owners, [*broken, *unread, *self.logged_outputs])
+            ridge = self.design.ridge(targets, without)
+            model = self.terms_of.model(ridge)
+            z = model(self.table, self.binned.codes[: len(self.columns)])
+            z[self.typical] = ridge.left_out
+            instruments[key] = Instrument(model, z, targets - ridge.left_out)
+        return instruments[key]
 
     def importance(self, column: int) -> float:
         """Returns the spread of a column's part in the outputs, over the outputs' own spread."""
         if column not in self._importances:
             surrogate = self.surrogate
             variance = surrogate.parts[column]
-            if column in surrogate.columns or any(x.column == column for x in surrogate.codes):
+            if not surrogate.is_additive_in(column):
                 variance = self._by_permutation(column)
             # Copies of one column, such as a time, get large parts that cancel.
             if self._has_a_copy(column):
@@ -188,7 +211,7 @@ class Baseline:
 
     def _has_a_copy(self, column: int) -> bool:
         degree = self.binned.degree
-        z = self.binned.correlations[0][column * degree, : len(self.columns) * degree : degree]
+        z = self.binned.correlations[column * degree, : len(self.columns) * degree : degree]
         return bool(np.count_nonzero(np.abs(np.tanh(z)) > COPY * SHRINK) > 1)
 
     def _alone(self, column: int) -> float:
@@ -215,9 +238,9 @@ class Baseline:
     def unchecked(self) -> list[int]:
         """The columns that the model leans on, and that no other column is related to."""
         n_terms = len(self.columns) * self.binned.degree
-        z = np.abs(self.binned.correlations[0][:n_terms, :n_terms])
+        z = np.abs(self.binned.correlations[:n_terms, :n_terms])
         strongest = self.binned.by_pair(z).max(1)
-        noise = UNRELATED / np.sqrt(self.binned.effective_rows)
+        noise = UNRELATED / np.sqrt(self.binned.paired_rows)
         detectable = noise + np.sqrt(8 * LEAST_PAIR_CHANGE) / 2
         return [j for j in np.flatnonzero(strongest < detectable).tolist() if self.leans_on(j)]
 

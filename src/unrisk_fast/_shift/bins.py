@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.arrays import Array
-from .._data.features import are_gaps, are_numbers, are_texts, text_ranks
+from .._data.features import are_gaps, are_numbers, are_texts, kind_edges
+from ..kernels._tables import bin_cells, histograms
 
 # Bins start at these quantiles. The narrow ones in the tails show added noise and other units.
 LEVELS = np.array([0.01, 0.04, *np.arange(1, 10) / 10, 0.96, 0.99])
@@ -41,61 +42,73 @@ def cut_points(ordered: Array, levels: Array) -> Array:
     return np.append(starts, just_above(starts[is_common & ~are_gaps(starts)]))
 
 
-@dataclass(frozen=True)
-class Column:
-    """One column's bins: ranges of numbers, the commonest texts, all other texts, and gaps."""
+def range_edges(cells: Array) -> Array:
+    """Returns where the ranges of one column's numbers start, all but the lowest."""
+    numbers = np.sort(cells[are_numbers(cells)])
+    if not len(numbers):
+        return numbers
+    has_few_values = np.count_nonzero(np.diff(numbers)) < MOST_VALUES
+    starts = numbers if has_few_values else cut_points(numbers, LEVELS)
+    inner = starts[(starts > numbers[0]) & (starts <= numbers[-1])]
+    margin = MARGIN * (numbers[-1] - numbers[0])
+    edges = np.unique(
+        np.concatenate([numbers[:1] - margin, inner, just_above(numbers[-1:] + margin)])
+    )
+    return edges[are_numbers(edges)]
 
-    texts: Array
+
+def _intervals(cells: Array) -> tuple[Array, Array, int]:
+    """Returns the edges that cut all possible cells into intervals, each interval's bin, and how
+    many of the bins are ranges. A common text is an interval that holds nothing else."""
+    ranges = range_edges(cells)
+    texts = commonest_texts(cells).astype(float)
+    n_ranges = len(ranges) + 1
+    other_text = n_ranges + len(texts)
+    order = np.argsort(texts)
+    around_texts = np.transpose([texts[order], just_above(texts[order])]).ravel()
+    of_texts = np.transpose([n_ranges + order, np.full(len(texts), other_text)]).ravel()
+    first_text, gap = kind_edges()
+    edges = np.concatenate([ranges, [first_text], around_texts, [gap]])
+    labels = np.concatenate([np.arange(n_ranges), [other_text], of_texts, [other_text + 1]])
+    return edges, labels, n_ranges
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Each column's bins: ranges of numbers, the commonest texts, all other texts, and gaps."""
+
     edges: Array
+    labels: Array
+    """These two are as `bin_cells` takes them."""
+    n_ranges: Array
+    count: int
+    """The most bins that any column has."""
 
     @classmethod
-    def fitted(cls, cells: Array) -> "Column":
-        texts = commonest_texts(cells)
-        numbers = np.sort(cells[are_numbers(cells)])
-        if not len(numbers):
-            return cls(texts, numbers)
-        has_few_values = np.count_nonzero(np.diff(numbers)) < MOST_VALUES
-        starts = numbers if has_few_values else cut_points(numbers, LEVELS)
-        inner = starts[(starts > numbers[0]) & (starts <= numbers[-1])]
-        margin = MARGIN * (numbers[-1] - numbers[0])
-        edges = [numbers[:1] - margin, inner, just_above(numbers[-1:] + margin)]
-        return cls(texts, np.unique(np.concatenate(edges)))
+    def fitted(cls, table: Array) -> "Bins":
+        columns = [_intervals(cells) for cells in np.ascontiguousarray(table.T)]
+        most_edges = max((len(edges) for edges, _, _ in columns), default=0)
+        all_edges = np.full((len(columns), most_edges), np.inf)
+        all_labels = np.zeros((len(columns), most_edges + 1), np.uint8)
+        for j, (edges, labels, _) in enumerate(columns):
+            all_edges[j, : len(edges)] = edges
+            all_labels[j, : len(labels)] = labels
+        n_ranges = np.array([column[2] for column in columns], np.intp)
+        return cls(all_edges, all_labels, n_ranges, int(all_labels.max(initial=0)) + 1)
 
-    @property
-    def n_ranges(self) -> int:
-        return len(self.edges) + 1
+    def of_columns(self, columns: list[int] | slice) -> "Bins":
+        return Bins(self.edges[columns], self.labels[columns], self.n_ranges[columns], self.count)
 
-    @property
-    def n_bins(self) -> int:
-        return self.n_ranges + len(self.texts) + 2
-
-    def __call__(self, cells: Array) -> Array:
-        bins = np.searchsorted(self.edges, cells, "right")
-        if not are_numbers(cells).all():
-            is_text = are_texts(cells)
-            bins[is_text] = self.n_ranges + text_ranks(cells[is_text], self.texts)
-            bins[are_gaps(cells)] = self.n_bins - 1
-        return bins
-
-
-class Bins:
-    """The bins of every column of a reference's table."""
-
-    def __init__(self, table: Array) -> None:
-        self.columns = [Column.fitted(cells) for cells in np.ascontiguousarray(table.T)]
-        self.count = max((column.n_bins for column in self.columns), default=1)
+    def has_texts(self, column: int) -> bool:
+        return bool(self.labels[column].max() > self.n_ranges[column] + 1)
 
     def __call__(self, table: Array) -> Array:
         """Returns each cell's bin, as (columns, rows)."""
-        codes = np.empty(table.shape[::-1], np.uint8)
-        for j, cells in enumerate(np.ascontiguousarray(table.T)):
-            codes[j] = self.columns[j](cells)
-        return codes
+        return bin_cells(table, self.edges, self.labels)
 
     def shares(self, codes: Array, weights: Array) -> Array:
         """Returns the sums of the weights, as (columns, bins)."""
-        sums = [np.bincount(column, weights, self.count) for column in codes]
-        return np.reshape(sums, (len(codes), self.count))
+        return histograms(codes, weights, self.count)
 
 
 def polynomials(shares: Array, degree: int) -> Array:

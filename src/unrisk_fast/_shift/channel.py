@@ -13,6 +13,7 @@ how well it meets the equation.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import scipy
@@ -21,6 +22,7 @@ from .._core.arrays import Array
 from .._core.numerics import inverse_root, softmax
 from .._data.features import are_gaps, are_numbers, are_texts, in_one_order
 from ..kernels._api import match
+from ..kernels._tables import bin_cells, posterior_bins
 from .bins import commonest_texts, cut_points
 
 # Bins start at these quantiles of the true values and of the seen. A rare class or a large error
@@ -39,27 +41,44 @@ RECODED_CHANCE = 0.03
 DEGREE = 3
 TAIL = 0.03  # This share of the members' chances, at either end, is left out of the likely ones.
 NO_VALUE = 0.02  # If this share more of the rows have a gap or a new text, the change is a fault.
-FREEDOM = 6  # About its mean in a bin, z follows Student's t with so many degrees of freedom.
+GRID = 48  # A copula is tabulated on so many ranges of each rank.
 SAME_SHAPE = 0.995  # Two sets of quantiles that correlate so well lie on a line.
 
 
-def copula_table(left: Array, right: Array, correlation: float) -> Array:
-    """Returns the joint table of a Gaussian copula with those margins, which have the same sum."""
+@cache
+def _copula(correlation: float) -> Array:
+    """Returns the chance of each cell of an even grid over two normal variables' ranks. The
+    conditional distribution is averaged over four points inside each cell."""
+    normals = scipy.special.ndtri((np.arange(4 * GRID) + 0.5) / (4 * GRID))
+    edges = scipy.special.ndtri(np.arange(GRID + 1) / GRID) - correlation * normals[:, None]
+    given = np.diff(scipy.special.ndtr(edges / np.sqrt(1 - correlation**2)))
+    return given.reshape(GRID, 4, GRID).mean(1) / GRID
+
+
+def _overlaps(ends: Array, others: Array) -> Array:
+    """Returns the length that each interval between ``ends`` shares with each of the others'."""
+    return np.diff(np.diff(np.minimum.outer(ends, others), axis=0), axis=1).clip(0)
+
+
+def copula_tables(left: Array, right: Array, correlations: Array) -> Array:
+    """Returns, for each correlation, the joint table of a Gaussian copula with those margins, which
+    have the same sum."""
     total = left.sum()
-    if total < 1e-12 or not correlation:
-        return np.outer(left, right) / max(total, 1e-12)
-    if correlation < 0:
-        return copula_table(left, right[::-1], -correlation)[:, ::-1]
-    right_ends = np.append(0, right.cumsum() / right.sum()).clip(0, 1)
-    if correlation == 1:
-        cumulative = np.minimum.outer(np.append(0, left.cumsum() / total), right_ends)
-        return total * np.diff(np.diff(cumulative, axis=0), axis=1).clip(0)
-    # The conditional distribution is averaged over four points inside each left bin.
-    inside = (np.arange(4) + 0.5) / 4
-    ranks = (left.cumsum() - inside[:, None] * left) / total
-    normals = scipy.special.ndtri(ranks.clip(1e-9, 1 - 1e-9))
-    edges = scipy.special.ndtri(right_ends) - correlation * normals[:, :, None]
-    return left[:, None] * np.diff(scipy.special.ndtr(edges / np.sqrt(1 - correlation**2))).mean(0)
+    if total < 1e-12:
+        return np.zeros((len(correlations), len(left), len(right)))
+    left_ends, right_ends = (np.append(0, x.cumsum() / x.sum()) for x in (left, right))
+    grid = np.arange(GRID + 1) / GRID
+    to_left = total * GRID * _overlaps(left_ends, grid)
+    to_right = GRID * _overlaps(grid, right_ends)
+
+    def table(correlation: float) -> Array:
+        if correlation == 1:
+            return total * _overlaps(left_ends, right_ends)
+        if correlation == -1:
+            return total * _overlaps(left_ends, 1 - right_ends[::-1])[:, ::-1]
+        return to_left @ _copula(correlation) @ to_right
+
+    return np.array([table(correlation) for correlation in correlations])
 
 
 class _Side:
@@ -136,27 +155,27 @@ class Channel:
         return [replace(self, joint=joint) for joint in self.ends]
 
     def draws(self, seen: Array, z: Array, levels: Array) -> Array:
-        """Returns those quantiles of each row's true value, as (levels, rows). A level is one
-        number, or one for each row. The posterior is p(b | s, z) ~ J[b, s] p(z | b)."""
+        """Returns those quantiles of each row's true value, as (levels, rows). The ``levels``
+        are a column, or one for each row. The posterior is p(b | s, z) ~ J[b, s] p(z | b), where z
+        follows Student's t about its mean in a bin."""
         seen_bins = self._bins(seen)
-        z = z @ self.whitener
-        distances = (z**2).sum(1)[:, None] - 2 * z @ self.centres.T + (self.centres**2).sum(1)
-        densities = (1 + distances.clip(0) / FREEDOM) ** -((FREEDOM + DEGREE) / 2)
         # Later rows may fall in a bin that was never seen, which then says nothing.
         joint = self.joint + 1e-9 * self.joint.sum(1, keepdims=True)
-        cumulative = (joint.T[seen_bins] * densities).cumsum(1)
-        bins = np.array([(level * cumulative[:, -1] > cumulative.T).sum(0) for level in levels])
-        return np.where(bins == seen_bins, seen, self.true_values[bins])
+        bins = posterior_bins(z @ self.whitener, seen_bins, self.centres.T, joint.T, levels)
+        return np.where(bins == seen_bins, seen, self.true_values.take(bins))
 
     def replayed(self, true: Array, levels: Array) -> Array:
         """Returns what the channel makes of true values, each at its own quantile."""
         true_bins = self._bins(true)
-        cumulative = self.joint[true_bins].cumsum(1)
-        bins = (cumulative < levels[:, None] * cumulative[:, -1:]).sum(1)
+        no_z = np.zeros((len(true), DEGREE))
+        bins = posterior_bins(no_z, true_bins, 0 * self.centres.T, self.joint, levels[None])[0]
         return np.where(bins == true_bins, true, self.seen_values[bins])
 
     def _bins(self, values: Array) -> Array:
-        return np.searchsorted(self.edges, in_one_order(values, self.texts), "right")
+        labels = np.arange(len(self.edges) + 1, dtype=np.uint8)
+        return bin_cells(in_one_order(values, self.texts)[:, None], self.edges[None], labels[None])[
+            0
+        ]
 
 
 def _misfits(members: Array, before: _Side, now: _Side) -> tuple[Array, float]:
@@ -165,7 +184,8 @@ def _misfits(members: Array, before: _Side, now: _Side) -> tuple[Array, float]:
     scale = 1 / before.n_rows + 1 / now.n_rows
     ranks = now.shares.cumsum() - now.shares / 2
     groups = np.eye(GROUPS)[(GROUPS * ranks).astype(np.intp).clip(0, GROUPS - 1)]
-    noise = (groups[now.bins].T @ (now.residuals**2 + 1e-2) + 1) / now.n_rows * scale
+    squares = [np.bincount(now.bins, x**2 + 1e-2, len(groups)) for x in now.residuals.T]
+    noise = (groups.T @ np.transpose(squares) + 1) / now.n_rows * scale
     gaps = groups.T @ (members.transpose(0, 2, 1) @ before.centres - seen * now.centres)
     misfits = (gaps**2 / noise).sum((1, 2))
 
@@ -223,9 +243,9 @@ def _family(before: _Side, now: _Side, is_another_unit: bool) -> tuple[Array, Ar
     priors = []
     for share in INTACT_SHARES:
         intact = share * np.minimum(before.shares, now.shares)
+        rest = copula_tables(before.shares - intact, now.shares - intact, CORRELATIONS)
+        members.append(rest + np.diag(intact))
         for correlation in CORRELATIONS:
-            rest = copula_table(before.shares - intact, now.shares - intact, correlation)
-            members.append(np.diag(intact) + rest)
             priors.append(float(PLAIN_ODDS ** (int(share in (0, 1)) + int(correlation in (0, 1)))))
     # A recoding spends one of the equation's degrees of freedom on each value that it matches.
     n_matched = min(int(np.count_nonzero(now.shares)), 2 * GROUPS)
@@ -233,7 +253,9 @@ def _family(before: _Side, now: _Side, is_another_unit: bool) -> tuple[Array, Ar
     if is_another_unit:
         # This is the member with no intact rows and a correlation of 1.
         priors[len(CORRELATIONS) - 1] *= UNIT_ODDS
-    return np.array([*members, _recoding(before, now)]), np.array([*priors, recoded_prior])
+    return np.concatenate([*members, _recoding(before, now)[None]]), np.array(
+        [*priors, recoded_prior]
+    )
 
 
 def _recoding(before: _Side, now: _Side) -> Array:

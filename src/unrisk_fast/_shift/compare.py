@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.numerics import critical, effective_count
+from .._core.numerics import critical, effective_count, thinned
+from ..kernels._tables import lookups
 from .bins import Bins, polynomials
 
 FALSE_ALARMS = 0.002  # This is the chance over all the columns, and again over all the pairs.
@@ -25,6 +26,10 @@ LEAST_PAIR_CHANGE = 0.0008
 DEGREES = {64: 3, 160: 2}
 # Correlations are shrunk by this, which keeps Fisher's z steady for columns that are near copies.
 SHRINK = 0.97
+# Pairs are compared on so many new rows, which show the least change that counts, and on so many of
+# the reference's.
+PAIR_ROWS = 6000
+REFERENCE_PAIR_ROWS = 20_000
 PSEUDO_ROWS = 3  # A bin with few rows or none has the noise of so many rows of the usual weight.
 
 
@@ -42,10 +47,12 @@ class Binned:
         weights: Array,
         like: "Binned | None",
         design_effect: float = 1,
+        pair_rows: int = PAIR_ROWS,
     ) -> None:
         """The polynomials are those of the rows that these are ``like``, or else their own. Groups
         of rows multiply every variance by the ``design_effect``."""
         self.design_effect = design_effect
+        self._pair_rows = pair_rows
         self.bins = bins
         self.codes = codes
         self.weights = weights / weights.sum()
@@ -59,29 +66,57 @@ class Binned:
         return self.polynomials.shape[1]
 
     def reweighted(self, factors: Array) -> "Binned":
-        return Binned(self.bins, self.codes, self.weights * factors, self, self.design_effect)
+        return Binned(
+            self.bins, self.codes, self.weights * factors, self, self.design_effect, self._pair_rows
+        )
 
     @cached_property
     def noise(self) -> Array:
         """(columns, bins): four times the variance of the root of each share."""
-        squares = self.bins.shares(self.codes, self.design_effect * self.weights**2)
+        if np.ptp(self.weights):
+            squares = self.bins.shares(self.codes, self.design_effect * self.weights**2)
+        else:
+            squares = self.shares / self.effective_rows
         pseudo = PSEUDO_ROWS / self.effective_rows
         return (squares + pseudo / self.effective_rows) / (self.shares + pseudo)
 
     @cached_property
-    def correlations(self) -> tuple[Array, Array]:
-        """Fisher's z for each pair of polynomials, and its variance from the fourth moments."""
-        tables = self.polynomials.astype(np.float32)
-        terms = np.concatenate([table.take(codes, 1) for table, codes in zip(tables, self.codes)])
-        weights = self.weights.astype(np.float32)
-        terms -= (terms @ weights)[:, None]
-        terms *= np.sqrt(weights)
-        terms /= np.sqrt(np.einsum("ji,ji->j", terms, terms))[:, None] + 1e-3
-        r = terms @ terms.T
-        terms *= terms
-        variance = self.design_effect * (terms @ terms.T) / (1 + 2 * r * r)
-        variance = np.maximum(variance, 1 / self.effective_rows)
-        return np.arctanh(SHRINK * r.clip(-1, 1)), variance
+    def _terms(self) -> tuple[Array, float]:
+        """The polynomials of some of the rows, standardised and times the root of their weights;
+        and how many independent rows those are worth."""
+        some = thinned(len(self.weights), self._pair_rows)
+        codes = self.codes[:, some] if isinstance(some, slice) else self.codes.take(some, 1)
+        weights = self.weights[some] + 1e-300
+        weights /= weights.sum()
+        shares = self.bins.shares(codes, weights)[:, None]
+        tables = self.polynomials - (shares * self.polynomials).sum(2, keepdims=True)
+        tables /= np.sqrt((shares * tables**2).sum(2, keepdims=True)) + 1e-3
+        is_weighted = bool(np.ptp(weights))
+        terms = lookups(codes, tables if is_weighted else tables * np.sqrt(weights[0]))
+        if is_weighted:
+            terms *= np.sqrt(weights).astype(np.float32)
+        return terms.reshape(-1, len(weights)), effective_count(weights) / self.design_effect
+
+    @property
+    def paired_rows(self) -> float:
+        return self._terms[1]
+
+    @cached_property
+    def correlations(self) -> Array:
+        """Fisher's z for each pair of polynomials."""
+        terms = self._terms[0]
+        return np.arctanh(SHRINK * (terms @ terms.T).clip(-1, 1))
+
+    def pair_noise(self, of_terms: Array | slice = slice(None)) -> Array:
+        """Returns one row's variance of those terms' z with every term, from the fourth moments."""
+        squares = np.square(self._terms[0])
+        r = np.tanh(self.correlations[of_terms]) / SHRINK
+        fourth = squares[of_terms] @ squares.T * self.design_effect * self.paired_rows
+        return np.maximum(fourth / (1 + 2 * r * r), 1)
+
+    @cached_property
+    def all_pair_noise(self) -> Array:
+        return self.pair_noise()
 
     def by_pair(self, values: Array) -> Array:
         """Returns the largest of the values for each pair of columns' polynomials."""
@@ -127,18 +162,28 @@ class Misfit:
         return _Distances(distances, distances * counts), z
 
     @cached_property
-    def _pair_tests(self) -> _Distances:
-        before, old_noise = self.old.correlations
-        now, new_noise = self.new.correlations
-        n_old = self.old.effective_rows
-        n_new = self.new.effective_rows
+    def pairs(self) -> Array:
+        """(columns, columns): the distances that count, as for `columns`."""
+        old = self.old
+        new = self.new
+        squares = (new.correlations - old.correlations) ** 2
+        scale = 1 / old.paired_rows + 1 / new.paired_rows
+        limit = critical(FALSE_ALARMS / max(2, squares.size)) ** 2 * scale
+        # One row's noise is at least 1, so only the pairs that pass with that need a closer look.
+        counts = squares > max(limit, 8 * LEAST_PAIR_CHANGE)
+        if counts.any():
+            counts &= squares > limit * old.all_pair_noise
+        if not counts.any():
+            return np.zeros((len(old.codes), len(old.codes)))
+
         # If one side lacks a rare pair of values, its noise goes unmeasured, so take the larger.
-        noise = np.maximum(old_noise * n_old, new_noise * n_new) * (1 / n_old + 1 / n_new)
-        squares = (now - before) ** 2
-        limit = critical(FALSE_ALARMS / max(2, squares.size)) ** 2
-        counts = (squares > limit * noise) & (squares > 8 * LEAST_PAIR_CHANGE)
-        rough = (squares - 2 * noise).clip(0) / 8
-        return _Distances(self.old.by_pair(rough), self.old.by_pair(rough * counts))
+        noise = old.all_pair_noise.copy()
+        busier = counts.sum(1) >= counts.sum(1)[:, None]
+        terms = np.flatnonzero((counts & busier).any(0))
+        noise[terms] = np.maximum(noise[terms], new.pair_noise(terms))
+        noise = np.maximum(noise, noise.T)
+        counts &= squares > limit * noise
+        return old.by_pair((squares - 2 * scale * noise).clip(0) / 8 * counts)
 
     @property
     def columns(self) -> Array:
@@ -147,10 +192,6 @@ class Misfit:
     @property
     def rough_columns(self) -> Array:
         return self._column_tests[0].rough
-
-    @property
-    def pairs(self) -> Array:
-        return self._pair_tests.counted
 
     def is_diffuse(self, among: Array) -> bool:
         """Returns whether many columns changed, though none may show it alone."""
@@ -162,7 +203,7 @@ class Misfit:
             return False
         # Two columns' tests correlate by at most about the square of the columns' own correlation.
         ranks = np.flatnonzero(among) * self.old.degree
-        r = np.tanh(self.old.correlations[0][np.ix_(ranks, ranks)]) / SHRINK
+        r = np.tanh(self.old.correlations[np.ix_(ranks, ranks)]) / SHRINK
         return bool(total_z > limit * np.sqrt(np.sum(r * r)))
 
     def fits(self, among: Array) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._core.numerics import thinned
-from .._data.features import are_gaps, are_numbers, are_texts
+from .._data.features import are_gaps, are_numbers, are_texts, kind_edges
 from .._data.rows import Rows
-from .bins import polynomials
+from ..kernels._tables import bin_cells, histograms, lookups
+from .bins import just_above, polynomials
 from .compare import degree_for
 
 PROFILE_ROWS = 4000  # The statistics' noise on so many rows is far under any limit on them.
@@ -155,20 +156,21 @@ class Profile:
     def terms(self) -> Array:
         """(columns, degree, rows): orthonormal polynomials of each cell's rank within this block.
         They are 0 for a gap. A change of level or of unit leaves them as they were."""
-        places = np.arange(1, RANK_BINS) * self.n_rows // RANK_BINS
-        codes = np.empty(self.columns.shape, np.intp)
-        for j, cells in enumerate(self.columns):
-            # A value at an edge may be common, so it gets a bin apart from the next values.
-            edges = self.ordered[j, places]
-            codes[j] = np.searchsorted(edges, cells) + np.searchsorted(edges, cells, "right")
-        n_bins = 2 * RANK_BINS
-        codes[are_gaps(self.columns)] = n_bins - 1
-        counts = np.array([np.bincount(column, minlength=n_bins) for column in codes])
+        # A value at an edge may be common, so it gets a bin apart from the next values.
+        starts = self.ordered[:, np.arange(1, RANK_BINS) * self.n_rows // RANK_BINS].astype(float)
+        gap = kind_edges()[1]
+        edges = np.sort(np.c_[starts, just_above(starts)].clip(max=gap))
+        edges = np.c_[edges, np.full(len(edges), gap)]
+        n_bins = edges.shape[1] + 1
+        labels = np.tile(np.arange(n_bins, dtype=np.uint8), (len(edges), 1))
+        codes = bin_cells(self.columns.T, edges, labels)
+
+        counts = histograms(codes, np.ones(self.n_rows), n_bins)
         counts[:, -1] = 0
         shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-        tables = polynomials(shares, degree_for(len(codes))).astype(np.float32)
+        tables = polynomials(shares, degree_for(len(codes)))
         tables[:, :, -1] = 0
-        return np.array([table.take(column, 1) for table, column in zip(tables, codes)])
+        return lookups(codes, tables)
 
     @cached_property
     def correlations(self) -> Array:

@@ -8,7 +8,6 @@ because the draws follow the other columns only roughly. So the channels are rep
 reference, whose labels then calibrate the mean once more.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -18,14 +17,16 @@ from .._core.arrays import Array
 from .._core.numerics import generator, spread_places, thinned
 from .._data.rows import Rows
 from .._data.scoring import Adjustment
+from .additive import Additive
 from .baseline import Baseline
 from .channel import DEGREE, Channel
 from .explain import Explanation
-from .ridge import Ridge
+from .surrogate import Varying
 
 DRAWS = 8  # The draws are evenly spaced quantiles, and a mean over many rows needs few of them.
-FITTED_ROWS = 5000
-REPLAYED_ROWS = 5000
+FITTED_ROWS = 10_000
+# The replay has as many rows as the window, within these limits, so that its noise is no greater.
+REPLAYED_ROWS = (3000, 20_000)
 CARRY_ROWS = 1000
 # After drift, the latest healthy window has this share in the true values that a channel assumes.
 RECENT_SHARE = 0.7
@@ -50,7 +51,7 @@ class Repair:
     """The share of what the surrogate misses on these rows that owes nothing to the fault."""
     offset: Array
     """Its mean miss, which comes of broken values that it has never seen."""
-    instrument: Ridge | None = None
+    instrument: Additive | None = None
     """Gives z: the polynomials of each broken column's rank, from the other columns."""
     channels: dict[int, Channel] = field(default_factory=dict)
     levels: Array = field(default_factory=lambda: np.zeros((0, 1)))
@@ -62,6 +63,7 @@ class Repair:
         cls, baseline: Baseline, rows: Rows, explanation: Explanation, recent: Array | None
     ) -> "tuple[Repair, Replay]":
         """``recent`` is the table of the latest healthy window, if there was one."""
+        n_replayed = min(int(np.clip(len(rows), *REPLAYED_ROWS)), len(baseline.rows))
         rows = rows.typical_rows(FITTED_ROWS)
         table = baseline.table_of(rows)
         some = thinned(len(table), CARRY_ROWS)
@@ -69,47 +71,47 @@ class Repair:
         carry = min(1.0, baseline.surrogate.error / (misses.var(0).mean() + 1e-300))
         repair = cls(baseline, explanation.sources, carry, misses.mean(0))
 
-        weights = explanation.weighting.factors[baseline.typical]
+        weights = baseline.weights * explanation.weighting.factors
         z = np.zeros((0, len(weights), DEGREE))
         if broken := [j for j in explanation.broken if j not in explanation.sources]:
             repair, weights, z = repair._with_channels(broken, table, explanation, recent)
-        replayed = _drawn(weights, min(len(weights), REPLAYED_ROWS))
-        return repair._replayed(baseline.typical[replayed], z[:, replayed])
+        replayed = _drawn(weights, n_replayed)
+        return repair._replayed(replayed, z[:, replayed])
 
     def _with_channels(
         self, broken: list[int], table: Array, explanation: Explanation, recent: Array | None
     ) -> "tuple[Repair, Array, Array]":
-        """Also returns the weights and the z of the reference's typical rows."""
+        """Also returns the weights and the z of the reference's rows."""
         baseline = self.baseline
-        instrument, targets = baseline.instrument(broken, explanation.unread)
-        repair = replace(self, instrument=instrument)
+        instrument = baseline.instrument(broken, explanation.unread)
+        repair = replace(self, instrument=instrument.model)
         z_now = repair._z(table)
 
         # The true values are those of the reference and of the recent rows, with weights.
-        pool = baseline.table[baseline.typical]
-        z = _by_column(instrument.left_out)
-        weights = explanation.weighting.factors[baseline.typical]
+        pool = baseline.table.take(broken, 1)
+        z = _by_column(instrument.z)
+        weights = baseline.weights * explanation.weighting.factors
         weights = weights / weights.sum()
         if explanation.drift and recent is not None:
-            pool = np.vstack([pool, recent])
-            z = np.hstack([z, _by_column(baseline.terms_of.predicted(instrument, recent))])
+            pool = np.vstack([pool, recent[:, broken]])
+            z = np.hstack([z, _by_column(instrument.model(recent))])
             of_recent = np.full(len(recent), RECENT_SHARE / len(recent))
             weights = np.append((1 - RECENT_SHARE) * weights, of_recent)
         if explanation.drift:
             for z_of_column, z_now_of_column in zip(z, z_now):
                 weights = _raked(weights, z_of_column[:, 0], z_now_of_column[:, 0])
-        drawn = _drawn(weights, min(len(baseline.typical), 2 * FITTED_ROWS))
+        drawn = _drawn(weights, min(len(baseline.rows), FITTED_ROWS))
         channels = {
-            j: Channel.fitted(pool[drawn, j], z[i, drawn], table[:, j], z_now[i])
+            j: Channel.fitted(pool[drawn, i], z[i, drawn], table[:, j], z_now[i])
             for i, j in enumerate(broken)
         }
 
         # The draws follow the order of some rows' residuals, so that broken columns stay related.
-        residuals = (targets - instrument.left_out)[:, ::DEGREE]
-        examples = residuals[(spread_places(DRAWS) * len(targets)).astype(np.intp)]
+        residuals = instrument.residuals[:, ::DEGREE]
+        examples = residuals[(spread_places(DRAWS) * len(residuals)).astype(np.intp)]
         ranks = examples.argsort(0).argsort(0)
         levels = (ranks[ranks[:, 0].argsort()].T + 0.5) / DRAWS
-        n_labelled = len(baseline.typical)
+        n_labelled = len(baseline.rows)
         repair = replace(repair, channels=channels, levels=levels)
         return repair, weights[:n_labelled], z[:, :n_labelled]
 
@@ -122,11 +124,13 @@ class Repair:
         for j, channel in self.channels.items():
             seen[:, j] = channel.replayed(true[:, j], rng.random(len(true)))
         seen[:, list(self.sources.values())] = true[:, list(self.sources)]
-        predict = baseline.surrogate.varying(true, self.columns)
-        everyone = np.arange(len(true))
-        outputs = baseline.outputs[rows] + predict(everyone, seen) - predict(everyone, true)
-        outputs += self.offset * (seen != true).any(1, keepdims=True)
-        beliefs = self._averaged(seen, outputs, z)
+
+        predict = Varying(baseline.surrogate, seen, self.columns)
+        given, healthy = (table.take(self.columns, 1) for table in (seen, true))
+        imitated = predict(given)
+        outputs = baseline.outputs[rows] + imitated - predict(healthy)
+        outputs += self.offset * (given != healthy).any(1, keepdims=True)
+        beliefs = self._averaged(_Broken(seen, outputs, z, predict, imitated))
         labelled = baseline.rows.without_features().take(rows).unweighted()
         labelled = baseline.scoring.with_outputs(labelled, outputs)
         recalibration = baseline.scoring.recalibrated(beliefs, labelled.labels, labelled.mass)
@@ -141,84 +145,105 @@ class Repair:
         """The chance that some column is not broken, but has truly changed."""
         return max((channel.true_change for channel in self.channels.values()), default=0)
 
-    def _unswapped(self, table: Array) -> Array:
-        table = table.copy()
-        table[:, list(self.sources)] = table[:, list(self.sources.values())]
-        return table
-
-    def _z(self, seen: Array) -> Array:
+    def _z(self, seen: Array, codes: Array | None = None) -> Array:
         if self.instrument is None:
             return np.zeros((0, len(seen), DEGREE))
-        table = self._unswapped(seen) if self.sources else seen
-        return _by_column(self.baseline.terms_of.predicted(self.instrument, table))
+        if not self.sources:
+            return _by_column(self.instrument(seen, codes))
+        order = [self.sources.get(j, j) for j in range(seen.shape[1])]
+        return _by_column(self.instrument(seen.take(order, 1)))
+
+    def _broken(self, rows: Rows) -> "_Broken":
+        """The repairs with other channels share the result."""
+
+        def compute() -> _Broken:
+            seen = self.baseline.table_of(rows)
+            codes = self.baseline.terms_of.bins(seen)
+            predict = Varying(self.baseline.surrogate, seen, self.columns, codes)
+            imitated = predict(seen.take(self.columns, 1))
+            outputs = self.baseline.scoring.outputs(rows)
+            return _Broken(seen, outputs, self._z(seen, codes), predict, imitated)
+
+        return rows.derived((self.baseline, self.instrument, *self.sources.items()), compute)
 
     def __call__(self, rows: Rows) -> Array:
-        seen = self.baseline.table_of(rows)
-        beliefs = self._averaged(seen, self.baseline.scoring.outputs(rows), self._z(seen))
+        beliefs = self._averaged(self._broken(rows))
         return self.recalibration(beliefs) if self.recalibration else beliefs
 
-    def _tables(self, seen: Array, z: Array, levels: Array) -> Iterator[Array]:
-        """Yields one table for each draw. It is the same array each time."""
-        draws = {
-            j: channel.draws(seen[:, j], z[i], levels[i])
+    def _draws(self, broken: "_Broken", levels: Array) -> Array:
+        """Returns the broken columns' true values, as (draws, rows, columns)."""
+        seen = broken.table
+        shape = levels.shape[1], len(seen)
+        draws = [
+            channel.draws(seen[:, j], broken.z[i], levels[i])
             for i, (j, channel) in enumerate(self.channels.items())
-        }
-        table = self._unswapped(seen).astype(np.result_type(seen, *draws.values()), copy=False)
-        for draw in range(levels.shape[1]):
-            for j, values in draws.items():
-                table[:, j] = values[draw]
-            yield table
+        ]
+        draws += [np.broadcast_to(seen[:, source], shape) for source in self.sources.values()]
+        return np.array(draws).transpose(1, 2, 0)
 
-    def _averaged(self, seen: Array, outputs: Array, z: Array) -> Array:
-        """Returns (M7). A row is predicted again only where its draw differs from the last one."""
-        calibrator = self.baseline.calibrator
-        predict = self.baseline.surrogate.varying(seen, self.columns)
-        carried = self.carry * (outputs - predict(np.arange(len(seen)), seen) - self.offset)
-        as_given = calibrator(outputs, seen)
-        given = previous = seen[:, self.columns]
-        beliefs = as_given.copy()
-        total = np.zeros_like(as_given)
-        for table in self._tables(seen, z, self.levels):
-            drawn = table[:, self.columns]
-            is_as_given = (drawn == given).all(1)
-            rows = np.flatnonzero(~is_as_given & (drawn != previous).any(1))
-            if len(rows):
-                changed = table[rows]
-                beliefs[rows] = calibrator(predict(rows, changed) + carried[rows], changed)
-            beliefs[is_as_given] = as_given[is_as_given]
-            total += beliefs
-            previous = drawn
-        return total / self.levels.shape[1]
+    def _carried(self, broken: "_Broken") -> Array:
+        return self.carry * (broken.outputs - broken.imitated - self.offset)
+
+    def _beliefs(self, outputs: Array, table: Array, values: Array) -> Array:
+        if not self.baseline.scoring.needs_only_outputs:
+            table = table.astype(np.result_type(table, values))
+            table[:, self.columns] = values
+        return self.baseline.calibrator(outputs, table)
+
+    def _averaged(self, broken: "_Broken") -> Array:
+        """Returns (M7). A draw that is the same as the last one for every row is not predicted."""
+        carried = self._carried(broken)
+        given = broken.table.take(self.columns, 1)
+        draws = self._draws(broken, self.levels[:, :, None])
+        is_new = np.append(True, (draws[1:] != draws[:-1]).any((1, 2)))
+        counts = np.diff(np.flatnonzero(np.append(is_new, True)))
+        total: Array | float = 0.0
+        for values, count in zip(draws[is_new], counts):
+            is_as_given = (values == given).all(1, keepdims=True)
+            outputs = np.where(is_as_given, broken.outputs, broken.predict(values) + carried)
+            total += count * self._beliefs(outputs, broken.table, values)
+        return np.asarray(total) / len(draws)
 
     def counterfactuals(self, rows: Rows) -> tuple[Array, Array, dict[int, Array]]:
         """Gives each row one draw of its true values. Returns the beliefs and the outputs that
         follow from those, and for each broken column the outputs if only that one were broken."""
-        baseline = self.baseline
-        seen = baseline.table_of(rows)
-        outputs = baseline.scoring.outputs(rows)
+        broken = self._broken(rows)
+        carried = self._carried(broken)
+        given = broken.table.take(self.columns, 1)
         # Each row takes one of the draws, at a random place inside it, so that the tails count too.
         n_draws = self.levels.shape[1]
-        levels = self.levels[:, np.arange(len(seen)) % n_draws]
+        levels = self.levels[:, np.arange(len(rows)) % n_draws]
         levels = levels + generator(0).uniform(-0.5, 0.5, levels.shape) / n_draws
-        (true,) = self._tables(seen, self._z(seen), levels[:, None])
+        (true,) = self._draws(broken, levels[:, None])
 
-        everyone = np.arange(len(seen))
-        predict = baseline.surrogate.varying(seen, self.columns)
-        carried = self.carry * (outputs - predict(everyone, seen) - self.offset)
-        is_intact = (true == seen).all(1, keepdims=True)
-        healthy = np.where(is_intact, outputs, predict(everyone, true) + carried)
-        with_one = {}
-        for j in self.columns:
-            table = true.copy()
-            table[:, j] = seen[:, j]
-            is_as_seen = (table == seen).all(1, keepdims=True)
-            with_one[j] = np.where(is_as_seen, outputs, predict(everyone, table) + carried)
-        return baseline.calibrator(healthy, true), healthy, with_one
+        def outputs_at(values: Array) -> Array:
+            is_as_given = (values == given).all(1, keepdims=True)
+            if is_as_given.all():
+                return broken.outputs
+            return np.where(is_as_given, broken.outputs, broken.predict(values) + carried)
+
+        is_own = np.eye(len(self.columns), dtype=bool)
+        with_one = {
+            j: outputs_at(np.where(own, given, true)) for j, own in zip(self.columns, is_own)
+        }
+        healthy = outputs_at(true)
+        return self._beliefs(healthy, broken.table, true), healthy, with_one
 
     def extremes(self) -> "list[Repair]":
         """Returns the repairs with the least and the most faithful of the likely channels."""
         ends = zip(*(channel.extremes() for channel in self.channels.values()))
         return [replace(self, channels=dict(zip(self.channels, channels))) for channels in ends]
+
+
+class _Broken(NamedTuple):
+    """Some rows as they were seen, with what does not depend on the draws."""
+
+    table: Array
+    outputs: Array
+    z: Array
+    predict: Varying
+    imitated: Array
+    """The surrogate's outputs for the table as it is."""
 
 
 def _by_column(z: Array) -> Array:

@@ -1,18 +1,17 @@
 """The model's outputs, learnt from its inputs, so that it can be asked about rows it never saw."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array
 from .._core.numerics import thinned
-from .._core.trees import boosted_trees, one_thread
 from .._data.features import are_texts, text_ranks
+from ..kernels._trees import Trees
+from .additive import AdditiveTerms
 from .bins import MOST_VALUES
-from .ridge import AdditiveTerms, Ridge
+from .ridge import Design
 
 EXACT = 0.005  # An additive fit that leaves less of the outputs' variance needs no trees.
 TREE_DIRECTIONS = 6  # So many principal directions of what it leaves get trees of their own.
@@ -30,7 +29,7 @@ CODES_GAIN = 0.1
 class _Codes:
     """An effect for each value of a column that has too many for bins, such as a merchant."""
 
-    column: int
+    columns: Array
     values: Array
     effects: Array
     """(values + 1, outputs). The last is 0, for a new value."""
@@ -49,91 +48,108 @@ class _Codes:
         if np.square(misses - left_out).sum() > (1 - CODES_GAIN) * np.square(misses).sum():
             return None
         effects = np.vstack([sums / (counts[:, None] + 0.5), 0 * sums[:1]])
-        return cls(column, values, effects), left_out
+        return cls(np.array([column]), values, effects), left_out
 
-    def __call__(self, table: Array) -> Array:
-        return self.effects[text_ranks(table[:, self.column], self.values)]
+    def __call__(self, own_columns: Array) -> Array:
+        return self.effects[text_ranks(own_columns[:, 0], self.values)]
+
+
+@dataclass(frozen=True)
+class _Boosted:
+    """Trees for each principal direction of some misses."""
+
+    columns: Array
+    directions: Array
+    trees: list[Trees]
+
+    @classmethod
+    def fitted(cls, columns: Array, table: Array, misses: Array) -> "_Boosted":
+        # Centred logits have one direction fewer than columns.
+        count = int(np.clip(misses.shape[1] - 1, 1, TREE_DIRECTIONS))
+        directions = np.linalg.eigh(misses.T @ misses)[1][:, -count:].T
+        trees = [Trees.fitted(table[:, columns], x, None, **TREES) for x in directions @ misses.T]
+        return cls(columns, directions, trees)
+
+    def __call__(self, own_columns: Array) -> Array:
+        return (self.directions.T @ [trees(own_columns) for trees in self.trees]).T
 
 
 class Surrogate:
     """An additive fit, effects for codes, and boosted trees, each on what the last one leaves."""
 
-    def __init__(self, terms_of: AdditiveTerms, terms: Array, table: Array, outputs: Array) -> None:
-        self.terms_of = terms_of
-        self.additive = Ridge.fitted(terms, outputs)
+    def __init__(
+        self, terms_of: AdditiveTerms, design: Design, table: Array, outputs: Array, unread: Array
+    ) -> None:
+        """``unread`` marks the columns that it must do without."""
+        ridge = design.ridge(outputs, unread[terms_of.owners])
+        self.additive = terms_of.model(ridge)
         self.variance = outputs.var(0).sum() + 1e-300
-        self.parts = self._variances_of_parts(terms)
+        is_own = terms_of.owners[:, None] == terms_of.owners
+        by_term = ((design.products * is_own) @ ridge.slopes * ridge.slopes).sum(1)
+        self.parts = np.bincount(terms_of.owners, by_term) / len(table)
         """The variance of each column's part in the additive fit."""
-        misses = outputs - self.additive.left_out
+        misses = outputs - ridge.left_out
 
-        self.codes: list[_Codes] = []
-        for j in np.flatnonzero(terms_of.is_read) if self._is_rough(misses) else ():
-            if fitted := _Codes.fitted(int(j), table[:, j], misses):
-                self.codes.append(fitted[0])
+        self.stages: list[_Codes | _Boosted] = []
+        for j in np.flatnonzero(~unread).tolist() if self._is_rough(misses) else ():
+            if fitted := _Codes.fitted(j, table[:, j], misses):
+                self.stages.append(fitted[0])
                 misses = misses - fitted[1]
 
-        self.trees: list[Any] = []
-        self.columns = np.zeros(0, np.intp)
+        most_important = np.argsort(self.parts)[-TREE_COLUMNS:]
+        self._tree_columns = np.sort(most_important[~unread[most_important]])
         self.held_out = np.arange(0, len(table), HELD_OUT)
         """Rows that have had no say in their own prediction, which is ``on_held_out``."""
         held_misses = misses[self.held_out]
-        if self._is_rough(misses):
+        if self._is_rough(misses) and len(self._tree_columns):
             rows = np.setdiff1d(np.arange(len(table)), self.held_out)
             rows = rows[thinned(len(rows), TREE_ROWS)]
-            self._grow(table[rows], misses[rows])
-            held_misses = held_misses - self._of_trees(table[self.held_out])
+            boosted = _Boosted.fitted(self._tree_columns, table[rows], misses[rows])
+            self.stages.append(boosted)
+            held_misses = held_misses - boosted(table[self.held_out][:, boosted.columns])
         self.on_held_out = outputs[self.held_out] - held_misses
         self.error = float(np.mean(held_misses**2))
 
     def _is_rough(self, misses: Array) -> bool:
         return bool(misses.var(0).sum() > EXACT * self.variance)
 
-    def _variances_of_parts(self, terms: Array) -> Array:
-        variances = np.zeros(len(self.terms_of.is_read))
-        for j in range(len(variances)):
-            owned = np.flatnonzero(self.terms_of.owners == j)
-            variances[j] = (terms[:, owned] @ self.additive.slopes[owned]).var(0).sum()
-        return variances
+    def is_additive_in(self, column: int) -> bool:
+        return not any(column in stage.columns for stage in self.stages)
 
-    def _grow(self, table: Array, targets: Array) -> None:
-        most_important = np.argsort(self.parts)[-TREE_COLUMNS:]
-        self.columns = np.sort(most_important[self.terms_of.is_read[most_important]])
-        # Centred logits have one direction fewer than columns.
-        count = int(np.clip(targets.shape[1] - 1, 1, TREE_DIRECTIONS))
-        self.directions = np.linalg.eigh(targets.T @ targets)[1][:, -count:].T
-        if len(self.columns):
-            read = table[:, self.columns]
-            self.trees = [
-                boosted_trees(read, x, None, **TREES) for x in self.directions @ targets.T
-            ]
-
-    def _of_trees(self, table: Array) -> Array | float:
-        if not self.trees:
-            return 0.0
-        with one_thread():
-            parts = [trees.predict(table[:, self.columns]) for trees in self.trees]
-        return np.transpose(parts) @ self.directions
-
-    def _beyond_additive(self, table: Array) -> Array | float:
-        return sum((codes(table) for codes in self.codes), self._of_trees(table))
-
-    def __call__(self, table: Array) -> Array:
-        return self.terms_of.predicted(self.additive, table) + self._beyond_additive(table)
+    def __call__(self, table: Array, codes: Array | None = None) -> Array:
+        """``codes`` saves binning the table again."""
+        stages = (stage(table.take(stage.columns, 1)) for stage in self.stages)
+        return sum(stages, self.additive(table, codes))
 
     def taught(self, table: Array, outputs: Array) -> Callable[[Array], Array]:
         """Returns the surrogate with more trees, which learn from what it misses on these rows."""
-        extension = copy(self)
-        extension._grow(table, outputs - self(table))
-        return lambda later: self(later) + extension._of_trees(later)
+        boosted = _Boosted.fitted(self._tree_columns, table, outputs - self(table))
+        return lambda later: self(later) + boosted(later[:, boosted.columns])
 
-    def varying(self, table: Array, columns: list[int]) -> Callable[[Array, Array], Array]:
-        """Returns a function that predicts some of these rows from a copy of their table in which
-        only those ``columns`` differ. The other columns' additive part is computed once."""
-        others = np.setdiff1d(np.arange(table.shape[1]), columns)
-        fixed = self.terms_of.predicted(self.additive, table, others)
 
-        def predict(rows: Array, changed: Array) -> Array:
-            own = self.terms_of.predicted(self.additive, changed, np.array(columns))
-            return fixed[rows] + own - self.additive.intercepts + self._beyond_additive(changed)
+class Varying:
+    """The surrogate's outputs for some rows, as a function of a few of their columns. Whatever does
+    not depend on those columns is computed once."""
 
-        return predict
+    def __init__(
+        self, surrogate: Surrogate, table: Array, columns: list[int], codes: Array | None = None
+    ) -> None:
+        self._table = table
+        self._columns = columns
+        self._additive = surrogate.additive.of_columns(columns)
+        self._stages = [x for x in surrogate.stages if np.isin(columns, x.columns).any()]
+        self._fixed = surrogate.additive(table, codes) - self._additive(table.take(columns, 1))
+        for stage in surrogate.stages:
+            if not any(stage is own for own in self._stages):
+                self._fixed += stage(table.take(stage.columns, 1))
+
+    def __call__(self, values: Array, rows: Array | slice = slice(None)) -> Array:
+        """Predicts those rows, with the (rows, columns) ``values`` in place of their own."""
+        outputs = self._fixed[rows] + self._additive(values)
+        if self._stages:
+            table = self._table[rows].astype(np.result_type(self._table, values))
+            table[:, self._columns] = values
+            for stage in self._stages:
+                is_whole = len(stage.columns) == table.shape[1]
+                outputs += stage(table if is_whole else table.take(stage.columns, 1))
+        return outputs

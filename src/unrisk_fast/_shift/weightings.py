@@ -157,7 +157,7 @@ def _can_be_tested(selection: Weighting, plain: Misfit) -> bool:
     old = plain.old
     by = list(selection.by)
     needed = max(LEAST_OVERLAP * old.effective_rows, min(LEAST_ROWS, old.effective_rows / 2))
-    if len(by) == 1 and len(old.bins.columns[by[0]].texts):
+    if len(by) == 1 and old.bins.has_texts(by[0]):
         needed = CATEGORY_ROWS
     unseen = (plain.new.shares[by] * (old.shares[by] == 0)).sum(1).max()
     by_chance = 5 * (1 / old.effective_rows + 1 / plain.new.effective_rows) + LEAST_CHANGE

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from .._core.arrays import Array, row_chunks
+from ._numpy_tables import TableKernels
 
 if TYPE_CHECKING:
     from ._lazy import Lazy
@@ -83,7 +84,7 @@ def _is_valid(view: Any, recipe: Recipe) -> bool:
     return bool((abs(view) <= recipe.limit).all())
 
 
-class Backend:
+class Backend(TableKernels):
     """The twin of ``_native.Backend``. It leaves threads to BLAS."""
 
     name = "numpy"

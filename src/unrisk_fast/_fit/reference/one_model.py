@@ -47,7 +47,9 @@ FULL_DRIFT = 0.02
 FULL_DISORDER = 0.05
 CHANGE_ERROR = {"broken columns": 0.04, "other": 0.1}  # These are shares of the estimated change.
 RANGE_ERROR = 0.3  # This is a share of the range of the candidates for a drift.
-WORKING_WIDTH = 100  # Beliefs take about so many floats a row to compute, however few they are.
+# Beliefs take at least so many floats a row to compute, and so many floats are in use at a time.
+WORKING_WIDTH = 32
+WORKING_CELLS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,10 @@ class Believed:
 
     def _of_source(self, rows: Rows) -> Array:
         width = max(WORKING_WIDTH, rows.width, len(rows.schema.features))
-        return np.concatenate([self.source(rows.take(x)) for x in row_chunks(len(rows), width)])
+        chunks = list(row_chunks(len(rows), width, WORKING_CELLS))
+        if len(chunks) == 1:
+            return self.source(rows)
+        return np.hstack([self.source(rows.take(chunk)).T for chunk in chunks]).T
 
     def __call__(self, rows: Rows) -> Predictive:
         return self.scoring.predictive(rows, self.beliefs(rows))

@@ -17,7 +17,7 @@ from ..base import Fit
 from ..views.linearised import first_moments
 
 # The candidates are compared on so many rows. Their differences need no more precision.
-COMPARED_ROWS = 3000
+COMPARED_ROWS = 2000
 
 
 class Candidate(NamedTuple):
@@ -96,46 +96,56 @@ class Shifted(Fit):
         return 1, [_misses(self.chosen, self.assumption.reference)]
 
     def means(self, quantities: list[Quantity]) -> list[Mean]:
-        reference, systematic, before, _, past_variance = self.assumption
-        known = Population(reference)
+        reference = self.assumption.reference
+        known = reference.derived(Population, lambda: Population(reference))
         without_plus = [quantity._replace(plus=None) for quantity in quantities]
         misses = [
             _misses(candidate, reference).stacked_terms(without_plus)
             for candidate in (self.chosen, *self.peers)
         ]
         biases = sweep(*map(mean, misses))
-        centre, variance, through_mix = self._sampling(quantities)
+        centre, noise, through_mix = self._sampling(quantities)
         value = self.totals.in_place_of(quantities, centre) + biases[0]
-        variance += sweep(known.subsample().variance(misses[0] - biases[0]))[0]
-        variance += through_mix / known.effective_rows
-        noise = np.sqrt(variance)
+        noise += sweep(known.subsample().variance(misses[0] - biases[0]))[0]
+        noise += through_mix / known.effective_rows
 
-        terms = (predictive.stacked_terms(quantities) for predictive in self.on_compared)
-        estimates = np.add(sweep(*map(mean, terms)), biases + biases[:1] * len(self.rivals))
-        of_peers, of_rivals = np.split(estimates - estimates[0], [1 + len(self.peers)])
-        variance += (systematic.of_range * np.ptp(of_peers, axis=0)) ** 2
-        if past_variance:
-            variance += past_variance(without_plus)
-
-        observed = self.target.observed(reference).stacked_terms(quantities)
-        usual, spread = mean_and_variance(observed.widened())
-        if before and systematic.of_change:
-            usual = sweep(mean(self.target.observed(before).stacked_terms(quantities)))[0]
-        variance += (systematic.of_change * (value - usual)) ** 2
-        variance += systematic.of_spread**2 * spread
+        variance = noise + self._systematic_variance(quantities, value)
         variance += self.totals.outlying_variance(quantities, value)
+        if self.assumption.past_variance:
+            variance += self.assumption.past_variance(without_plus)
+        of_peers, of_rivals = self._differences(quantities, biases)
+        variance += (self.assumption.systematic.of_range * np.ptp(of_peers, axis=0)) ** 2
         effective_rows = min(self.population.effective_rows, known.effective_rows)
         means = as_means(quantities, value, np.sqrt(variance), self.n_rows, effective_rows)
         if not self.rivals:
             return means
 
-        reaches = (side.max(0).clip(0) + 2 * noise for side in (-of_rivals, of_rivals))
+        reaches = (side.max(0).clip(0) + 2 * np.sqrt(noise) for side in (-of_rivals, of_rivals))
         sides = (_allowance(reach, 2 * np.sqrt(variance)) for reach in reaches)
         allowances = zip(*(unstacked(quantities, side) for side in sides))
         return [
             each._replace(allowance=tuple(map(quantity.shaped, allowance)))
             for each, quantity, allowance in zip(means, quantities, allowances)
         ]
+
+    def _systematic_variance(self, quantities: list[Quantity], value: Array) -> Array | float:
+        reference, systematic, before, *_ = self.assumption
+        if not (systematic.of_change or systematic.of_spread):
+            return 0.0
+        observed = self.target.observed(reference).stacked_terms(quantities)
+        usual, spread = mean_and_variance(observed.widened())
+        if before:
+            usual = sweep(mean(self.target.observed(before).stacked_terms(quantities)))[0]
+        return (systematic.of_change * (value - usual)) ** 2 + systematic.of_spread**2 * spread
+
+    def _differences(self, quantities: list[Quantity], biases: list[Array]) -> list[Array]:
+        """Returns how far from the chosen candidate's estimates its own and its peers' lie, and how
+        far the rivals'. Both are (candidates, figures)."""
+        estimates = np.array(biases + biases[:1] * len(self.rivals))
+        if len(estimates) > 1:
+            terms = (predictive.stacked_terms(quantities) for predictive in self.on_compared)
+            estimates += sweep(*map(mean, terms))
+        return np.split(estimates - estimates[0], [1 + len(self.peers)])
 
     def _sampling(self, quantities: list[Quantity]) -> tuple[Array, Array, Array]:
         """Returns the terms' mean on the sample, its variance, and one row's variance through a

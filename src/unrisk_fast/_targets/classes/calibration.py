@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.numerics import softmax, thinned
+from ..._core.numerics import thinned
+from ...kernels._lazy import lazy
 from .softmax_fit import N_SHAPES, SoftmaxFit, fit_temperature, shapes_of
 
 CALIBRATION_CELLS = 1 << 20  # Three slopes need no more rows times classes than this.
@@ -29,7 +30,7 @@ class Calibration:
         logits = logits[some]
         y = y[some]
         weights = weights[some] + 1e-300
-        temperature = fit_temperature(logits.T, y, weights)
+        temperature = fit_temperature(np.ascontiguousarray(logits.T), y, weights)
         shapes = shapes_of(temperature * logits)
         ridges = np.full(N_SHAPES, SLOPE_RIDGE)
         return cls(temperature, SoftmaxFit.fitted(shapes, y, weights, ridges, BIAS_RIDGE))
@@ -39,4 +40,9 @@ class Calibration:
 
     def __call__(self, outputs: Array, table: Array | None = None) -> Array:
         """A classifier's scores are calibrated alone, so the ``table`` of features is not read."""
-        return softmax(self.logits(outputs), 1)
+        # This is `logits` again as one fused sweep, because a repair calls it for every draw.
+        logits = lazy(outputs.T)
+        gaps = (logits - logits.max()) * self.temperature
+        of_gaps, of_logs, of_chances = self.softmax_fit.slopes
+        mixed = gaps.affine(of_gaps, self.softmax_fit.biases) - of_logs * (1 - gaps).log(1)
+        return (mixed + of_chances * gaps.softmax()[0]).softmax()[0].values().T

@@ -28,9 +28,10 @@ class ClassScoring(Scoring):
 
     def outputs(self, rows: Rows) -> Array:
         """A probability of 0 counts as half the least that occurs in the reference."""
-        logits = rows.scores[:, 0].astype(np.float64)
-        if self._floor is not None:
-            logits = np.maximum(log_softmax(logits, 1), self._floor)
+        logits = rows.scores[:, 0].astype(np.float64, order="F")
+        if self._floor is None:
+            return logits
+        logits = np.maximum(log_softmax(logits, 1), self._floor)
         return logits - logits.mean(1, keepdims=True)
 
     def with_outputs(self, rows: Rows, outputs: Array) -> Rows:
@@ -61,7 +62,8 @@ class ClassScoring(Scoring):
 
     def distances(self, outputs: Array, others: Array) -> Array:
         """This is the total variation between the probabilities, in which rounding hardly shows."""
-        return np.abs(softmax(outputs, 1) - softmax(others, 1)).sum(1) / 2
+        ours, theirs = (softmax(np.ascontiguousarray(each.T)) for each in (outputs, others))
+        return np.abs(ours - theirs).sum(0) / 2
 
     def are_changed(self, rows: Rows, others: Rows) -> Array:
         return credit(rows).values().argmax(0) != credit(others).values().argmax(0)

@@ -1,6 +1,6 @@
 """Multinomial logistic regression on a few kinds of score, with one slope each for all classes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,25 +41,23 @@ class SoftmaxFit:
         ridges = np.append(slope_ridges, np.full(n_classes, bias_ridge))
         count = effective_count(weights)
         shares = weights / weights.sum()
-        true = np.arange(n_rows), y
+        # With each class's rows side by side, sums over a few classes are many times as fast.
+        by_class = np.ascontiguousarray(inputs.swapaxes(1, 2)).reshape(n_slopes, -1)
+        observed = (np.arange(n_classes)[:, None] == y) * shares
 
         def objective(flat: Array) -> tuple[float, Array]:
-            log_chances = log_softmax(cls(flat[:n_slopes], flat[n_slopes:]).logits(inputs), 1)
-            residuals = np.exp(log_chances) * shares[:, None]
-            residuals[true] -= shares
-            gradient = np.append(np.tensordot(inputs, residuals, 2), residuals.sum(0))
+            logits = (flat[:n_slopes] @ by_class).reshape(n_classes, n_rows) + flat[n_slopes:, None]
+            log_chances = log_softmax(logits)
+            residuals = np.exp(log_chances) * shares - observed
+            gradient = np.append(by_class @ residuals.ravel(), residuals.sum(1))
             pull = ridges * (flat - start) / count
-            return pull @ (flat - start) / 2 - shares @ log_chances[true], gradient + pull
+            return pull @ (flat - start) / 2 - np.vdot(observed, log_chances), gradient + pull
 
         best = minimise(objective, start, TOLERANCE / count, MAX_STEPS).x
         return cls(best[:n_slopes], best[n_slopes:])
 
     def logits(self, inputs: Array) -> Array:
         return np.tensordot(self.slopes, inputs, 1) + self.biases
-
-    def tilted(self, ratios: Array) -> "SoftmaxFit":
-        """Returns the fit for classes that are so many times as common."""
-        return replace(self, biases=self.biases + np.log(ratios))
 
 
 def fit_temperature(logits: Array, y: Array, weights: Array | None = None) -> float:

@@ -8,13 +8,12 @@ here, because errors that grow with the value span more sizes than a few trees c
 
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import thinned
-from ..._core.trees import boosted_trees, one_thread
+from ...kernels._trees import Trees
 
 KNOT_ROWS = 100  # So many rows give a mean size to about a tenth.
 MOST_KNOTS = 12
@@ -34,7 +33,7 @@ class Scales:
     """The mean size of the error in each."""
     columns: Array | None = None
     """The features that the trees read."""
-    trees: Any = None
+    trees: Trees | None = None
 
     @classmethod
     def fitted(cls, predictions: Array, table: Array, sizes: Array, weights: Array) -> "Scales":
@@ -47,7 +46,7 @@ class Scales:
         columns = _most_telling(table[some], factors)
         inputs = np.c_[table[some][:, columns], predictions[some]]
         shares = weights[some] * usual
-        trees = boosted_trees(inputs, factors, shares / shares.mean(), **TREES)
+        trees = Trees.fitted(inputs, factors, shares / shares.mean(), **TREES)
         return cls(curve.knots, curve.sizes, columns, trees)
 
     @classmethod
@@ -64,8 +63,7 @@ class Scales:
         scales = np.interp(predictions, self.knots, self.sizes)
         if self.trees is None:
             return np.asarray(scales)
-        with one_thread():
-            factors = self.trees.predict(np.c_[table[:, self.columns], predictions])
+        factors = self.trees(np.c_[table[:, self.columns], predictions])
         return np.asarray(scales * np.maximum(factors, LEAST_FACTOR))
 
 
