@@ -36,6 +36,8 @@ def test_a_change_that_cannot_be_judged_is_never_fine():
     limit = (report.accuracy.low + report.accuracy.value) / 2
     timeline = watched(table, alerts=[f"accuracy < {limit}"])
     assert states(timeline)[1] == "cannot tell" and timeline.status.startswith("CANNOT TELL")
+    two_limits = watched(table, alerts=["f1 < 0.01", f"accuracy < {limit}"])
+    assert f"accuracy {report.accuracy} may be past its limit" in two_limits.status
     assert report.state([f"accuracy < {report.accuracy.low - 0.01}"]) == "drift"
 
 

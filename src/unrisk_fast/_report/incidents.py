@@ -89,8 +89,8 @@ class Incident:
     def _price(self) -> str:
         if not self.cost:
             return ""
-        size = np.format_float_positional(self.cost, 2, fractional=False, trim="-")
-        return f"cost about {size} in {self.metric}"
+        rounded = float(f"{self.cost:.2g}")
+        return f"cost about {rounded:,g} in {self.metric}"
 
     @property
     def _details(self) -> str:
@@ -186,10 +186,10 @@ def _share_a_reason(before: "Window", window: "Window") -> bool:
 
 
 def _incident(windows: list["Window"], timeline: "Timeline", latest: set[str]) -> Incident:
-    alerted = {alert.quantity for window in windows for alert in window.alerts}
-    watched = timeline._watched
-    figure = next((figure for figure in watched if str(figure) in alerted), watched[0])
-    worst = min(windows, key=lambda window: (JUDGED.index(window.state), _merit(window, figure)))
+    state = min((window.state for window in windows), key=JUDGED.index)
+    gravest = [window for window in windows if window.state == state]
+    figure = timeline._at_stake(gravest[0])
+    worst = min(gravest, key=lambda window: _merit(window, figure))
     report = _report_of(worst)
     metric, cost = _cost(worst, figure, timeline)
     figures = worst._messages or f"{figure} {worst._usable(figure) or 'is unknown'}"
@@ -227,8 +227,9 @@ def _cost(window: "Window", figure: Figure, timeline: "Timeline") -> tuple[str, 
     says more than the fall does; but not if the fault is too slight to explain the trouble."""
     report = _report_of(window)
     priced = [fault.details for fault in faults_in(report) if "cost" in fault.details]
-    if priced and (_culprits(report) or window.state not in TROUBLE):
-        return str(priced[0]["metric"]), sum(float(details["cost"]) for details in priced)
+    cost = sum(float(details["cost"]) for details in priced)
+    if priced and (window.state not in TROUBLE or (cost and _culprits(report))):
+        return str(priced[0]["metric"]), cost
 
     now = window._usable(figure)
     usual = _usual_value(report, figure, timeline)

@@ -69,7 +69,7 @@ def _since(timeline: Timeline, windows: list[Window]) -> str:
 
 def _trouble(timeline: Timeline, series: list[list[Window]], worst: list[Window]) -> str:
     last = worst[-1]
-    status = f"{HEADS[last.state]} {_since(timeline, worst)}: {_why(last)}{_cause(last)}."
+    status = f"{HEADS[last.state]} {_since(timeline, worst)}: {_why(timeline, last)}{_cause(last)}."
     n_others = sum(windows[-1].state in TROUBLE for windows in series) - 1
     return f"{status} Other segments in trouble: {n_others}." if n_others else status
 
@@ -111,10 +111,16 @@ def _silences(timeline: Timeline) -> str:
     return f" Too few rows to judge since {named}."
 
 
-def _why(window: Window) -> str:
+def _why(timeline: Timeline, window: Window) -> str:
     if not window._usable_report:
         return "the estimate is unreliable"
-    return window._messages or "the estimate leaves a limit in doubt"
+    if window.alerts:
+        return window._messages
+    figure = timeline._at_stake(window)
+    if (estimate := window._usable(figure)) is None:
+        return f"{figure} is undefined"
+    doubt = "may be past its limit" if timeline._rules.limits else "may be worse than usual"
+    return f"{figure} {estimate} {doubt}"
 
 
 def _cause(window: Window) -> str:

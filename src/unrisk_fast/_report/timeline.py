@@ -230,6 +230,16 @@ class Timeline:
         is_headline = figure == Figure.headline(self._target)
         return report._usual.get(figure, self.baseline if is_headline else None)
 
+    def _at_stake(self, window: Window) -> Figure:
+        """Returns the first watched figure that alerts, or else the first that reaches a limit."""
+        names = [alert.quantity for alert in window.alerts]
+        for limit in self._rules.limits:
+            estimate = window._usable(limit.figure)
+            if estimate is None or limit.is_reached_by(estimate):
+                names.append(str(limit.figure))
+        by_name = {str(figure): figure for figure in self._watched}
+        return next((by_name[name] for name in names if name in by_name), self._watched[0])
+
     def _segment_of(self, window: Window) -> str | None:
         """Where windows go by segment alone, a window's label is its segment."""
         return window.segment if self.ordered else window.label
