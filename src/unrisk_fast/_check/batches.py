@@ -78,7 +78,7 @@ class Reader:
     def batches(self, file: Input, resume_at: int = 0) -> Iterator[Batch]:
         """Yields the file's rows, without the first ``resume_at``."""
         spec = self.spec
-        with file.open(Dialect(spec.encoding, spec.allow_missing, not spec.no_quoting)) as source:
+        with file.open(self._dialect()) as source:
             if not source.names:
                 return
             in_file = set(map(fold, source.names))
@@ -99,6 +99,13 @@ class Reader:
                 if len(chunk) and n_read + len(chunk) > resume_at:
                     yield self._batch(Faults(chunk, n_read, max(0, resume_at - n_read)), roles)
                 n_read += len(chunk)
+
+    def _dialect(self) -> Dialect:
+        spec = self.spec
+        numbers = {name for name, wanted in self._types.items() if wanted and wanted.kind != "text"}
+        # A feature that plays another part too is needed as it was written.
+        numbers -= set(map(fold, [spec.time, spec.segment, spec.group, *spec.carried]))
+        return Dialect(spec.encoding, spec.allow_missing, not spec.no_quoting, frozenset(numbers))
 
     def _batch(self, faults: Faults, roles: Roles) -> Batch:
         chunk = faults.chunk

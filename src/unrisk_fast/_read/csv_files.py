@@ -1,17 +1,22 @@
 """Delimited text, as spreadsheets and people write it."""
 
+import contextlib
 import csv
 import re
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._core.arrays import Array
 from .._core.errors import InputError, import_extra
+from .._core.series import EXACT_FLOATS
 from .arrow_files import pa, to_numpy
 from .blocks import MAX_ROW_BYTES, as_objects, count_lines, parsed
 from .cells import Chunk, to_names
+from .columns import fold
 from .csv_header import find_header, is_number, records_in
 
 HEAD_BYTES = 1 << 20  # The header is sought in so many first bytes.
@@ -33,10 +38,17 @@ class CsvSource:
     class_names: list[object] | None = None
     has_all_names = True
 
-    def __init__(self, blocks: Iterator[bytes], gaps: bool, quoted: bool) -> None:
+    def __init__(
+        self,
+        blocks: Iterator[bytes],
+        gaps: bool,
+        quoted: bool,
+        numbers: frozenset[str] = frozenset(),
+    ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
         self._gaps = gaps
         self._quoted = quoted
+        self._numbers = numbers
         self.names: list[str] = []
         self.whole_views: list[str] = []
         first = next(blocks, b"")
@@ -104,7 +116,10 @@ class CsvSource:
             return None
         if any(table[keys[name]].null_count for name in wanted.numeric):
             return None
-        columns = {name: to_numpy(table[key]) for name, key in keys.items()}
+        columns = {}
+        for name, key in keys.items():
+            may_be_floats = wanted.decimal == "." and fold(name) in self._numbers
+            columns[name] = _as_floats(table[key]) if may_be_floats else to_numpy(table[key])
         if self._is_spaced:
             for name in columns.keys() - wanted.numeric:
                 columns[name] = to_names(columns[name])
@@ -187,6 +202,15 @@ class CsvSource:
             n_delimiters -= cell.count(f"{delimiter} ")
         n_inner_lines = sum(map(bool, cell.splitlines())) - 2
         return n_delimiters >= per_row * max(1, n_inner_lines)
+
+
+def _as_floats(texts: Any) -> Array:
+    """Returns floats if the column can be so without loss, which spares an object for each cell."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        numbers = to_numpy(texts.cast(pa.float64()))
+        if not (np.abs(numbers) >= EXACT_FLOATS).any():
+            return numbers
+    return to_numpy(texts)
 
 
 def _undecoded_rows(columns: dict[str, Array]) -> dict[int, str]:

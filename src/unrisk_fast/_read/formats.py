@@ -53,6 +53,8 @@ class Dialect(NamedTuple):
     gaps: bool = False
     """Whether a row of empty cells is one on which every view is absent."""
     quoted: bool = True
+    numbers: frozenset[str] = frozenset()
+    """The folded names of columns that may be given as floats if all their cells are numbers."""
 
 
 def binary_layout(path: Path) -> str | None:
@@ -75,7 +77,9 @@ def open_source(stream: Any, dialect: Dialect, stack: contextlib.ExitStack) -> S
     if layout is None:
         from .text_files import text_source
 
-        return text_source(stream, start, dialect.encoding, dialect.gaps, dialect.quoted)
+        return text_source(
+            stream, start, dialect.encoding, dialect.gaps, dialect.quoted, dialect.numbers
+        )
 
     is_file = not is_zipped and isinstance(stream.name, str) and os.path.isfile(stream.name)
     if layout != "stream" and not is_file:  # The other layouts need to seek.

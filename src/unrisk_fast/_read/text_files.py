@@ -22,7 +22,12 @@ JSON_OBJECT = re.compile(rb'\s*\{|(.*\n){1,3}\{\s*"[^"]+"\s*:')
 
 
 def text_source(
-    stream: IO[bytes], start: bytes, encoding: str | None, gaps: bool, quoted: bool
+    stream: IO[bytes],
+    start: bytes,
+    encoding: str | None,
+    gaps: bool,
+    quoted: bool,
+    numbers: frozenset[str],
 ) -> Source:
     """``start`` is the stream's first bytes. A byte order mark there overrules ``encoding``."""
     encoding = next((name for bom, name in BOMS.items() if start.startswith(bom)), encoding)
@@ -40,4 +45,4 @@ def text_source(
         return array_source(b"".join(pieces))
     if JSON_OBJECT.match(first):
         return lines_source(whole_rows(pieces, quoted=False))
-    return CsvSource(whole_rows(pieces, quoted), gaps, quoted)
+    return CsvSource(whole_rows(pieces, quoted), gaps, quoted, numbers)
