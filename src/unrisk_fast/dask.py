@@ -13,10 +13,10 @@ from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 from ._check.batches import Reader
-from ._check.roles import Spec
+from ._check.roles import Spec, require_column
 from ._core.errors import InputError, import_extra
 from ._core.names import brief
-from ._data.schema import Schema
+from ._data.schema import VALUES, Schema
 from ._jobs.sketch import RiskSketch
 from ._read.columns import lay_out
 from ._read.discovery import discover_views
@@ -35,7 +35,7 @@ Lengths: TypeAlias = tuple[int, ...]
 
 def sketch(
     data: Any,
-    n_classes: int,
+    n_classes: int | None = None,
     *,
     model: Any = None,
     features: Any = None,
@@ -123,6 +123,8 @@ def _of_frame(
 ) -> RiskSketch:
     """Sketches one partition of a dataframe. The columns that have no other role are the views."""
     names = [name for name in frame.columns if isinstance(name, str)]
+    if model and blank._options.kind == VALUES:
+        names = [require_column(names, model)]
     layout, classes = lay_out(names, [model] if model else [], blank._options.classes)
     model_columns = layout[model] if model else []
     role_columns = [name for name in (weights, groups) if name]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array, as_cells, as_matrix, as_numbers, as_rectangle, has_mask
-from .._core.errors import InputError, noun
+from .._core.errors import NOT_SUPPORTED, InputError, noun
 from .._core.names import Names, as_labels, as_names, brief, is_positional
 from .._core.series import collected
 from .._data.schema import Schema, view_title
@@ -164,7 +164,10 @@ def as_source(value: Any, title: str, classes: Names | None, allow_missing: bool
         with contextlib.suppress(InputError):
             array = as_numbers(array, title)
     if array.ndim not in (1, 2):
-        raise InputError(f"{title} must have the shape (rows, classes); it has {array.shape}")
+        raise InputError(
+            f"{title} must have the shape (rows, classes), or one number a row; it has "
+            f"{array.shape}. {NOT_SUPPORTED}"
+        )
     return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
 
 

@@ -163,7 +163,12 @@ class Reader:
         if columns.views:
             check_view_count(tuple(columns.views), 2 if spec.are_models else 3)
         names = None if roles.classes is None else as_names(roles.classes, "classes")
-        return settle(columns, Declared(spec.kind, spec.loss, names, spec.classes is None), faults)
+        declared = Declared(
+            spec.kind, spec.loss, names, spec.classes is None, None, spec.are_models
+        )
+        if roles.label and spec.kind == "auto":
+            declared = declared._replace(labels=FileColumn(faults, [roles.label]).numbers)
+        return settle(columns, declared, faults)
 
     def _raise_unless_skipping(self, faults: Faults) -> None:
         if not are_listed(self.spec.classes):

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array
-from .._core.errors import InputError, check_choice, option
-from .._core.names import Names, are_listed, as_names
-from .._data.column import Column, FaultLog, Problem
-from .._data.schema import Schema
+from .._core.errors import NOT_SUPPORTED, InputError, check_choice, option
+from .._core.names import Names, are_listed, as_labels, as_names
+from .._data.column import Column, FaultLog, Problem, numbers_in
+from .._data.schema import VALUES, Schema
 from .._data.target import Declared, Target
 from .._read.times import NOT_A_TIME, TimeReader
 from .._targets.classes.target import Classes
+from .._targets.recognising import are_values
 from .._targets.values.target import Values
 from .arrays import array_columns, name_column
 from .columns import Columns
@@ -28,13 +29,16 @@ from .scores import Scores
 from .weights import checked_weights
 
 TARGETS: tuple[type[Target], ...] = (Classes, Values)
-"""``kind`` chooses among them, and "auto" takes the first."""
+"""``kind`` chooses among them, and "auto" takes the first unless labels show values."""
 
 
 def _target_for(kind: str) -> type[Target]:
     by_kind = {"auto": TARGETS[0]}
     by_kind |= {name: target for target in TARGETS for name in target.kinds}
-    check_choice("kind", kind, by_kind)
+    try:
+        check_choice("kind", kind, by_kind)
+    except InputError as error:
+        raise InputError(f"{error}. {NOT_SUPPORTED}") from None
     return by_kind[kind]
 
 
@@ -51,9 +55,20 @@ def settle(columns: Columns, declared: Declared, faults: FaultLog) -> Schema:
     # A view that is absent from all these rows shows nothing, and is taken to be like the others.
     views = list(columns.views.values())
     views = [view for view in views if len(view.sample)] or views
-    target, kind, model_kind = _target_for(declared.kind).settle(views, columns.model, declared)
+    target_type = _target_for(VALUES if _show_values(columns, declared) else declared.kind)
+    target, kind, model_kind = target_type.settle(views, columns.model, declared)
     features = columns.features.names if columns.features else ()
     return Schema(target, kind, tuple(columns.views), model_kind, features, columns.header)
+
+
+def _show_values(columns: Columns, declared: Declared) -> bool:
+    """Only the labels can tell predicted values from two classes' scores, or from votes."""
+    is_open = declared.kind == "auto" and declared.loss == "log" and not declared.names
+    has_views = bool(columns.views) and not declared.are_models
+    if not is_open or has_views or declared.labels is None or declared.labels.ndim > 1:
+        return False
+    predictions = columns.sources[0].numbers
+    return predictions.ndim == 1 and are_values(predictions, declared.labels)
 
 
 def _refuse_unfilled(column: Column, faults: FaultLog) -> None:
@@ -123,9 +138,11 @@ def read_scores(
     n_classes: int | None = None,
     fewest_views: int = 3,
     columns: Names | None = None,
+    y: Any = None,
 ) -> Scores:
     """Passes Python's input through the gate. It settles the schema, unless ``like`` is one.
-    ``columns`` are what a reference's table called its columns of scores."""
+    ``columns`` are what a reference's table called its columns of scores. ``y`` are any labels,
+    which here only help to show the kind."""
     listed = None if classes is None else as_names(classes, "classes")
     names = listed
     if like:
@@ -150,10 +167,16 @@ def read_scores(
     if like:
         schema = replace(like, target=like.target.deciding(None), columns=given.header)
     else:
-        schema = settle(given, Declared(kind, loss, names, listed is None, n_classes), faults)
+        labels = None if y is None else label_numbers(y)
+        declared = Declared(kind, loss, names, listed is None, n_classes, fewest_views == 2, labels)
+        schema = settle(given, declared, faults)
     scores = admit(given, schema, faults)
     faults.raise_first()
     return scores
+
+
+def label_numbers(y: Any) -> Array:
+    return numbers_in(as_labels(y, "y"))
 
 
 def read_times(times: Any, scores: Scores, date_order: str | None) -> Array:

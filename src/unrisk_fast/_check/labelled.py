@@ -45,6 +45,12 @@ def read_labelled(pair: Any, like: Schema, allow_missing: bool, what: str = "ref
         raise InputError(f"{what}: {error}") from None
 
 
+def y_of(*pairs: Any) -> Any:
+    """Returns the labels of the first that is given of some arguments such as ``labels=(rows, y)``
+    and ``reference=(views, y, ...)``, or None."""
+    return next((x[1] for x in pairs if isinstance(x, tuple | list) and len(x) > 1), None)
+
+
 def labels_by_row(scores: Scores, labels: Any) -> Labels:
     """Spreads ``(rows, y)`` over all the rows."""
     rows, y = _label_pair(labels, len(scores), scores.schema.target, scores.index)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._core.errors import InputError, option
 from .._core.names import Names, are_listed, brief
-from .._data.schema import Schema
+from .._data.schema import VALUES, Schema
 from .._read.cells import Source
 from .._read.columns import Layout, class_columns, find_column, fold, lay_out
 from .._read.discovery import discover_views
@@ -167,7 +167,7 @@ def _model_prefix(spec: Spec) -> str | None:
 def _model_columns(spec: Spec, names: list[str]) -> list[str]:
     """Returns those that the user listed, or all that the model's one name could stand for."""
     prefix = _model_prefix(spec)
-    if not prefix:
+    if not prefix or spec.kind == VALUES:
         return [require_column(names, name) for name in spec.model or ()]
     return [*class_columns(names, prefix).values(), *filter(None, [find_column(names, prefix)])]
 
@@ -184,6 +184,8 @@ def _find_features(spec: Spec, schema: Schema | None, names: list[str]) -> list[
 def _find_scores(
     spec: Spec, schema: Schema | None, source: Source, free: list[str]
 ) -> _ScoreColumns:
+    if (schema.kind if schema else spec.kind) == VALUES and not spec.view_columns:
+        return _value_columns(spec, source.names)
     classes = _known_classes(spec, schema, source)
     listed = {
         view: [require_column(source.names, name) for name in columns]
@@ -216,6 +218,15 @@ def _find_scores(
     if prefix:
         model = views.pop(prefix)
     return _ScoreColumns(views | listed, model, classes)
+
+
+def _value_columns(spec: Spec, names: list[str]) -> _ScoreColumns:
+    """Each name is that of a whole column, because values have no classes to be laid out by."""
+    if not (spec.model or spec.views):
+        raise InputError(f"name the column of predicted values with {option('model')}")
+    views = {view: [require_column(names, view)] for view in spec.views or ()}
+    model = [require_column(names, name) for name in spec.model or ()]
+    return _ScoreColumns(views, model, spec.classes)
 
 
 def _sort_key(name: Hashable) -> int | str:

@@ -126,7 +126,7 @@ def reference_of(flags: Namespace) -> Reference | None:
     if files.is_saved(flags.reference):
         return files.load_reference(flags.reference)
     if not flags.label:
-        raise InputError("say which column of the reference holds the true classes, with --label")
+        raise InputError("say which column of the reference holds the labels, with --label")
     return fitted_reference(flags, files.find_logs([flags.reference], [], []))
 
 

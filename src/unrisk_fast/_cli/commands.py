@@ -58,9 +58,10 @@ def plan(flags: Namespace) -> Result:
     check_count("--rows", flags.rows)
     if flags.label and not arguments.labels_the_reference(flags):
         raise InputError("--label is only for a --reference that is not a saved one; leave it out")
-    has_goal = flags.metric != "accuracy" or flags.threshold or flags.cost or flags.positive
-    if flags.models and has_goal:
-        raise InputError("--models are compared by accuracy")
+    has_goal = flags.threshold or flags.cost or flags.positive
+    if flags.models and (has_goal or flags.metric not in (None, "accuracy", "mae")):
+        raise InputError("--models are compared by accuracy, or by MAE")
+    flags.kind = files.kind_for(flags.metric, flags.kind)
     inputs = arguments.inputs_of(flags)
     if flags.models:
         fitted = None
@@ -93,7 +94,9 @@ def _next_step(flags: Namespace) -> str:
         options.append(f"--threshold {flags.threshold}")
     if flags.cost:
         options.append("--cost " + ",".join(f"{cost:g}" for cost in flags.cost))
-    if flags.metric not in ("accuracy", "risk"):
+    if flags.kind == "values":
+        options.append("--kind values")
+    elif flags.metric not in (None, "accuracy", "risk"):
         options.append("--metrics")
     command = "compare" if flags.models else "estimate"
     return f"Then run unrisk {command} on the same logs, with {' '.join(options)}"

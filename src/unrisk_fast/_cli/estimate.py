@@ -45,6 +45,7 @@ def estimate(flags: Namespace) -> Result:
         data["skipped_rows"] = source.n_skipped
     if flags.metrics or flags.cost:
         data["metrics"] = report.metrics()
+    if (flags.metrics or flags.cost) and report.classes:  # A regression's report has shown them.
         paragraphs.append(metrics_text(report.metrics()))
 
     code = exit_code([(state, report.n_rows)], bool(rules.limits))

@@ -43,7 +43,7 @@ class Once(Action):
 def build_parser() -> ArgumentParser:
     top = ArgumentParser(
         "unrisk",
-        description="Estimate a classifier's loss and accuracy without labels.",
+        description="Estimate a classifier's accuracy, or a regression's errors, without labels.",
         epilog=f"examples:\n  unrisk demo\n  unrisk estimate logs/\n\n{EXIT_CODES}",
         **STYLE,
     )
@@ -125,7 +125,9 @@ def _add_reference(commands: Any) -> None:
         "valid.csv --label y -o views.ref",
     )
     _score_flags(parser)
-    parser.add_argument("--label", required=True, metavar="COLUMN", help="the true classes")
+    parser.add_argument(
+        "--label", required=True, metavar="COLUMN", help="the true classes or values"
+    )
     parser.add_argument("--time", metavar="COLUMN", help="when each row was predicted")
     _threshold_flag(parser)
     _date_order_flag(parser)
@@ -147,7 +149,8 @@ def _add_monitor(commands: Any) -> None:
     parser.add_argument(
         "--tolerance",
         type=float,
-        help="without a limit: the fall in accuracy that alerts (default: 0.02)",
+        help="without a limit: the fall in accuracy that alerts, or the rise in MAE as a share "
+        "(default: 0.02)",
     )
     parser.add_argument("--last", type=int, metavar="N", help="exit by the latest N windows only")
     parser.add_argument("--csv", metavar="PATH", help="write one row for each window")
@@ -186,7 +189,11 @@ def _add_plan(commands: Any) -> None:
         metavar="N",
         help="how many to label; with --group, groups",
     )
-    add("--metric", default="accuracy", help="or risk, precision, recall, f1, cost")
+    add(
+        "--metric",
+        help="accuracy (default), risk, precision, recall, f1, cost; for values: mae (default), "
+        "rmse, bias, mape, r2, mean",
+    )
     add("--positive", metavar="CLASS", help="of a precision, recall or F1 (default: the second)")
     add("--models", type=_names, metavar="A,B", help="to find the best of several models")
     add("--on", metavar="COLUMN", help="the ids to copy (default: columns named like one)")
@@ -201,7 +208,7 @@ def _add_compare(commands: Any) -> None:
     _score_flags(parser)
     _label_file_flags(parser)
     parser.add_argument("--models", type=_names, metavar="A,B", help="their prefixes, or columns")
-    parser.add_argument("--label", metavar="COLUMN", help="true classes of a random sample")
+    parser.add_argument("--label", metavar="COLUMN", help="true outcomes of a random sample")
     parser.add_argument("--level", type=float, default=0.95, help="(default: 0.95)")
     _long_run_flags(parser, SAMPLE_SIZE)
 
@@ -245,7 +252,7 @@ def _score_flags(parser: ArgumentParser) -> None:
     add("--views", type=_names, metavar="A,B,C", help="the views' prefixes, or whole columns")
     add("--view", type=_view, action="append", metavar="NAME=COLS", help="its columns, by class")
     add("--classes", type=_names, metavar="A,B", help="in order; --classes=-1,1 if one is negative")
-    add("--model", type=_names, metavar="PREFIX", help="one model's scores, to be judged")
+    add("--model", type=_names, metavar="PREFIX", help="one model's scores or values, to be judged")
     add(
         "--features",
         type=_names,
@@ -253,7 +260,12 @@ def _score_flags(parser: ArgumentParser) -> None:
         help="that model's inputs: columns, or auto for all that could be; "
         "a reference remembers both",
     )
-    add("--kind", choices=["auto", "logits", "probabilities", "votes"], default="auto")
+    add(
+        "--kind",
+        choices=["auto", "logits", "probabilities", "votes", "values"],
+        default="auto",
+        help="values are a regression's",
+    )
     add("--loss", choices=["log", "squared", "additive"], default="log")
     add("--offset", metavar="COLUMN", help="A(x) for the additive loss")
     add("--weight", metavar="COLUMN", help="how many rows each one stands for")
@@ -281,7 +293,7 @@ def _long_run_flags(parser: ArgumentParser, sample_size: int) -> None:
 def _reference_flags(parser: ArgumentParser, label_required: bool = False) -> None:
     add = parser.add_argument
     add("--reference", metavar="FILE", help="labelled scores from before the shift, or a saved one")
-    add("--label", metavar="COLUMN", required=label_required, help="the column of true classes")
+    add("--label", metavar="COLUMN", required=label_required, help="the true classes or values")
 
 
 def _window_flags(parser: ArgumentParser) -> None:

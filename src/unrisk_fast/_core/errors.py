@@ -13,6 +13,12 @@ from types import ModuleType
 OF_THE_SYSTEM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 """A full disk, a spent quota and a limit on file size are never the input's fault."""
 
+NOT_SUPPORTED = (
+    "Multi-label and multi-output models, rankings and detection are not supported. Judge each "
+    "label or output as a model of its own. For a ranking or a detector, label a random sample and "
+    "compute your own metric on it"
+)
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the view, row or column at fault.
@@ -56,7 +62,8 @@ _SPELLING: ContextVar[Mapping[str, str]] = ContextVar("spelling")
 
 def option(name: str, value: str = "") -> str:
     """Returns how the user would type this argument at the front end that is running."""
-    return _SPELLING.get({}).get(name, f"{name}={value}")
+    spellings = _SPELLING.get({})
+    return spellings.get(f"{name}={value}") or spellings.get(name, f"{name}={value}")
 
 
 def noun(word: str) -> str:

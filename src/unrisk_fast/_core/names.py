@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from .arrays import Array, as_cells
-from .errors import InputError, option
+from .errors import NOT_SUPPORTED, InputError, option
 
 Names = tuple[Hashable, ...]
 # These stand in place of a position, for no label and for a label that is none of the classes.
@@ -60,8 +60,15 @@ def as_labels(values: Any, what: str) -> Array:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise InputError(f"{what} must hold one label a row; its shape is {labels.shape}")
+        raise InputError(
+            f"{what} must hold one label a row; its shape is {labels.shape}{_advice(what)}"
+        )
     return labels
+
+
+def _advice(what: str) -> str:
+    """For labels or predictions with several values a row."""
+    return f". {NOT_SUPPORTED}" if what in ("y", "labels", "model") else ""
 
 
 def _one_scalar_type(values: Iterable[Any]) -> bool:
@@ -91,7 +98,9 @@ def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
     try:
         codes = np.fromiter((seen.setdefault(x, len(seen)) for x in labels), np.intp, len(labels))
     except TypeError as error:
-        raise InputError(f"{what} must hold one value a row, not a list: {error}") from None
+        raise InputError(
+            f"{what} must hold one value a row, not a list: {error}{_advice(what)}"
+        ) from None
     return list(map(plain, seen)), codes
 
 
@@ -194,9 +203,12 @@ def label_fault(label: Any, classes: Names) -> str:
         return "the label is missing"
     if spelling_of(label) in NO_ANSWER:
         return f"{label!r} is not one of the classes {brief(classes)}; a gap is None, or empty"
+    or_values = ""
+    if isinstance(label, int | float):
+        or_values = f"; or if the model predicts amounts, say {option('kind', repr('values'))}"
     return (
         f"{brief([label])} is not one of the classes {brief(classes)}; "
-        f"name the classes with {option('classes')}, in the order of the score columns"
+        f"name the classes with {option('classes')}, in the order of the score columns{or_values}"
     )
 
 

@@ -30,6 +30,10 @@ class Declared(NamedTuple):
     are_names_from_header: bool
     """Whether the user did not list them."""
     width: int | None = None
+    are_models: bool = False
+    """Whether the views are models to compare."""
+    labels: Array | None = None
+    """Any labels that are at hand, as numbers or NaN. They tell values from classes."""
 
 
 class Settled(NamedTuple):

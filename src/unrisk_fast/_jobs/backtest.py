@@ -31,13 +31,13 @@ def backtest(
     allow_missing: bool = False,
     date_order: str | None = None,
 ) -> Backtest:
-    """Hides each window's labels, and compares our estimate of its accuracy, and those of the usual
-    methods, with the truth.
+    """Hides each window's labels, and compares our estimate of its accuracy or MAE, and those of
+    the usual methods, with the truth.
 
     Parameters
     ----------
     y
-        The true class of each row.
+        The true class or value of each row.
     times, every, rows, segments, date_order
         The windows, as for `monitor`.
     reference
@@ -56,7 +56,7 @@ def backtest(
     True
     """
     if y is None:
-        raise InputError("a backtest needs y, the true class of each row")
+        raise InputError("a backtest needs y, the true class or value of each row")
     scores = read_like(
         reference,
         views,
@@ -67,6 +67,7 @@ def backtest(
         weights=weights,
         groups=groups,
         allow_missing=allow_missing,
+        y=y,
     )
     labels = Labels(scores.labels(y), np.ones(len(scores), bool))
     split, by = read_split(scores, times, every, rows, segments, date_order)

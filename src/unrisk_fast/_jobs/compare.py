@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._check.arrays import as_source
-from .._check.gate import read_scores
+from .._check.gate import check_options, label_numbers, read_scores
 from .._check.indexes import common_index
 from .._check.scores import Scores
 from .._check.votes import check_wide
@@ -17,19 +17,22 @@ from .._core.errors import InputError, check_between, check_count, spelling, war
 from .._core.names import Names, as_labels, as_names, classes_in
 from .._core.numerics import generator, softmax
 from .._core.series import collected
+from .._data.column import numbers_in
 from .._data.rows import Rows
-from .._data.schema import MAX_VIEWS
+from .._data.schema import MAX_VIEWS, VALUES
 from .._fit.labels.estimator import LabelWeights
-from .._fit.labels.pooled import Models, Pooled
-from .._fit.labels.representative import chance_of_votes, independent_labels
+from .._fit.labels.pooled import Models
+from .._fit.labels.pooled_values import ValueModels
+from .._fit.labels.representative import chance_of_votes, independent_labels, representation
 from .._judge import rules
 from .._read.columns import class_columns
 from .._read.discovery import discover_views
 from .._read.tables import by_class_name, column_names, is_table, table_views
 from .._report.ranking import Ranking, ranking_of
-from .._summarise.summary import SAMPLE_SIZE
+from .._summarise.summary import SAMPLE_SIZE, Summary
 from .._targets.classes.kinds import detect_kind
 from .._targets.classes.labels import classes_voted
+from .._targets.recognising import are_values
 from .sources import Arrays, Source
 
 # A vote's scores, times this, give its class a probability of 1 to every digit.
@@ -40,22 +43,25 @@ def compare_models(
     models: Any,
     *,
     labels: tuple[Any, Any] | None = None,
+    kind: str = "auto",
     classes: Any = None,
     weights: Any = None,
     groups: Any = None,
     allow_missing: bool = False,
     level: float = 0.95,
 ) -> Ranking:
-    """Each model's accuracy, their paired differences, and the chance that each is best.
+    """Each model's accuracy or MAE, their paired differences, and the chance that each is best.
 
     Parameters
     ----------
     models
-        Two or more models' logits, probabilities or votes on the same rows: a mapping by name, a
-        list, or a table with a column for each, or columns ``<model>_<class>``.
+        Two or more models' logits, probabilities, votes or values on the same rows: a mapping by
+        name, a list, or a table with a column for each, or columns ``<model>_<class>``.
     labels
         ``(rows, y)`` for a random sample of the rows. `plan_labels` chooses better ones. Without
         any, the ranking only shows who agrees with whom, and is ``"unreliable"``.
+    kind
+        ``"values"`` for regressions, which need labels. By default the labels show that.
     allow_missing
         Accepts a model that gave no answer on a row. That counts as a guess.
     classes, weights, groups, level
@@ -74,7 +80,7 @@ def compare_models(
     is_pair = isinstance(labels, tuple | list) and len(labels) == 2
     y = labels[1] if is_pair and labels else ()
     scores = read_models(
-        models, classes, y, weights=weights, groups=groups, allow_missing=allow_missing
+        models, classes, y, kind=kind, weights=weights, groups=groups, allow_missing=allow_missing
     )
     ranking = compare_on(Arrays.of(scores, labels), level)
     warn_unless_reliable(ranking.verdict, ranking.reasons)
@@ -87,30 +93,33 @@ def compare_on(source: Source, level: float, sample_size: int = SAMPLE_SIZE) -> 
     check_count("sample_size", sample_size)
     with spelling({"view": "model"}):
         summary, labelled, planned = source.sampled(sample_size, generator(0))
-    models = Models(summary.population().sample, summary.n_rows)
+    models = models_of(summary)
     if labelled and planned:
         weights = planned.weights
         findings = rules.about_plan(len(labelled), planned.n_missing)
     else:
         chance = _chance_of_being_random(labelled, models.rows) if labelled else 1
-        labelled = labelled or no_labels(models.rows)
-        weights = LabelWeights.random(labelled.mass, labelled.groups)
-        findings = rules.about_ranking(len(labelled), chance)
+        known = labelled or models.rows.take(np.arange(0))
+        weights = LabelWeights.random(known.mass, known.groups)
+        findings = rules.about_ranking(len(known), chance)
     return ranking_of(
-        Pooled(models, labelled, weights), [*findings, *rules.about_groups(weights)], level
+        models.pooled(labelled, weights), [*findings, *rules.about_groups(weights)], level
     )
+
+
+def models_of(summary: Summary) -> Models | ValueModels:
+    models = ValueModels if summary.schema.kind == VALUES else Models
+    return models(summary.population().sample, summary.n_rows)
 
 
 def _chance_of_being_random(labelled: Rows, sample: Rows) -> float:
     """Returns the p-value of the models' votes on the labelled rows, were those a random sample."""
+    if sample.schema.kind == VALUES:
+        return representation(sample, labelled).chance
     stands_for = np.ones(len(sample)) if sample.stands_for is None else sample.stands_for
     shares = stands_for / stands_for.sum()
     votes = sample.scores.argmax(2)
     return chance_of_votes(votes, shares, labelled.scores.argmax(2), independent_labels(labelled))
-
-
-def no_labels(rows: Rows) -> Rows:
-    return replace(rows.take(np.arange(0)), y=np.arange(0))
 
 
 def read_models(
@@ -118,6 +127,7 @@ def read_models(
     classes: Any,
     y: Any = (),
     *,
+    kind: str = "auto",
     weights: Any = None,
     groups: Any = None,
     allow_missing: bool = False,
@@ -127,13 +137,21 @@ def read_models(
     named = dict(enumerate(models)) if isinstance(models, list | tuple) else models
     index = common_index({"models": named, "weights": weights, "groups": groups})
     classes = None if classes is None else as_names(classes, "classes")
-    if is_table(models):
+    check_options(kind, "log")
+    if is_table(models) and kind == VALUES:
+        named = {name: models[name] for name in column_names(models)}
+    elif is_table(models):
         named, classes = _models_in_table(models, classes)
     if not isinstance(named, Mapping) or not 2 <= len(named) <= MAX_VIEWS:
         raise InputError(f"models must be a mapping, a list or a table of 2 to {MAX_VIEWS} models")
-    check_wide(named)
+    if kind == "auto" and classes is None and _show_values(named, y):
+        kind = VALUES
+    if kind != VALUES:
+        check_wide(named)
     with spelling({"view": "model"}):
-        arrays, kind, classes = _of_one_kind(dict(named), classes, y, allow_missing)
+        arrays = dict(named)
+        if kind != VALUES:
+            arrays, kind, classes = _of_one_kind(arrays, classes, y, allow_missing)
         scores = read_scores(
             arrays,
             kind=kind,
@@ -144,6 +162,12 @@ def read_models(
             fewest_views=2,
         )
     return replace(scores, index=index)
+
+
+def _show_values(named: Mapping[Any, Any], y: Any) -> bool:
+    """Returns whether the labels show that the first model predicts values."""
+    first = as_source(next(iter(named.values())), "the first model", None, True)
+    return first.ndim == 1 and are_values(numbers_in(first), label_numbers(y))
 
 
 def _models_in_table(table: Any, classes: Names | None) -> tuple[Any, Names | None]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._check.decisions import read_costs
+from .._check.labelled import y_of
 from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator
@@ -40,7 +41,8 @@ def estimate_risk(
     threads: int | None = None,
 ) -> Report:
     """Estimates a classifier's risk and accuracy from its unlabelled scores: from three views
-    (Theorem 2.2), or from one ``model`` with its ``features`` and a labelled ``reference``.
+    (Theorem 2.2), or from one ``model`` with its ``features`` and a labelled ``reference``. For one
+    model that predicts values, it estimates the MAE, the RMSE and so on.
 
     Parameters
     ----------
@@ -48,7 +50,8 @@ def estimate_risk(
         Three or more (rows, classes) arrays that are independent given the true class: a list,
         a mapping by name, or a table with columns ``<view>_<class>``. Their sum is judged.
     kind
-        ``"logits"``, ``"probabilities"``, ``"votes"``, or ``"auto"`` to recognise it.
+        ``"logits"``, ``"probabilities"``, ``"votes"``, or a regression's ``"values"``. By default
+        it is recognised; values only by a reference or labels.
     classes
         The class of each column. With two classes, the second one's column is enough.
     loss, offset
@@ -56,7 +59,8 @@ def estimate_risk(
     method
         ``"auto"``; or for the risk, the paper's ``"power"`` or ``"lbfgs"``.
     model
-        One model's (rows, classes) scores, to be judged. Any views then only tell the classes.
+        One model's (rows, classes) scores or predicted values, to be judged. Any views then only
+        tell the classes.
     features
         That model's inputs or embedding, without views: an array, a sparse matrix, or a pandas,
         Polars or Arrow table with any text and gaps. `Report.shift` then names what changed.
@@ -64,7 +68,7 @@ def estimate_risk(
         Labelled rows from before the shift, as a `Reference`, or as the start of the tuple
         ``(views, y, model, features, groups)``. One model, and dependent views, need one.
     labels, random_labels
-        ``(rows, y)``: the true classes of a few rows. They settle which class is which and, if
+        ``(rows, y)``: the true outcomes of a few rows. They settle which class is which and, if
         they are a random sample, give intervals that hold whatever the dependence.
     weights
         For a log that was sampled unevenly: how many rows each one stands for.
@@ -110,6 +114,7 @@ def estimate_risk(
         weights=weights,
         groups=groups,
         allow_missing=allow_missing,
+        y=y_of(reference, labels),
     )
     with using_threads(threads):
         report = estimate_on(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._check.decisions import read_costs
+from .._check.labelled import y_of
 from .._core.errors import InputError, check_count, option
 from .._judge.choose import Request
 from .._monitor.loop import Judge, judge_in_order
@@ -59,10 +60,12 @@ def monitor(
         ``"1mo"``, ``"1q"``, ``"1y"``; in UTC), or each run of ``rows`` rows; or each of the
         ``segments``; or both.
     alerts
-        Limits such as ``"f1 < 0.7"``, ``"recall[fraud] < 0.5"`` or ``"cost > 0.3"``.
+        Limits such as ``"f1 < 0.7"``, ``"recall[fraud] < 0.5"``, ``"cost > 0.3"`` or
+        ``"mae > 12"``.
     min_accuracy, max_risk, tolerance
         Two such limits. Without any limit, a window alerts if its accuracy falls by more than
-        ``tolerance``, and its interval parts from the baseline's.
+        ``tolerance``, and its interval parts from the baseline's. A regression's MAE must rise by
+        more than that share of the baseline's.
     costs
         (true class, predicted class), for the metric ``cost``.
     labels, random_labels
@@ -102,6 +105,7 @@ def monitor(
         weights=weights,
         groups=groups,
         allow_missing=allow_missing,
+        y=y_of(reference, labels),
     )
     split, by = read_split(scores, times, every, rows, segments, date_order)
     source = replace(Arrays.of(scores, labels), by=by, shows_progress=progress)

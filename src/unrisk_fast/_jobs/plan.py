@@ -7,15 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._check.columns import ArrayColumn
 from .._check.indexes import check_planned_index, checksums, is_fresh
+from .._check.labelled import y_of
 from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
-from .._core.names import MISSING, as_labels, encode
+from .._core.names import as_labels
 from .._core.numerics import Seed, generator
 from .._data import storage
+from .._data.column import FaultLog
 from .._data.pickling import Storable
-from .._data.rows import Labels, Rows
+from .._data.rows import Labels, Rows, widened
 from .._data.schema import check_storable
 from .._fit.labels.design import Design, draw, draw_groups
 from .._judge.choose import Request
@@ -24,7 +27,15 @@ from .._report.report import Report
 from .._summarise.summary import SAMPLE_SIZE, Summary, summarise
 from .._summarise.whole_groups import of_whole_groups
 from .compare import read_models
-from .planners import ForModels, ForOne, Planner, planner_from, read_goal, simulated_labels
+from .planners import (
+    ForModels,
+    ForOne,
+    Planner,
+    kind_for,
+    planner_from,
+    read_goal,
+    simulated_labels,
+)
 from .reference import Reference, fit_reference, read_like, threshold_of
 
 SIMULATIONS = 5  # So many sets of labels are drawn from the working model, to foresee a width.
@@ -73,7 +84,7 @@ class Plan(Storable):
         Parameters
         ----------
         y
-            The true class of each of `rows`, or a mapping from rows to their classes. None, NaN or
+            The true class or value of each of `rows`, or a mapping from rows to those. None, NaN or
             "" marks a row that nobody could label.
         level
             The confidence level of the intervals.
@@ -115,8 +126,11 @@ class Plan(Storable):
             raise InputError(
                 f"y has {len(cells)} labels for the plan's {len(rows)} rows; None marks a gap"
             )
-        codes = encode(cells, self._planner.summary.schema.target.names, "y", missing_ok=True)
-        return Labels(codes, codes != MISSING)
+        faults = FaultLog()
+        column = ArrayColumn("y", cells, may_be_absent=True)
+        labels = self._planner.summary.schema.target.read_labels(column, faults)
+        faults.raise_first()
+        return Labels(widened(labels.y), labels.known)
 
     def extend(self, n: int, y: Any, *, rng: Seed = 0) -> "Plan":
         """Returns this plan with ``n`` more rows, or groups. They are drawn with ``rng``, in the
@@ -239,7 +253,7 @@ def plan_labels(
     features: Any = None,
     models: Any = None,
     reference: Reference | tuple[Any, ...] | None = None,
-    metric: str = "accuracy",
+    metric: str | None = None,
     positive: Any = None,
     costs: Any = None,
     threshold: float | None = None,
@@ -264,8 +278,9 @@ def plan_labels(
         Several models, as for `compare_models`, in place of one model or views. The labels then go
         where the models disagree, and the plan's estimate is a ranking.
     metric
-        ``"accuracy"``, ``"risk"`` (the log loss), ``"precision"``, ``"recall"``, ``"f1"``,
-        or ``"cost"``.
+        ``"accuracy"`` (the default), ``"risk"`` (the log loss), ``"precision"``, ``"recall"``,
+        ``"f1"`` or ``"cost"``. For values, ``"mae"`` (the default), ``"rmse"``, ``"bias"``,
+        ``"mape"``, ``"r2"``, or ``"mean"``, which is that of the true values.
     positive
         The class of a precision, recall or F1. With two classes it is by default the second.
     costs
@@ -290,10 +305,18 @@ def plan_labels(
     check_count("n", n)
     draws = generator(rng)
     options = {"weights": weights, "groups": groups, "allow_missing": allow_missing}
+    kind = kind_for(metric, kind)
     planner: Planner
     if models is None:
         scores = read_like(
-            reference, views, kind, classes, model=model, features=features, **options
+            reference,
+            views,
+            kind,
+            classes,
+            model=model,
+            features=features,
+            y=y_of(reference),
+            **options,
         )
         fitted = fit_reference(reference, scores.schema, allow_missing)
         goal = read_goal(metric, positive, costs, scores.schema)
@@ -302,11 +325,13 @@ def plan_labels(
         planner = ForOne(_pool(scores, n, draws), goal, request)
     else:
         of_one_model = views, model, features, reference, positive, costs, threshold
-        if metric != "accuracy" or any(argument is not None for argument in of_one_model):
+        if metric not in (None, "accuracy", "mae") or any(
+            argument is not None for argument in of_one_model
+        ):
             raise InputError(
-                "models= are compared by accuracy, and take no other scores or reference"
+                "models= are compared by accuracy or MAE, and take no other scores or reference"
             )
-        scores = read_models(models, classes, **options)
+        scores = read_models(models, classes, kind=kind, **options)
         planner = ForModels(_pool(scores, n, draws))
 
     plan = first_round(planner, n, bool(open_ended), draws)

@@ -17,11 +17,11 @@ from .._core.errors import InputError, check_choice, option
 from .._core.names import as_labels, encode
 from .._core.numerics import generator
 from .._data.estimate import Estimate
+from .._data.predictive import Predictive
 from .._data.rows import Rows
-from .._data.schema import Schema
+from .._data.schema import VALUES, Schema
 from .._data.storage import Parts
 from .._fit.labels.estimator import LabelWeights
-from .._fit.labels.pooled import Models, Pooled
 from .._fit.labels.working_model import WorkingModel, recalibrated
 from .._fit.reference.fitted import ReferenceFit
 from .._judge import rules
@@ -32,38 +32,46 @@ from .._summarise.summary import Summary
 from .._targets.classes.priorities import Goal
 from .._targets.classes.scores import classes_of
 from .._targets.known import schema_from_stored
-from .compare import no_labels
+from .._targets.values.priorities import ValueGoal
+from .._targets.values.target import Values
+from .compare import models_of
 from .estimate import aligned
 
-# These soften the working model's probabilities. Models are mostly too sure of themselves, and a
-# plan loses less by too much uncertainty than by too little.
-CLAIMED_TEMPERATURE = 2.0  # This is for a model's own probabilities, which nothing has calibrated.
-FITTED_TEMPERATURE = 1.25
 REFERENCE_PREFIX = "reference/"
 
 
-def read_goal(name: str, positive: Any, costs: Any, schema: Schema) -> Goal:
+def kind_for(metric: str | None, kind: str) -> str:
+    """A metric that only values have shows that the predictions are values."""
+    return VALUES if kind == "auto" and metric in tuple(Values.metrics) else kind
+
+
+def read_goal(name: str | None, positive: Any, costs: Any, schema: Schema) -> Goal | ValueGoal:
     """Checks the arguments ``metric``, ``positive`` and ``costs`` of `plan_labels`."""
-    target = classes_of(schema)
-    plannable = [metric.name for metric in target.metrics.values() if metric.can_be_planned]
+    name = schema.target.headline.name if name is None else name
+    plannable = [metric.name for metric in schema.target.metrics.values() if metric.can_be_planned]
     check_choice("metric", name, plannable)
-    metric = target.metrics[name]
+    metric = schema.target.metrics[name]
     if (costs is None) == (name == "cost"):
         raise InputError(f"the metric 'cost' and {option('costs')} go together")
     if positive is not None and not metric.by_outcome:
         raise InputError(f"{option('positive')} is for a precision, recall or F1")
+    if isinstance(schema.target, Values):
+        return ValueGoal(schema.target.metrics[name], schema.target)
+    target = classes_of(schema)
     if positive is None and metric.by_outcome and target.width > 2:
         raise InputError(f"say which class's {name} with {option('positive')}")
     position = 1
     if positive is not None:
         position = int(encode(as_labels([positive], "positive"), target.names, "positive")[0])
-    return Goal(metric, replace(target, costs=read_costs(costs, target.names)), position)
+    return Goal(
+        target.metrics[name], replace(target, costs=read_costs(costs, target.names)), position
+    )
 
 
 class ForOne:
     """Plans for one metric of one model, or of the sum of its views."""
 
-    def __init__(self, summary: Summary, goal: Goal, request: Request) -> None:
+    def __init__(self, summary: Summary, goal: Goal | ValueGoal, request: Request) -> None:
         self.summary, self.request = aligned(summary, request)
         self.goal = goal
 
@@ -77,42 +85,40 @@ class ForOne:
         """The judgement whose fit is the working model."""
         return working_model_for(self.summary, self.request, generator(0))
 
-    def probabilities(self, labelled: Rows | None = None) -> Array:
-        """Returns the working model's (rows, classes) for the sample, refitted to any labels."""
+    def believed(self, labelled: Rows | None = None) -> Predictive:
+        """Returns the working model's distributions for the sample, refitted to any labels."""
         fit = self._without_labels.fit
-        if labelled:
-            fit = recalibrated(fit, labelled)
-        return fit.on_sample.weights.values().T.astype(float)
+        return (recalibrated(fit, labelled) if labelled else fit).on_sample
 
     def priorities(self, labelled: Rows | None) -> tuple[Array, Array]:
         """Returns each sampled row's priority, and the key by which the rows are stratified."""
         is_claimed = isinstance(self._without_labels.fit, WorkingModel) and not labelled
-        temperature = CLAIMED_TEMPERATURE if is_claimed else FITTED_TEMPERATURE
-        return self.goal.priorities(self.summary.sample, self.probabilities(labelled), temperature)
+        return self.goal.priorities(self.believed(labelled), is_claimed)
 
     def estimate(
         self, labelled: Rows, weights: LabelWeights, n_unlabelled: int, level: float
     ) -> Report:
-        costs = self.goal.target.costs
-        request = replace(self.request, level=level, labelled=labelled, costs=costs)
+        request = replace(self.request, level=level, labelled=labelled, costs=self.goal.costs)
         judgement = with_plan(self._without_labels, labelled, weights, n_unlabelled)
         return assemble(judgement, request, self.summary.n_rows)
 
     def figure(self, report: Any) -> Estimate:
         """Returns the goal's metric in a report that `estimate` gave."""
         metric = self.goal.metric
-        positive = self.summary.schema.target.names[self.goal.positive]
         figure = getattr(report if metric.in_report else report.metrics(), metric.name)
-        if metric.by_outcome:
+        title = metric.name
+        if metric.by_outcome and self.goal.positive is not None:
+            positive = self.summary.schema.target.names[self.goal.positive]
             figure = figure[positive]
+            title += f" of {positive!r}"
         if figure is None:
-            raise InputError(f"the {metric.name} of {positive!r} is undefined on these rows")
+            raise InputError(f"the {title} is undefined on these rows")
         return cast(Estimate, figure)
 
     def to_stored(self) -> Parts:
         meta, arrays = _summary_parts(self.summary)
         goal = self.goal
-        costs = None if goal.target.costs is None else goal.target.costs.tolist()
+        costs = None if goal.costs is None else goal.costs.tolist()
         meta["goal"] = {"metric": goal.metric.name, "positive": goal.positive, "costs": costs}
         threshold = self.request.threshold
         meta["threshold"] = None if threshold is None else float(threshold)
@@ -123,24 +129,23 @@ class ForOne:
 
 
 class ForModels:
-    """Plans for the ranking of several models by accuracy. Its methods are those of `ForOne`."""
+    """Plans for the ranking of several models. Its methods are those of `ForOne`."""
 
     def __init__(self, summary: Summary) -> None:
         self.summary = summary
-        self.models = Models(summary.population().sample, summary.n_rows)
+        self.models = models_of(summary)
 
-    def probabilities(self, labelled: Rows | None = None) -> Array:
-        labelled = labelled or no_labels(self.summary.sample)
-        return Pooled(self.models, labelled, LabelWeights.random(labelled.mass)).chances
+    def believed(self, labelled: Rows | None = None) -> Predictive:
+        return self.models.believed(labelled)
 
     def priorities(self, labelled: Rows | None) -> tuple[Array, Array]:
-        return self.models.priorities(self.probabilities(labelled))
+        return self.models.priorities(labelled)
 
     def estimate(
         self, labelled: Rows, weights: LabelWeights, n_unlabelled: int, level: float
     ) -> Ranking:
         findings = [*rules.about_plan(len(labelled), n_unlabelled), *rules.about_groups(weights)]
-        return ranking_of(Pooled(self.models, labelled, weights), findings, level)
+        return ranking_of(self.models.pooled(labelled, weights), findings, level)
 
     def figure(self, ranking: Any) -> Estimate:
         """Returns the difference between the best two models."""
@@ -158,8 +163,15 @@ def simulated_labels(
     planner: Planner, chosen: Array, count: int, rng: np.random.Generator
 ) -> list[Array]:
     """Draws ``count`` sets of labels for the sample's chosen rows from the working model."""
-    edges = planner.probabilities()[chosen].cumsum(1)[:, :-1]
-    return [(rng.random((len(edges), 1)) > edges).sum(1) for _ in range(count)]
+    has_reference = isinstance(planner, ForOne) and planner.request.reference
+    if planner.summary.schema.kind == VALUES and not has_reference:
+        raise InputError("predicted values do not show their own errors; pass the labels so far")
+    believed = planner.believed().take(chosen)
+    edges = believed.weights.values().T.astype(float).cumsum(1)[:, :-1]
+    points = [(rng.random((len(edges), 1)) > edges).sum(1) for _ in range(count)]
+    if believed.support is None:
+        return points
+    return list(np.take_along_axis(believed.support.values(), np.array(points), 0))
 
 
 def _summary_parts(summary: Summary) -> Parts:

@@ -16,7 +16,7 @@ from .._core.names import LentNames, Names, brief, is_positional
 from .._data import storage
 from .._data.pickling import Storable
 from .._data.rows import Rows
-from .._data.schema import Schema, check_storable
+from .._data.schema import VALUES, Schema, check_storable
 from .._fit.reference.fitted import ReferenceFit, kept_rows
 from .._read.headers import class_orders
 from .._summarise.summary import Summary
@@ -33,7 +33,8 @@ class Reference(Storable):
     Parameters
     ----------
     y
-        The true class of each row.
+        The true class or value of each row. With ``kind="auto"``, these show which the model
+        predicts; whole numbers that could be either are refused.
     times, date_order
         When each row was predicted, in any form that `monitor` takes. Without times, the rows are
         taken to be in their order.
@@ -77,7 +78,7 @@ class Reference(Storable):
         date_order: str | None = None,
     ) -> None:
         if y is None:
-            raise InputError("a reference needs y, the true class of each row")
+            raise InputError("a reference needs y, the true class or value of each row")
         scores = read_scores(
             views,
             model=model,
@@ -88,6 +89,7 @@ class Reference(Storable):
             weights=weights,
             groups=groups,
             allow_missing=allow_missing,
+            y=y,
         )
         scores.check()
         if times is not None:
@@ -103,7 +105,7 @@ class Reference(Storable):
 
     @property
     def classes(self) -> Names:
-        """The classes' names, in the order of the scores."""
+        """The classes' names, in the order of the scores. A regression has none."""
         return self._schema.target.names
 
     @property
@@ -206,6 +208,17 @@ def threshold_of(reference: Any, schema: Schema, given: float | None = None) -> 
     return 1 - reference.threshold if is_reversed else reference.threshold
 
 
+def check_same_target(reference: Reference, kind: str) -> None:
+    """Refuses a classifier's reference for predicted values, and the other way round."""
+    own = reference._schema.kind
+    if kind != "auto" and (kind == VALUES) != (own == VALUES):
+        model = "a regression" if own == VALUES else "a classifier"
+        raise InputError(
+            f"the reference is that of {model}, with {own}, but these rows hold {kind}; "
+            "make a reference from this model's own predictions"
+        )
+
+
 def fit_reference(
     reference: Any, schema: Schema, allow_missing: bool = False
 ) -> ReferenceFit | None:
@@ -213,6 +226,7 @@ def fit_reference(
     if reference is None:
         return None
     if isinstance(reference, Reference):
+        check_same_target(reference, schema.kind)
         return reference._fit.conformed(schema)
     return reference_from(read_labelled(reference, schema, allow_missing), allow_missing)._fit
 
@@ -249,13 +263,14 @@ def read_like(reference: Any, views: Any, kind: str, classes: Any, **options: An
     """Calls `read_scores`, and takes what the caller left open from the reference."""
     if not isinstance(reference, Reference):
         return read_scores(views, kind=kind, classes=classes, **options)
+    check_same_target(reference, kind)
     schema = reference._schema
     if classes is None:
         options["columns"] = schema.columns
         classes = LentNames(reference.classes) if schema.columns else named_classes(reference)
-    if kind != "auto" or views is not None or schema.views:
+    if kind != "auto" or (views is not None and schema.kind != VALUES) or schema.views:
         return read_scores(views, kind=kind, classes=classes, **options)
     # One model's scores are of its reference's kind, which a few rows may not show.
-    scores = read_scores(None, kind=schema.kind, classes=classes, **options)
+    scores = read_scores(views, kind=schema.kind, classes=classes, **options)
     check_kind(scores)
     return scores

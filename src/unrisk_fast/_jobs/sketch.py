@@ -19,7 +19,7 @@ from .._core.numerics import Seed
 from .._data import storage
 from .._data.features import FeatureTable
 from .._data.pickling import Storable
-from .._data.schema import Schema, check_storable
+from .._data.schema import VALUES, Schema, check_storable
 from .._judge.choose import Request
 from .._report.report import Report
 from .._summarise import device
@@ -78,7 +78,7 @@ class RiskSketch(Storable):
     Parameters
     ----------
     n_classes
-        The number of classes.
+        The number of classes. Leave it out with ``kind="values"``.
     kind, classes, loss, allow_missing
         As for `estimate_risk`.
     sample_size
@@ -105,7 +105,7 @@ class RiskSketch(Storable):
 
     def __init__(
         self,
-        n_classes: int,
+        n_classes: int | None = None,
         *,
         kind: str = "auto",
         classes: Any = None,
@@ -116,11 +116,12 @@ class RiskSketch(Storable):
         allow_missing: bool = False,
     ) -> None:
         names = None if classes is None else as_names(classes, "classes")
+        width: Any = 1 if n_classes is None else n_classes
         options = SketchOptions(
-            n_classes, kind, names, loss, sample_size, bool(moments), bool(allow_missing)
+            width, kind, names, loss, sample_size, bool(moments), bool(allow_missing)
         )
         # The counts are now known to be whole, but may be NumPy's, which a file cannot hold.
-        options = replace(options, n_classes=int(n_classes), sample_size=int(sample_size))
+        options = replace(options, n_classes=int(width), sample_size=int(sample_size))
         self._begin(options, None, None)
         if pilot is not None:
             rows = self._read(pilot, offset=0.0 if loss == "additive" else None).checked_rows()
@@ -306,6 +307,8 @@ class RiskSketch(Storable):
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, RiskSketch):
             raise InputError(f"a sketch merges with a sketch, not with {type(other).__name__}")
+        if (self._options.kind == VALUES) != (other._options.kind == VALUES):
+            raise InputError("one sketch holds a regression's values, and the other a classifier's")
         for name in SHARED_OPTIONS:
             ours = getattr(self._options, name)
             theirs = getattr(other._options, name)
@@ -398,7 +401,9 @@ class RiskSketch(Storable):
         return storage.load(path, cls._content, cls._from_stored)
 
     def __repr__(self) -> str:
-        return f"RiskSketch({self._options.n_classes} classes, {self.n_rows:,} rows)"
+        options = self._options
+        outcomes = VALUES if options.kind == VALUES else f"{options.n_classes} classes"
+        return f"RiskSketch({outcomes}, {self.n_rows:,} rows)"
 
 
 def _check_unambiguous(views: Any, scores: Scores) -> None:

@@ -33,14 +33,15 @@ class SlidingSketch:
 
     def __init__(
         self,
-        n_classes: int,
-        seconds: float,
+        n_classes: int | None = None,
+        seconds: float | None = None,
         *,
         buckets: int = 6,
         clock: Callable[[], float] = time.time,
         **options: Any,
     ) -> None:
         check_between("seconds", seconds)
+        assert seconds
         check_count("buckets", buckets)
         self._blank = RiskSketch(n_classes, **options)
         self._bucket_seconds = seconds / buckets

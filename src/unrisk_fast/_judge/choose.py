@@ -109,6 +109,7 @@ class Judgement:
         """Returns all the findings, the gravest first, each with the remedies that are open."""
         findings = [*self.findings, *self.caveats]
         findings += rules.about_input(self.fit.rows.schema)
+        findings += rules.about_zeros(self.fit)
         findings += rules.about_outliers(self.fit)
         findings += rules.about_sample(self.fit, n_rows)
         findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))

@@ -27,6 +27,7 @@ from .._fit.views.unlabelled import Diagnostics
 from .._fit.votes import VoteModel, excess_agreement
 from .._targets.classes.scores import PROBABILITY_FLOOR, classes_of
 from .._targets.classes.tables import RARE_ROWS
+from .._targets.values.errors import IS_ZERO
 from .findings import Finding, Severity, TheModel, verdict_of
 from .one_model import ENOUGH_ROWS
 
@@ -217,6 +218,11 @@ def about_input(schema: Schema) -> Iterator[Finding]:
         yield Finding("probability_floor", "note", details={"floor": PROBABILITY_FLOOR})
 
 
+def about_zeros(fit: Fit) -> Iterator[Finding]:
+    if IS_ZERO in fit.reported and (share := float(fit.mean_of(IS_ZERO).value)) * fit.n_rows > 0.5:
+        yield Finding("mape_without_zeros", "note", details={"share": min(1, share)})
+
+
 def about_outliers(fit: Fit) -> Iterator[Finding]:
     outliers = fit.totals.outliers
     reach = float(fit.totals.reaches[fit.target.risk][0])
@@ -268,7 +274,8 @@ def about_labels(blind: Fit, corrected: Fit) -> Iterator[Finding]:
     estimated = float(blind.mean_of(headline).value)
     measured = corrected.mean_of(headline)
     if abs(estimated - measured.value) > CONTRADICTION_Z * measured.error:
-        yield Finding("labels_contradict", "approximate", details={"accuracy": estimated})
+        details = {blind.target.headline.name: estimated}
+        yield Finding("labels_contradict", "approximate", details=details)
 
 
 def about_covered_labels(fit: PartlyCorrected) -> Iterator[Finding]:
@@ -276,7 +283,8 @@ def about_covered_labels(fit: PartlyCorrected) -> Iterator[Finding]:
     and leave the headline figure as it was, though they would not leave the other rows' so."""
     if fit.distances.max() > critical(CONTRADICTION_CHANCE / 2 / len(fit.distances)):
         estimated = float(fit.expected[fit.target.headline_quantity].value)
-        yield Finding("labels_contradict", "approximate", details={"accuracy": estimated})
+        details = {fit.target.headline.name: estimated}
+        yield Finding("labels_contradict", "approximate", details=details)
 
 
 def about_sampling(strata: Representation, reweigh: bool, can_do_without: bool) -> Finding | None:

@@ -2,24 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from .. import baselines
 from .._check.batches import By
+from .._check.features import with_features
 from .._check.scores import Scores
 from .._core.arrays import Array, row_chunks
 from .._core.errors import InputError
-from .._data.rows import Labels, Rows
+from .._data.metric import Metric
+from .._data.rows import Labels, Rows, widened
 from .._fit.reference.fitted import ReferenceFit
 from .._judge.choose import Request
-from .._report.alerts import Rules
+from .._report.alerts import Rules, shown
+from .._report.metrics import OrNone
 from .._report.render import Table, as_frame, html_table, jsonable, text_table
 from .._report.report import Report
 from .._shift.history import History
-from .._targets.classes.scores import credit
+from .._targets.values.direct_loss import DirectLoss
+from ..kernels._lazy import Lazy, mean, sweep
 from .loop import Judge, WindowRows, judge_in_order
 from .split import Split
 from .windows import Windows
@@ -44,11 +49,20 @@ class Trial:
     """
 
     label: str
-    accuracy: float
-    """The true one."""
+    accuracy: float | OrNone
+    """The true one. A regression has ``mae`` in its place."""
     errors: dict[str, float]
-    """Each method's estimate of the accuracy, less the true one."""
+    """Each method's estimate of that figure, less the true one."""
     report: Report
+    mae: float | OrNone = None
+
+    @property
+    def _absent(self) -> tuple[str]:
+        return ("accuracy" if self.accuracy is None else "mae",)
+
+    @property
+    def _truth(self) -> float:
+        return self.mae if self.accuracy is None else self.accuracy
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,19 +85,19 @@ class Backtest:
 
     def to_frame(self) -> Any:
         """A pandas table with one row a window, and each method's error."""
-        return as_frame(
-            [
-                {"window": trial.label, "accuracy": trial.accuracy, **trial.errors}
-                for trial in self.trials
-            ]
-        )
+        name = self._metric.name
+        return as_frame([{"window": x.label, name: x._truth, **x.errors} for x in self.trials])
+
+    @property
+    def _metric(self) -> Metric:
+        return self.trials[0].report._target.headline
 
     def _table(self) -> Table:
-        table = [["window", "true accuracy", *self.mean_errors, "verdict"]]
+        table = [["window", f"true {self._metric.title}", *self.mean_errors, "verdict"]]
         for trial in self.trials:
-            errors = (f"{error:+.3f}" for error in trial.errors.values())
-            table.append([trial.label, f"{trial.accuracy:.3f}", *errors, trial.report.verdict])
-        means = (f" {error:.3f}" for error in self.mean_errors.values())
+            errors = ("+" * (error >= 0) + shown(error) for error in trial.errors.values())
+            table.append([trial.label, shown(trial._truth), *errors, trial.report.verdict])
+        means = (f" {shown(error)}" for error in self.mean_errors.values())
         return [*table, ["mean absolute error", "", *means, ""]]
 
     def __repr__(self) -> str:
@@ -94,35 +108,39 @@ class Backtest:
 
 
 class LabelledWindows(Windows):
-    """Windows in which every row has a label. They count the true accuracy on all their rows."""
+    """Windows in which every row has a label. They count the true figure on all their rows."""
 
     def __init__(self, split: Split, sample_size: int) -> None:
         super().__init__(split, sample_size)
         self.mass: dict[Hashable, float] = defaultdict(float)
-        self._mass_right: dict[Hashable, float] = defaultdict(float)
+        self._sums: dict[Hashable, float] = defaultdict(float)
 
     def add(self, scores: Scores, by: By, labels: Labels | None) -> None:
         if not len(scores):
             return
         assert labels is not None
         mass = np.ones(len(scores)) if scores.weights is None else scores.weights.astype(float)
-        mass_right = mass * _credits(scores.without_features(), labels.y)
+        terms = mass * _true_terms(scores.without_features(), labels.y)
         for key, rows in self.split.cut(len(scores), self.n_rows, by):
             self.mass[key] += float(mass[rows].sum())
-            self._mass_right[key] += float(mass_right[rows].sum())
+            self._sums[key] += float(terms[rows].sum())
         super().add(scores, by, labels)
 
-    def true_accuracy(self, key: Hashable) -> float:
-        return self._mass_right[key] / self.mass[key]
+    def truth(self, key: Hashable) -> float:
+        return self._sums[key] / self.mass[key]
 
 
-def _credits(scores: Scores, y: Array) -> Array:
-    """Returns 1 for each row that the model has right, 0 for the others, and a share for a tie."""
-    credits = np.empty(len(scores))
+def _headline_terms(labelled: Rows) -> Lazy:
+    """Returns whether each row's prediction is right, or its absolute error."""
+    target = labelled.schema.target
+    return target.observed(labelled).terms(target.headline_quantity)
+
+
+def _true_terms(scores: Scores, y: Array) -> Array:
+    terms = np.empty(len(scores))
     for chunk in row_chunks(len(scores), scores.n_cells // len(scores)):
-        by_class = credit(scores.take(chunk)).values()
-        credits[chunk] = np.take_along_axis(by_class, y[None, chunk], 0)[0]
-    return credits
+        terms[chunk] = _headline_terms(replace(scores.take(chunk), y=widened(y[chunk]))).values()
+    return terms
 
 
 def run_backtest(
@@ -159,22 +177,35 @@ def _trial(
 ) -> Trial | None:
     if not report:
         return None
-    estimates = {OURS: report.accuracy.value, "no change": reference.accuracy.value}
-    scores, _ = _for_peers(rows.summary.sample)
-    reference_scores, reference_y = _for_peers(reference.rows)
-    for method, peer in PEERS.items():
-        estimates[method] = peer(scores, reference_scores, reference_y)
+    estimates = {
+        OURS: report._figure(report._target.headline).value,
+        "no change": float(sweep(mean(_headline_terms(reference.rows)))[0][0]),
+    }
+    by_peers = _by_class_peers if report.classes else _by_value_peers
+    estimates |= by_peers(_unweighted(rows.summary.sample), _unweighted(reference.rows))
 
-    truth = windows.true_accuracy(rows.key)
+    truth = windows.truth(rows.key)
     errors = {method: estimate - truth for method, estimate in estimates.items()}
     title = windows.split.title(rows.key, rows.n_rows)
     if (segment := windows.split.subtitle(rows.key)) is not None:
         title += f", {segment}"
-    return Trial(title, truth, errors, report)
+    if report.classes:
+        return Trial(title, truth, errors, report)
+    return Trial(title, None, errors, report, mae=truth)
 
 
-def _for_peers(rows: Rows) -> tuple[Array, Any]:
-    """Returns the model's scores and any labels. The peers take no weights, so rows are repeated
-    in proportion to theirs."""
-    rows = rows.take(rows.typical(len(rows)))
-    return rows.total().values().T, rows.y
+def _unweighted(rows: Rows) -> Rows:
+    """The peers take no weights, so rows are repeated in proportion to theirs."""
+    return rows.typical_rows(len(rows))
+
+
+def _by_class_peers(rows: Rows, reference: Rows) -> dict[str, float]:
+    scores, usual = (each.total().values().T for each in (rows, reference))
+    return {method: peer(scores, usual, reference.labels) for method, peer in PEERS.items()}
+
+
+def _by_value_peers(rows: Rows, reference: Rows) -> dict[str, float]:
+    if not find_spec("sklearn"):
+        return {}
+    rows = with_features(rows, reference.schema.features, "the reference")
+    return {"DLE": reference.derived(DirectLoss, lambda: DirectLoss(reference))(rows)}

@@ -10,8 +10,12 @@ import numpy as np
 from .._core.errors import InputError
 from .._core.names import brief
 from .._data.estimate import Estimate
+from .._data.metric import Metric
 from .._fit.labels.pooled import Pooled
+from .._fit.labels.pooled_values import PooledValues
 from .._judge.findings import Finding, verdict_of
+from .._targets.known import METRICS
+from .metrics import OrNone
 from .render import (
     Table,
     as_frame,
@@ -22,7 +26,7 @@ from .render import (
     paragraphs,
     text_table,
 )
-from .sentences import notes_of, reasons_of
+from .sentences import notes_of, reasons_of, worded_for
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,9 +40,9 @@ class Ranking:
     True
     """
 
-    accuracy: dict[Hashable, Estimate]
+    accuracy: dict[Hashable, Estimate] | OrNone
     best: Hashable
-    """The model with the highest estimate."""
+    """The model with the best estimate."""
     chance_best: dict[Hashable, float]
     """A belief, which weighs the labels against the models' agreement."""
     n_labels: int
@@ -48,13 +52,28 @@ class Ranking:
     reasons: tuple[str, ...]
     notes: tuple[str, ...]
     findings: tuple[Finding, ...]
+    mae: dict[Hashable, Estimate] | OrNone = None
+    """Regressions have this in place of ``accuracy``."""
     _differences: dict[tuple[Hashable, Hashable], Estimate] = field(default_factory=dict)
 
+    @property
+    def _metric(self) -> Metric:
+        return METRICS["mae" if self.mae else "accuracy"]
+
+    @property
+    def _figures(self) -> dict[Hashable, Estimate]:
+        return self.mae or self.accuracy
+
+    @property
+    def _absent(self) -> tuple[str]:
+        return ("accuracy" if self.mae else "mae",)
+
     def difference(self, a: Hashable, b: Hashable) -> Estimate:
-        """Model ``a``'s accuracy less ``b``'s. On the same rows, this is sharper than either."""
+        """Model ``a``'s accuracy or MAE less ``b``'s. On the same rows, this is sharper than
+        either."""
         for name in a, b:
-            if name not in self.accuracy:
-                raise InputError(f"there is no model {name!r} among {brief(self.accuracy)}")
+            if name not in self._figures:
+                raise InputError(f"there is no model {name!r} among {brief(self._figures)}")
         if (b, a) in self._differences:
             other = self._differences[b, a]
             # Subtracting from 0 keeps a tie from being shown as -0.0.
@@ -74,24 +93,30 @@ class Ranking:
         return as_frame(self._records())
 
     def _best_first(self) -> list[Hashable]:
-        return sorted(self.accuracy, key=lambda name: -self.accuracy[name].value)
+        return _best_first(self._figures, self._metric)
+
+    def _behind_best(self, name: Hashable) -> Estimate:
+        pair = (self.best, name) if self._metric.higher_is_better else (name, self.best)
+        return self.difference(*pair)
 
     def _records(self) -> list[dict[str, Any]]:
         return [
             {
                 "model": name,
-                "accuracy": self.accuracy[name],
-                "behind_best": self.difference(self.best, name),
+                self._metric.name: self._figures[name],
+                "behind_best": self._behind_best(name),
                 "chance_best": self.chance_best[name],
             }
             for name in self._best_first()
         ]
 
     def _table(self) -> Table:
-        table: list[list[object]] = [["model", "accuracy", "behind the best by", "chance best"]]
+        table: list[list[object]] = [
+            ["model", self._metric.title, "behind the best by", "chance best"]
+        ]
         for name in self._best_first():
-            behind = "" if name == self.best else self.difference(self.best, name)
-            table.append([name, self.accuracy[name], behind, f"{self.chance_best[name]:.0%}"])
+            behind = "" if name == self.best else self._behind_best(name)
+            table.append([name, self._figures[name], behind, f"{self.chance_best[name]:.0%}"])
         return table
 
     def _head(self) -> str:
@@ -106,19 +131,29 @@ class Ranking:
         return f"<div><p>{self._head()}</p>{body}</div>"
 
 
-def ranking_of(fit: Pooled, findings: list[Finding], level: float) -> Ranking:
+def _best_first(figures: dict[Hashable, Estimate], metric: Metric) -> list[Hashable]:
+    return sorted(figures, key=lambda name: figures[name].value, reverse=metric.higher_is_better)
+
+
+def ranking_of(fit: Pooled | PooledValues, findings: list[Finding], level: float) -> Ranking:
     names = fit.models.rows.schema.views
-    # The fit gives the mean of any combination of the models' accuracies. Each row picks one model.
+    metric = fit.models.rows.schema.target.headline
+    # The fit gives the mean of any combination of the models' figures. Each row picks one model.
     picks = np.eye(len(names))
-    accuracy = {name: fit.mean(pick).interval(level) for name, pick in zip(names, picks)}
+    figures = {
+        name: fit.mean(pick).interval(level, metric.least, metric.most)
+        for name, pick in zip(names, picks)
+    }
+    findings = worded_for(fit.models.rows.schema.kind, findings)
     differences = {}
     for a, b in combinations(range(len(names)), 2):
-        # Two accuracies differ by at most the share of rows on which the models disagree.
+        # Two figures differ by at most as much as the models' predictions do.
         most = fit.disagreement(a, b)
         differences[names[a], names[b]] = fit.mean(picks[a] - picks[b]).interval(level, -most, most)
     return Ranking(
-        accuracy=accuracy,
-        best=max(names, key=lambda name: accuracy[name].value),
+        accuracy=figures if metric.name == "accuracy" else None,
+        mae=figures if metric.name == "mae" else None,
+        best=_best_first(figures, metric)[0],
         chance_best=dict(zip(names, fit.chances_best.tolist())),
         n_labels=len(fit.weights.total),
         n_rows=fit.models.n_rows,

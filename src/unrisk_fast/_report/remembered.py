@@ -12,6 +12,7 @@ from .._fit.base import Sensitivity
 from .._judge.figures import Figure
 from .._judge.findings import Finding, TheModel
 from .._targets.classes.target import Classes
+from .._targets.values.target import Values
 from .class_figures import Conditioning, ViewReport
 from .metrics import Metrics
 from .report import Advice, Report
@@ -22,6 +23,7 @@ RECORDS = (
     Window,
     Report,
     Classes,
+    Values,
     ViewReport,
     Conditioning,
     Shift,

@@ -64,9 +64,9 @@ def metrics_text(metrics: Metrics) -> str:
         overall.append((f"best threshold for {goal}", f"{threshold:.3g}"))
 
     classes: list[Sequence[object]] = [["class", *by_class]]
-    for name in metrics.recall or ():
+    for name in metrics.recall:
         classes.append([name, *(figure[name] or "undefined" for figure in by_class.values())])
-    return paragraphs(text_table(classes) if by_class else "", text_table(overall))
+    return paragraphs(text_table(classes), text_table(overall))
 
 
 def html_table(table: Table) -> str:

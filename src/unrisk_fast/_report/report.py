@@ -35,7 +35,7 @@ from .metrics import Metrics, OrNone, more_metrics
 from .numbers import figure_numbers, indicators
 from .overview import report_html, report_text
 from .render import jsonable
-from .sentences import notes_of, reasons_of
+from .sentences import notes_of, reasons_of, worded_for
 from .shift import Shift, shift_of
 
 NO_ROWS = "this report keeps no rows, as a monitor's does not; call estimate_risk on them"
@@ -292,7 +292,9 @@ def _advised(judgement: Judgement) -> Predictor:
 def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
     fit = judgement.fit
     level = request.level
-    findings = judgement.shown(request, n_rows)
+    kind = fit.rows.schema.kind
+    judgement = replace(judgement, findings=worded_for(kind, judgement.findings))
+    findings = worded_for(kind, judgement.shown(request, n_rows))
     target = with_costs(fit.target, request.costs)
     in_report = [metric for metric in target.metrics.values() if metric.in_report]
     figures: dict[str, Any] = dict.fromkeys([*OF_CLASSIFIERS, *VALUE_METRICS])
@@ -305,7 +307,7 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
         notes=notes_of(findings),
         n_rows=n_rows,
         method=fit.name,
-        kind=fit.rows.schema.kind,
+        kind=kind,
         level=level,
         findings=tuple(findings),
         rows_used=rows_used(fit),

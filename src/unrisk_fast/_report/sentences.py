@@ -1,10 +1,11 @@
 """Every reason and note in words: what was found, and then what the user can do about it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from .._core.errors import option
 from .._core.names import brief
-from .._data.schema import view_title
+from .._data.schema import VALUES, view_title
 from .._judge.findings import Finding, TheModel
 from .shift_sentences import CAVEATS, CHANGES, SHIFT_ADVICE, wording_of
 
@@ -75,6 +76,8 @@ STATEMENTS = {
     "sampled_rows": "The figures rest on a sample of {sample:,} of the {rows:,} rows.",
     "risk_alone_from_all_rows": "The risk rests on all {rows:,} rows, and the other figures on a "
     "sample of {sample:,}.",
+    "mape_without_zeros": "The MAPE leaves out the rows whose true value is 0, which are about "
+    "{share_text} of all. The other metrics count them.",
     "probability_floor": "Probabilities under {floor:g} count as {floor:g}.",
     "reference_dependent": "On the reference, {0} and {1} make the same mistakes (correlation "
     "{correlation:.2f}), so their agreement does not show that they are right. The estimate has to "
@@ -169,6 +172,33 @@ OF_ONE_CLASS = (
     "The labels are not used: all {of_one_class:,} are of one class, so the rows were chosen by "
     "their outcome. If the rows without a label are of another class, label them so."
 )
+# A regression has these in place of the statements that speak of classes.
+OF_VALUES = {
+    "outlying_rows": "Outlying rows: {count:,} of {rows:,} have predictions far beyond all "
+    "others{at}. Their errors cannot be told, and may outweigh all the rest. Remove or clip them "
+    "if they are totals or stand-ins for a missing value.",
+    "labels_contradict": "The labels contradict the estimate without them, which gave the rows "
+    "that they cover an MAE of {mae:.4g}. Trust the labels, unless the outcome decided which rows "
+    "got one.",
+    "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever was "
+    "assumed of the model's errors.",
+    "mendable": "The report's predict should lower the MAE by about {gain:.3g}.",
+    "scores_alone": "Predictions alone cannot show which input changed, nor a fault that leaves "
+    "them looking as usual, as a bad join often does.",
+    "scores_changed": "The predictions have changed, and no column that was passed explains it. "
+    "Check the model's version, its other inputs, and how its predictions are logged and joined to "
+    "their rows.",
+}
+
+
+def worded_for(kind: str, findings: Iterable[Finding]) -> list[Finding]:
+    """Marks those of a regression's findings that have a statement of their own."""
+    return [
+        replace(finding, details={**finding.details, "kind": kind})
+        if kind == VALUES and finding.code in OF_VALUES
+        else finding
+        for finding in findings
+    ]
 
 
 def sentence(finding: Finding) -> str:
@@ -188,6 +218,8 @@ def _statement(finding: Finding) -> str:
     titles = [name if isinstance(name, TheModel) else view_title(name) for name in finding.views]
     n_pairs = finding.details.get("pairs", 1)
     template = (STATEMENTS | CHANGES | CAVEATS)[finding.code]
+    if finding.details.get("kind") == VALUES:
+        template = OF_VALUES[finding.code]
     if "of_one_class" in finding.details:
         template = OF_ONE_CLASS
     statement = template.format(

@@ -36,7 +36,7 @@ class Shift:
     evidence: tuple[Finding, ...]
     """The summary's sentences as data."""
     gain: float
-    """The accuracy that `Report.predict_proba` should win back."""
+    """The accuracy, or the MAE, that `Report.predict` should win back."""
     histograms: dict[Hashable, dict[str, list[Any]]]
     """For the first three columns: ``bins``, and their shares ``before`` and ``now``."""
 

@@ -120,7 +120,7 @@ class Squashing:
 
 
 def can_have_moments(schema: Schema) -> bool:
-    return len(schema.views) >= 3 and schema.target.width <= MAX_TENSOR_CLASSES
+    return len(schema.views) >= 3 and 2 <= schema.target.width <= MAX_TENSOR_CLASSES
 
 
 def group_scores(rows: Rows) -> list[Array]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._check.gate import check_options
 from .._core.arrays import Array
-from .._core.errors import InputError, check_count
+from .._core.errors import InputError, check_count, option
 from .._core.names import Names
 from .._data.rows import Rows
-from .._data.schema import as_tuples
+from .._data.schema import VALUES, as_tuples
 from .._data.storage import Parts
 from .._targets.classes.scores import classes_of
 from .._targets.classes.target import MAX_CLASSES
@@ -26,6 +26,7 @@ class SketchOptions:
     """The arguments of `RiskSketch`, apart from the pilot."""
 
     n_classes: int
+    """It is 1 for values."""
     kind: str
     classes: Names | None
     loss: str
@@ -34,7 +35,15 @@ class SketchOptions:
     allow_missing: bool = False
 
     def __post_init__(self) -> None:
-        check_count("n_classes", self.n_classes, 2)
+        if self.kind != VALUES:
+            if self.n_classes in (None, 1):
+                raise InputError(
+                    "n_classes must be a whole number of at least 2; or if the model predicts "
+                    f"amounts, say {option('kind', repr(VALUES))}"
+                )
+            check_count("n_classes", self.n_classes, 2)
+        elif self.n_classes != 1 or self.classes is not None:
+            raise InputError("values have no classes, so leave out n_classes and classes")
         check_count("sample_size", self.sample_size)
         check_options(self.kind, self.loss)
         if self.n_classes > (MAX_TENSOR_CLASSES if self.moments else MAX_CLASSES):
@@ -49,6 +58,8 @@ class SketchOptions:
     def of(cls, summary: Summary, allow_missing: bool) -> "SketchOptions":
         """Returns the options of a sketch that would hold this summary."""
         schema = summary.schema
+        if schema.kind == VALUES:
+            return cls(1, VALUES, None, "log", summary.sample_size, True, allow_missing)
         width = schema.target.width
         if len(schema.views) >= 3:
             moments = summary.moments is not None

@@ -66,6 +66,10 @@ class Corrected(Fit):
         self.guess = self.predictor(labelled).computed().widened()
         self.truth = self.target.observed(labelled).widened()
 
+    @property
+    def _is_real_valued(self) -> bool:
+        return self.truth.support is not None
+
     def corrections(self) -> tuple[float, list[Predictive]]:
         slope = 1.0
         if not self.is_planned:
@@ -111,6 +115,8 @@ class Corrected(Fit):
             self.n_fitted,
             is_sample * terms.guessed_noise,
         )
+        if self._is_real_valued:
+            return mean._replace(allowance=self.weights.tail_allowance(residuals))
         allowance = self.weights.allowance(self.guess.surprises(quantity), residuals)
         mean = mean._replace(allowance=allowance)
         if quantity.by_outcome:
@@ -137,6 +143,8 @@ class Corrected(Fit):
         variance += self.totals.outlying_variance([quantity], variance)
         guessed = intercept + slope * terms.guessed_mean
         mean = corrected_mean(guessed, residuals, self.weights, n_fitted, variance)
+        if self._is_real_valued:
+            mean = mean._replace(allowance=self.weights.tail_allowance(residuals))
         return mean._replace(sharper=self.sharper.get(quantity))
 
     def _slope(self, terms: _Terms) -> Array:

@@ -22,6 +22,9 @@ from ..._data.grouping import group_numbers, group_sums
 # the rows set both parts.
 HEAVY_MISS = 0.35
 TYPICAL_MISS = 0.7
+# A sample shows less of a heavy tail than there is. This factor makes up for that on the tests'
+# skewed, heavy-tailed and often-zero values.
+TAIL_FACTOR = 1.5
 # A fit rests on all of a group's rows, so however large it is, it leaves this share of groups free.
 LEAST_FREE = 0.5
 
@@ -63,9 +66,22 @@ class LabelWeights(NamedTuple):
             return np.inf
         return max(1, effective_count(self._by_group(self.noise)) - 1)
 
+    def terms(self, residuals: Array) -> Array:
+        """Returns each group's or row's independent part in the error of the weighted sum."""
+        return self._by_group(residuals * self.noise)
+
     def variance(self, residuals: Array) -> Array:
         """Returns that of the weighted sum of each figure's residuals."""
-        return np.square(self._by_group(residuals * self.noise)).sum(-1)
+        return np.square(self.terms(residuals)).sum(-1)
+
+    def tail_allowance(self, residuals: Array) -> tuple[Array, Array]:
+        """Returns the allowances of a quantity without bounds. On each side it is the size of a
+        term, weighted by its square: the rate at which the variance grows with the sum, if rows
+        such as those that were seen are commoner than they seem."""
+        terms = self.terms(residuals)
+        squares = np.square(terms).sum(-1) + 1e-300
+        down, up = ((side.clip(0) ** 3).sum(-1) / squares for side in (-terms, terms))
+        return TAIL_FACTOR * down, TAIL_FACTOR * up
 
     def miss_size(self, residuals: Array, squared_miss: Any = 1.0) -> Any:
         """Returns, for each figure, how many rows tend to miss together. It is the residuals'

@@ -10,6 +10,7 @@ Near-copies of one model agree whether or not they are right, so they share one 
 The constants were set on the sets that bench/labels.py tunes on.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,10 +20,12 @@ from ..._core.arrays import Array
 from ..._core.lbfgs import minimise
 from ..._core.numerics import generator, log_softmax, softmax
 from ..._data.estimate import Mean
+from ..._data.predictive import Predictive
 from ..._data.rows import Rows
 from ..._targets.classes.blend import LABELS_PER_PARAMETER
 from ..._targets.classes.priorities import mixed
 from ..._targets.classes.scores import credit
+from ...kernels._lazy import lazy
 from .estimator import TYPICAL_MISS, LabelWeights, corrected_mean
 
 # This much probability is spread over a model's classes, so that no model alone rules one out.
@@ -136,9 +139,18 @@ class Models:
         scales = COPY_DISAGREEMENT * np.minimum.outer(errors, errors) + 1e-9
         return np.exp(-((self.disagreements / scales) ** 2))
 
-    def priorities(self, chances: Array) -> tuple[Array, Array]:
+    def pooled(self, labelled: Rows | None, weights: LabelWeights | None = None) -> "Pooled":
+        """Without ``weights``, any labels are taken for a random sample."""
+        labelled = labelled or replace(self.rows.take(np.arange(0)), y=np.arange(0))
+        return Pooled(self, labelled, weights or LabelWeights.random(labelled.mass))
+
+    def believed(self, labelled: Rows | None) -> Predictive:
+        return Predictive(self.rows, lazy(self.pooled(labelled).chances.T))
+
+    def priorities(self, labelled: Rows | None) -> tuple[Array, Array]:
         """Returns each row's priority, and the expected difference of the two best models on it.
         The priority is the spread of the contenders' differences, which is 0 where they agree."""
+        chances = self.pooled(labelled).chances
         right = (self.credits * chances).sum(2)
         accuracies = right @ self.shares
         contention = softmax(accuracies / CONTENDING)

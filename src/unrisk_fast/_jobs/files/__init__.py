@@ -5,6 +5,7 @@ This is all that the command line needs to know about reading and writing.
 
 from ..._check.roles import Spec
 from ..._read.inputs import Input
+from ..planners import kind_for
 from .align import align_files
 from .decisions import threshold_for
 from .inputs import columns_of, find_logs
@@ -33,6 +34,7 @@ __all__ = [
     "find_logs",
     "header_of",
     "is_saved",
+    "kind_for",
     "load_reference",
     "plan_table",
     "reference_on",

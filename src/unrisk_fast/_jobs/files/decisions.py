@@ -13,6 +13,7 @@ from ..._core.arrays import Array
 from ..._core.errors import InputError, option
 from ..._core.names import brief, is_missing
 from ..._data.cut import Cut
+from ..._data.schema import VALUES
 from ..._read.cells import as_keys
 from ..._read.columns import find_column, fold
 from ..._read.inputs import Input
@@ -43,7 +44,7 @@ def logged_decisions(files: Files, reference: Reference | None = None) -> Decisi
     """Looks at the first rows of the first and the last file. A column of decisions is one that
     has two values, which a threshold on the scores tells apart."""
     spec = files.spec
-    if not spec.model or spec.views or spec.view_columns or spec.are_models:
+    if not spec.model or spec.views or spec.view_columns or spec.are_models or spec.kind == VALUES:
         return Decisions(None)
     usual = None
     cuts: dict[str, list[Cut]] = {}

@@ -8,9 +8,10 @@ from typing import Any
 from ..._check.roles import AUTO, Spec, source_columns
 from ..._core.errors import InputError
 from ..._core.names import as_names, is_positional
+from ..._data.schema import VALUES
 from ..._read.columns import as_classes
 from ..._read.inputs import READ, Input, find_inputs
-from ..reference import Reference, named_classes
+from ..reference import Reference, check_same_target, named_classes
 
 
 def find_logs(
@@ -42,6 +43,8 @@ def columns_of(reference: Reference | None, **given: Any) -> Spec:
         spec = replace(spec, classes=as_names(as_classes(given["classes"]), "--classes"))
     if spec.features == [AUTO]:
         spec = replace(spec, features=AUTO)
+    if reference:
+        check_same_target(reference, spec.kind)
     if reference is None or reference._fit.rows.schema.views:
         return spec
 
@@ -51,7 +54,7 @@ def columns_of(reference: Reference | None, **given: Any) -> Spec:
         raise InputError("the reference's features have no names; list them with --features")
     if not are_unnamed and spec.features in (None, AUTO):
         spec = replace(spec, features=source_columns(schema.features))
-    if spec.kind == "auto" and schema.kind == "probabilities":
+    if spec.kind == "auto" and schema.kind in ("probabilities", VALUES):
         spec = replace(spec, kind=schema.kind)
     return replace(
         spec,

@@ -35,7 +35,8 @@ class PlanTable(NamedTuple):
 
     def __str__(self) -> str:
         counts = f"{len(self.rows):,} of {self.n_rows:,} rows"
-        return f"{counts}. Fill in its labels ({brief(self.classes)}), from the top."
+        labels = brief(self.classes) or "the true values"
+        return f"{counts}. Fill in its labels ({labels}), from the top."
 
 
 def plan_table(
@@ -44,7 +45,7 @@ def plan_table(
     n: int,
     *,
     reference: Reference | None,
-    metric: str,
+    metric: str | None,
     positive: str | None,
     costs: Any,
     threshold: float | None,

@@ -313,6 +313,7 @@ class Files:
             timed = batch.scores.at_times(batch.by.times)
             parts.append(concatenated([timed]))  # This codes its texts, which saves memory.
             if batch.labels:
+                y = y.astype(np.result_type(y, batch.labels.y), copy=False)
                 y[rows], known[rows] = batch.labels
         scores = concatenated(parts)
         return Arrays(_with_places(scores, 0) if with_places else scores, Labels(y, known))

@@ -16,7 +16,7 @@ from ..._core.numerics import generator
 from ..._data import storage
 from ..._data.pickling import Storable
 from ..._data.rows import Rows
-from ..._fit.reference.fitted import ReferenceFit
+from ..._judge.figures import Figure
 from ..._judge.rules import against_three_views
 from ..._read.inputs import Input, find_inputs, sources_of, standard_input
 from ..._report.sentences import reasons_of
@@ -144,7 +144,9 @@ def describe_reference(reference: Reference) -> tuple[str, ...]:
     """Returns what someone who has just made it should know."""
     fit = reference._fit
     if not fit.rows.n_views:
-        accuracy = ReferenceFit(fit.rows.deciding(reference.threshold)).accuracy
-        return (f"The model's accuracy on it is {accuracy.interval(0.95)}.",)
+        rows = fit.rows.deciding(reference.threshold)
+        target = rows.schema.target
+        figure = Figure.headline(target).under(target.observed(rows), target)
+        return (f"The model's {target.headline.title} on it is {figure}.",)
     objections = reasons_of(against_three_views(fit))
     return objections or ("The views show no dependence within a class.",)

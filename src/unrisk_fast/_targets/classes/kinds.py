@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.errors import InputError, option
+from ..._core.errors import NOT_SUPPORTED, InputError, option
 from ..._core.names import Names, is_missing
 from ..._data.column import Column, Problem, is_number, numbers_in, spaced
-from ..._data.schema import MAX_SCORE
+from ..._data.schema import MAX_SCORE, VALUES
 from .scores import probability_tolerance
 
 STRAY_SHARE = 0.2  # This share of the rows may be invalid, and the others still show their kind.
@@ -136,8 +136,9 @@ def _check_like_logits(columns: list[Column]) -> None:
             others = " and the others" if len(columns) > 1 else ""
             raise InputError(
                 f"the scores of {columns[0].title}{others} never change sign, like percentages or "
-                f"log-probabilities; convert them, or say with {option('kind')} that they are "
-                "logits"
+                f"log-probabilities. If they are predicted amounts, say "
+                f"{option('kind', repr(VALUES))}. If they score two classes, convert them, or say "
+                f"with {option('kind')} that they are logits"
             )
 
 
@@ -162,8 +163,9 @@ def _check_no_shares(columns: list[Column]) -> None:
             n_bounded += 1
     if n_bounded == len(columns):
         raise InputError(
-            f"the scores of {columns[0].title} lie between 0 and 1, but do not sum to 1; make "
-            f"them, or say with {option('kind')} that they are logits"
+            f"the scores of {columns[0].title} lie between 0 and 1, but do not sum to 1. If each "
+            f"row has exactly one class, make them, or say with {option('kind')} that they are "
+            f"logits. {NOT_SUPPORTED}"
         )
 
 

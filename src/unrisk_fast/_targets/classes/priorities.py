@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.numerics import softmax
+from ..._data.predictive import Predictive
 from ..._data.rows import Rows
 from .metrics import ClassMetric
 from .scores import credit
@@ -26,6 +27,10 @@ FLAGGED = 0.35
 # And this share goes by the probabilities as they are, because softened ones would scatter the
 # labels over the many rows that are not of a rare class.
 UNSOFTENED = 0.3
+# These soften the working model's probabilities. Models are mostly too sure of themselves, and a
+# plan loses less by too much uncertainty than by too little.
+CLAIMED_TEMPERATURE = 2.0  # This is for a model's own probabilities, which nothing has calibrated.
+FITTED_TEMPERATURE = 1.25
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,15 @@ class Goal:
     positive: int = 1
     """The class of a precision, recall or F1."""
 
-    def priorities(self, rows: Rows, chances: Array, temperature: float) -> tuple[Array, Array]:
-        """Returns each row's priority, and its expected influence. ``temperature`` softens the
-        (rows, classes) ``chances``."""
+    @property
+    def costs(self) -> Array | None:
+        return self.target.costs
+
+    def priorities(self, believed: Predictive, is_claimed: bool) -> tuple[Array, Array]:
+        """Returns each row's priority, and its expected influence."""
+        rows = believed.rows
+        chances = believed.weights.values().T.astype(float)
+        temperature = CLAIMED_TEMPERATURE if is_claimed else FITTED_TEMPERATURE
         softened = softmax(np.log(chances + 1e-30) / temperature, 1)
         spreads, expected = self._spreads(rows, softened)
         predicted = credit(rows).values().T

@@ -3,19 +3,24 @@
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.errors import InputError
+from ..._core.errors import NOT_SUPPORTED, InputError
 from ..._data.column import Column, FaultLog, Problem
 from ..._data.rows import Labels
 from ..._data.schema import MAX_SCORE
+
+# True values that follow the predictions this closely, by a slope beyond this factor from 1, are on
+# another scale. So few rows as the third may do so by chance.
+CLOSELY = 0.5
+MOST_SLOPE = 8
+TELLING_ROWS = 50
 
 
 def one_value_a_row(column: Column) -> Array:
     numbers = column.numbers
     if numbers.ndim > 1:
         raise InputError(
-            f"{column.title} has {numbers.shape[1]} numbers a row, but a regression has one. Judge "
-            "each output of a multi-output model by itself, with a reference of its own. A "
-            "classifier's scores need a classifier's reference"
+            f"{column.title} has {numbers.shape[1]} numbers a row, but a regression has one, and "
+            f"a classifier's scores need a classifier's reference. {NOT_SUPPORTED}"
         )
     return numbers
 
@@ -37,6 +42,19 @@ def note_invalid(
         return column.unreadable(row) or Problem(too_large)
 
     faults.note(column, is_bad, explain)
+
+
+def check_same_scale(predictions: Array, y: Array) -> None:
+    """A model that was trained on logarithms, or in thousands, often logs those."""
+    (of_predictions, shared), (_, of_labels) = np.cov(predictions, y)
+    if len(y) < TELLING_ROWS or shared <= CLOSELY * np.sqrt(of_predictions * of_labels):
+        return
+    slope = shared / of_predictions
+    if not 1 / MOST_SLOPE < slope < MOST_SLOPE:
+        raise InputError(
+            f"the predictions seem to be on another scale than the true values, which move "
+            f"{slope:.3g} times as far. Undo any logarithm or scaling, and give both in one unit"
+        )
 
 
 def true_values(column: Column, faults: FaultLog) -> Labels:

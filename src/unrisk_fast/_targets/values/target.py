@@ -127,6 +127,9 @@ class Values(Target):
         errors = predictions_of(labelled) - labelled.labels
         return [labelled.labels, errors, np.abs(errors)]
 
+    def check_meaning(self, labelled: Rows) -> None:
+        reading.check_same_scale(predictions_of(labelled), labelled.labels)
+
     @classmethod
     def check_options(cls, kind: str, loss: str) -> None:
         if loss != "log":  # That is the default, so it does not show that the user gave one.
@@ -134,15 +137,18 @@ class Values(Target):
 
     @classmethod
     def settle(cls, views: list[Column], model: Column | None, declared: Declared) -> Settled:
-        if views or model is None:
+        if views and not declared.are_models:
             raise InputError(
                 f"views are for classifiers. Pass a model's predicted values as {option('model')},"
                 f" with a labelled {option('reference')} or with {option('labels')} for a few rows"
             )
-        reading.one_value_a_row(model)
-        if declared.names or declared.width:
+        for column in views if model is None else [model]:
+            reading.one_value_a_row(column)
+        if any(view.may_be_absent for view in views):
+            raise _for_classifiers("allow_missing")
+        if declared.names:
             raise _for_classifiers("classes")
-        return Settled(cls(), VALUES, VALUES)
+        return Settled(cls(), VALUES, None if model is None else VALUES)
 
     def read_predictions(self, column: Column, kind: str, faults: FaultLog) -> Array:
         return reading.one_value_a_row(column)
@@ -162,9 +168,8 @@ class Values(Target):
         return matrix[:, 0]
 
     def fill(self, rows: Rows, block: slice, matrices: list[Array], offset: Array | None) -> float:
-        (predictions,) = matrices
-        rows.constants[block] = predictions
-        rows.scores[block, 0] = predictions
+        rows.constants[block] = np.hstack(matrices)
+        rows.scores[block, :, 0] = rows.constants[block]
         return float(np.abs(rows.scores[block]).max())
 
     def read_labels(self, column: Column, faults: FaultLog) -> Labels:
