@@ -1,6 +1,7 @@
 """However the files are named, no row is lost or doubled, and the rows keep their order."""
 
 import gzip
+import json
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic import problem
 
+import unrisk_fast as ur
 from unrisk_fast._read.folders import _as_the_shell_meant
 from unrisk_fast._read.inputs import find_inputs
 
@@ -120,3 +122,32 @@ def test_a_flag_that_is_given_twice_is_refused(unrisk, capsys, flags):
 
 def test_a_view_that_is_given_twice_is_refused(unrisk):
     assert "given twice" in unrisk("estimate t.csv --view a=a_0,a_1 --view a=b_0,b_1", code=2)
+
+
+def test_a_spark_stream_gives_only_its_committed_files(unrisk):
+    for name in "aa", "bb", "failed":
+        write(f"out/day=1/part-0-{name}.parquet")
+    Path("out/_spark_metadata").mkdir()
+    for log, name in ("9.compact", "aa"), ("10", "bb"):
+        entry = {"path": f"s3://logs/out/day=1/part-0-{name}.parquet", "action": "add"}
+        Path("out/_spark_metadata", log).write_text(f"v1\n{json.dumps(entry)}")
+    for files in "out", "out/day=1/*":
+        assert n_rows(unrisk, files) == 600
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_a_view_whose_first_rows_are_null_is_not_left_out(unrisk, name):
+    views = dict(zip("abcd", np.array(problem(2, 2000, n_views=4)[0]).tolist()))
+    views["d"][:20] = [None] * 20
+    pd.DataFrame(views).to_csv("t.csv", index=False)
+    pd.DataFrame(views).to_json("t.jsonl", orient="records", lines=True)
+    assert len(unrisk(f"estimate {name} --allow-missing --json")["views"]) == 4
+    views["d"][:1200] = [None] * 1200
+    assert len(ur.estimate_risk(pd.DataFrame(views), allow_missing=True).views) == 4
+
+
+def test_a_flag_for_columns_is_refused_where_only_stored_files_are_read(unrisk):
+    write("t.csv")
+    unrisk("sketch t.csv -o t.sketch")
+    ur.Reference(*problem(2)).save("t.ref")
+    assert "were fixed" in unrisk("estimate t.sketch --reference t.ref --weight w", code=2)

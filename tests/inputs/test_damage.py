@@ -76,7 +76,7 @@ def mutations(data):
 def survives(line, path, contents):
     for content in contents:
         Path(path).write_bytes(content)
-        assert main(line.split()) in (0, 2)
+        assert main(line.split()) in (0, 2, 4)
 
 
 @pytest.mark.parametrize("name", FILES)

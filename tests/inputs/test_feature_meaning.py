@@ -127,6 +127,9 @@ def test_a_partition_is_a_feature_if_it_varies_and_is_no_date(unrisk):
     table.to_parquet("valid", partition_cols=["split", "day", "region"])
     unrisk(MAKE.format("valid"))
     assert ur.Reference.load("ref").features == ("u", "v", "region")
+    shops(["US", "EU"], 1, str.lower).to_parquet("logs.parquet")
+    said = unrisk("estimate logs.parquet --reference ref --alert accuracy<0.1 --json")
+    assert said["shift"]["kind"] == "broken columns" and said["shift"]["columns"][0] == "region"
 
 
 def test_a_table_that_was_read_as_text_is_no_change():

@@ -96,8 +96,9 @@ def _sketches(flags: Namespace, inputs: list[files.Input]) -> files.Sketches:
         raise InputError("sketches are read at once, so leave out --checkpoint")
     if flags.labels or _label_of_logs(flags):
         raise InputError(f"{inputs[0]}: no row has a label, as a sketch keeps none")
-    # With a reference, the flags may describe that file's columns.
-    plain = files.Spec(allow_missing=flags.allow_missing)
-    if not flags.reference and arguments.columns_of(flags) != plain:
+    # The flags may describe the columns of a reference that is not a saved one.
+    model = flags.model if flags.reference else None
+    plain = files.Spec(allow_missing=flags.allow_missing, model=model)
+    if not arguments.labels_the_reference(flags) and arguments.columns_of(flags) != plain:
         raise InputError("a sketch's columns, kind and loss were fixed when it was made")
     return files.Sketches(inputs, bool(flags.model), arguments.reference_of(flags))

@@ -13,6 +13,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.errors import InputError, import_extra
 from .._core.series import EXACT_FLOATS
+from .._data.column import is_absent
 from .arrow_files import pa, to_numpy
 from .blocks import MAX_ROW_BYTES, as_objects, count_lines, parsed
 from .cells import Chunk, to_names
@@ -58,8 +59,10 @@ class CsvSource:
 
         self._header = find_header(head, quoted)
         self.names = self._header.names()
-        first_row = self._header.sample[0] if self._header.sample else []
-        self.whole_views = [name for name, cell in zip(self.names, first_row) if cell[:1] == "["]
+        for place, name in enumerate(self.names):
+            filled = (cell for cell in self._header.sampled(place) if not is_absent(cell))
+            if next(filled, "").startswith("["):
+                self.whole_views.append(name)
         header_lines = first.splitlines(keepends=True)[: self._header.line]
         # If the header has a space after a delimiter, such spaces are no part of the cells.
         self._is_spaced = f"{self._header.delimiter} ".encode() in header_lines[-1]

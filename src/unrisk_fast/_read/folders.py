@@ -28,6 +28,7 @@ MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\d+)")
 SCRATCH = re.compile(r"_(temporary|(task_)?tmp(\..*)?|spark_metadata)|\.(hive|spark)-staging.*")
 # These tables keep the files that were removed from them, and only their logs tell which.
 TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
+STREAMED_FILE = re.compile(r'"path"\s*:\s*"[^"]*/([^"/]+)"')
 COMPARED_BYTES = 1 << 20  # Two files are compared in pieces of this size.
 
 
@@ -40,6 +41,7 @@ def find_files(patterns: Sequence[str], stored: bool, aside: Collection[str]) ->
     paths = list(by_real_path.values())
     if len(paths) > 1 and not stored:
         _check_in_no_table(path.parent for path in paths)
+        paths = _committed(paths)
     return _without_gzipped_twins(paths)
 
 
@@ -144,6 +146,27 @@ def _check_is_no_table(folder: Path) -> None:
                 f"{folder} is a table in the {kind} format, which keeps the files that were "
                 "removed from it; export it to Parquet, or link its current files into a folder"
             )
+
+
+def _committed(paths: list[Path]) -> list[Path]:
+    """A Spark stream that was restarted leaves the files of its failed batch beside those that
+    replace them. Its log has a line of JSON for each file that counts, under a unique name."""
+    committed = set()
+    streams = set()
+    for above in {above for path in paths for above in Path(os.path.abspath(path)).parents}:
+        for log in above.glob("_spark_metadata/[0-9]*"):
+            streams.add(above)
+            committed.update(STREAMED_FILE.findall(log.read_text(errors="replace")))
+    if not streams:
+        return paths
+    paths = [
+        path
+        for path in paths
+        if path.name in committed or streams.isdisjoint(Path(os.path.abspath(path)).parents)
+    ]
+    if not paths:
+        raise InputError(f"{min(streams)}: its _spark_metadata has committed none of these files")
+    return paths
 
 
 def _check_one_format_each(paths: list[Path]) -> None:

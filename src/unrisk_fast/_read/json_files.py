@@ -24,7 +24,7 @@ from .columns import fold
 from .discovery import has_classes
 
 NAMING_LINES = 2000  # The columns are those that occur in so many first lines.
-TYPING_RECORDS = 9  # So many first records show which columns hold lists, and which hold text.
+TYPING_RECORDS = 9  # So many first records show which columns hold text.
 INDENTED = re.compile(rb"\s*\{\s*\n")
 
 
@@ -119,7 +119,7 @@ class JsonSource:
         self.names = list({fold(name): name for record in records for name in record}.values())
 
         cells = [cell for record in records[:TYPING_RECORDS] for cell in record.items()]
-        lists = {name for name, value in cells if isinstance(value, list)}
+        lists = {name for row in records for name, value in row.items() if isinstance(value, list)}
         self.whole_views = [name for name in self.names if name in lists]
         self._texts = {name for name, value in cells if isinstance(value, str)}
 

@@ -48,7 +48,8 @@ def _first_cell(values: Any) -> Any:
     """Returns the first of a column's cells that is not null, or None."""
     series = as_series(values)
     if series is not None:
-        return _first_filled(series.head(TELLING_ROWS).to_list())
+        first = series.head(TELLING_ROWS).drop_nulls()
+        return _first_filled((first if len(first) else series.drop_nulls()).head(1).to_list())
     if isinstance(values, list) or (isinstance(values, np.ndarray) and values.ndim == 1):
         return _first_filled(values[:TELLING_ROWS])
     return None
@@ -100,7 +101,7 @@ def fields_of(values: Any) -> dict[Any, Any] | None:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return {name: values[name] for name in dtype.names or ()}
     series = as_series(values)
-    first = _first_cell(values if series is None else series.drop_nulls().to_native())
+    first = _first_cell(values)
     if not isinstance(first, Mapping | list) or not keyed(first):
         return None
     records = [keyed(cell) or {} for cell in (values if series is None else series.to_list())]

@@ -1,6 +1,7 @@
 """Sketches and references, as the command line makes and opens them."""
 
 import hashlib
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..._data.pickling import Storable
 from ..._data.rows import Rows
 from ..._judge.figures import Figure
 from ..._judge.rules import against_three_views
+from ..._read.columns import fold
 from ..._read.inputs import Input, find_inputs, sources_of, standard_input
 from ..._report.sentences import reasons_of
 from ..._summarise.summary import SAMPLE_SIZE
@@ -27,6 +29,8 @@ from ..sources import Sampled
 from .decisions import Decisions, logged_decisions
 from .source import Files
 
+# Partitions with such names follow one another in time.
+PERIOD_NAME = re.compile(r"(.*_)?(hour|day|date|week|month|quarter|year|batch)")
 DIGEST_BYTES = 12  # Even a billion sketches hardly ever share a digest.
 
 
@@ -120,9 +124,26 @@ def reference_on(files: Files, threshold: float | None) -> Reference:
     in_order = replace(labelled.take(np.argsort(labelled.places)), places=None)
     if files.spec.features == AUTO:
         in_order = _with_only_inputs(in_order, files, decisions)
+    in_order = _with_partitions_side_by_side(in_order, files.inputs[0].varying)
     reference = reference_from(in_order, files.allow_missing, files.spec.model or ())
     reference._decide_at(*decisions)
     return reference
+
+
+def _with_partitions_side_by_side(rows: Rows, partitions: frozenset[str]) -> Rows:
+    """Folders such as region=EU and region=US cover the same period. One after the other, they
+    would show a region that changes with time, and so make a later fault in it look usual."""
+    parallel = {fold(name) for name in partitions if not PERIOD_NAME.fullmatch(fold(name))}
+    columns = [j for j, name in enumerate(rows.schema.features) if fold(name) in parallel]
+    if not columns:
+        return rows
+    _, parts, sizes = np.unique(
+        rows.features.cells[:, columns], axis=0, return_inverse=True, return_counts=True
+    )
+    progress = np.empty(len(rows))
+    by_part = np.argsort(parts.ravel(), kind="stable")
+    progress[by_part] = np.concatenate([(np.arange(size) + 0.5) / size for size in sizes])
+    return rows.take(np.argsort(progress, kind="stable"))
 
 
 def _with_only_inputs(labelled: Rows, files: Files, decisions: Decisions) -> Rows:
