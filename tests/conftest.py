@@ -59,3 +59,10 @@ def unrisk(capsys, tmp_path, monkeypatch):
         return out + err
 
     return run
+
+
+@pytest.fixture
+def job(capsys, monkeypatch, tmp_path):
+    """A scheduled monitor, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return importlib.import_module("days").Job(capsys, monkeypatch)

@@ -181,7 +181,7 @@ def test_an_interrupted_run_resumes_and_counts_each_row_once(unrisk, monkeypatch
     assert unrisk(line) == expected == unrisk(line)
     assert "other options" in unrisk(f"{line} --loss squared", code=2)
     rows[:10].to_parquet("1.parquet")
-    assert "1.parquet, which has changed" in unrisk(line, code=2)
+    assert unrisk(line) == unrisk(line.partition(" --checkpoint")[0]) != expected
 
 
 def test_a_killed_run_resumes(unrisk):

@@ -107,6 +107,6 @@ def test_a_terminated_run_leaves_no_rows_behind(unrisk, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", terminate)
     with pytest.raises(SystemExit, match="143"):
-        unrisk("monitor logs.csv --model score --rows 100 --checkpoint run")
+        unrisk("monitor logs.csv --model score --rows 100 --checkpoint run --checkpoint-every 0")
     assert sorted(os.listdir()) == ["logs.csv", "scratch"]
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

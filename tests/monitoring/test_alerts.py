@@ -61,7 +61,9 @@ def test_labels_that_were_chosen_by_score_are_used_where_they_cover():
     assert holds(window.measured["accuracy"], truths()[0], 0.06)
     flagged = np.flatnonzero(table.score > 0.7)
     timeline = watched(table, labels=(flagged, y[flagged]))
-    assert holds(timeline.windows[0].measured["accuracy"], truths()[0], 0.05)
+    assert timeline.windows[0].report.accuracy.value == pytest.approx(truths()[0], abs=0.03)
+    # Most of that figure is still an estimate, so it is no measure of the estimate's error.
+    assert timeline.windows[0].measured is None and timeline.past_errors is None
 
 
 def test_time_and_segment_together_put_the_worst_first():
@@ -128,7 +130,7 @@ def test_labels_alert_where_the_rows_look_as_usual():
 def test_a_feed_that_stops_is_named():
     table = logs()[: 2 * ROWS]
     timeline = watched(table, segments=np.where(np.arange(2 * ROWS) < 1000, "US", "DE"))
-    assert timeline.status.endswith("Too few rows to judge since 2025-02, US.")
+    assert timeline.status.startswith("CANNOT TELL: these segments have fallen silent: 'US'.")
 
 
 def test_a_remembered_window_keeps_its_threshold_and_costs():

@@ -88,10 +88,10 @@ def test_each_segments_windows_are_judged_in_time_order_with_their_times(job, mo
         ur.backtest(views, y, **windows, reference=problem(3, 1000, seed=1))
 
     assert [rows.key for rows in seen] == [
-        (20_000 + day, shop) for shop in "ab" for day in range(3)
+        (20_000 + day, shop, None) for shop in "ab" for day in range(3)
     ]
     for rows in seen:
-        day, shop = rows.key
+        day, shop, _ = rows.key
         expected = seconds[(seconds // 86_400 == day) & (shops == shop)]
         assert rows.summary.sample.times.dtype == np.int64
         assert rows.summary.sample.times.tolist() == expected.tolist()

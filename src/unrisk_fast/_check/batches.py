@@ -34,6 +34,9 @@ class By(NamedTuple):
 
     times: Array | None = None
     segments: Array | None = None
+    versions: Array | None = None
+    places: Array | None = None
+    """Each row's position among all the rows, unless they simply follow the earlier ones."""
 
     def at(self, rows: Array | slice) -> "By":
         return By(*(None if values is None else values[rows] for values in self))
@@ -49,6 +52,21 @@ class Batch:
     skipped: int
     carried: list[Array]
     """The columns that `Spec.carried` names."""
+
+    def head(self, n_rows: int) -> "Batch":
+        if n_rows >= len(self.scores):
+            return self
+        rows = slice(n_rows)
+        return replace(
+            self,
+            scores=self.scores.subset(rows),
+            labels=self.labels.take(rows) if self.labels else None,
+            by=self.by.at(rows),
+            carried=[column[rows] for column in self.carried],
+        )
+
+    def at_places(self, places: Array | None) -> "Batch":
+        return replace(self, by=self.by._replace(places=places))
 
 
 class Reader:
@@ -82,8 +100,10 @@ class Reader:
             if not source.names:
                 return
             in_file = set(map(fold, source.names))
+            # A column that may be absent is then one whose every cell is a gap.
+            constants = dict.fromkeys(spec.may_lack) | file.partitions
             partitions = {
-                name: value for name, value in file.partitions.items() if fold(name) not in in_file
+                name: value for name, value in constants.items() if fold(name) not in in_file
             }
             roles = find_roles(spec, self.schema, source, list(partitions), file.varying)
             if not self.schema:
@@ -120,6 +140,7 @@ class Reader:
         if roles.time:
             times = admit_times(FileColumn(faults, [roles.time]), self._times, faults)
         segments = as_keys(chunk.columns[roles.segment]) if roles.segment else None
+        versions = as_keys(chunk.columns[roles.version], "versions") if roles.version else None
 
         self._raise_unless_skipping(faults)
         is_bad = faults.bad
@@ -132,7 +153,7 @@ class Reader:
         return Batch(
             scores,
             labels.take(kept) if labels else None,
-            By(times, segments).at(kept),
+            By(times, segments, versions).at(kept),
             rows_read=faults.rows_before + len(chunk),
             skipped=int(is_bad.sum()),
             carried=[as_keys(chunk.columns[name][kept]) for name in roles.carried],

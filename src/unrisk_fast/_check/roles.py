@@ -46,6 +46,9 @@ class Spec:
     """Columns to pass on as they are, such as an id."""
     no_quoting: bool = False
     group: str | None = None
+    version: str | None = None
+    may_lack: Sequence[str] = ()
+    """The features that a file need not have, because only some versions of the model read them."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Roles:
     """The columns that hold a list in each row."""
     partitions: list[str]
     carried: list[str]
+    version: str | None
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -77,6 +81,7 @@ class Roles:
     def other(self) -> list[str]:
         """The rest of those that are read. One may play several parts, as a segment is an input."""
         names = [self.label, self.time, self.segment, self.group, *self.features, *self.carried]
+        names.append(self.version)
         return [name for name in dict.fromkeys(names) if name]
 
 
@@ -118,8 +123,9 @@ def find_roles(
     offset = _if_named(names, spec.offset)
     weight = _if_named(names, spec.weight)
     group = _if_named(all_names, spec.group)
+    version = _if_named(all_names, spec.version)
     label = _find_label(spec, source, all_names)
-    taken = {label, time, segment, offset, weight, group, *_model_columns(spec, names)}
+    taken = {label, time, segment, offset, weight, group, version, *_model_columns(spec, names)}
     free = [name for name in names if name not in taken]
 
     candidates = all_names
@@ -142,6 +148,7 @@ def find_roles(
         lists=source.whole_views,
         partitions=partitions,
         carried=[require_column(all_names, name) for name in spec.carried],
+        version=version,
     )
     used = roles.numeric + roles.other
     if len(set(used)) < len(used) or label in features:

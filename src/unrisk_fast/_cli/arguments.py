@@ -4,6 +4,7 @@ import importlib.util
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from glob import glob
 from typing import Any
 
 from .. import Reference
@@ -31,6 +32,7 @@ COLUMN_FLAGS = (
 NEEDS = {
     "every": ["time"],
     "date_order": ["time"],
+    "max_age": ["time"],
     "checkpoint_every": ["checkpoint"],
     "on": ["labels"],
     "last": ["time", "rows"],
@@ -72,7 +74,7 @@ def check_flags(flags: Namespace) -> None:
 
 
 def inputs_of(flags: Namespace, stored: bool = False) -> list[files.Input]:
-    others = [path for name in ("reference", "labels") if (path := getattr(flags, name, None))]
+    others = [*references_of(flags).values(), *filter(None, [getattr(flags, "labels", None)])]
     return files.find_logs(flags.files, others, outputs_of(flags), stored)
 
 
@@ -84,10 +86,7 @@ def columns_of(flags: Namespace, reference: Reference | None = None, **roles: An
 
 
 def logs_of(
-    flags: Namespace,
-    inputs: list[files.Input],
-    columns: files.Spec,
-    reference: Reference | None = None,
+    flags: Namespace, inputs: list[files.Input], columns: files.Spec, *references: Reference | None
 ) -> files.Files:
     """Returns the logs, with whichever flags for reading them this command has."""
     seconds = getattr(flags, "checkpoint_every", None)
@@ -101,7 +100,7 @@ def logs_of(
         second_pass=getattr(flags, "second_pass", None),
         checkpoint_path=getattr(flags, "checkpoint", None),
         checkpoint_seconds=CHECKPOINT_SECONDS if seconds is None else seconds,
-        reference=reference,
+        references=[reference for reference in references if reference],
     )
 
 
@@ -115,19 +114,41 @@ def _can_show_progress() -> bool:
     return bool(sys.stderr and sys.stderr.isatty() and importlib.util.find_spec("tqdm"))
 
 
+def references_of(flags: Namespace) -> dict[str | None, str]:
+    """Returns the path of each version's reference. One that is for all rows has the key None."""
+    given = getattr(flags, "reference", None) or []
+    if isinstance(given, str):
+        return {None: given}
+    # A path may have an equals sign too, as a partition's does.
+    if len(given) == 1 and ("=" not in given[0] or not flags.model_version or glob(given[0])):
+        return {None: given[0]}
+    paths: dict[str | None, str] = {}
+    for text in given:
+        version, _, path = text.partition("=")
+        if not (flags.model_version and version and path) or version in paths:
+            raise InputError(
+                "--reference is given twice. For a retrained model, give each version once as "
+                "--reference VERSION=FILE, and name the versions' column with --model-version"
+            )
+        paths[version] = path
+    return paths
+
+
 def labels_the_reference(flags: Namespace) -> bool:
-    """Whether ``--label`` is needed to read the reference."""
-    return bool(getattr(flags, "reference", None)) and not files.is_saved(flags.reference)
+    """Whether ``--label`` is needed to read a reference."""
+    return not all(map(files.is_saved, references_of(flags).values()))
 
 
 def reference_of(flags: Namespace) -> Reference | None:
-    if not flags.reference:
-        return None
-    if files.is_saved(flags.reference):
-        return files.load_reference(flags.reference)
+    return reference_at(flags, flags.reference) if flags.reference else None
+
+
+def reference_at(flags: Namespace, path: str) -> Reference:
+    if files.is_saved(path):
+        return files.load_reference(path)
     if not flags.label:
         raise InputError("say which column of the reference holds the labels, with --label")
-    return fitted_reference(flags, files.find_logs([flags.reference], [], []))
+    return fitted_reference(flags, files.find_logs([path], [], []))
 
 
 def fitted_reference(flags: Namespace, inputs: list[files.Input]) -> Reference:

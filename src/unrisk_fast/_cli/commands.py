@@ -1,5 +1,6 @@
 """The commands. Each turns its flags into a job's arguments, and words the job's result."""
 
+import contextlib
 import json
 import os
 from argparse import Namespace
@@ -15,6 +16,7 @@ from . import arguments
 from .bench import bench_table, measure
 from .estimate import estimate
 from .monitor import backtest, monitor
+from .outputs import say
 from .overwriting import check_overwriting
 from .result import Result
 
@@ -25,7 +27,9 @@ def run(flags: Namespace) -> tuple[str, int]:
         import_extra("matplotlib", "plots")  # This should not fail only after an hour of reading.
     check_overwriting(flags)
     arguments.check_flags(flags)
-    with using_threads(getattr(flags, "threads", None)):
+    checkpoint = getattr(flags, "checkpoint", None)
+    turn = files.taking_turns(checkpoint, say) if checkpoint else contextlib.nullcontext()
+    with turn, using_threads(getattr(flags, "threads", None)):
         result = COMMANDS[flags.command](flags)
     text = json.dumps(jsonable(result.data), allow_nan=False) if flags.json else result.text
     return text, result.code

@@ -23,6 +23,7 @@ FLAGS = {
     "kind='votes'": "--kind votes",
     "loss": "--loss",
     "labels": "--labels",
+    "max_age": "--max-age",
     "model": "--model",
     "offset": "--offset",
     "positive": "--positive",

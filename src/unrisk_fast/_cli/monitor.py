@@ -1,16 +1,17 @@
 """The commands that work window by window: monitor and backtest."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from .. import Reference
 from .._core.errors import InputError
 from .._jobs import files
 from .._jobs.backtest import backtest_on
-from .._jobs.monitor import Split, monitor_on
-from .._report.alerts import TOO_FEW, Rules
+from .._jobs.monitor import Monitored, Split, monitor_on
+from .._report.alerts import CANNOT_TELL, FINE, TOO_FEW, Rules
 from . import arguments
-from .result import EXIT_CANNOT_TELL, Result, exit_code, save_page
+from .result import Result, exit_code, save_page
 
 
 def monitor(flags: Namespace) -> Result:
@@ -18,43 +19,69 @@ def monitor(flags: Namespace) -> Result:
     rules = Rules.of(flags.alert, flags.min_accuracy, flags.max_risk, tolerance)
     split = _split(flags)
     inputs = arguments.inputs_of(flags)
-    reference = arguments.reference_of(flags)
+    paths = arguments.references_of(flags)
+    by_version = {version: arguments.reference_at(flags, path) for version, path in paths.items()}
     label = None if flags.labels or flags.label_sample == "ignore" else flags.label
-    logs = _logs(flags, inputs, reference, label=label)
+    logs = _logs(flags, inputs, [*by_version.values()], label=label, version=flags.model_version)
     if arguments.labels_the_reference(flags) and not flags.label_sample:
         logs.needs_some_label = False  # The flag may be meant for the reference alone.
 
-    timeline = monitor_on(
+    reference: Any = by_version
+    threshold = flags.threshold
+    if by_version.keys() <= {None}:
+        reference = by_version.get(None)
+        threshold = files.threshold_for(logs, reference, threshold)
+    monitored = monitor_on(
         logs,
         split,
         rules,
         reference=reference,
         level=flags.level,
         random_labels=flags.label_sample != "chosen",
-        threshold=files.threshold_for(logs, reference, flags.threshold),
+        threshold=threshold,
         costs=flags.cost,
         sample_size=flags.sample_size,
+        max_age=flags.max_age,
     )
+    timeline = monitored.timeline
     save_page(timeline, flags.html)
     if flags.csv:
         files.save_windows_table(timeline, flags.csv)
+    code = exit_code(_states(monitored, flags.last), bool(rules.limits))
+    result = Result(timeline.to_dict() | {"skipped_rows": logs.n_skipped}, repr(timeline), code)
+    # This comes last, so that a run which fails leaves its alerts for the next one to raise.
+    if logs.checkpoint:
+        logs.checkpoint.save()
+    return result
 
+
+def _states(monitored: Monitored, last: int | None) -> list[tuple[str, int]]:
+    """Returns the states that decide the exit code, each with its number of rows."""
+    timeline, news, has_stopped = monitored
     periods = list(dict.fromkeys(window.label for window in timeline.windows))
-    latest = set(periods[-flags.last :] if flags.last else periods)
+    latest = set(periods[-last:] if last else periods)
     with_rows = [window for window in timeline.windows if window.report]
-    states = [(window.state, window.n_rows) for window in with_rows if window.label in latest]
-    if all(window.state == TOO_FEW for window in with_rows):  # The status line says CANNOT TELL.
-        code = EXIT_CANNOT_TELL
-    else:
-        code = exit_code(states, bool(rules.limits))
-    return Result(timeline.to_dict() | {"skipped_rows": logs.n_skipped}, repr(timeline), code)
+    counted = with_rows if news is None else news
+    states = [(window.state, window.n_rows) for window in counted if window.label in latest]
+    if has_stopped:
+        states.append((CANNOT_TELL, 0))
+    if news is None or (news and all(window.state == TOO_FEW for window in with_rows)):
+        return [*states, (timeline._state, 0)]
+    if timeline.ordered and {window.label for window in news} == {periods[-1]}:
+        # A period that has only begun is short beside the one before it, as in a run on all logs.
+        states += [
+            (FINE, window.n_rows) for window in with_rows if [window.label] == periods[-2:-1]
+        ]
+    return states
 
 
 def backtest(flags: Namespace) -> Result:
     split = _split(flags)
     inputs = arguments.inputs_of(flags)
     reference = arguments.reference_of(flags)
-    logs = _logs(flags, inputs, reference, label=flags.label, need_labels=True)
+    logs = _logs(
+        flags, inputs, [reference] if reference else [], label=flags.label, need_labels=True
+    )
     result = backtest_on(logs, split, reference)
     return Result(result.to_dict(), repr(result))
 
@@ -68,8 +95,9 @@ def _split(flags: Namespace) -> Split:
 
 
 def _logs(
-    flags: Namespace, inputs: list[files.Input], reference: Reference | None, **roles: Any
+    flags: Namespace, inputs: list[files.Input], references: Sequence[Reference], **roles: Any
 ) -> files.Files:
     roles |= {"time": flags.time, "segment": flags.segment, "date_order": flags.date_order}
-    columns = arguments.columns_of(flags, reference, **roles)
-    return arguments.logs_of(flags, inputs, columns, reference)
+    of_each = [arguments.columns_of(flags, reference, **roles) for reference in references]
+    columns = files.columns_of_versions(of_each or [arguments.columns_of(flags, **roles)])
+    return arguments.logs_of(flags, inputs, columns, *references)

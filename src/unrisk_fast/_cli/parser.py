@@ -141,11 +141,14 @@ def _add_monitor(commands: Any) -> None:
         "estimate window by window, with alerts",
         "logs/ --reference model.ref --time ts --every 1mo --alert 'f1 < 0.7' --html page.html",
         "logs/ --reference model.ref --time ts --every 1mo --labels late.csv --on id --label y",
+        "logs/ --reference model.ref --time ts --checkpoint job --max-age 2d",
+        "logs/ --time ts --model-version version --reference v1=old.ref --reference v2=new.ref",
         "logs/ --segment country --min-accuracy 0.9",
     )
     _score_flags(parser)
     _window_flags(parser)
-    _reference_flags(parser)
+    _reference_flags(parser, by_version=True)
+    parser.add_argument("--max-age", metavar="SPAN", help="cannot tell if the newest row is older")
     parser.add_argument(
         "--tolerance",
         type=float,
@@ -290,9 +293,17 @@ def _long_run_flags(parser: ArgumentParser, sample_size: int) -> None:
     add("--threads", type=int, metavar="N", help="(default: all allowed)")
 
 
-def _reference_flags(parser: ArgumentParser, label_required: bool = False) -> None:
+def _reference_flags(
+    parser: ArgumentParser, label_required: bool = False, by_version: bool = False
+) -> None:
     add = parser.add_argument
-    add("--reference", metavar="FILE", help="labelled scores from before the shift, or a saved one")
+    meaning = "labelled scores from before the shift, or a saved one"
+    if by_version:
+        meaning += "; with --model-version, repeat it as VERSION=FILE"
+        add("--reference", action="append", metavar="FILE", help=meaning)
+        add("--model-version", metavar="COLUMN", help="which model scored each row")
+    else:
+        add("--reference", metavar="FILE", help=meaning)
     add("--label", metavar="COLUMN", required=label_required, help="the true classes or values")
 
 

@@ -51,6 +51,19 @@ def pieces(content: str, meta: dict[str, Any], arrays: Callable[[], Named]) -> I
     yield CHECKSUM.pack(checksum)
 
 
+def deflated(data: bytes) -> Array:
+    """Returns any bytes as an array that a file can hold."""
+    data = zlib.compress(data)
+    return np.frombuffer(data + bytes(-len(data) % 8), "<i8")
+
+
+def inflated(array: Array) -> bytes:
+    try:
+        return zlib.decompress(array.astype("<i8").tobytes())
+    except zlib.error as error:
+        raise ValueError(error) from None
+
+
 def pack(content: str, meta: dict[str, Any], arrays: dict[str, Array]) -> bytes:
     return b"".join(pieces(content, meta, arrays.items))
 

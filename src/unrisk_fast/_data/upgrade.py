@@ -21,9 +21,10 @@ def upgrade(
         arrays = _with_rounded_features(arrays)
     if version < 3 and content == "checkpoint":
         # The cached reports have fields that may have changed, so the windows are judged again.
-        meta = meta | {"judged": {}, "unknown_settings": _unknown_settings(meta)}
+        meta = meta | {"judged": [], "unknown_settings": _unknown_settings(meta)}
         if meta["labelled"]:
             meta, arrays = _with_labelled_window(meta, arrays)
+        meta = _with_logs(_with_whole_keys(meta))
     return meta, arrays
 
 
@@ -33,6 +34,29 @@ def _unknown_settings(meta: dict[str, Any]) -> list[str]:
     spec, split, _ = json.loads(meta["settings"])
     has_windows = split["every"] or split["rows"] or spec["segment"]
     return ["label"] if has_windows and "labelled_windows" not in meta else []
+
+
+def _with_whole_keys(meta: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, a window's key was its period, its segment, or the pair of them."""
+    _, split, _ = json.loads(meta["settings"])
+
+    def whole(key: Any) -> list[Any]:
+        if split.get("segmented"):
+            return [*key, None]
+        return [key, None, None] if split["every"] or split["rows"] else [0, key, None]
+
+    for section in "windows", "labelled_windows":
+        meta = meta | {section: [[whole(key), sketch] for key, sketch in meta.get(section, ())]}
+    return meta
+
+
+def _with_logs(meta: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, nothing was kept of a log's content, or of the windows that it fed."""
+    logs = [
+        {"name": name, "stamp": state["stamp"], "rows_read": state["rows"], "done": state["done"]}
+        for name, state in meta["files"].items()
+    ]
+    return meta | {"logs": logs, "needs_survey": True}
 
 
 def _with_rounded_features(arrays: Named) -> Iterator[tuple[str, Array]]:

@@ -1,24 +1,36 @@
 """A model's estimates over windows, with alerts."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._check.decisions import read_costs
 from .._check.labelled import y_of
 from .._core.errors import InputError, check_count, option
+from .._core.names import brief
 from .._judge.choose import Request
-from .._monitor.loop import Judge, judge_in_order
-from .._monitor.split import Split, read_split
-from .._monitor.timeline import timeline_of
+from .._monitor import gaps
+from .._monitor.loop import Judge, WindowRows, judge_in_order
+from .._monitor.resumed import Resumed
+from .._monitor.split import Key, Span, Split, in_order, n_segments, read_split, spelt
+from .._monitor.timeline import timeline_of, with_silence
 from .._monitor.windows import Windows
 from .._report.alerts import Rules
-from .._report.timeline import Timeline
+from .._report.timeline import Timeline, Window
+from .._shift.history import History
 from .reference import Reference, fit_reference, read_like, threshold_of
 from .sources import Arrays, Stream
 
-WINDOW_SAMPLE = 20_000  # This is smaller than an estimate's, because there may be 1,000 windows.
+WINDOW_SAMPLE = 20_000  # This is smaller than an estimate's, because there may be many windows.
 REMEDIES = ("reference", "labels", "features", "sample_size")
+
+
+class Monitored(NamedTuple):
+    timeline: Timeline
+    news: list[Window] | None
+    """With a checkpoint: the windows that are new or changed."""
+    has_stopped: bool
+    """Whether the feed has stopped, or a segment is silent while the others bring news."""
 
 
 def monitor(
@@ -28,7 +40,9 @@ def monitor(
     every: str | None = None,
     rows: int | None = None,
     segments: Any = None,
-    reference: Reference | tuple[Any, ...] | None = None,
+    reference: Reference | Mapping[Any, Reference] | tuple[Any, ...] | None = None,
+    versions: Any = None,
+    max_age: str | None = None,
     model: Any = None,
     features: Any = None,
     kind: str = "auto",
@@ -59,6 +73,11 @@ def monitor(
         The windows: ``every`` span of ``times`` (``"15min"``, ``"6h"``, ``"1d"``, ``"1w"``,
         ``"1mo"``, ``"1q"``, ``"1y"``; in UTC), or each run of ``rows`` rows; or each of the
         ``segments``; or both.
+    versions
+        The version of the model that scored each row. ``reference`` may then be a mapping from each
+        version to its own. A window that has rows of two versions is shown as two.
+    max_age
+        A span, as for ``every``. If the newest row is older, the status is CANNOT TELL.
     alerts
         Limits such as ``"f1 < 0.7"``, ``"recall[fraud] < 0.5"``, ``"cost > 0.3"`` or
         ``"mae > 12"``.
@@ -93,8 +112,10 @@ def monitor(
     'Fine in all 3 windows that could be judged.'
     """
     rules = Rules.of(alerts, min_accuracy, max_risk, tolerance)
+    if isinstance(reference, Mapping) and (versions is None or not reference):
+        raise InputError("a mapping of references needs versions=, and a reference for each")
     scores = read_like(
-        reference,
+        next(iter(reference.values())) if isinstance(reference, Mapping) else reference,
         views,
         kind,
         classes,
@@ -107,7 +128,7 @@ def monitor(
         allow_missing=allow_missing,
         y=y_of(reference, labels),
     )
-    split, by = read_split(scores, times, every, rows, segments, date_order)
+    split, by = read_split(scores, times, every, rows, segments, date_order, versions)
     source = replace(Arrays.of(scores, labels), by=by, shows_progress=progress)
     return monitor_on(
         source,
@@ -119,7 +140,8 @@ def monitor(
         threshold=threshold,
         costs=costs,
         sample_size=sample_size,
-    )
+        max_age=max_age,
+    ).timeline
 
 
 def monitor_on(
@@ -133,30 +155,86 @@ def monitor_on(
     threshold: float | None,
     costs: Any,
     sample_size: int,
-) -> Timeline:
+    max_age: str | None,
+) -> Monitored:
+    """The caller saves any checkpoint, once it has passed on the news."""
     request = Request(
         level=level, random_labels=random_labels, remedies=REMEDIES, threshold=threshold
     )
     check_count("sample_size", sample_size)
-    if isinstance(reference, Reference):  # A mistaken alert need not wait for an hour of reading.
-        target = reference._schema.target
-        rules.check(target.with_costs(read_costs(costs, target)))
+    max_seconds = None if max_age is None else Span.parsed(max_age, option("max_age")).seconds
+    if max_seconds and not split.every:
+        raise InputError(f"{option('max_age')} needs windows by time")
+    for each in reference.values() if isinstance(reference, Mapping) else [reference]:
+        if isinstance(each, Reference):  # A mistaken alert need not wait for an hour of reading.
+            target = each._schema.target
+            rules.check(target.with_costs(read_costs(costs, target)))
 
     windows = Windows(split, sample_size)
     schema = source.fill(windows)
     costs = read_costs(costs, schema.target)
     rules.check(schema.target.with_costs(costs))
-    fitted = fit_reference(reference, schema, source.allow_missing)
-    if not (schema.views or fitted):
-        raise InputError(f"to monitor one model, pass a labelled {option('reference')}")
-
+    keys, notes = _without_strays(windows, source)
     # Without Bonferroni's correction, some one of many segments would look bad by chance.
-    level_of_segment = 1 - (1 - level) / len(split.series(windows.counts))
-    request = replace(request, level=level_of_segment, reference=fitted, costs=costs)
-    request = replace(request, threshold=threshold_of(reference, schema, threshold))
-    judge = Judge(request, rules, level)
+    request = replace(request, level=1 - (1 - level) / n_segments(keys), costs=costs)
 
-    judged = judge_in_order(windows, judge.step, source.shows_progress)
+    def judge_by(reference: Any) -> Judge:
+        fitted = fit_reference(reference, schema, source.allow_missing)
+        if not (schema.views or fitted):
+            raise InputError(f"to monitor one model, pass a labelled {option('reference')}")
+        own_threshold = threshold_of(reference, schema, threshold)
+        return Judge(replace(request, reference=fitted, threshold=own_threshold), rules, level)
+
+    if isinstance(reference, Mapping):
+        judges = {spelt(version): judge_by(each) for version, each in reference.items()}
+    else:
+        judges = dict.fromkeys({key.version for key in keys}, judge_by(reference))
+    judged = _judged(source, windows, keys, judges)
+    timeline = timeline_of(judged, split, judges)
+    timeline = replace(timeline, notes=(*timeline.notes, *notes))
+
+    news = None
     if source.checkpoint:
-        source.checkpoint.save()
-    return timeline_of(judged, split, judge)
+        news = source.checkpoint.archive.news(dict(zip(in_order(keys), timeline.windows)))
+    stopped = gaps.stopped_feed(windows, keys, max_seconds)
+    if why := stopped or gaps.silent_segments(windows, keys, max_seconds):
+        timeline = with_silence(timeline, why)
+    return Monitored(timeline, news, bool(stopped or (why and news != [])))
+
+
+def _without_strays(windows: Windows, source: Stream) -> tuple[set[Key], list[str]]:
+    """Returns the windows to judge, and a note on any that are left out."""
+    strays = gaps.strays(windows)
+    if source.checkpoint:
+        strays -= source.checkpoint.archive.records.keys()
+    if not strays:
+        return set(windows.counts), []
+    fault = gaps.about_strays(windows, strays)
+    if not source.passes_over_strays:
+        raise InputError(f"{fault}; mend or remove such rows")
+    return windows.counts.keys() - strays, [f"{fault}. Such rows are left out."]
+
+
+def _judged(
+    source: Stream, windows: Windows, keys: Collection[Key], judges: dict[Hashable, Judge]
+) -> dict[Key, Window]:
+    checkpoint = source.checkpoint
+    unjudged = set(keys)
+    versions = brief(judges)
+    if checkpoint:
+        unjudged -= checkpoint.archive.records.keys() - checkpoint.ledger.touched
+        if not all(log.has_versions for log in checkpoint.ledger.logs):
+            # The job began before the model had versions, so those rows are of the first.
+            judges = {None: next(iter(judges.values()))} | judges
+    if unknown := {key.version for key in unjudged} - judges.keys():
+        raise InputError(
+            f"some rows have the versions {brief(sorted(unknown, key=str))}, but "
+            f"{option('reference')} is only for {versions}"
+        )
+    if checkpoint:
+        return Resumed(checkpoint, windows, keys, judges).judged(source.shows_progress)
+
+    def step(history: History, rows: WindowRows) -> tuple[Window, History]:
+        return judges[rows.key.version].step(history, rows)
+
+    return judge_in_order(windows, keys, step, source.shows_progress)

@@ -59,6 +59,10 @@ class Stream(Protocol):
     def shows_progress(self) -> bool: ...
 
     @property
+    def passes_over_strays(self) -> bool:
+        """Whether rows with a stray time are left out, rather than refused."""
+
+    @property
     def checkpoint(self) -> Checkpoint | None:
         """Where `fill` has saved the windows, if anywhere."""
 
@@ -76,6 +80,7 @@ class Arrays:
     shows_progress: bool = False
 
     checkpoint = None
+    passes_over_strays = False
     remedies = ("reference", "labels", "features")
 
     @classmethod

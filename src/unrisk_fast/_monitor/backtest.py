@@ -1,7 +1,6 @@
 """A backtest: the monitor's loop with the labels hidden, and each method's error against them."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
@@ -26,7 +25,7 @@ from .._shift.history import History
 from .._targets.values.direct_loss import DirectLoss
 from ..kernels._lazy import Lazy, mean, sweep
 from .loop import Judge, WindowRows, judge_in_order
-from .split import Split
+from .split import Key, Split, in_order
 from .windows import Windows
 
 OURS = "unrisk"
@@ -112,10 +111,10 @@ class LabelledWindows(Windows):
 
     def __init__(self, split: Split, sample_size: int) -> None:
         super().__init__(split, sample_size)
-        self.mass: dict[Hashable, float] = defaultdict(float)
-        self._sums: dict[Hashable, float] = defaultdict(float)
+        self.mass: dict[Key, float] = defaultdict(float)
+        self._sums: dict[Key, float] = defaultdict(float)
 
-    def add(self, scores: Scores, by: By, labels: Labels | None) -> None:
+    def add(self, scores: Scores, by: By, labels: Labels | None, origin: str = "") -> None:
         if not len(scores):
             return
         assert labels is not None
@@ -124,9 +123,9 @@ class LabelledWindows(Windows):
         for key, rows in self.split.cut(len(scores), self.n_rows, by):
             self.mass[key] += float(mass[rows].sum())
             self._sums[key] += float(terms[rows].sum())
-        super().add(scores, by, labels)
+        super().add(scores, by, labels, origin)
 
-    def truth(self, key: Hashable) -> float:
+    def truth(self, key: Key) -> float:
         return self._sums[key] / self.mass[key]
 
 
@@ -147,7 +146,7 @@ def run_backtest(
     windows: LabelledWindows, reference: ReferenceFit | None, shows_progress: bool
 ) -> Backtest:
     """Without a ``reference``, the first window is that."""
-    tested = [key for key in windows.split.in_order(windows.counts) if windows.mass[key]]
+    tested = [key for key in in_order(windows.counts) if windows.mass[key]]
     if len(tested) < (1 if reference else 2):
         raise InputError("a backtest needs a window to test, after the reference or first window")
     if reference is None:
@@ -163,7 +162,7 @@ def run_backtest(
         window, history = judge.step(history, rows.without_labels())
         return _trial(windows, rows, window.report, reference), history
 
-    outcomes = judge_in_order(windows, step, shows_progress)
+    outcomes = judge_in_order(windows, windows.counts, step, shows_progress)
     trials = tuple(trial for key in tested if (trial := outcomes[key]))
     mean_errors = {
         method: float(np.mean([abs(trial.errors[method]) for trial in trials]))

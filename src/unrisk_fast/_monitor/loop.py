@@ -1,6 +1,6 @@
 """The one loop over windows, and the step that judges one of them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -16,6 +16,7 @@ from .._report.report import Report, assemble
 from .._report.timeline import Window
 from .._shift.history import History
 from .._summarise.summary import Summary
+from .split import Key, n_segments, series_of
 from .windows import Windows
 
 Outcome = TypeVar("Outcome")
@@ -24,7 +25,7 @@ Outcome = TypeVar("Outcome")
 class WindowRows:
     """One window's rows. Each part is loaded when a step first asks for it."""
 
-    def __init__(self, windows: Windows, key: Hashable) -> None:
+    def __init__(self, windows: Windows, key: Key) -> None:
         self.key = key
         self.n_rows = windows.counts[key]
         self._windows = windows
@@ -46,17 +47,18 @@ class WindowRows:
 
 def judge_in_order(
     windows: Windows,
+    keys: Collection[Key],
     step: Callable[[History, WindowRows], tuple[Outcome, History]],
     shows_progress: bool,
-) -> dict[Hashable, Outcome]:
-    """Applies ``step`` to each window that has rows. Each segment is a series of its own, whose
-    windows come in time order, and hand on its history. Only one window's rows are loaded at a
-    time."""
+) -> dict[Key, Outcome]:
+    """Applies ``step`` to each of those windows. Each segment and version is a series of its own,
+    whose windows come in time order, and hand on its history. Only one window's rows are loaded at
+    a time."""
     outcomes = {}
-    all_series = windows.split.series(windows.counts)
-    with progress_bar(shows_progress, "windows", len(windows.counts)) as advance:
-        for series in all_series:
-            history = History(is_segment=len(all_series) > 1)
+    blank = History(is_segment=n_segments(keys) > 1)
+    with progress_bar(shows_progress, "windows", len(keys)) as advance:
+        for series in series_of(keys):
+            history = blank
             for key in series:
                 outcomes[key], history = step(history, WindowRows(windows, key))
                 advance(1)
@@ -71,6 +73,8 @@ class Judge:
     rules: Rules
     shown_level: float
     """The level that the user asked for. The request's is higher if there are several segments."""
+    labels_prevail: bool = False
+    """Whether a window's report follows its labels, even where they say less than the estimate."""
 
     def step(self, history: History, rows: WindowRows) -> tuple[Window, History]:
         """Returns the window with its report, and the history for the next one. The timeline gives
@@ -98,6 +102,18 @@ class Judge:
             history = judgement.explained.history_after(random_sample, is_harmless)
         return window, history
 
+    def relabelled(self, earlier: Window, rows: WindowRows) -> Window:
+        """Gives new labels to a window that another reference judged. Its estimate stands, because
+        this reference may be of a later model. What labels show holds with any reference."""
+        window, _ = replace(self, labels_prevail=True).step(History(), rows)
+        if not (earlier.report and window.report and window.measured):
+            return earlier
+        if earlier.report.method != window.report.method:
+            return replace(
+                self._reconciled(earlier.report, window.report), n_labels=window.n_labels
+            )
+        return replace(window, estimated=earlier.estimated)
+
     def _report(self, judgement: Judgement, request: Request, n_rows: int) -> Report:
         """The report keeps no rows, so that memory stays flat in the number of windows."""
         report = assemble(judgement, request, n_rows)._without_rows(metrics=True)
@@ -108,13 +124,15 @@ class Judge:
         that its state should follow."""
         window = Window("", measured.n_rows, measured)
         codes = {finding.code for finding in measured.findings}
-        if "labels_not_random" in codes:
+        # Where the labels do not speak for every row, some of the figure is still an estimate.
+        if codes & {"labels_not_random", "labels_cover_part"}:
             return window
         window = replace(window, measured=self._watched_figures(measured))
         if estimated.verdict == "unreliable":
             return window
         window = replace(window, estimated=self._watched_figures(estimated))
-        if "labels_contradict" in codes or self.rules.labels_overrule(estimated, measured):
+        prevail = self.labels_prevail or "labels_contradict" in codes
+        if prevail or self.rules.labels_overrule(estimated, measured):
             return window
         return replace(window, report=estimated)
 

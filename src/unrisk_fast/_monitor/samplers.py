@@ -1,5 +1,6 @@
 """Keeps a bounded sample of a window's rows while they stream in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -47,18 +48,21 @@ class Sampler:
 
     def added(self, scores: Scores, y: Array | None = None) -> Self:
         """Returns the sampler after these rows, which must have been checked."""
-        self.summary.check_room(len(self.waiting) + len(scores))
+        return self._extended(len(scores), lambda part: rows_of(scores, y, part))
+
+    def followed_by(self, rows: Rows) -> Self:
+        return self._extended(len(rows), rows.take)
+
+    def _extended(self, n_new: int, fetch: Callable[[slice], Rows]) -> Self:
+        self.summary.check_room(len(self.waiting) + n_new)
         sampler = self
         start = 0
-        while start < len(scores):
+        while start < n_new:
             block_end = sampler._block_end()
             part = slice(start, start + block_end - sampler.n_rows)
-            rows = scores.take(part)
-            if y is not None:
-                rows = replace(rows, y=y[part])
-            sampler = replace(sampler, waiting=joined(sampler.waiting, rows))
+            sampler = replace(sampler, waiting=joined(sampler.waiting, fetch(part)))
             if sampler.n_rows == block_end:
-                sampler = type(self)(sampler.finished(), Rows.blank(scores.schema, 0))
+                sampler = type(self)(sampler.finished(), Rows.blank(self.summary.schema, 0))
             start = part.stop
         return sampler
 
@@ -107,6 +111,11 @@ class SketchSampler(Sampler):
 
     def added(self, scores: Scores, y: Array | None = None) -> Self:
         return replace(self, summary=self.summary.with_moments().added(scores))
+
+
+def rows_of(scores: Scores, y: Array | None, part: slice = slice(None)) -> Rows:
+    rows = scores.take(part)
+    return rows if y is None else replace(rows, y=y[part])
 
 
 def summary_of(rows: Rows, sample_size: int | None = None) -> Summary:

@@ -1,13 +1,9 @@
 """Which window each row belongs to: by time, by row count, by segment, or by segment and either.
-
-A window is known by its key. That is the number of its period (a span of time or a run of rows),
-or its segment, or the pair of both. Rows that are not split at all have the key None.
-"""
+Each version of a model has windows of its own."""
 
 import re
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -18,12 +14,15 @@ from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_count
 from .._core.names import as_labels, brief, factorize, plain
+from .._data.schema import as_tuples
 from .._read.cells import as_keys
 from .._read.times import NOT_A_TIME, TimeReader
 
-# Every empty period between two rows is listed too, so one stray time could make millions.
-MAX_WINDOWS = 1000
-MAX_PAIRS = 20_000  # This limits the pairs of a period and a segment.
+# One run holds the rows of at most so many windows. It also lists at most so many empty ones, or
+# `EMPTY_PER_FILLED` for each that has rows, because one stray time could make millions.
+MAX_WINDOWS = 20_000
+EMPTY_PER_FILLED = 10
+MAX_SEGMENTS = 1000
 MINUTE = 60
 DAY = 86_400
 SECONDS = {"s": 1, "min": MINUTE, "h": 60 * MINUTE, "d": DAY, "w": 7 * DAY}
@@ -32,6 +31,31 @@ FIRST_MONDAY = 4 * DAY  # 1970 began on a Thursday.
 LARGEST_PERIOD = 2**40  # A stored period beyond this is damage.
 
 Index: TypeAlias = Array | slice
+
+
+class Key(NamedTuple):
+    """What a window is known by."""
+
+    period: int = 0
+    """The number of its span of time or run of rows."""
+    segment: Hashable = None
+    version: Hashable = None
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> "Key":
+        """Checks a key from a checkpoint, and spells its names as a file's would be."""
+        period, segment, version = as_tuples(stored)
+        if type(period) is not int or abs(period) > LARGEST_PERIOD:
+            raise ValueError(f"{stored!r} is no window")
+        return cls(period, spelt(segment), spelt(version))
+
+    @property
+    def series(self) -> tuple[Hashable, Hashable]:
+        """The windows that share this hand on one history."""
+        return self.segment, self.version
+
+
+UNSPLIT = Key()
 
 
 class Span(NamedTuple):
@@ -45,17 +69,22 @@ class Span(NamedTuple):
     """The user's unit, which decides whether a period's title is a month, a quarter or a year."""
 
     @classmethod
-    def parsed(cls, every: Any) -> "Span":
+    def parsed(cls, every: Any, name: str = "every") -> "Span":
         match = re.fullmatch(r"([1-9][0-9]{0,5})?\s*(s|min|h|d|w|mo|q|y)", str(every).lower())
         if not match:
             raise InputError(
-                f"every must be like 30s, 15min, 6h, 1d, 1w, 1mo, 1q, 1y; got {every!r}"
+                f"{name} must be like 30s, 15min, 6h, 1d, 1w, 1mo, 1q, 1y; got {every!r}"
             )
         count = int(match[1] or 1)
         unit = match[2]
         if unit in MONTHS:
             return cls(count * MONTHS[unit], "M", 0, unit)
         return cls(count * SECONDS[unit], "s", FIRST_MONDAY if unit == "w" else 0)
+
+    @property
+    def seconds(self) -> int:
+        """For months, this is their mean."""
+        return int(np.timedelta64(self.length, cast(Any, self.unit)).astype("m8[s]").astype(int))
 
     def periods(self, times: Array) -> Array:
         return (times.astype(f"M8[{self.unit}]").astype(np.int64) - self.origin) // self.length
@@ -93,88 +122,76 @@ class Split:
         """Whether there are periods."""
         return bool(self.every or self.rows)
 
-    @property
-    def most_windows(self) -> int:
-        return MAX_PAIRS if self.segmented else MAX_WINDOWS
-
-    def cut(self, n_rows: int, n_before: int, by: By) -> Iterator[tuple[Hashable, Index]]:
+    def cut(self, n_rows: int, n_before: int, by: By) -> Iterator[tuple[Key, Index]]:
         """Yields each window's key and rows, for a batch that follows ``n_before`` other rows."""
-        if not self.ordered:
-            yield from _by_value(by.segments)
-            return
-        for period, rows in self._by_period(n_rows, n_before, by.times):
-            if not self.segmented:
-                yield period, rows
-                continue
-            places = np.arange(*rows.indices(n_rows)) if isinstance(rows, slice) else rows
-            for segment, of_segment in _by_value(by.at(rows).segments):
-                yield (period, segment), places[of_segment]
+        for period, in_period in self._by_period(n_rows, n_before, by):
+            for segment, in_segment in _divided(in_period, by.segments, n_rows, "segments"):
+                for version, rows in _divided(in_segment, by.versions, n_rows, "versions"):
+                    yield Key(period, segment, version), rows
 
-    def _by_period(
-        self, n_rows: int, n_before: int, times: Array | None
-    ) -> Iterator[tuple[Hashable, Index]]:
-        if not self.rows:
-            assert times is not None
-            yield from _by_value(Span.parsed(self.every).periods(times))
-            return
-        starts = range(-(n_before % self.rows), n_rows, self.rows)
-        check_window_count(len(starts))
-        for start in starts:
-            yield (n_before + start) // self.rows, slice(max(start, 0), start + self.rows)
+    def _by_period(self, n_rows: int, n_before: int, by: By) -> Iterator[tuple[Any, Index]]:
+        if self.every:
+            assert by.times is not None
+            yield from _by_value(Span.parsed(self.every).periods(by.times))
+        elif not self.rows:
+            yield 0, slice(None)
+        elif by.places is not None:
+            yield from _by_value(by.places // self.rows)
+        else:
+            starts = range(-(n_before % self.rows), n_rows, self.rows)
+            check_window_count(len(starts))
+            for start in starts:
+                yield (n_before + start) // self.rows, slice(max(start, 0), start + self.rows)
 
-    def in_order(self, keys: Collection[Any]) -> list[Hashable]:
-        """Returns the keys by period and then by segment, with the empty windows between them."""
-        if not self.ordered:
-            return _sorted_segments(keys)
-        if not self.segmented:
-            return _period_range(keys)
-        periods = _period_range([period for period, _ in keys])
-        segments = _sorted_segments(dict.fromkeys(segment for _, segment in keys))
-        check_window_count(len(periods) * len(segments), MAX_PAIRS)
-        return list(product(periods, segments))
-
-    def series(self, keys: Collection[Any]) -> list[list[Hashable]]:
-        """Returns one list for each segment, which holds its keys in time order."""
-        by_segment: dict[Hashable, list[Hashable]] = {}
-        for key in self.in_order(keys):
-            if key in keys:
-                by_segment.setdefault(self._segment_of(key), []).append(key)
-        return list(by_segment.values())
-
-    def _segment_of(self, key: Any) -> Hashable:
-        if self.segmented:
-            return cast(Hashable, key[1])
-        return None if self.ordered else cast(Hashable, key)
-
-    def title(self, key: Any, n_rows: int) -> str:
+    def title(self, key: Key, n_rows: int) -> str:
         """Returns the title of the window's period or, without periods, of its segment."""
         if not self.ordered:
-            return _segment_title(key)
-        period = key[0] if self.segmented else key
+            return _segment_title(key.segment)
         if not self.rows:
-            return Span.parsed(self.every).title(period)
-        start = period * self.rows
-        return f"rows {start + 1}-{start + (self.rows if self.segmented else n_rows)}"
+            return Span.parsed(self.every).title(key.period)
+        start = key.period * self.rows
+        is_divided = self.segmented or key.version is not None
+        return f"rows {start + 1}-{start + (self.rows if is_divided else n_rows)}"
 
-    def subtitle(self, key: Any) -> str | None:
+    def subtitle(self, key: Key) -> str | None:
         """Returns the segment's title, where that is not the window's own."""
-        return _segment_title(key[1]) if self.segmented else None
-
-    def stored_key(self, key: Any) -> Hashable:
-        """Checks a key from a checkpoint, and spells its segment as a file's would be."""
-        if not self.ordered:
-            return _spelt_segment(key)
-        period, segment = key if self.segmented else (key, None)
-        if type(period) is not int or abs(period) > LARGEST_PERIOD:
-            raise ValueError(f"{key!r} is no window")
-        return (period, _spelt_segment(segment)) if self.segmented else period
+        return _segment_title(key.segment) if self.segmented else None
 
 
-def _by_value(values: Array | None) -> Iterator[tuple[Hashable, Index]]:
-    if values is None:
-        yield None, slice(None)
-        return
-    keys, codes = factorize(values, "segments")
+def in_order(keys: Collection[Key]) -> list[Key]:
+    """Returns the keys by period and then by segment, with the empty windows between them.
+    Versions that share a period come in the order in which they first appeared."""
+    first_periods: dict[Hashable, int] = {}
+    for key in sorted(keys, key=lambda key: (key.period, _name_order(key.version))):
+        first_periods.setdefault(key.version, key.period)
+    ranks = {version: rank for rank, version in enumerate(first_periods)}
+    filled: dict[Key, list[Key]] = {}
+    for key in sorted(keys, key=lambda key: ranks[key.version]):
+        filled.setdefault(Key(key.period, key.segment), []).append(key)
+
+    periods = range(min(first_periods.values()), max(key.period for key in keys) + 1)
+    segments = sorted({key.segment for key in keys}, key=_name_order)
+    n_windows = len(periods) * len(segments)
+    check_window_count(n_windows, max(MAX_WINDOWS, (1 + EMPTY_PER_FILLED) * len(filled)))
+    slots = (Key(period, segment) for period in periods for segment in segments)
+    return [key for slot in slots for key in filled.get(slot, [slot])]
+
+
+def series_of(keys: Collection[Key]) -> list[list[Key]]:
+    """Returns one list for each segment and version, which holds its keys in time order."""
+    series: dict[Hashable, list[Key]] = {}
+    for key in in_order(keys):
+        if key in keys:
+            series.setdefault(key.series, []).append(key)
+    return list(series.values())
+
+
+def n_segments(keys: Collection[Key]) -> int:
+    return len({key.segment for key in keys})
+
+
+def _by_value(values: Array, what: str = "periods") -> Iterator[tuple[Hashable, Index]]:
+    keys, codes = factorize(values, what)
     check_window_count(len(keys))
     if len(keys) == 1:
         yield keys[0], slice(None)
@@ -183,23 +200,30 @@ def _by_value(values: Array | None) -> Iterator[tuple[Hashable, Index]]:
     yield from zip(keys, np.split(order, np.bincount(codes).cumsum()[:-1]))
 
 
-def _period_range(periods: Collection[int]) -> list[Hashable]:
-    every_period = range(min(periods), max(periods) + 1)
-    check_window_count(len(every_period))
-    return list(every_period)
+def _divided(
+    rows: Index, values: Array | None, n_rows: int, what: str
+) -> Iterator[tuple[Hashable, Index]]:
+    """Divides some ``rows`` of a batch by the values that all its rows have."""
+    if values is None:
+        yield None, rows
+        return
+    places = np.arange(*rows.indices(n_rows)) if isinstance(rows, slice) else rows
+    for value, part in _by_value(values[rows], what):
+        yield value, rows if isinstance(part, slice) else places[part]
 
 
-def _sorted_segments(segments: Collection[Hashable]) -> list[Hashable]:
+def _name_order(name: Hashable) -> tuple[int, int, str]:
     """Whole numbers come first and by size, so that 2 stands before 10."""
-    return sorted(segments, key=lambda name: (0, name) if type(name) is int else (1, str(name)))
+    return (0, name, "") if type(name) is int else (1, 0, str(name))
 
 
 def _segment_title(segment: Hashable) -> str:
     return "(missing)" if segment is None else str(segment)
 
 
-def _spelt_segment(segment: Any) -> Hashable:
-    return cast(Hashable, as_keys(np.fromiter([segment], object))[0])
+def spelt(name: Any) -> Hashable:
+    """Spells a segment or a version as it would be read from a column."""
+    return None if name is None else cast(Hashable, as_keys(np.fromiter([name], object))[0])
 
 
 def check_window_count(count: int, most: int = MAX_WINDOWS) -> None:
@@ -210,6 +234,11 @@ def check_window_count(count: int, most: int = MAX_WINDOWS) -> None:
         )
 
 
+def check_segment_count(count: int) -> None:
+    if count > MAX_SEGMENTS:
+        raise InputError(f"that makes {count:,} segments, and the limit is {MAX_SEGMENTS:,}")
+
+
 def read_split(
     scores: Scores,
     times: Any,
@@ -217,6 +246,7 @@ def read_split(
     rows: int | None,
     segments: Any,
     date_order: str | None,
+    versions: Any = None,
 ) -> tuple[Split, By]:
     """Reads the arguments with which a Python call chooses its windows."""
     by_time = times is not None
@@ -229,12 +259,14 @@ def read_split(
         )
     split = Split(every, rows, segmented=by_segment and (by_time or by_count))
 
-    common_index({"times": times, "segments": segments}, scores.index)
+    common_index({"times": times, "segments": segments, "versions": versions}, scores.index)
     if by_segment:
         segments = as_keys(_one_for_each_row(segments, "segments", len(scores)))
     if by_time:
         times = _read_times(_one_for_each_row(times, "times", len(scores)), date_order)
-    return split, By(times, segments)
+    if versions is not None:
+        versions = as_keys(_one_for_each_row(versions, "versions", len(scores)), "versions")
+    return split, By(times, segments, versions)
 
 
 def _one_for_each_row(values: Any, title: str, n_rows: int) -> Array:

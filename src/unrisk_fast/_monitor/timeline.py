@@ -6,29 +6,46 @@ from dataclasses import replace
 from .._core.errors import InputError
 from .._data.estimate import Estimate
 from .._judge.figures import Figure
-from .._report.alerts import Rules
+from .._report.alerts import ALERT, CANNOT_TELL, Rules
 from .._report.status import summed_up
 from .._report.timeline import Timeline, Window
 from .loop import Judge
-from .split import Split
+from .split import Key, Split, in_order
 
 EMPTY = Window("", 0, None)
+UNJUDGED = EMPTY.state
+"""The state of a window until the timeline gives it one."""
 
 
-def timeline_of(judged: Mapping[Hashable, Window], split: Split, judge: Judge) -> Timeline:
+def timeline_of(
+    judged: Mapping[Key, Window], split: Split, judges: Mapping[Hashable, Judge]
+) -> Timeline:
+    """``judges`` are by version. The windows come as `in_order` lists their keys."""
+    keys = in_order(judged)
     windows = []
-    for key in split.in_order(judged):
+    for key in keys:
         window = judged.get(key, EMPTY)
         title = split.title(key, window.n_rows)
-        windows.append(replace(window, label=title, segment=split.subtitle(key)))
+        version = None if key.version is None else str(key.version)
+        windows.append(replace(window, label=title, segment=split.subtitle(key), version=version))
     if not any(window.report for window in windows):
         n_rows = sum(window.n_rows for window in windows)
         raise InputError(
             f"weights: each of the {n_rows:,} rows has the weight 0, from the first to the last"
         )
+    latest = (judges[key.version] for key in reversed(keys) if key.version in judges)
+    judge = next(latest, next(iter(judges.values())))
     baseline = _baseline(windows, split, judge)
     with_states = tuple(_with_state(window, judge.rules, baseline) for window in windows)
     return summed_up(Timeline(with_states, baseline, split.ordered, _rules=judge.rules))
+
+
+def with_silence(timeline: Timeline, why: str) -> Timeline:
+    """Nobody can tell how a model does on rows that have not come. An alert still comes first."""
+    if timeline._state in (ALERT, CANNOT_TELL):
+        return replace(timeline, status=f"{timeline.status} Also, {why}.")
+    status = f"CANNOT TELL: {why}. The rows that did come: {timeline.status}"
+    return replace(timeline, status=status, _state=CANNOT_TELL)
 
 
 def _baseline(windows: list[Window], split: Split, judge: Judge) -> Estimate | None:
@@ -47,7 +64,7 @@ def _baseline(windows: list[Window], split: Split, judge: Judge) -> Estimate | N
 
 
 def _with_state(window: Window, rules: Rules, baseline: Estimate | None) -> Window:
-    if not window.report:
+    if not window.report or window.state != UNJUDGED:
         return window
     report = window.report
     baselines = report._usual or ({Figure.headline(report._target): baseline} if baseline else {})

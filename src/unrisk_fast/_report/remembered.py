@@ -1,4 +1,4 @@
-"""Judged windows as JSON and back, so that a checkpoint spares their work. It is only a cache."""
+"""Judged windows as JSON and back, as a checkpoint keeps them once their rows have gone."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -13,6 +13,7 @@ from .._judge.figures import Figure
 from .._judge.findings import Finding, TheModel
 from .._targets.classes.target import Classes
 from .._targets.values.target import Values
+from .alerts import Alert
 from .class_figures import Conditioning, ViewReport
 from .metrics import Metrics
 from .report import Advice, Report
@@ -21,6 +22,7 @@ from .timeline import Window
 
 RECORDS = (
     Window,
+    Alert,
     Report,
     Classes,
     Values,
@@ -69,11 +71,13 @@ def _tagged(kind: str, parts: Iterable[Any]) -> list[Any]:
 
 
 def decoded(stored: Any) -> Any:
-    """Raises `LookupError`, `TypeError` or `ValueError` for what `encoded` would not now write."""
+    """A field that a record has lost is dropped. One that it has gained needs a default."""
     if not isinstance(stored, list):
         return stored
     kind = stored[0]
     parts = [decoded(part) for part in stored[1]]
     if kind in BUILDERS:
         return BUILDERS[kind](parts)
-    return RECORD_NAMED[kind](**dict(parts))
+    record = RECORD_NAMED[kind]
+    names = {field.name for field in dataclasses.fields(record)}
+    return record(**{name: value for name, value in parts if name in names})

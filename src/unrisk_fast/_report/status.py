@@ -54,7 +54,10 @@ def _judged_series(timeline: Timeline) -> list[list[Window]]:
     series = []
     for name in timeline.segments or segments:
         if judged := [window for window in segments[name] if window.state in JUDGED]:
-            series.append(judged)
+            # Of several versions that share the latest period, the worst off comes last.
+            latest = [window for window in judged if window.label == judged[-1].label]
+            latest.sort(key=lambda window: -JUDGED.index(window.state))
+            series.append(judged[: -len(latest)] + latest)
     return series
 
 

@@ -68,7 +68,9 @@ class Window:
     estimated: Mapping[str, Estimate | None] | None = None
     """For a window with labels: each watched metric as estimated without them."""
     measured: Mapping[str, Estimate | None] | None = None
-    """And as they show it."""
+    """And as they show it. Both are None unless the labels speak for all the rows."""
+    version: str | None = None
+    """The model's, where there are ``versions``."""
 
     @property
     def cause(self) -> str:
@@ -88,8 +90,9 @@ class Window:
 
     @property
     def title(self) -> str:
-        """Its label, and any segment."""
-        return self.label if self.segment is None else f"{self.label}, {self.segment}"
+        """Its label, and any segment and version."""
+        parts = self.label, self.segment, self.version
+        return ", ".join(part for part in parts if part is not None)
 
     def to_numbers(self) -> dict[str, float]:
         """Its report's `Report.to_numbers`, with its state and its number of labels."""
@@ -240,6 +243,10 @@ class Timeline:
         by_name = {str(figure): figure for figure in self._watched}
         return next((by_name[name] for name in names if name in by_name), self._watched[0])
 
+    @cached_property
+    def _has_versions(self) -> bool:
+        return any(window.version is not None for window in self.windows)
+
     def _segment_of(self, window: Window) -> str | None:
         """Where windows go by segment alone, a window's label is its segment."""
         return window.segment if self.ordered else window.label
@@ -267,6 +274,8 @@ class Timeline:
             record[str(figure)] = window._reported(figure) or NO_ESTIMATE
         if self.ordered and self.segments:
             record["segment"] = window.segment
+        if self._has_versions:
+            record["version"] = window.version
         if self.past_errors:
             record["labels"] = window.n_labels
             for name in self.past_errors:

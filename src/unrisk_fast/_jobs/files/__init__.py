@@ -4,11 +4,12 @@ This is all that the command line needs to know about reading and writing.
 """
 
 from ..._check.roles import Spec
+from ..._monitor.lock import taking_turns
 from ..._read.inputs import Input
 from ..planners import kind_for
 from .align import align_files
 from .decisions import threshold_for
-from .inputs import columns_of, find_logs
+from .inputs import columns_of, columns_of_versions, find_logs
 from .labels import LabelFile
 from .plan import plan_table
 from .source import Files
@@ -30,6 +31,7 @@ __all__ = [
     "Spec",
     "align_files",
     "columns_of",
+    "columns_of_versions",
     "describe_reference",
     "find_logs",
     "header_of",
@@ -40,5 +42,6 @@ __all__ = [
     "reference_on",
     "save_made_from",
     "save_windows_table",
+    "taking_turns",
     "threshold_for",
 ]

@@ -68,7 +68,9 @@ def logged_decisions(files: Files, reference: Reference | None = None) -> Decisi
 
 
 def _scores_alone(spec: Spec) -> Spec:
-    return replace(spec, features=spec.features and (), time=None, segment=None, group=None)
+    return replace(
+        spec, features=spec.features and (), time=None, segment=None, group=None, version=None
+    )
 
 
 def _two_valued(files: Files, file: Input) -> list[str]:

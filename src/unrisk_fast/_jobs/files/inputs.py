@@ -61,3 +61,20 @@ def columns_of(reference: Reference | None, **given: Any) -> Spec:
         model=spec.model or list(reference._model_columns),
         classes=spec.classes or named_classes(reference),
     )
+
+
+def columns_of_versions(specs: Sequence[Spec]) -> Spec:
+    """Joins the columns that each version's reference asks for. The logs from before a model's
+    time need not have the inputs that only it reads."""
+    first = specs[0]
+    if any(replace(spec, features=first.features) != first for spec in specs):
+        raise InputError(
+            "the references differ in the columns, kind or classes of their scores; "
+            "say which the logs have with --model, --kind and --classes"
+        )
+    if all(spec.features == first.features for spec in specs):
+        return first
+    of_each = [spec.features or () for spec in specs]
+    features = list(dict.fromkeys(name for names in of_each for name in names))
+    may_lack = [name for name in features if not all(name in names for names in of_each)]
+    return replace(first, features=features, may_lack=may_lack)

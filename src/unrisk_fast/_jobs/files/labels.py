@@ -137,10 +137,14 @@ class LabelTable:
         return f"the {self._key_column} {key!r}"
 
     def labelled(
-        self, batches: Iterable[tuple[Batch, int]], logged_ids: Iterable[list[Any]]
+        self,
+        batches: Iterable[tuple[Batch, int]],
+        logged_ids: Iterable[list[Any]],
+        may_be_absent: bool = False,
     ) -> Iterator[tuple[Batch, int]]:
         """Yields the batches with their labels, each with the number of rows before it.
-        ``logged_ids`` is as for `IdJoin`."""
+        ``logged_ids`` is as for `IdJoin`. In a daily job a labelled row ``may_be_absent``, because
+        its log has gone or has yet to come."""
         labels = {key: label for key, label in self._labels.items() if label is not None}
         if self.is_plan:
             for batch, n_before in batches:
@@ -154,14 +158,16 @@ class LabelTable:
         try:
             unmatched = join.unmatched()
         except InputError as error:
-            raise InputError(f"{self.file.path}: {error}") from None
+            if not may_be_absent:
+                raise InputError(f"{self.file.path}: {error}") from None
+            unmatched = list(labels)
         if not unmatched:
             return
         fault = (
             f"{self.file.path}: these of its {self._key_column} are not in the logs: "
             f"{brief(unmatched, 5)}"
         )
-        if not self._skip_bad_rows:
+        if not (self._skip_bad_rows or may_be_absent):
             raise InputError(f"{fault} (--skip-bad-rows skips them)")
         warnings.warn(fault, stacklevel=1)
 

@@ -19,7 +19,9 @@ from ..._core.names import Names, brief, plain
 from ..._core.progress import progress_bar
 from ..._data.rows import Labels
 from ..._data.schema import Schema
-from ..._monitor.checkpoint import Checkpoint, FileState
+from ..._monitor.checkpoint import Checkpoint
+from ..._monitor.ledger import Log
+from ..._monitor.split import UNSPLIT
 from ..._monitor.windows import Windows
 from ..._read.cells import as_keys
 from ..._read.columns import find_column
@@ -56,24 +58,27 @@ class Files:
     """Whether to read the rows again if they outnumber the sample. None does if that is cheap."""
     checkpoint_path: str | None = None
     checkpoint_seconds: float = 0
-    reference: Reference | None = None
-    """The one that the logs are judged by, which fixes the types of their features."""
+    references: Sequence[Reference] = ()
+    """Those that the logs are judged by, which fix the types of their features."""
 
     checkpoint: Checkpoint | None = field(default=None, init=False)
     n_rows: int = field(default=0, init=False)
     left_out: dict[str, str] = field(default_factory=dict, init=False)
     """The columns that `AUTO` did not take for features, and why."""
-    _n_read: int = field(default=0, init=False)
+    n_skipped: int = field(default=0, init=False)
+    _keeps_history: bool = field(default=False, init=False)
+    """Whether the windows may hold rows of logs that have gone."""
     _schema: Schema | None = field(default=None, init=False)
     _label_table: LabelTable | None = field(default=None, init=False)
 
     @property
-    def n_skipped(self) -> int:
-        return self._n_read - self.n_rows
-
-    @property
     def allow_missing(self) -> bool:
         return self.spec.allow_missing
+
+    @property
+    def passes_over_strays(self) -> bool:
+        """A scheduled job must not stop for one row, in a log that nobody may be able to mend."""
+        return self.spec.skip_bad_rows or bool(self.checkpoint_path)
 
     @property
     def remedies(self) -> tuple[str, ...]:
@@ -85,7 +90,10 @@ class Files:
 
     @cached_property
     def _feature_types(self) -> dict[str, FeatureType]:
-        return types_of(self.reference._fit.rows) if self.reference else {}
+        types: dict[str, FeatureType] = {}
+        for reference in self.references:
+            types |= types_of(reference._fit.rows)
+        return types
 
     @property
     def _read_once(self) -> Input | None:
@@ -120,7 +128,7 @@ class Files:
             self.check_can_be_read_again("so leave out --second-pass")
         windows = Windows(None, size)
         schema = self._first_pass(windows, takes_plan=True, with_places=with_places)
-        summary = windows.summary(None)
+        summary = windows.summary(UNSPLIT)
         holds_every_row = len(summary.sample) == self.n_rows
         reads_again = not holds_every_row and self._takes_second_pass(schema)
         n_values = self.n_rows * (_n_scores(schema) + len(schema.features))
@@ -129,7 +137,7 @@ class Files:
             summary, labelled, _ = self._in_memory(with_places).sampled(size, rng, moments)
         else:
             self._join_labels(windows)
-            labelled = windows.labels(None)
+            labelled = windows.labels(UNSPLIT)
             if holds_every_row:
                 summary = _as_if_in_memory(summary, rng, moments)
             elif reads_again:
@@ -146,7 +154,7 @@ class Files:
     def sketch(self, sample_size: int) -> RiskSketch:
         windows = Windows(None, sample_size)
         self._first_pass(windows, takes_plan=False)
-        summary = windows.rows[None].finished()
+        summary = windows.rows[UNSPLIT].finished()
         options = replace(SketchOptions.of(summary, self.allow_missing), classes=self.spec.classes)
         return RiskSketch._of(options, summary.squashing, summary)
 
@@ -156,46 +164,66 @@ class Files:
             self.check_can_be_read_again("as --labels needs; save it to a file")
         if self.checkpoint_path:
             seconds = self.checkpoint_seconds
-            self.checkpoint = Checkpoint(self.checkpoint_path, seconds, self.spec, windows)
+            self.checkpoint = Checkpoint(
+                self.checkpoint_path, seconds, self.spec, windows, self._read
+            )
+            self._keeps_history = windows.split.ordered
             self.checkpoint.resume(self.inputs)
-        if self.needs_some_label and not windows.n_rows:
+        if self.needs_some_label and not windows.labelled.counts:
             self._check_some_file_has_labels()
 
         reader = Reader(self.spec, windows.schema, self._feature_types)
-        for batch in self._new_batches(reader):
+        for file, batch in self._new_batches(reader):
             scores = _with_places(batch.scores, windows.n_rows) if with_places else batch.scores
             # A fault in the table of labels shows now, rather than after an hour of reading.
             self._read_label_table(scores.schema, takes_plan)
-            windows.add(scores, batch.by, batch.labels)
+            windows.add(scores, batch.by, batch.labels, str(file))
             windows.take_in()
 
+        if self.checkpoint:
+            self.checkpoint.settle()
+            self.n_skipped = self.checkpoint.ledger.n_skipped
         self.n_rows = windows.n_rows
-        self._schema = reader.schema
+        self._schema = reader.schema or self._schema_of_counted_logs()
         if not (self.n_rows and self._schema):
             skipped = f", after skipping {self.n_skipped:,} bad ones" if self.n_skipped else ""
             raise InputError(f"{self.inputs[0]}: there are no rows{skipped}")
-        if self.checkpoint:
+        # A monitor saves once it has judged the windows, and can drop the rows of the old ones.
+        if self.checkpoint and not self._keeps_history:
             self.checkpoint.save()
-        if self.needs_some_label and not windows.labelled.counts:
+        has_closed = len(windows.rows.counts) < len(windows.counts)
+        if self.needs_some_label and not (windows.labelled.counts or has_closed):
             raise self._no_label()
         self._read_label_table(self._schema, takes_plan)
         self._tell_what_was_read(reader)
         return self._schema
 
-    def _new_batches(self, reader: Reader) -> Iterator[Batch]:
-        """A batch counts as read, and may reach the checkpoint, once the caller asks for more."""
+    def _new_batches(self, reader: Reader) -> Iterator[tuple[Input, Batch]]:
         with progress_bar(self.shows_progress) as advance:
-            for file in self.inputs:
-                state = self.checkpoint.state_of(file) if self.checkpoint else FileState([])
-                batches = () if state.done else _read_ahead(reader.batches(file, state.rows))
+            for position, file in enumerate(self.inputs):
+                if self.checkpoint:
+                    batches = self._uncounted(self.checkpoint, position, reader)
+                else:
+                    batches = _read_ahead(reader.batches(file))
                 for batch in batches:
-                    yield batch
-                    advance(batch.rows_read - state.rows)
-                    state.rows = batch.rows_read
-                    if self.checkpoint:
-                        self.checkpoint.save_if_due()
-                state.done = True
-                self._n_read += state.rows
+                    yield file, batch
+                    self.n_skipped += batch.skipped
+                    advance(len(batch.scores) + batch.skipped)
+
+    def _uncounted(self, checkpoint: Checkpoint, position: int, reader: Reader) -> Iterator[Batch]:
+        """A batch is counted, and may reach the checkpoint, once the caller asks for more."""
+        ledger = checkpoint.ledger
+        log = ledger.present[position]
+        if log.done:
+            return
+        for batch in _read_ahead(reader.batches(self.inputs[position], log.rows_read)):
+            if not log.has_versions:
+                batch = replace(batch, by=batch.by._replace(versions=None))
+            batch = ledger.placed(log, batch)
+            yield batch
+            ledger.count(log, batch)
+            checkpoint.save_if_due()
+        ledger.finish(log)
 
     def _check_some_file_has_labels(self) -> None:
         """Looks at the headers, so that a misspelt column is refused before the rows are read."""
@@ -284,7 +312,34 @@ class Files:
         table = self._label_table
         if table is None:
             return self.batches_again()
-        return table.labelled(self.batches_again(table.id_columns), self._ids(table.id_columns))
+        ids = self._ids(table.id_columns)
+        if self._keeps_history:
+            return table.labelled(self._counted_again(table.id_columns), ids, may_be_absent=True)
+        return table.labelled(self.batches_again(table.id_columns), ids)
+
+    def _counted_again(self, carried: Sequence[str]) -> Iterator[tuple[Batch, int]]:
+        """Yields the rows that the checkpoint counts, of the logs that are still there."""
+        assert self.checkpoint
+        n_before = 0
+        for log in self.checkpoint.ledger.present:
+            for batch in log.counted(self._read(log, carried)):
+                yield batch, n_before
+                n_before += len(batch.scores)
+
+    def _read(self, log: Log, carried: Sequence[str] = ()) -> Iterator[Batch]:
+        """Reads a log that was counted, perhaps before the model had its present inputs."""
+        assert log.file
+        spec = replace(self.spec, carried=carried)
+        if spec.features and spec.features != AUTO:
+            spec = replace(spec, may_lack=spec.features)
+        if not log.has_versions:
+            spec = replace(spec, version=None)
+        return Reader(spec, self._schema, self._feature_types).batches(log.file)
+
+    def _schema_of_counted_logs(self) -> Schema | None:
+        """The checkpoint has none if its samples were made with other settings."""
+        logs = reversed(self.checkpoint.ledger.present) if self.checkpoint else iter(())
+        return next((batch.scores.schema for log in logs for batch in self._read(log)), None)
 
     def _ids(self, columns: list[str]) -> Iterator[list[Any]]:
         """Yields those columns alone, which is far quicker than reading whole rows."""
