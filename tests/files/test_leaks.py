@@ -48,7 +48,8 @@ def test_a_sketch_spells_out_only_its_common_texts_however_its_rows_came(batch_r
 def test_no_file_page_or_pickle_quotes_a_rare_text(unrisk):
     logs().to_csv("valid.csv")
     now = logs(seed=1)
-    now.assign(region=now.email, x=now.email).to_parquet("logs.parquet")
+    mixed = now.email.where(now.index % 2 == 0, "north")
+    now.assign(region=now.email, x=mixed).to_parquet("logs.parquet")
     unrisk("reference valid.csv --model score --features x,region,email --label y -o ref")
     said = unrisk("estimate logs.parquet --reference ref --checkpoint run --html page --json")
     assert "north" in Path("page").read_text() and "example.org" not in json.dumps(said)

@@ -133,7 +133,7 @@ def test_the_monitor_resumes_and_takes_late_labels(command):
     line = "monitor log.csv --reference m.ref --rows 600 --checkpoint job --csv out.csv --json"
     first = command(line, 3)
     assert [window["state"] for window in first["windows"]] == ["fine", "alert"]
-    assert command(line, 3)["windows"] == first["windows"]
+    assert command(line)["windows"] == first["windows"]  # An old outage pages only once.
     line = "monitor log.csv --reference m.ref --rows 600 --labels late.csv --on id --label price"
     write("late.csv", LOG, id=np.arange(1200), price=LOG.y)
     measured = command(f"{line} --json", 3)["windows"][1]["measured"]["mae"]

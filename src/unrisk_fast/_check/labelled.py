@@ -45,6 +45,14 @@ def read_labelled(pair: Any, like: Schema, allow_missing: bool, what: str = "ref
         raise InputError(f"{what}: {error}") from None
 
 
+def rereadable(pair: Any) -> Any:
+    """Returns such an argument as `y_of` takes, with any stream of labels drained into a table.
+    They are read twice, because they first help to show the kind of outcome."""
+    if not isinstance(pair, tuple | list) or len(pair) < 2:
+        return pair
+    return pair[0], collected(pair[1], "y"), *pair[2:]
+
+
 def y_of(*pairs: Any) -> Any:
     """Returns the labels of the first that is given of some arguments such as ``labels=(rows, y)``
     and ``reference=(views, y, ...)``, or None."""

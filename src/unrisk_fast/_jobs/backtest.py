@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._core.errors import InputError
+from .._core.series import collected
 from .._data.rows import Labels
 from .._monitor.backtest import Backtest, LabelledWindows, run_backtest
 from .._monitor.split import Split, read_split
@@ -57,6 +58,7 @@ def backtest(
     """
     if y is None:
         raise InputError("a backtest needs y, the true class or value of each row")
+    y = collected(y, "y")
     scores = read_like(
         reference,
         views,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._check.decisions import read_costs
-from .._check.labelled import y_of
+from .._check.labelled import rereadable, y_of
 from .._check.scores import Scores
 from .._core.errors import check_count, warn_unless_reliable
 from .._core.numerics import Seed, generator
@@ -102,6 +102,8 @@ def estimate_risk(
     >>> ur.estimate_risk(model=scores, features=x, reference=reference).shift.kind
     'none'
     """
+    reference = rereadable(reference)
+    labels = rereadable(labels)
     scores = read_like(
         reference,
         views,

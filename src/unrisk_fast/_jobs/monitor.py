@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._check.decisions import read_costs
-from .._check.labelled import y_of
+from .._check.labelled import rereadable, y_of
 from .._core.errors import InputError, check_count, option
 from .._core.names import brief
 from .._judge.choose import Request
@@ -114,6 +114,8 @@ def monitor(
     rules = Rules.of(alerts, min_accuracy, max_risk, tolerance)
     if isinstance(reference, Mapping) and (versions is None or not reference):
         raise InputError("a mapping of references needs versions=, and a reference for each")
+    reference = rereadable(reference)
+    labels = rereadable(labels)
     scores = read_like(
         next(iter(reference.values())) if isinstance(reference, Mapping) else reference,
         views,

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._check.columns import ArrayColumn
 from .._check.indexes import check_planned_index, checksums, is_fresh
-from .._check.labelled import y_of
+from .._check.labelled import rereadable, y_of
 from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError, check_between, check_count, warn_unless_reliable
@@ -308,6 +308,7 @@ def plan_labels(
     kind = kind_for(metric, kind)
     planner: Planner
     if models is None:
+        reference = rereadable(reference)
         scores = read_like(
             reference,
             views,

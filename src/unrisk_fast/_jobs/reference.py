@@ -13,6 +13,7 @@ from .._check.scores import Scores
 from .._core.arrays import Array
 from .._core.errors import InputError, option
 from .._core.names import LentNames, Names, brief, is_positional
+from .._core.series import collected
 from .._data import storage
 from .._data.pickling import Storable
 from .._data.rows import Rows
@@ -79,6 +80,7 @@ class Reference(Storable):
     ) -> None:
         if y is None:
             raise InputError("a reference needs y, the true class or value of each row")
+        y = collected(y, "y")
         scores = read_scores(
             views,
             model=model,

@@ -20,6 +20,9 @@ from .split import Key, n_segments, series_of
 from .windows import Windows
 
 Outcome = TypeVar("Outcome")
+# Labels measure a window if they cover the scores of this share of its rows. The rest is still an
+# estimate, but then it passes on only a twentieth of that estimate's error.
+MEASURED_SHARE = 0.95
 
 
 class WindowRows:
@@ -123,15 +126,15 @@ class Judge:
         """Returns a window with the figures both without and with the labels, and with the report
         that its state should follow."""
         window = Window("", measured.n_rows, measured)
-        codes = {finding.code for finding in measured.findings}
-        # Where the labels do not speak for every row, some of the figure is still an estimate.
-        if codes & {"labels_not_random", "labels_cover_part"}:
+        details = {finding.code: finding.details for finding in measured.findings}
+        covered = details.get("labels_cover_part", {"share": 1})["share"]
+        if "labels_not_random" in details or covered < MEASURED_SHARE:
             return window
         window = replace(window, measured=self._watched_figures(measured))
         if estimated.verdict == "unreliable":
             return window
         window = replace(window, estimated=self._watched_figures(estimated))
-        prevail = self.labels_prevail or "labels_contradict" in codes
+        prevail = self.labels_prevail or "labels_contradict" in details
         if prevail or self.rules.labels_overrule(estimated, measured):
             return window
         return replace(window, report=estimated)
