@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MODULES = ["", "baselines", "kernels", "plots", "sklearn", "torch", "dask"]
 METHOD = (ROOT / "docs/method.md").read_text()
-COMMAND = re.compile(r"^\$ unrisk (.*)(?:\n\$ echo \$\?\n(\d+))?", re.MULTILINE)
+COMMAND = re.compile(r"^\$ unrisk (.*)\n((?:(?!\$).*\n)*)(?:\$ echo \$\?\n(\d+))?", re.MULTILINE)
 
 
 def public(module):
@@ -64,18 +64,39 @@ def test_the_code_cites_every_formula_and_no_other():
     )
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_pages(page, tmp_path, monkeypatch):
-    """A page's Python blocks, and its commands that start with ``$ unrisk``, in order. A command
-    exits with 0, unless ``$ echo $?`` follows it and shows another code."""
+def test_links_lead_to_a_file_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors_of(target), (file, anchor)
+
+
+def wording(text):
+    """Numbers vary with the libraries' versions, and the spacing of a table varies with them."""
+    return " ".join(re.sub(r"\d[\d,]*\.\d+", "0", text).split())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_pages(page, tmp_path, monkeypatch, capsys):
+    """A page's Python blocks, and its commands that start with ``$ unrisk``, run in order. A
+    command exits with 0, unless ``$ echo $?`` follows it and shows another code. It prints the
+    lines that are shown under it, in which ``...`` stands for anything."""
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(), {}
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
-        assert (page.parent / target).exists(), target
-    for language, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
+    names = {}
+    for language, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.DOTALL):
         if "import torch" in code:
             pytest.importorskip("torch")
         if language == "python":
             exec(compile(code, str(page), "exec"), names)
-        for line, exit_code in COMMAND.findall(code):
+        for line, shown, exit_code in COMMAND.findall(code):
+            capsys.readouterr()
             assert main(shlex.split(line, comments=True)) == int(exit_code or 0), line
+            printed = wording(" ".join(capsys.readouterr()))
+            for piece in re.split(r"\n|\.\.\.", shown):
+                assert wording(piece) in printed, line
