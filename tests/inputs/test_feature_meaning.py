@@ -135,3 +135,19 @@ def test_a_partition_is_a_feature_if_it_varies_and_is_no_date(unrisk):
 def test_a_table_that_was_read_as_text_is_no_change():
     now = shops([1, 2], 1).astype({"u": str, "v": str, "region": str})
     assert shift_between(shops([1, 2]), now).kind == "none"
+
+
+def test_rows_that_lack_a_rare_category_have_not_changed():
+    def rows(seed):
+        rng = np.random.default_rng(seed)
+        z = rng.normal(size=1500)
+        places = np.digitize(z + 0.7 * rng.normal(size=1500), [-0.5, 0.6])
+        features = {"a": z + rng.normal(size=1500), "b": z + 0.5 * rng.normal(size=1500)}
+        odds = features["a"] - features["b"] + places - 1
+        features["city"] = np.array(["Lyon", "Oslo", "Rome"])[places]
+        return {"model": odds, "features": features}, odds + rng.logistic(size=1500) > 0
+
+    known, y = rows(0)
+    known["features"]["city"][3] = "Bern"
+    report = ur.estimate_risk(**rows(1)[0], reference=ur.Reference(y=y, **known))
+    assert report.shift.kind == "none"

@@ -204,7 +204,8 @@ def label_fault(label: Any, classes: Names) -> str:
     if spelling_of(label) in NO_ANSWER:
         return f"{label!r} is not one of the classes {brief(classes)}; a gap is None, or empty"
     or_values = ""
-    if isinstance(label, int | float):
+    # A text file cannot say whether it holds a number or that number's text.
+    if isinstance(spelling_of(label), int | Fraction):
         or_values = f"; or if the model predicts amounts, say {option('kind', repr('values'))}"
     return (
         f"{brief([label])} is not one of the classes {brief(classes)}; "

@@ -16,6 +16,8 @@ MOST_VALUES = 30
 # A number is new only if it lies this share of the range beyond it, which a new top code does not.
 MARGIN = np.float32(0.03)
 COMMON_VALUE = 0.02  # A value that this share of the rows have gets a bin to itself.
+RARE_VALUE = 0.008  # A window of a few hundred rows may well lack a value with under this share.
+MOSTLY = 0.9  # A polynomial rests on the bins that give this share of its variance.
 
 
 def commonest(values: Array) -> tuple[Array, Array]:
@@ -113,15 +115,18 @@ class Bins:
 
 def polynomials(shares: Array, degree: int) -> Array:
     """Returns (columns, degree, bins): orthonormal polynomials of each bin's middle rank, by Gram
-    and Schmidt's process. They are 0 past the degree that a column's distinct values allow."""
+    and Schmidt's process. They are 0 past the degree that a column's common values allow."""
     ranks = shares.cumsum(1) - shares / 2
     basis = [np.ones_like(ranks)]
-    for _ in range(degree):
+    for power in range(degree):
         rest = basis[-1] * ranks
         for earlier in basis:
             rest = rest - earlier * (shares * rest * earlier).sum(1, keepdims=True)
         size = np.sqrt((shares * rest**2).sum(1, keepdims=True))
-        basis.append(np.where(size > 1e-4, rest / (size + 1e-300), 0))
+        # In rows that lack a rare value, a curve that rests on it would copy the lower ones.
+        of_rare = (shares * rest**2 * (shares < RARE_VALUE)).sum(1, keepdims=True)
+        is_sound = (size > 1e-4) & (power == 0 or of_rare < MOSTLY * size**2)
+        basis.append(np.where(is_sound, rest / (size + 1e-300), 0))
     return np.stack(basis[1:], axis=1)
 
 
