@@ -25,12 +25,13 @@ from ._report.render import printable
 from ._report.report import Report
 from ._report.timeline import NO_ESTIMATE, Timeline, Window
 
-__all__ = ["class_mix", "confusion", "dependence", "over_time", "save_html"]
+__all__ = ["class_mix", "confusion", "dependence", "over_time", "predictions", "save_html"]
 
 BLUE = "#2166ac"
 GREY = "#6e7781"
 LIGHT_GREY = "#c9d1d9"
-SEGMENT_COLOURS = BLUE, "#d95f02", "#1b9e77", "#e7298a", "#666666"
+ORANGE = "#d95f02"
+SEGMENT_COLOURS = BLUE, ORANGE, "#1b9e77", "#e7298a", "#666666"
 # Past each of these, a plot would be too crowded to read.
 MOST_TICKS = 30
 MOST_TIME_TICKS = 12
@@ -38,6 +39,7 @@ LONGEST_NAME = 22
 MOST_UPRIGHT_LETTERS = 30  # With more under an axis, the names are slanted.
 MOST_NUMBERED_CELLS = 12  # A heat map with more on a side has a colour bar instead.
 MOST_BOLD_WINDOWS = 60  # More are drawn with smaller and fainter marks.
+PLAIN_NUMBERS = {"scilimits": (-5, 9), "useOffset": False}  # A price is written out in full.
 
 
 def _axes(ax: Any, width: float = 4.6, height: float = 4.0) -> Any:
@@ -84,6 +86,11 @@ def _heat_map(ax: Any, values: Array, names: Collection[object], top: float) -> 
     return ax
 
 
+def _check_classes(report: Report) -> None:
+    if not report.classes:
+        raise InputError("this model predicts values, which have no classes; plot its predictions")
+
+
 def confusion(report: Report, ax: Any = None) -> Any:
     """What the model predicts for each true class. A class with less than a row stays blank.
 
@@ -103,6 +110,7 @@ def confusion(report: Report, ax: Any = None) -> Any:
     --------
     >>> figure = confusion(ur.estimate_risk(views))
     """
+    _check_classes(report)
     shares = report.class_prior[:, None]
     rates = np.where(shares * report.n_rows >= 1, report.confusion / (shares + 1e-300), np.nan)
     ax = _heat_map(ax, rates, report.classes, 1)
@@ -156,6 +164,7 @@ def class_mix(report: Report, ax: Any = None) -> Any:
     --------
     >>> figure = class_mix(ur.estimate_risk(views))
     """
+    _check_classes(report)
     ax = _axes(ax)
     places = np.arange(len(report.classes))
     prior = report.class_prior
@@ -169,6 +178,44 @@ def class_mix(report: Report, ax: Any = None) -> Any:
     return ax.figure
 
 
+def predictions(report: Report, ax: Any = None) -> Any:
+    """A regression's predictions in the reference, in these rows and, after a fault, repaired.
+    The outer ranges also hold the hundredth of the rows that lies beyond each.
+
+    Parameters
+    ----------
+    report
+        Of a regression with a reference. It may be a `Window`'s.
+    ax
+        Matplotlib axes; by default, those of a new figure that pyplot does not manage.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        That of the axes.
+
+    Examples
+    --------
+    >>> known = ur.Reference(y=x.sum(1), model=x[:, :6].sum(1))
+    >>> figure = predictions(ur.estimate_risk(model=x[:, :6].sum(1) + 1, reference=known))
+    """
+    shares = report.shift.predictions if report.shift else None
+    if not shares:
+        raise InputError("only a regression that has a reference has predictions to compare")
+    ax = _axes(ax, 5.2, 2.6)
+    edges = shares["edges"]
+    ax.stairs(shares["before"], edges, fill=True, color=LIGHT_GREY, label="reference")
+    ax.stairs(shares["now"], edges, color=BLUE, lw=2, label="these rows")
+    if "repaired" in shares:
+        ax.stairs(shares["repaired"], edges, color=ORANGE, lw=1.5, ls="--", label="repaired")
+    ax.set(xlabel="prediction", ylabel="share of rows")
+    ax.ticklabel_format(axis="x", **PLAIN_NUMBERS)
+    ax.yaxis.set_major_formatter("{x:.0%}")
+    ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
+    _draw_legend(ax)
+    return ax.figure
+
+
 def over_time(timeline: Timeline, quantity: str | None = None, ax: Any = None) -> Any:
     """Each window's estimate of a metric, with its interval, limits, alerts and what labels showed.
     Of several segments it draws the worst. Unreliable windows are marked, and not drawn.
@@ -178,7 +225,7 @@ def over_time(timeline: Timeline, quantity: str | None = None, ax: Any = None) -
     timeline
         From `monitor`.
     quantity
-        A metric, as in an alert. A classifier's default is its accuracy.
+        A metric, as in an alert. The default is the accuracy, or a regression's MAE.
     ax
         Matplotlib axes; by default, those of a new figure that pyplot does not manage.
 
@@ -212,6 +259,7 @@ def over_time(timeline: Timeline, quantity: str | None = None, ax: Any = None) -
     ax.set_xlim(-0.5, len(labels) - 0.5)
     title = f"risk ({latest.loss} loss)" if figure.name == "risk" else str(figure)
     ax.set_ylabel(_short(title), parse_math=False)
+    ax.ticklabel_format(axis="y", **PLAIN_NUMBERS)
     _draw_legend(ax)
     return ax.figure
 
@@ -328,15 +376,26 @@ def save_html(result: Report | Timeline, path: FilePath) -> None:
     >>> save_html(ur.estimate_risk(views), "report.html")
     """
     if isinstance(result, Report):
-        charts = [_chart("confusion", confusion(result)), _chart("class mix", class_mix(result))]
-        if result.views:
-            charts.append(_chart("dependence", dependence(result)))
-        page = report_page(result, charts)
+        page = report_page(result, _class_charts(result) + _value_charts(result))
     else:
         names = map(str, result._shown_figures)
         charts = [_chart(name.replace("_", " "), over_time(result, name)) for name in names]
-        page = timeline_page(result, charts)
+        page = timeline_page(result, charts, _value_charts)
     write_atomically(path, page.encode(errors="replace"))
+
+
+def _class_charts(report: Report) -> list[Chart]:
+    if not report.classes:
+        return []
+    charts = [_chart("confusion", confusion(report)), _chart("class mix", class_mix(report))]
+    if report.views:
+        charts.append(_chart("dependence", dependence(report)))
+    return charts
+
+
+def _value_charts(report: Report) -> list[Chart]:
+    has_predictions = report.shift and report.shift.predictions
+    return [_chart("predictions", predictions(report))] if has_predictions else []
 
 
 def _chart(title: str, figure: Any) -> Chart:

@@ -27,9 +27,15 @@ def table(views, names="abc", **more):
 
 
 def test_the_demo_tracks_the_hidden_truth(unrisk):
-    shifts = unrisk("demo --json")["shifts"]
+    demo = unrisk("demo --json")
+    shifts = demo["shifts"]
     assert all(abs(x["accuracy"]["value"] - x["true_accuracy"]) < 0.02 for x in shifts)
     assert shifts[-1]["confidence"] - shifts[-1]["true_accuracy"] > 0.3
+    for window, truth in zip(
+        demo["regression"]["timeline"]["windows"], demo["regression"]["truth"]
+    ):
+        assert window["report"]["mae"]["value"] == pytest.approx(truth["mae"], rel=0.15)
+        assert (window["state"] == "alert") == (truth["mae"] > 5) and truth["repaired_mae"] < 5
 
 
 def test_thresholds_set_the_exit_code(unrisk):

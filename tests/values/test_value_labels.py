@@ -200,3 +200,11 @@ def test_models_are_ranked_by_their_absolute_errors(is_planned):
 def test_values_are_not_ranked_without_labels():
     with pytest.raises(ur.InputError, match="do not show which model is best"):
         ur.compare_models(rivals(0)[0], kind="values")
+
+
+def test_heavy_tails_do_not_take_the_rmse_under_the_mae():
+    rng = np.random.default_rng(0)
+    predicted = rng.normal(100, 10, 2000)
+    reference = ur.Reference(y=predicted + rng.standard_t(1.5, 2000), model=predicted)
+    report = ur.estimate_risk(model=predicted[:300], reference=reference)
+    assert report.rmse.low == pytest.approx(report.mae.low) and report.mae.low > 0

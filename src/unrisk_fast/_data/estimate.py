@@ -31,7 +31,9 @@ class Estimate:
     def __str__(self) -> str:
         width = self.high - self.low or 1
         digits = int(np.clip(np.ceil(-np.log10(width)) + 1, 3, 9))
-        form = f".{digits}f" if abs(self.value) < 1e6 else ".4g"
+        if width >= 10:  # Prices and demands would otherwise show many digits of noise.
+            digits = int(width < 100)
+        form = f".{digits}f" if abs(self.value) < 1e12 else ".4g"
         return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 

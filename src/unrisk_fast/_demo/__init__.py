@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._core.errors import MissingExtraError, import_extra
+from .deliveries import deliveries_text, monitor_deliveries
 from .digits import digits_table, estimate_digits
 from .loans import loans_text, monitor_loans
 
@@ -16,7 +17,7 @@ def run_demo(page: str) -> tuple[dict[str, Any], str]:
         import_extra("matplotlib", "plots")
         timeline, truths = monitor_loans()
     except MissingExtraError as error:
-        paragraphs.append(f"The demo of one model is left out: {error}")
+        paragraphs.append(f"The demos of one model are left out: {error}")
         return data, "\n\n".join(paragraphs)
 
     from ..plots import save_html
@@ -26,4 +27,9 @@ def run_demo(page: str) -> tuple[dict[str, Any], str]:
     paragraphs.append("ONE MODEL AND ITS INPUTS")
     paragraphs.append(loans_text(timeline, truths))
     paragraphs.append(f"The page is in {page}")
+
+    deliveries, weeks = monitor_deliveries()
+    data["regression"] = {"timeline": deliveries, "truth": [week._asdict() for week in weeks]}
+    paragraphs.append("A REGRESSION, AND ITS REPAIR")
+    paragraphs.append(deliveries_text(deliveries, weeks))
     return data, "\n\n".join(paragraphs)

@@ -1,5 +1,6 @@
-"""One column before and after, in a few bins that a reader can take in."""
+"""A column or the predictions before and after, in a few bins that a reader can take in."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._shift.bins import commonest
 
 MOST_RANGES = 14
 MOST_TEXTS = 6
+PREDICTION_RANGES = 30
 
 
 def histogram(before: Array, now: Array, features: FeatureTable) -> dict[str, list[Any]]:
@@ -34,18 +36,34 @@ def histogram(before: Array, now: Array, features: FeatureTable) -> dict[str, li
     return {"bins": list(titles), "before": shares_before, "now": shares_now}
 
 
+def of_predictions(series: Mapping[str, Array]) -> dict[str, list[float]]:
+    """Returns the ``edges`` of equal ranges, and each series' shares of them."""
+    edges = _edges(series.values(), PREDICTION_RANGES)
+    counted = {name: _counts(values, edges) / len(values) for name, values in series.items()}
+    return {"edges": edges.tolist()} | {name: x.round(4).tolist() for name, x in counted.items()}
+
+
 def _ranges(before: Array, now: Array) -> list[tuple[str, Any, Any]]:
-    """The outer ranges also take the outer hundredths of the rows, which would stretch the axis."""
     old = before[are_numbers(before)].astype(float)
     new = now[are_numbers(now)].astype(float)
-    both = np.append(old, new)
-    low, high = np.quantile(both, [0.01, 0.99])
-    if low == high:
-        low, high = both.min(), both.max()
-    edges = np.linspace(low, high, MOST_RANGES + 1)
-    shares_before = np.histogram(old.clip(low, high), edges)[0] / len(before)
-    shares_now = np.histogram(new.clip(low, high), edges)[0] / len(now)
+    edges = _edges([np.append(old, new)], MOST_RANGES)
+    shares_before = _counts(old, edges) / len(before)
+    shares_now = _counts(new, edges) / len(now)
     return list(zip(map(_short, edges), shares_before, shares_now))
+
+
+def _edges(series: Collection[Array], n_ranges: int) -> Array:
+    """Leaves out each series' outer hundredths, which would stretch the axis."""
+    for levels in [0.01, 0.99], [0, 1]:
+        ends = np.array([np.quantile(values, levels) for values in series])
+        if np.ptp(ends):
+            return np.linspace(ends.min(), ends.max(), n_ranges + 1)
+    return ends.min() + np.linspace(-1, 1, n_ranges + 1)
+
+
+def _counts(values: Array, edges: Array) -> Array:
+    """The outer ranges also take all that lies beyond them."""
+    return np.bincount(np.searchsorted(edges[1:-1], values, "right"), minlength=len(edges) - 1)
 
 
 def _short(number: float) -> str:

@@ -90,7 +90,7 @@ class Incident:
         if not self.cost:
             return ""
         rounded = float(f"{self.cost:.2g}")
-        return f"cost about {rounded:,g} in {self.metric}"
+        return f"cost about {rounded:,.12g} in {self.metric}"
 
     @property
     def _details(self) -> str:

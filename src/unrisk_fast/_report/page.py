@@ -5,7 +5,7 @@ every value, so users' names stay text.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,8 +62,11 @@ def report_page(report: Report, charts: list[Chart]) -> str:
     )
 
 
-def timeline_page(timeline: Timeline, charts: list[Chart]) -> str:
-    """The page says whether the model is fine, and then what did harm: when, why and how much."""
+def timeline_page(
+    timeline: Timeline, charts: list[Chart], charts_of: Callable[[Report], list[Chart]]
+) -> str:
+    """The page says whether the model is fine, and then what did harm: when, why and how much.
+    ``charts_of`` draws an incident's worst window."""
     colour = STATE_COLOURS[DRIFT] if timeline._present_faults else FINE_COLOUR
     told = timeline._harmful[:MOST_INCIDENTS]
     return _rendered(
@@ -71,7 +74,7 @@ def timeline_page(timeline: Timeline, charts: list[Chart]) -> str:
         status=timeline.status,
         status_colour=STATE_COLOURS[timeline._state] if timeline._state in TROUBLE else colour,
         state_colours=STATE_COLOURS,
-        incidents=[(incident, _histograms(incident._report)) for incident in told],
+        incidents=[(each, _histograms(each._report), charts_of(each._report)) for each in told],
         untold=timeline._harmful[MOST_INCIDENTS:],
         charts=charts,
         level=next(each.report.level for each in timeline.windows if each.report),

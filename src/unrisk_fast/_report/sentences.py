@@ -178,11 +178,11 @@ OF_VALUES = {
     "others{at}. Their errors cannot be told, and may outweigh all the rest. Remove or clip them "
     "if they are totals or stand-ins for a missing value.",
     "labels_contradict": "The labels contradict the estimate without them, which gave the rows "
-    "that they cover an MAE of {mae:.4g}. Trust the labels, unless the outcome decided which rows "
+    "that they cover an MAE of {mae_text}. Trust the labels, unless the outcome decided which rows "
     "got one.",
     "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever was "
     "assumed of the model's errors.",
-    "mendable": "The report's predict should lower the MAE by about {gain:.3g}.",
+    "mendable": "The report's predict should lower the MAE by about {gain_text}.",
     "scores_alone": "Predictions alone cannot show which input changed, nor a fault that leaves "
     "them looking as usual, as a bad join often does.",
     "scores_changed": "The predictions have changed, and no column that was passed explains it. "

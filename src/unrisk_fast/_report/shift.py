@@ -7,7 +7,8 @@ from typing import Any
 from .._core.names import Names
 from .._fit.reference.one_model import OneModel
 from .._judge.findings import Finding
-from .histograms import histogram
+from .._targets.values.errors import predictions_of
+from .histograms import histogram, of_predictions
 from .sentences import sentence
 from .shift_sentences import CHANGES
 
@@ -39,6 +40,13 @@ class Shift:
     """The accuracy, or the MAE, that `Report.predict` should win back."""
     histograms: dict[Hashable, dict[str, list[Any]]]
     """For the first three columns: ``bins``, and their shares ``before`` and ``now``."""
+    predictions: dict[str, list[float]] | None = None
+    """For a regression: the ``edges`` of equal ranges, and the shares of the predictions in each,
+    ``before`` (in the reference), ``now`` and, where a fault can be undone, once ``repaired``."""
+
+    @property
+    def _absent(self) -> Names:
+        return () if self.predictions else ("predictions",)
 
     def __str__(self) -> str:
         return self.summary
@@ -64,4 +72,18 @@ def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
         for name in names[:DRAWN_COLUMNS]
     }
     summary = " ".join(map(sentence, evidence))
-    return Shift(fit.explanation.kind, names, summary, evidence, max(0.0, fit.gain), histograms)
+    gain = max(0.0, fit.gain)
+    predictions = None if fit.target.names else _predictions(fit)
+    return Shift(fit.explanation.kind, names, summary, evidence, gain, histograms, predictions)
+
+
+def _predictions(fit: OneModel) -> dict[str, list[float]]:
+    baseline = fit.baseline
+    series = {
+        "before": predictions_of(baseline.rows)[baseline.typical],
+        "now": predictions_of(fit.compared),
+    }
+    has_fault = fit.explanation.broken or fit.explanation.detached
+    if has_fault and fit.gain > 0:
+        series["repaired"] = fit.target.best_predictions(fit.advised(fit.compared))
+    return of_predictions(series)

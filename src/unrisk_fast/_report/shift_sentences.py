@@ -101,6 +101,8 @@ def wording_of(finding: Finding) -> dict[str, str]:
         parts["columns"] += f" and {len(titles) - LISTED_COLUMNS:,} more"
     for key in numbers.keys() & {"share", "usual"}:
         parts[f"{key}_text"] = percent(numbers[key])
+    for key in numbers.keys() & {"gain", "mae"}:
+        parts[f"{key}_text"] = _rounded(numbers[key])
     if offset := numbers.get("offset"):
         parts["by"] = f"{_rounded(abs(offset))} {'higher' if offset > 0 else 'lower'}"
     if factor := numbers.get("factor"):
@@ -141,4 +143,4 @@ def percent(share: float) -> str:
 
 
 def _rounded(number: float) -> str:
-    return f"{float(f'{number:.2g}'):,g}"
+    return f"{float(f'{number:.2g}'):,.12g}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.names import brief
 from .._data.estimate import Estimate
-from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Figure, are_apart, is_in_doubt
+from .alerts import ALERT, CANNOT_TELL, DRIFT, FINE, Figure, are_apart, is_in_doubt, shown
 from .incidents import JUDGED, TROUBLE, incidents_of
 from .timeline import Timeline, Window
 
@@ -144,7 +144,7 @@ def _with_record(timeline: Timeline) -> Timeline:
         errors[str(figure)] = float(error)
         notes.append(
             f"Against labels, in {len(pairs):,} windows, the estimates of {figure} were "
-            f"{error:.3f} off on average; the labels' own noise is up to {noise:.3f}. "
+            f"{shown(error)} off on average; the labels' own noise is up to {shown(noise)}. "
             f"The intervals met in {n_met:,}."
         )
     return replace(timeline, past_errors=errors or None, notes=(*timeline.notes, *notes))

@@ -48,9 +48,12 @@ def _with_tails(square: Mean, fit: Estimator) -> Mean:
 
 
 class RootMean(ValueMetric):
+    """Heavy tails take the mean square's lower end to 0, but an RMSE is never under the MAE."""
+
     def formula(self, fit: Estimator, target: Target) -> Formula:
         def combine(_: list[Mean], level: float) -> Estimate:
-            square = _with_tails(fit.mean_of(self.quantity), fit).interval(level, 0, np.inf)
+            least = fit.mean_of(ABSOLUTE_ERROR).interval(level, 0, np.inf).low ** 2
+            square = _with_tails(fit.mean_of(self.quantity), fit).interval(level, least, np.inf)
             return Estimate(*map(math.sqrt, astuple(square)))
 
         return Formula([], combine)
