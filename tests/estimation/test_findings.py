@@ -92,7 +92,7 @@ def test_what_changed_is_printed_once_however_it_is_worded():
     reworded = replace(report, shift=replace(report.shift, summary="All is as before."))
     for show in repr, ur.Report._repr_html_:
         assert show(report).count("Nothing has changed") == 1
-        assert "Nothing has changed" not in show(reworded) and "Scores alone" in show(reworded)
+        assert "Nothing has changed" not in show(reworded) and "Only the scores" in show(reworded)
 
 
 def test_every_code_has_a_sentence_and_every_sentence_a_rule():

@@ -37,7 +37,7 @@ def test_files_are_read_again_unless_told_not_to(unrisk, either_second_pass, fla
     table()[2500:].to_parquet("second.parquet")
     report = unrisk(f"estimate first.csv second.parquet --sample-size 1000 --json {flags}")
     assert report["rows_used"]["accuracy"] == used
-    assert ("--second-pass uses them all" in report["notes"][-1]) == (used < 6000)
+    assert ("add --second-pass" in report["notes"][-1]) == (used < 6000)
     whole = ur.estimate_risk(VIEWS).accuracy.value
     assert used < 6000 or report["accuracy"]["value"] == pytest.approx(whole, abs=0.005)
 

@@ -15,14 +15,34 @@ from typing import Any
 from .. import __version__
 
 EXIT_CODES = """exit codes:
-  0    done
-  2    bad input or usage
-  3    the estimate or a window is in the state alert
-  4    it is in the state cannot tell, or has too few rows to be checked against a limit
-  5    the system failed, as with a full disk
-  130  interrupted
-  143  terminated"""
-FILES = "Parquet, Arrow, CSV, TSV, JSON Lines (gzip too), .xlsx, .npy, .npz; globs, folders, or -"
+  0    The command finished, and nothing alerts.
+  2    The input or the usage is wrong.
+  3    The estimate or a window alerts.
+  4    It cannot tell whether a limit is crossed, or has too few rows to check one.
+  5    The system failed, as with a full disk.
+  130  The run was interrupted by Ctrl-C.
+  143  The run was ended by SIGTERM."""
+FIRST_STEPS = """first steps:
+  unrisk demo
+  unrisk reference valid.csv --model score --features auto --label y --time day -o model.ref
+  unrisk monitor logs/ --reference model.ref --time day --every 1w --html page.html
+
+Run unrisk COMMAND --help for a command's flags."""
+FILES = (
+    "Files, globs or folders to read, or - for standard input. They may be Parquet, Arrow, CSV, "
+    "TSV, JSON Lines, .xlsx, .npy or .npz, and may be gzipped."
+)
+ENCODING = "The encoding of text files. The default is UTF-8, or what a byte order mark says."
+LEVEL = "The confidence level of the intervals. The default is 0.95."
+# A usage line that listed every flag would fill the screen, so it names only these. The commands
+# that are not here take any number of files.
+OPERANDS = {
+    "merge": "SKETCH [SKETCH ...]",
+    "align": "FILE",
+    "upgrade": "OLD",
+    "demo": "",
+    "bench": "",
+}
 STYLE: dict[str, Any] = {"formatter_class": RawDescriptionHelpFormatter, "allow_abbrev": False}
 # These are the jobs' own defaults, which cannot be imported without making --help wait for NumPy.
 SAMPLE_SIZE = 50_000
@@ -43,23 +63,23 @@ class Once(Action):
 def build_parser() -> ArgumentParser:
     top = ArgumentParser(
         "unrisk",
-        description="Estimate a classifier's accuracy, or a regression's errors, without labels.",
-        epilog=f"examples:\n  unrisk demo\n  unrisk estimate logs/\n\n{EXIT_CODES}",
+        description="Estimate a deployed model's performance without labels, and find what broke.",
+        epilog=f"{FIRST_STEPS}\n\n{EXIT_CODES}",
         **STYLE,
     )
     top.add_argument("--version", action="version", version=__version__)
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    _add_estimate(commands)
-    _add_sketch(commands)
-    _add_merge(commands)
+    _add_demo(commands)
     _add_reference(commands)
+    _add_estimate(commands)
     _add_monitor(commands)
     _add_backtest(commands)
     _add_plan(commands)
     _add_compare(commands)
+    _add_sketch(commands)
+    _add_merge(commands)
     _add_align(commands)
     _add_upgrade(commands)
-    _add_demo(commands)
     _add_bench(commands)
     return top
 
@@ -69,12 +89,13 @@ def _command(commands: Any, name: str, summary: str, *examples: str) -> Argument
     parser: ArgumentParser = commands.add_parser(
         name,
         help=summary,
-        description=f"{summary.capitalize()}.",
+        description=summary,
+        usage=f"unrisk {name} [options] {OPERANDS.get(name, 'FILE [FILE ...]')}".rstrip(),
         epilog=f"examples:\n{lines}\n{EXIT_CODES}",
         **STYLE,
     )
     parser.register("action", None, Once)
-    parser.add_argument("--json", action="store_true", help="print strict JSON")
+    parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
     return parser
 
 
@@ -82,82 +103,98 @@ def _add_estimate(commands: Any) -> None:
     parser = _command(
         commands,
         "estimate",
-        "estimate from files of scores, or from sketches",
+        "Estimate a model's metrics on all the rows of some logs or sketches.",
         "logs/ --reference model.ref",
-        "scores.npz --json",
-        "'logs/*.parquet' --reference valid.csv --label y --min-accuracy 0.9",
-        "today.csv --label y --label-sample random",
+        "logs/ --reference model.ref --alert 'recall < 0.6' --json",
+        "today.csv --model score --label y --label-sample random",
+        "views.npz --metrics",
     )
     _score_flags(parser)
     _reference_flags(parser)
-    parser.add_argument("--method", choices=["auto", "power", "lbfgs"], default="auto")
-    parser.add_argument("--metrics", action="store_true", help="add precision, recall, F1 and more")
-    parser.add_argument(
+    _result_flags(parser)
+    add = parser.add_argument
+    add("--metrics", action="store_true", help="Also show precision, recall, F1 and more.")
+    add(
+        "--method",
+        choices=["auto", "power", "lbfgs"],
+        default="auto",
+        help="How to estimate the risk from views. The last two are the paper's own methods, "
+        "which are less accurate.",
+    )
+    add(
         "--second-pass",
         action=BooleanOptionalAction,
-        help="read the files again, so that the figures can use more rows than the sample "
-        "(default: unless they are large text files, or there is a checkpoint)",
+        help="Read the files again, so that the results use every row and not only a sample. "
+        "That is the default, except for large text files or with a checkpoint.",
     )
-    _result_flags(parser)
     _long_run_flags(parser, SAMPLE_SIZE)
 
 
 def _add_sketch(commands: Any) -> None:
-    summary = "sum up a shard in a small file"
+    summary = "Summarise some logs in a small file, which merge and estimate can read."
     parser = _command(commands, "sketch", summary, "part-7.parquet -o 7.sketch")
     _score_flags(parser)
-    _output_flag(parser)
+    _output_flag(parser, "the sketch")
     _long_run_flags(parser, SAMPLE_SIZE)
 
 
 def _add_merge(commands: Any) -> None:
-    parser = _command(commands, "merge", "merge sketches", "shards/*.sketch -o all.sketch")
-    parser.add_argument("files", nargs="+", metavar="SKETCH")
-    _output_flag(parser)
+    summary = "Combine several sketches into one."
+    parser = _command(commands, "merge", summary, "shards/*.sketch -o all.sketch")
+    parser.add_argument("files", nargs="+", metavar="SKETCH", help="The sketches to combine.")
+    _output_flag(parser, "the merged sketch")
 
 
 def _add_reference(commands: Any) -> None:
     parser = _command(
         commands,
         "reference",
-        "save a labelled reference",
-        "valid.csv --model score --features auto --label y -o model.ref",
+        "Save labelled rows that the model was not trained on, to compare logs with.",
+        "valid.csv --model score --features auto --label y --time day -o model.ref",
         "valid.csv --label y -o views.ref",
     )
     _score_flags(parser)
-    parser.add_argument(
-        "--label", required=True, metavar="COLUMN", help="the true classes or values"
+    add = parser.add_argument
+    add("--label", required=True, metavar="COLUMN", help="The true classes or values. Required.")
+    add(
+        "--time",
+        metavar="COLUMN",
+        help="When each row was predicted. Without it, the rows are taken to be in time order.",
     )
-    parser.add_argument("--time", metavar="COLUMN", help="when each row was predicted")
     _threshold_flag(parser)
     _date_order_flag(parser)
-    _output_flag(parser)
+    _output_flag(parser, "the reference")
 
 
 def _add_monitor(commands: Any) -> None:
     parser = _command(
         commands,
         "monitor",
-        "estimate window by window, with alerts",
+        "Estimate a model's metrics in each window of its logs, and raise alerts.",
         "logs/ --reference model.ref --time ts --every 1mo --alert 'f1 < 0.7' --html page.html",
         "logs/ --reference model.ref --time ts --every 1mo --labels late.csv --on id --label y",
         "logs/ --reference model.ref --time ts --checkpoint job --max-age 2d",
         "logs/ --time ts --model-version version --reference v1=old.ref --reference v2=new.ref",
-        "logs/ --segment country --min-accuracy 0.9",
+        "logs/ --reference model.ref --segment country --min-accuracy 0.9",
     )
     _score_flags(parser)
     _window_flags(parser)
     _reference_flags(parser, by_version=True)
-    parser.add_argument("--max-age", metavar="SPAN", help="cannot tell if the newest row is older")
-    parser.add_argument(
+    add = _result_flags(parser).add_argument
+    add(
         "--tolerance",
         type=float,
-        help="without a limit: the fall in accuracy that alerts, or the rise in MAE as a share "
-        "(default: 0.02)",
+        metavar="X",
+        help="If there is no limit, alert only on a fall of more than this from the reference. "
+        "For the MAE it is a rise, as a share of the reference's. The default is 0.02.",
     )
-    parser.add_argument("--last", type=int, metavar="N", help="exit by the latest N windows only")
-    parser.add_argument("--csv", metavar="PATH", help="write one row for each window")
-    _result_flags(parser)
+    add(
+        "--max-age",
+        metavar="SPAN",
+        help="Exit with 4 if the newest row is older than this, such as 2d.",
+    )
+    add("--last", type=int, metavar="N", help="Let only the latest N windows set the exit code.")
+    add("--csv", metavar="PATH", help="Write a table with one row for each window.")
     _long_run_flags(parser, WINDOW_SAMPLE)
 
 
@@ -165,8 +202,8 @@ def _add_backtest(commands: Any) -> None:
     parser = _command(
         commands,
         "backtest",
-        "show every method's error on labelled history",
-        "history.parquet --label y --time timestamp --every 1mo",
+        "Hide the labels of past logs, and show how far off the estimates are.",
+        "history.parquet --reference model.ref --label y --time ts --every 1mo",
     )
     _score_flags(parser)
     _window_flags(parser)
@@ -177,7 +214,7 @@ def _add_plan(commands: Any) -> None:
     parser = _command(
         commands,
         "plan",
-        "choose the rows whose labels tell most",
+        "Choose the rows whose labels tell most, and write them to a table.",
         "logs/ --reference model.ref --rows 200 -o to_label.csv",
         "logs/ --models old,new --rows 100 --show text -o to_label.csv",
     )
@@ -190,143 +227,256 @@ def _add_plan(commands: Any) -> None:
         type=int,
         required=True,
         metavar="N",
-        help="how many to label; with --group, groups",
+        help="How many rows to label. With --group, it counts groups. Required.",
     )
     add(
         "--metric",
-        help="accuracy (default), risk, precision, recall, f1, cost; for values: mae (default), "
-        "rmse, bias, mape, r2, mean",
+        help="The metric to measure most precisely. For a classifier it is accuracy (the default), "
+        "risk, precision, recall, f1 or cost. For a regression it is mae (the default), rmse, "
+        "bias, mape, r2 or mean.",
     )
-    add("--positive", metavar="CLASS", help="of a precision, recall or F1 (default: the second)")
-    add("--models", type=_names, metavar="A,B", help="to find the best of several models")
-    add("--on", metavar="COLUMN", help="the ids to copy (default: columns named like one)")
-    add("--show", type=_names, metavar="A,B", help="more columns to copy, for whoever labels")
-    add("--seed", type=int, default=0, help="of the draw (default: 0)")
-    _output_flag(parser)
+    add(
+        "--positive",
+        metavar="CLASS",
+        help="The class whose precision, recall or F1 is meant. The default is the second of two.",
+    )
+    add(
+        "--models",
+        type=_names,
+        metavar="A,B",
+        help="Plan to find the best of these models. Name their columns, or their prefixes.",
+    )
+    add(
+        "--on",
+        metavar="COLUMN",
+        help="The id to copy into the table. By default, columns named like ids are copied.",
+    )
+    add("--show", type=_names, metavar="A,B", help="More columns to copy, for whoever labels.")
+    add("--seed", type=int, default=0, help="The seed of the random draw. The default is 0.")
+    _output_flag(parser, "the table, as .csv or .xlsx")
 
 
 def _add_compare(commands: Any) -> None:
-    example = "logs/ --models old,new --labels to_label.csv"
-    parser = _command(commands, "compare", "rank several models", example)
+    summary = "Rank several models on the same rows, with a few labels."
+    parser = _command(commands, "compare", summary, "logs/ --models old,new --labels to_label.csv")
     _score_flags(parser)
     _label_file_flags(parser)
-    parser.add_argument("--models", type=_names, metavar="A,B", help="their prefixes, or columns")
-    parser.add_argument("--label", metavar="COLUMN", help="true outcomes of a random sample")
-    parser.add_argument("--level", type=float, default=0.95, help="(default: 0.95)")
+    add = parser.add_argument
+    add("--models", type=_names, metavar="A,B", help="The models' columns, or their prefixes.")
+    add("--label", metavar="COLUMN", help="The true outcomes of a random sample of the rows.")
+    add("--level", type=float, default=0.95, help=LEVEL)
     _long_run_flags(parser, SAMPLE_SIZE)
 
 
 def _add_align(commands: Any) -> None:
-    summary = "name a mixture's components from labels"
+    summary = "Match a mixture's components to classes, from a few labelled rows."
     add = _command(commands, "align", summary, "joint.csv --label y").add_argument
-    add("file", metavar="FILE", help="log(weight x density), one column a component")
-    add("--label", required=True, metavar="COLUMN", help="rows without one are left out")
-    add("--columns", type=_names, metavar="A,B", help="(default: all the others)")
-    add("--classes", type=_names, metavar="A,B", help="if some have no label")
-    add("--method", choices=["mle", "greedy", "vote"], default="mle")
-    add("--encoding", type=_encoding, help="of text without a BOM")
+    add(
+        "file",
+        metavar="FILE",
+        help="A table with a column for each component, which holds log(weight x density).",
+    )
+    add(
+        "--label",
+        required=True,
+        metavar="COLUMN",
+        help="The true classes. Rows without one are left out. Required.",
+    )
+    add(
+        "--columns",
+        type=_names,
+        metavar="A,B",
+        help="The components' columns. The default is all but the label.",
+    )
+    add("--classes", type=_names, metavar="A,B", help="All the classes, if some have no label.")
+    add(
+        "--method",
+        choices=["mle", "greedy", "vote"],
+        default="mle",
+        help="The rule for matching. The default, mle, takes the likeliest one-to-one matching.",
+    )
+    add("--encoding", type=_encoding, help=ENCODING)
 
 
 def _add_upgrade(commands: Any) -> None:
-    summary = "convert an old sketch, reference or plan, or a pickle of one"
+    summary = "Convert an earlier release's sketch, reference or plan, or a pickle of one."
     parser = _command(commands, "upgrade", summary, "old.pickle -o new.sketch")
-    parser.add_argument("file", metavar="OLD")
-    _output_flag(parser)
+    parser.add_argument("file", metavar="OLD", help="The file to convert.")
+    _output_flag(parser, "the converted file")
 
 
 def _add_demo(commands: Any) -> None:
-    summary = "estimate as data shifts and breaks, beside the hidden truth"
+    summary = "Show estimates beside the hidden truth, as some data shifts and breaks."
     parser = _command(commands, "demo", summary, "")
-    parser.add_argument("--page", default="unrisk-demo.html", help="(default: %(default)s)")
+    parser.add_argument(
+        "--page",
+        default="unrisk-demo.html",
+        help="Where to write the monitor's page. The default is %(default)s.",
+    )
 
 
 def _add_bench(commands: Any) -> None:
-    parser = _command(commands, "bench", "time the kernels on this machine", "", "--json")
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each timing (default: 0.3)")
+    parser = _command(commands, "bench", "Time the C++ kernels on this machine.", "", "--json")
+    parser.add_argument(
+        "--seconds", type=float, default=0.3, help="How long each timing runs. The default is 0.3."
+    )
 
 
-def _output_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="PATH")
+def _output_flag(parser: ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="PATH", help=f"Where to write {what}. Required."
+    )
 
 
 def _score_flags(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help=FILES)
-    add = parser.add_argument_group("columns (default: <view>_<class>)").add_argument
-    add("--views", type=_names, metavar="A,B,C", help="the views' prefixes, or whole columns")
-    add("--view", type=_view, action="append", metavar="NAME=COLS", help="its columns, by class")
-    add("--classes", type=_names, metavar="A,B", help="in order; --classes=-1,1 if one is negative")
-    add("--model", type=_names, metavar="PREFIX", help="one model's scores or values, to be judged")
+    _model_flags(parser.add_argument_group("the model's columns").add_argument)
+    title = "views (for a model that sums three or more, with columns <view>_<class>)"
+    _view_flags(parser.add_argument_group(title).add_argument)
+    add = parser.add_argument_group("reading files").add_argument
+    add("--encoding", type=_encoding, help=ENCODING)
+    add("--no-quoting", action="store_true", help="Read quotation marks as ordinary text.")
+    add("--skip-bad-rows", action="store_true", help="Skip rows with a bad cell, and count them.")
+
+
+def _model_flags(add: Any) -> None:
+    add(
+        "--model",
+        type=_names,
+        metavar="PREFIX",
+        help="The column of the model's scores or predicted values, or the prefix of its columns "
+        "<prefix>_<class>. A saved reference remembers it.",
+    )
     add(
         "--features",
         type=_names,
         metavar="A,B",
-        help="that model's inputs: columns, or auto for all that could be; "
-        "a reference remembers both",
+        help="The model's input columns. With auto, it takes every column that could be an input. "
+        "A saved reference remembers them.",
     )
     add(
         "--kind",
         choices=["auto", "logits", "probabilities", "votes", "values"],
         default="auto",
-        help="values are a regression's",
+        help="What the scores are. Votes are predicted classes, and values are a regression's "
+        "predictions. By default it is recognised.",
     )
-    add("--loss", choices=["log", "squared", "additive"], default="log")
-    add("--offset", metavar="COLUMN", help="A(x) for the additive loss")
-    add("--weight", metavar="COLUMN", help="how many rows each one stands for")
-    add("--group", metavar="COLUMN", help="the id of rows that belong together")
-    add("--allow-missing", action="store_true", help="accept a view that is absent from a row")
-    add("--encoding", type=_encoding, help="of text without a BOM (default: UTF-8)")
-    add("--no-quoting", action="store_true", help="read quotation marks as text")
-    add("--skip-bad-rows", action="store_true", help="skip rows with a bad cell, and count them")
+    add(
+        "--classes",
+        type=_names,
+        metavar="A,B",
+        help="The classes, in the order of the scores. Write --classes=-1,1 if one is negative.",
+    )
+    add(
+        "--loss",
+        choices=["log", "squared", "additive"],
+        default="log",
+        help="The loss whose mean is reported as the risk. The default is log.",
+    )
+    add(
+        "--offset",
+        metavar="COLUMN",
+        help="For the additive loss, the number from which the true class's score is subtracted.",
+    )
+    add("--weight", metavar="COLUMN", help="How many rows each row stands for, in a sampled log.")
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="The id of rows that belong together, such as one customer's. The intervals then "
+        "allow for rows that are wrong together.",
+    )
+
+
+def _view_flags(add: Any) -> None:
+    add(
+        "--views",
+        type=_names,
+        metavar="A,B,C",
+        help="The views' prefixes, or their whole columns, if the names do not show them.",
+    )
+    add(
+        "--view",
+        type=_view,
+        action="append",
+        metavar="NAME=COLS",
+        help="One view's columns, in the order of --classes. Repeat it for each view.",
+    )
+    add("--allow-missing", action="store_true", help="Accept rows from which a view is absent.")
 
 
 def _long_run_flags(parser: ArgumentParser, sample_size: int) -> None:
-    add = parser.add_argument_group("long runs").add_argument
-    add("--checkpoint", metavar="PATH", help="save progress here, and resume from it")
-    add("--checkpoint-every", type=float, metavar="SECONDS", help="(default: 30)")
+    add = parser.add_argument_group("long runs and scheduled jobs").add_argument
+    add(
+        "--checkpoint",
+        metavar="PATH",
+        help="Save progress here. A later run resumes from it, and reads only what is new.",
+    )
+    add(
+        "--checkpoint-every",
+        type=float,
+        metavar="SECONDS",
+        help="How often to save progress. The default is 30.",
+    )
     add(
         "--sample-size",
         type=int,
         default=sample_size,
         metavar="ROWS",
-        help="(default: %(default)s)",
+        help="How many rows each estimate is fitted on. The default is %(default)s.",
     )
-    add("--threads", type=int, metavar="N", help="(default: all allowed)")
+    add("--threads", type=int, metavar="N", help="How many threads to use. The default is all.")
 
 
 def _reference_flags(
     parser: ArgumentParser, label_required: bool = False, by_version: bool = False
 ) -> None:
     add = parser.add_argument
-    meaning = "labelled scores from before the shift, or a saved one"
+    meaning = "A file from unrisk reference, or a table of labelled rows from a healthy period."
     if by_version:
-        meaning += "; with --model-version, repeat it as VERSION=FILE"
+        meaning += " With --model-version, repeat it as VERSION=FILE."
         add("--reference", action="append", metavar="FILE", help=meaning)
-        add("--model-version", metavar="COLUMN", help="which model scored each row")
+        add("--model-version", metavar="COLUMN", help="Which version of the model scored each row.")
     else:
         add("--reference", metavar="FILE", help=meaning)
-    add("--label", metavar="COLUMN", required=label_required, help="the true classes or values")
+    meaning = "The column of true classes or values." + " Required." * label_required
+    add("--label", metavar="COLUMN", required=label_required, help=meaning)
 
 
 def _window_flags(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("windows")
     add_one_of = group.add_mutually_exclusive_group().add_argument
-    add_one_of("--time", metavar="COLUMN", help="by time, in UTC")
-    add_one_of("--rows", type=int, metavar="N", help="by row count")
-    group.add_argument("--segment", metavar="COLUMN", help="by a column's values; with either too")
-    group.add_argument("--every", metavar="SPAN", help="15min, 6h, 1d (default), 1w, 1mo, 1q, 1y")
+    add_one_of("--time", metavar="COLUMN", help="Cut the logs by this column's times, in UTC.")
+    add_one_of("--rows", type=int, metavar="N", help="Cut the logs into windows of N rows.")
+    group.add_argument(
+        "--every",
+        metavar="SPAN",
+        help="The length of a window by time, such as 15min, 6h, 1w, 1mo, 1q or 1y. The default "
+        "is 1d.",
+    )
+    group.add_argument(
+        "--segment",
+        metavar="COLUMN",
+        help="Judge each of this column's values separately. It can go with --time or --rows.",
+    )
     _date_order_flag(group)
 
 
 def _date_order_flag(parser: Any) -> None:
     parser.add_argument(
-        "--date-order", choices=["dmy", "mdy", "ymd"], help="for dates like 01/02/2024"
+        "--date-order",
+        choices=["dmy", "mdy", "ymd"],
+        help="The order of day, month and year in dates such as 01/02/2024.",
     )
 
 
 def _label_file_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--labels", metavar="FILE", help="a filled table from unrisk plan, or ids and labels")
-    add("--on", metavar="COLUMN", help="the ids that join --labels to the logs")
+    add(
+        "--labels",
+        metavar="FILE",
+        help="Labels for some rows: a filled table from unrisk plan, or a table of ids and labels.",
+    )
+    add("--on", metavar="COLUMN", help="The id that joins --labels to the logs.")
 
 
 def _threshold_flag(parser: Any) -> None:
@@ -334,32 +484,48 @@ def _threshold_flag(parser: Any) -> None:
         "--threshold",
         type=float,
         metavar="P",
-        help="the second class is predicted from here up (default: as any logged decisions were)",
+        help="The probability from which the model predicts the second of two classes. By default "
+        "it is taken from any logged decisions, and is otherwise 0.5.",
     )
 
 
 def _decision_flags(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("decisions")
     _threshold_flag(group)
-    add = group.add_argument
-    add("--cost", type=_costs, metavar="0,1,5,0", help="of each prediction, for each true class")
+    group.add_argument(
+        "--cost",
+        type=_costs,
+        metavar="0,1,5,0",
+        help="The cost of each prediction, for each true class in turn. In this example a false "
+        "alarm costs 1, and a missed case costs 5.",
+    )
 
 
-def _result_flags(parser: ArgumentParser) -> None:
+def _result_flags(parser: ArgumentParser) -> Any:
+    """Returns the group, so that a command can add flags of its own."""
     _label_file_flags(parser)
     parser.add_argument(
         "--label-sample",
         choices=["random", "chosen", "ignore"],
-        help="how the logs' labelled rows were picked: at random; or otherwise, so that they are "
-        "reweighted by their scores, or in an estimate from views only settle which class is which",
+        help="How the logs' labelled rows were picked. Chosen labels are reweighted by their "
+        "scores; in an estimate from views they only settle which class is which. With ignore, "
+        "the labels are not used.",
     )
     _decision_flags(parser)
-    add = parser.add_argument_group("results").add_argument
-    add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
-    add("--alert", action="append", metavar="LIMIT", help="such as 'f1 < 0.7'; repeat it")
-    add("--min-accuracy", type=float, metavar="X", help="the same as --alert 'accuracy < X'")
-    add("--max-risk", type=float, metavar="X", help="the same as --alert 'risk > X'")
-    add("--html", metavar="PATH", help="write a self-contained report with plots")
+    group = parser.add_argument_group("alerts and results")
+    add = group.add_argument
+    add(
+        "--alert",
+        action="append",
+        metavar="LIMIT",
+        help="Exit with 3 if this limit is crossed, such as 'f1 < 0.7' or 'mae > 12'. It may be "
+        "repeated.",
+    )
+    add("--min-accuracy", type=float, metavar="X", help="The same as --alert 'accuracy < X'.")
+    add("--max-risk", type=float, metavar="X", help="The same as --alert 'risk > X'.")
+    add("--level", type=float, default=0.95, help=LEVEL)
+    add("--html", metavar="PATH", help="Write the result as one page with charts.")
+    return group
 
 
 def _names(text: str) -> list[str]:

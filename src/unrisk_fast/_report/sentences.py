@@ -10,120 +10,124 @@ from .._judge.findings import Finding, TheModel
 from .shift_sentences import CAVEATS, CHANGES, SHIFT_ADVICE, wording_of
 
 MOST_SWAPS = 12  # A sentence names no more pairs of swapped classes.
-_WOULD_TELL = {"labels": "A few {labels} would tell."}
+_TO_CHECK_IT = {"labels": "To check it, pass {labels} for a few rows."}
 _MORE_ROWS = {
-    "second_pass sample_size": "{second_pass} uses them all.",
+    "second_pass sample_size": "To use them all, add {second_pass}.",
     "sample_size": "A larger {sample_size} narrows the intervals.",
 }
 _A_GUESS = (
-    " So the estimate is a guess from how the rows now group, and its interval is wide. Check "
-    "what feeds "
+    " So the estimate is a guess from how the rows now cluster, and its interval is wide. Check "
+    "the inputs of "
 )
 STATEMENTS = {
     "repeated_rows": "Rows repeat: {rows:,} rows carry the information of {effective:,.0f}, and "
     "the intervals are widened to match. Remove duplicates if they come from logging.",
     "too_few_rows": "Too few rows: {effective:,.0f} for {k} classes. Collect at least {needed:,}.",
-    "unanimous_views": "All views agree on every row: the model is perfect, as assumed here, or "
-    "the views are copies of one another.",
+    "unanimous_views": "All views agree on every row. The estimate assumes that the model is "
+    "perfect, but the views may be copies of one another.",
     "duplicated_view": "Duplicated view: {1} repeats {0}. Replace it with an independent one.",
-    "many_classes": "With {k} classes the full moments are mostly noise. The estimate assumes "
-    "independent views in which each class resembles at most {confusions} others; neither is "
-    "tested, and the intervals leave that error out.",
-    "one_class": "No two views move together, so the rows are taken to be all of class {classes}. "
+    "many_classes": "With {k} classes, the full method would be too noisy. The estimate assumes "
+    "that the views are independent, and that each class resembles at most {confusions} others. "
+    "Neither is tested, and the intervals do not allow for that.",
+    "one_class": "No two views are correlated, so the rows are taken to be all of class {classes}. "
     "If they are not, the views carry no information.",
-    "dependent_views": "Dependent views: {0} and {1} move together within a class (leftover "
-    "correlation {correlation:.2f}){among}, which makes the estimate optimistic.",
+    "dependent_views": "Dependent views: {0} and {1} are correlated within a class (by "
+    "{correlation:.2f}){among}, which makes the estimate optimistic.",
     "unreadable_rows": "Unreadable rows: the views are unsure on the same rows, as if about "
-    "{share:.0%} held nothing to read. The figures count those as guesses, of any class.",
-    "independence_untested": "The views' independence is assumed: these votes are too few to test "
-    "it.",
+    "{share:.0%} of the rows held no information. The estimate counts those as random guesses.",
+    "independence_untested": "The views' independence is assumed, because these votes are too few "
+    "to test it.",
     "constant_view": "Uninformative view: {0} is constant. Repair or replace it.",
-    "uninformative_view": "Uninformative view: {0} says nothing that the others say. Repair or "
-    "replace it.",
-    "confused_classes": "Confused classes: {0} cannot tell {names[0]!r} from {names[1]!r}, so "
-    "their split rests on the other views. Improve that view, add another, or merge the two "
-    "classes.",
+    "uninformative_view": "Uninformative view: the scores of {0} are unrelated to those of the "
+    "other views. Repair or replace it.",
+    "confused_classes": "Confused classes: {0} cannot tell {names[0]!r} from {names[1]!r}, so only "
+    "the other views separate them. Improve that view, add another, or merge the two classes.",
     "rare_classes": "Absent or very rare classes: {classes}. Their own metrics mean little; use a "
     "longer window if they matter.",
-    "faint_classes": "The views' agreement shows only {clear} of {k} classes clearly. The others "
-    "(the rarest: {classes}) are taken to be scored like those. More rows help, with a sample "
-    "large enough to hold them.",
-    "not_converged": "The solver did not converge, which weak views cause. Add rows or a stronger "
-    "view.",
+    "faint_classes": "The views' agreement shows only {clear} of {k} classes clearly. The others, "
+    "of which the rarest are {classes}, are assumed to be scored in the same way. More rows would "
+    "help, with a sample large enough to hold them.",
+    "not_converged": "The solver did not converge, which usually means that the views are weak. "
+    "Add rows or a stronger view.",
     "ambiguous_naming": "Ambiguous matching: the scores do not settle which group of rows is "
     "{classes}.",
     "swapped_classes": "Swapped classes: the labels show that {swaps}. The figures count those "
     "rows as errors. Check the order of the classes in deployment.",
     "risks_disagree": "Two estimates of the risk disagree: {mixture:.3g} from the mixture and "
-    "{moments:.3g} from the moments. Slightly dependent views do that, and make both optimistic.",
+    "{moments:.3g} from the moments. The views may be slightly dependent, which would make both "
+    "optimistic.",
     "negative_risk": "The moments imply a negative risk, shown as 0, so the views depend on each "
     "other.",
-    "weak_views": "The views are too weak for this many rows to pin the accuracy down. Add rows.",
-    "saturated_moments": "The squashed scores are saturated or flat, so the risk rests on the "
+    "weak_views": "The views are too weak to give a precise accuracy from this many rows. Add "
+    "rows.",
+    "saturated_moments": "The scores are too extreme or too flat for the sketch's moments, so the "
+    "risk comes from its sample alone.",
+    "unstable_moments": "The moment equations have no stable solution, so the risk comes from the "
     "sample alone.",
-    "unstable_moments": "The moment equations have no stable solution, so the risk rests on the "
-    "sample.",
     "moments_not_converged": 'The "{method}" solver did not converge. Use "auto", or add rows.',
-    "optimistic_naming": "Without labels, classes are named as best suits the model: this is the "
-    "optimistic risk over permutations of the classes, and a consistent swap would not show.",
+    "optimistic_naming": "Without labels, the classes are named in the way that suits the model "
+    "best. So this is the optimistic risk over permutations of the classes, and swapped classes "
+    "would not be noticed.",
     "better_naming": "Renaming the classes would lower the risk by {lower_by:.3g}, through a swap "
     "or a constant bias in the scores. That more optimistic naming is not used.",
     "sensitivity": "A within-class correlation of {correlation} between the views, which may go "
     "undetected, would bias the risk by {risk:+.2g} and the accuracy by {accuracy:+.2g}.",
     "outlying_rows": "Outlying rows: {count:,} of {rows:,} have scores far beyond all others in "
-    "{titles}{at}. Their classes cannot be told, and could move the risk by {reach:.2g}, which its "
-    "interval spans. Remove or clip them if they are totals or stand-ins for a missing value.",
-    "sampled_rows": "The figures rest on a sample of {sample:,} of the {rows:,} rows.",
-    "risk_alone_from_all_rows": "The risk rests on all {rows:,} rows, and the other figures on a "
-    "sample of {sample:,}.",
+    "{titles}{at}. Their classes are unknown and could move the risk by {reach:.2g}, which its "
+    "interval allows for. Remove or clip them if they are totals or stand-ins for a missing value.",
+    "sampled_rows": "The results come from a sample of {sample:,} of the {rows:,} rows.",
+    "risk_alone_from_all_rows": "The risk comes from all {rows:,} rows, and the other metrics from "
+    "a sample of {sample:,}.",
     "mape_without_zeros": "The MAPE leaves out the rows whose true value is 0, which are about "
     "{share_text} of all. The other metrics count them.",
     "probability_floor": "Probabilities under {floor:g} count as {floor:g}.",
     "reference_dependent": "On the reference, {0} and {1} make the same mistakes (correlation "
-    "{correlation:.2f}), so their agreement does not show that they are right. The estimate has to "
-    "rest on the reference instead.",
+    "{correlation:.2f}), so their agreement does not show that they are right. The estimate uses "
+    "the reference's labels instead.",
     "reference_contradicts": "On the reference, the views' agreement suggests an accuracy of "
-    "{estimated:.3f}, where the labels show {true:.3f}. The estimate has to rest on the reference "
+    "{estimated:.3f}, but the labels show {true:.3f}. The estimate uses the reference's labels "
     "instead.",
-    "class_mix": "At most the class mix has changed since the reference, and the estimate allows "
-    "for that. It holds for as long as each class looks as it did.",
+    "class_mix": "Nothing but the class mix has changed since the reference, and the estimate "
+    "allows for that. It assumes that the rows of each class look as they did.",
     "views_moved": "The scores of {titles} have changed since the reference, by more than a new "
     "class mix explains." + _A_GUESS + "them.",
     "agreement_changed": "Each view's scores look as before, but they no longer agree as they did, "
     "as after a bad join." + _A_GUESS + "the views.",
-    "labels_contradict": "The labels contradict the estimate without them, which gave the rows "
-    "that they cover an accuracy of {accuracy:.3f}. Trust the labels, unless the outcome decided "
-    "which rows got one.",
-    "random_labels": "The intervals rest on {labels:,} labels, which must be a random sample, and "
-    "hold whatever else was assumed.",
-    "labels_reweighted": "The labelled rows are no random sample, so they are weighted to have all "
-    "the rows' scores. That corrects a choice by score, but not one by outcome, such as labelling "
-    "complaints. Label some random rows to be sure.",
-    "labels_not_random": "The labels are not used: they are no random sample, and {share:.0%} of "
-    "the rows have scores unlike any labelled row's. Label some random rows.",
+    "labels_contradict": "The labels contradict the estimate without them, which was an accuracy "
+    "of {accuracy:.3f} on the rows that they cover. Trust the labels, unless rows were chosen for "
+    "labelling by their outcome.",
+    "random_labels": "The intervals come from {labels:,} labels. They assume only that the "
+    "labelled rows are a random sample.",
+    "labels_reweighted": "The labelled rows are not a random sample, so they are reweighted to "
+    "match the scores of all the rows. That corrects a choice by score, but not a choice by "
+    "outcome, such as labelling only complaints. Label some random rows to be sure.",
+    "labels_not_random": "The labels are not used, because they are not a random sample: "
+    "{share:.0%} of the rows have scores unlike any labelled row's. Label some random rows.",
     "labels_cover_part": "The labels cover the scores of only {share:.0%} of the rows. They are "
     "used for those, and the rest is estimated without them. Label some random rows to check it.",
-    "labels_unlike_rows": "The labelled rows are no random sample: the models answer them "
-    "otherwise than the rest. The figures may be far off. Label some random rows, or make a plan.",
-    "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever the "
-    "model's confidence is worth.",
-    "unlabelled_rows": "Unlabelled rows: {count:,} of the plan's {planned:,}. They are taken to be "
-    "like labelled rows of the same difficulty, which flatters the model if they were "
-    "skipped as hard.",
+    "labels_unlike_rows": "The labelled rows are not a random sample, because the models' "
+    "predictions on them differ from those on the rest. The results may be far off. Label some "
+    "random rows, or make a plan.",
+    "planned_labels": "The intervals come from {labels:,} planned labels, and hold even if the "
+    "model's confidence is wrong.",
+    "unlabelled_rows": "The plan has no label for {count:,} of its {planned:,} rows. They are "
+    "assumed to be like similar labelled rows, which flatters the model if they were skipped for "
+    "being hard.",
     "few_labels": "Few labels: with {labels:,}, the intervals are rough. Label {needed:,} or more.",
     "few_labelled_groups": "Few groups have labels: with {groups:,}, the intervals are rough. "
     "Label {needed:,} groups or more.",
     "agreement_alone": "Without labels, this only shows which models agree with the others. Models "
     "that share their errors then look good, and the best may rank last. Label 50 to 100 rows, "
-    "best by a plan.",
-    "few_shared_votes": "Few rows have three votes, and two cannot show who is wrong.",
+    "preferably chosen by a plan.",
+    "few_shared_votes": "Few rows have three votes, and two votes cannot show which voter is "
+    "wrong.",
     "duplicated_voter": "Voters {views_and} nearly always agree, like copies, so both may look "
     "better than they are. Leave one out, or label some random rows.",
     "voters_agree": "Voters {views_and} agree {excess:.1%} more often than independent voters "
     "would, so the accuracies are optimistic, and may be out of order. Label some random rows.",
-    "voters_assumed_independent": "Independent errors are assumed. Votes cannot show errors that "
-    "all the voters share, as models with one training set do; those make the accuracies "
-    "optimistic.",
+    "voters_assumed_independent": "The voters' errors are assumed to be independent. Votes cannot "
+    "show errors that all the voters share, as models with one training set do. Such errors make "
+    "the accuracies optimistic.",
     "voters_not_converged": "The fit did not converge; add rows or better voters.",
     "seed_not_estimable": "The seed model is kept: its risk cannot be estimated.",
     "adapted_not_estimable": "The seed model is kept: the new one cannot be checked.",
@@ -138,10 +142,10 @@ STATEMENTS = {
 }
 # Advice is looked up by the finding's code, and then by the remedies that are open.
 ADVICE = {
-    "unanimous_views": _WOULD_TELL,
-    "views_moved": _WOULD_TELL,
-    "agreement_changed": _WOULD_TELL,
-    "one_class": _WOULD_TELL,
+    "unanimous_views": _TO_CHECK_IT,
+    "views_moved": _TO_CHECK_IT,
+    "agreement_changed": _TO_CHECK_IT,
+    "one_class": _TO_CHECK_IT,
     "unreadable_rows": {"labels": "Check with {labels}."},
     "sampled_rows": _MORE_ROWS,
     "risk_alone_from_all_rows": _MORE_ROWS,
@@ -175,16 +179,17 @@ OF_ONE_CLASS = (
 # A regression has these in place of the statements that speak of classes.
 OF_VALUES = {
     "outlying_rows": "Outlying rows: {count:,} of {rows:,} have predictions far beyond all "
-    "others{at}. Their errors cannot be told, and may outweigh all the rest. Remove or clip them "
-    "if they are totals or stand-ins for a missing value.",
-    "labels_contradict": "The labels contradict the estimate without them, which gave the rows "
-    "that they cover an MAE of {mae_text}. Trust the labels, unless the outcome decided which rows "
-    "got one.",
-    "planned_labels": "The intervals rest on {labels:,} planned labels, and hold whatever was "
-    "assumed of the model's errors.",
-    "mendable": "The report's predict should lower the MAE by about {gain_text}.",
-    "scores_alone": "Predictions alone cannot show which input changed, nor a fault that leaves "
-    "them looking as usual, as a bad join often does.",
+    "others{at}. Their errors are unknown, and may outweigh all the rest. Remove or clip them if "
+    "they are totals or stand-ins for a missing value.",
+    "labels_contradict": "The labels contradict the estimate without them, which was an MAE of "
+    "{mae_text} on the rows that they cover. Trust the labels, unless rows were chosen for "
+    "labelling by their outcome.",
+    "planned_labels": "The intervals come from {labels:,} planned labels, and hold even if the "
+    "plan's guess of the model's errors was wrong.",
+    "mendable": "Repairing the predictions with report.predict should lower the MAE by about "
+    "{gain_text}.",
+    "scores_alone": "Only the predictions were compared, so no broken input can be named. A fault "
+    "that leaves the predictions looking normal is missed.",
     "scores_changed": "The predictions have changed, and no column that was passed explains it. "
     "Check the model's version, its other inputs, and how its predictions are logged and joined to "
     "their rows.",

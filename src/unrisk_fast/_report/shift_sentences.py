@@ -8,11 +8,13 @@ CHANGES = {
     "no_shift": "Nothing has changed since the reference, as far as these rows show.",
     "new_class_mix": "The class mix has changed: {share_text} of rows are of class {classes}, "
     "usually {usual_text}.",
-    "selection": "The rows are a slice of the usual population, chosen by {columns}.",
-    "selection_by_score": "The rows are a slice of the usual population, chosen by score.",
-    "drift": "Columns that have changed: {changed:,} of {count:,}.",
+    "selection": "The rows are a subset of the usual population, selected by {columns}.",
+    "selection_by_score": "The rows are a subset of the usual population, selected by their "
+    "scores.",
+    "drift": "The inputs have drifted in {changed:,} of {count:,} columns.",
     "diffuse_drift": "Many columns have changed a little.",
-    "relations_changed": "Each column looks as it did, but they go together differently.",
+    "relations_changed": "Each column looks as it did, but the correlations between them have "
+    "changed.",
     "scores_changed": "The scores have changed, and no change of class mix or of a column that was "
     "passed explains it. Check the model's version, its other inputs, and how "
     "its scores are logged and joined to their rows.",
@@ -26,7 +28,7 @@ CHANGES = {
     "column_rescaled": "{column} is about {times} its usual size{matters}.",
     "column_offset": "{column} is about {by} than usual{matters}.",
     "column_value": "{column} is {value} in {share_text} of rows, usually {usual_text}{matters}.",
-    "column_range": "{column} runs mostly from {low:.4g} to {high:.4g}, usually from "
+    "column_range": "{column} now runs mostly from {low:.4g} to {high:.4g}, instead of "
     "{usual_low:.4g} to {usual_high:.4g}{matters}.",
     "column_unrelated": "{column} has its usual values, but they do not fit their rows, as after a "
     "bad join: its correlation with {other} is {correlation:.2f}, usually "
@@ -36,48 +38,51 @@ CHANGES = {
     "column_swapped": "The values of {column} are now in {other}{matters}.",
     "more_broken_columns": "These are broken too: {columns}.",
     "rest_unchanged": "The other columns are as they were.",
-    "rest_selected": "The other columns are those of a slice of the usual population.",
-    "rest_drifted": "Other columns have drifted, which is no fault.",
+    "rest_selected": "The other columns show a subset of the usual population.",
+    "rest_drifted": "Other columns have drifted, but show no sign of a fault.",
     "predictions_moved": "{share_text} of rows are predicted {predicted}, usually {usual_text}.",
 }
 CAVEATS = {
-    "broken_or_real": "The other columns say too little about {columns} to tell a fault from a "
-    "true change in the world, so the interval spans both. Check where it comes from.",
-    "mix_or_slice": "A new class mix and a slice of the usual population fit these rows about as "
-    "well, so the interval spans both.",
-    "slight_drift": "The change is slight, so the reference's calibration is kept, with a wider "
-    "interval.",
-    "ordinary_drift": "No column shows the signature of a fault. The estimate allows for the drift "
-    "as far as the reference's own seasons suggest.",
-    "unexplained_shift": "No simple cause fits, so the estimate is a guess from how the rows now "
-    "group, and the interval is wide.",
-    "mendable": "The report's predict_proba should win back about {gain:.2g} of accuracy.",
-    "short_window": "Too few rows: {rows:,.0f} show only gross faults. Collect {needed:,} or more.",
-    "small_reference": "The reference is small: {rows:,.0f} rows show only gross faults. Give it "
-    "at least {needed:,}.",
-    "unseen_classes": "The reference has no rows of the classes {classes}, so their figures rest "
-    "on the model's own word.",
-    "scores_alone": "Scores alone cannot show which input changed, nor a fault that leaves them "
-    "looking as usual, as a bad join often does, or like a new class mix.",
-    "some_columns": "Of the {count:,} columns, the {used:,} that move most with the scores are "
-    "compared.",
+    "broken_or_real": "The change in {columns} may be a fault or a true change in the world, so "
+    "the interval covers both. Check the source of the data.",
+    "mix_or_slice": "A new class mix and a subset of the usual population explain these rows about "
+    "equally well, so the interval covers both.",
+    "slight_drift": "The drift is slight, so the estimate assumes that the scores are as "
+    "trustworthy as before. The interval is widened in case they are not.",
+    "ordinary_drift": "The inputs have drifted, but no column shows a sign of a fault. The "
+    "estimate assumes that this drift affects the model as earlier drift did.",
+    "unexplained_shift": "No simple cause explains the change, so the estimate is a guess from how "
+    "the rows now cluster, and its interval is wide.",
+    "mendable": "Repairing the predictions with report.predict_proba should win back about "
+    "{gain:.2g} of accuracy.",
+    "short_window": "Too few rows: with {rows:,.0f}, only gross faults can be seen. Collect "
+    "{needed:,} or more.",
+    "small_reference": "The reference is small: with {rows:,.0f} rows, only gross faults can be "
+    "seen. Give it at least {needed:,}.",
+    "unseen_classes": "The reference has no rows of the classes {classes}, so the model's scores "
+    "for them are taken at face value.",
+    "scores_alone": "Only the scores were compared, so no broken input can be named. A fault that "
+    "leaves the scores looking normal, or like a new class mix, is missed.",
+    "some_columns": "Of the {count:,} columns, only the {used:,} that are most correlated with the "
+    "scores are compared.",
     "unused_columns": "These columns have changed, but the model does not use them: {columns}.",
-    "logged_outputs": "These columns follow from the scores, so they are not taken for inputs: "
-    "{columns}.",
+    "logged_outputs": "These columns can be computed from the scores, so they are treated as the "
+    "model's outputs and not as its inputs: {columns}.",
     "reference_too_good": "The model is right on {accuracy:.1%} of the reference, though it "
     "expects {confidence:.1%}. If it was trained on those rows, every estimate is too high: use "
     "rows that it has not seen.",
-    "unchecked_columns": "The model leans on {columns}, of which the other columns say next to "
-    "nothing: a bad join there would not show.",
-    "same_concept": "A change in what the same inputs mean, such as a new rule for the label, "
-    "cannot be seen without labels.",
+    "unchecked_columns": "The model relies on {columns}, which the other columns cannot predict. "
+    "So a bad join there would not be noticed.",
+    "same_concept": "If the same inputs now have other outcomes, as after a new rule for the "
+    "label, only labels can show it.",
 }
+_TO_SETTLE_IT = {"labels": "To settle it, pass {labels} for a few hundred random rows."}
 SHIFT_ADVICE = {
     "unexplained_shift": {"labels": "Label a few hundred random rows, and pass {labels}."},
-    "ordinary_drift": {"labels": "Late {labels} for some windows would correct later ones too."},
-    "slight_drift": {"labels": "A few hundred {labels} would tell."},
-    "broken_or_real": {"labels": "A few hundred {labels} would tell."},
-    "mix_or_slice": {"labels": "A few hundred {labels} would tell."},
+    "ordinary_drift": {"labels": "To check that, pass {labels} for some random rows."},
+    "slight_drift": _TO_SETTLE_IT,
+    "broken_or_real": _TO_SETTLE_IT,
+    "mix_or_slice": _TO_SETTLE_IT,
     "scores_alone": {"features": "Give the reference and this call the model's {features}."},
 }
 LISTED_COLUMNS = 12
@@ -119,13 +124,13 @@ def _matters(numbers: dict[str, float], metric: object) -> str:
     if "matters" not in numbers:
         return ""
     if not numbers["matters"]:
-        return ", which hardly matters to the model"
+        return ". That hardly matters to the model"
     if "effect" in numbers:
-        changes = f", which changes about {percent(numbers['effect'])} of the predictions"
+        changes = f". That changes about {percent(numbers['effect'])} of the predictions"
         if numbers["cost"] <= 0:
             return changes
         return f"{changes} and costs about {_rounded(numbers['cost'])} in {metric}"
-    return ", and the model leans on it"
+    return ". The model relies on it"
 
 
 def column_title(name: Hashable) -> str:

@@ -144,8 +144,8 @@ def _with_record(timeline: Timeline) -> Timeline:
         errors[str(figure)] = float(error)
         notes.append(
             f"Against labels, in {len(pairs):,} windows, the estimates of {figure} were "
-            f"{shown(error)} off on average; the labels' own noise is up to {shown(noise)}. "
-            f"The intervals met in {n_met:,}."
+            f"{shown(error)} off on average. Up to {shown(noise)} of that is the labels' sampling "
+            f"noise. The estimated and the measured intervals overlapped in {n_met:,}."
         )
     return replace(timeline, past_errors=errors or None, notes=(*timeline.notes, *notes))
 
@@ -185,7 +185,7 @@ def _with_ranking(timeline: Timeline) -> Timeline:
         if guessed := [name for name in segments if any(map(_is_a_guess, segments[name]))]:
             notes.append(
                 f"The order cannot be trusted for {brief(guessed)}: they differ from the "
-                "reference in ways that leave their figures in doubt. Label some rows of each."
+                "reference in ways that leave their estimates in doubt. Label some rows of each."
             )
     return replace(timeline, segments=(*ranked, *unjudged), notes=(*timeline.notes, *notes))
 
