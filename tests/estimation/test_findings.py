@@ -83,7 +83,7 @@ def test_a_pilot_is_offered_only_where_there_can_be_one(tmp_path, capsys):
 def test_a_view_named_model_is_not_the_model():
     (a, b, c, d), _ = problem(3, 10_000, n_views=4)
     report = ur.estimate_risk({"model": a, "b": b, "c": c}, model=a + d)
-    assert "view 'model' and model move" in report.reasons[0]
+    assert "view 'model' and model are" in report.reasons[0]
 
 
 def test_what_changed_is_printed_once_however_it_is_worded():

@@ -23,7 +23,7 @@ def faults():
     yield {"eye": a, "ear": b, "nose": b + 0.7 * c}, "unreliable", "view 'ear' and view 'nose'"
     yield [a, b, 2 * b], "unreliable", "view 2 repeats view 1"
     yield [a, 0 * b, c], "unreliable", "view 1 is constant"
-    yield [noise, b, c], "unreliable", "view 0 says nothing"
+    yield [noise, b, c], "unreliable", "view 0 are unrelated"
     yield [a, b, merged], "approximate", "view 2 cannot tell 1 from 3"
     yield rows_of([a, b, c], slice(50)), "unreliable", "Too few rows: 50 for 4 classes"
     yield rows_of([a, b, c], np.arange(10_000) % 2000), "approximate", "Rows repeat: .* of 2,000"

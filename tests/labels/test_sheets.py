@@ -36,7 +36,7 @@ def test_the_sheet_may_be_sorted_saved_another_way_and_partly_filled(unrisk):
         part.to_csv("s.csv", index=False)
         report = unrisk(ESTIMATE)
         assert report["accuracy"]["low"] < true_accuracy(TABLE, Y) < report["accuracy"]["high"]
-        assert "150 of the plan's 300" in " ".join(report["reasons"] + report["notes"])
+        assert "no label for 150 of its 300" in " ".join(report["reasons"] + report["notes"])
 
 
 def test_faults_of_the_sheet_and_of_the_logs_are_named(unrisk):

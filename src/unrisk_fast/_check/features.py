@@ -238,7 +238,7 @@ def _check_width(count: int) -> None:
     if not 1 <= count <= MAX_FEATURES:
         raise InputError(
             f"features needs 1 to {MAX_FEATURES:,} columns, and has {count:,}; "
-            "pass those that the model leans on most, or a projection of them"
+            "pass those that the model relies on most, or a projection of them"
         )
 
 

@@ -83,7 +83,7 @@ def admit(columns: Columns, schema: Schema, faults: FaultLog) -> Scores:
     `Scores.check`, or for a kernel that reads them anyway, which saves a pass over large arrays."""
     target = schema.target
     if (columns.offset is not None) != target.needs_offset:
-        raise InputError(f"the additive loss and {option('offset')}, each row's A(x), go together")
+        raise InputError(f"the additive loss needs {option('offset')}, and no other loss takes one")
     arrays = []
     for column, (_, kind) in zip(columns.sources, schema.sources):
         predictions = target.read_predictions(column, kind, faults)

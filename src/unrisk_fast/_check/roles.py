@@ -152,7 +152,7 @@ def find_roles(
     )
     used = roles.numeric + roles.other
     if len(set(used)) < len(used) or label in features:
-        raise InputError("a column may serve only one purpose, but one is named twice")
+        raise InputError("a column is named by two flags, but it may serve only one purpose")
     return roles
 
 

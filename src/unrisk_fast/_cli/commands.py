@@ -126,7 +126,7 @@ def align(flags: Namespace) -> Result:
     table = text_table([("component", "class"), *zip(components, classes)])
     remarks = [f"margin {alignment.margin:.3g} nats, confidence {alignment.confidence:.3g}"]
     if not alignment.valid:
-        remarks.append("Not one to one: add labels, or list the --classes.")
+        remarks.append("The matching is not one to one. Add labels, or list the --classes.")
     if alignment.ambiguous:
         remarks.append(f"Left open: {', '.join(map(str, alignment.ambiguous))}.")
     return Result(jsonable(alignment) | {"columns": components}, f"{table}\n\n{bullets(remarks)}")

@@ -55,9 +55,7 @@ def estimate(flags: Namespace) -> Result:
     elif code == EXIT_CANNOT_TELL and report.verdict == "unreliable":
         paragraphs.append("Cannot tell: the estimate is unreliable.")
     elif code == EXIT_CANNOT_TELL:
-        paragraphs.append(
-            "Cannot tell: the rows have changed, and the interval reaches past a limit."
-        )
+        paragraphs.append("Cannot tell: a limit may be crossed, but the evidence is too weak.")
     return Result(data, "\n\n".join(paragraphs), code)
 
 

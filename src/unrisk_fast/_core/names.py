@@ -202,7 +202,7 @@ def label_fault(label: Any, classes: Names) -> str:
     if is_missing(label):
         return "the label is missing"
     if spelling_of(label) in NO_ANSWER:
-        return f"{label!r} is not one of the classes {brief(classes)}; a gap is None, or empty"
+        return f"{label!r} is not one of the classes {brief(classes)}; use None for no label"
     or_values = ""
     # A text file cannot say whether it holds a number or that number's text.
     if isinstance(spelling_of(label), int | Fraction):

@@ -213,7 +213,7 @@ def _without_strays(windows: Windows, source: Stream) -> tuple[set[Key], list[st
         return set(windows.counts), []
     fault = gaps.about_strays(windows, strays)
     if not source.passes_over_strays:
-        raise InputError(f"{fault}; mend or remove such rows")
+        raise InputError(f"{fault}; correct or remove such rows")
     return windows.counts.keys() - strays, [f"{fault}. Such rows are left out."]
 
 

@@ -124,7 +124,7 @@ class Plan(Storable):
         cells = as_labels(y, "y")
         if len(cells) != len(rows):
             raise InputError(
-                f"y has {len(cells)} labels for the plan's {len(rows)} rows; None marks a gap"
+                f"y has {len(cells)} labels for the plan's {len(rows)} rows; use None for no label"
             )
         faults = FaultLog()
         column = ArrayColumn("y", cells, may_be_absent=True)

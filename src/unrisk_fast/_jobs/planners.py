@@ -52,7 +52,9 @@ def read_goal(name: str | None, positive: Any, costs: Any, schema: Schema) -> Go
     check_choice("metric", name, plannable)
     metric = schema.target.metrics[name]
     if (costs is None) == (name == "cost"):
-        raise InputError(f"the metric 'cost' and {option('costs')} go together")
+        raise InputError(
+            f"the metric 'cost' needs {option('costs')}, and no other metric takes them"
+        )
     if positive is not None and not metric.by_outcome:
         raise InputError(f"{option('positive')} is for a precision, recall or F1")
     if isinstance(schema.target, Values):

@@ -52,7 +52,7 @@ class Figure:
             return cls(name)
         if not METRICS[name].by_outcome:
             by_outcome = ", ".join(metric.name for metric in METRICS.values() if metric.by_outcome)
-            raise InputError(f"{name} is of all the classes; only {by_outcome} take one")
+            raise InputError(f"{name} covers all the classes; only {by_outcome} can name one")
         return cls(name, outcome.removesuffix("]").strip(" '\""))
 
     @classmethod
@@ -91,7 +91,7 @@ class Figure:
         names = target.names
         if self.outcome is None:
             if len(names) > 2:
-                raise InputError(f"say which class's, as in {self.name}[{names[0]}]")
+                raise InputError(f"say which class is meant, as in {self.name}[{names[0]}]")
             return names[1]
         if self.outcome in names:
             return self.outcome

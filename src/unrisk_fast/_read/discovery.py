@@ -93,7 +93,7 @@ def _check_no_partial_view(names: Sequence[str], best: Candidate, taken: set[str
             differing = sorted(map(str, endings ^ best.endings))
             raise InputError(
                 f"view {view!r} and view {best.views[0]!r} differ in the classes "
-                f"{brief(differing)}; mend the columns, or {_name_them()}"
+                f"{brief(differing)}; correct the columns, or {_name_them()}"
             )
 
 

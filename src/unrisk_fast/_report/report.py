@@ -38,7 +38,7 @@ from .render import jsonable
 from .sentences import notes_of, reasons_of, worded_for
 from .shift import Shift, shift_of
 
-NO_ROWS = "this report keeps no rows, as a monitor's does not; call estimate_risk on them"
+NO_ROWS = "a monitor's report keeps no rows; call estimate_risk on that window's rows"
 VERDICTS = ("reliable", "approximate", "unreliable")
 CELLS_AT_ONCE = 1 << 20  # Rows are predicted in chunks, so that the working memory stays small.
 
@@ -217,7 +217,7 @@ class Report:
         check_choice("quantity", quantity, quantities)
         if self.method in ("reference", "one-model"):
             raise InputError(
-                "this interval rests on the reference too, so rows alone cannot narrow it"
+                "this interval depends on the reference too, so more rows alone cannot narrow it"
             )
         estimate = self._figure(target.metrics[quantity])
         half_width = max(estimate.high - estimate.value, estimate.value - estimate.low)

@@ -363,7 +363,7 @@ class Timeline:
         """Returns what follows the table: the incidents, the notes and the reasons."""
         lines = [str(incident) for incident in self._harmful[:MOST_INCIDENTS]]
         if untold := self._harmful[MOST_INCIDENTS:]:
-            lines.append(f"Lesser incidents, which the table shows: {len(untold):,}.")
+            lines.append(f"Smaller incidents, which only the table shows: {len(untold):,}.")
         return [*lines, *self._lesser_matters(), *self.notes, *self._reasons()]
 
 

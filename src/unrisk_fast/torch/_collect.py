@@ -71,9 +71,11 @@ def collect(network: Any, batches: Iterable[Any], layer: Any = None) -> dict[str
             scores.append(_as_matrix(logits))
             embeddings.append(_as_matrix(embedding))
     if not scores:
-        raise InputError("there is no batch; pass some")
+        raise InputError("no batches were passed")
     if len({embedding.shape[1] for embedding in embeddings}) > 1:
-        raise InputError("the layer reads another width in each batch; name a later one as layer=")
+        raise InputError(
+            "the layer's input has another width in each batch; name a later one as layer="
+        )
     return {"model": np.concatenate(scores), "features": np.concatenate(embeddings)}
 
 

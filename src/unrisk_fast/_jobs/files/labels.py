@@ -106,7 +106,11 @@ class LabelTable:
         if row_column:
             rows = as_keys(chunk.columns[row_column]).tolist()
             differs = [bool(key and row) and row != key.place + 1 for key, row in zip(keys, rows)]
-            faults.add(np.array(differs, bool), row_column, "is not its ticket's; sort whole rows")
+            faults.add(
+                np.array(differs, bool),
+                row_column,
+                "does not match its ticket; sort whole rows, and not single columns",
+            )
         has_no_key = np.array([key is None for key in keys], bool)
         complaint = "is not a row of the plan" if self.is_plan else "is no id"
         faults.add(has_no_key & known, self._key_column, complaint)

@@ -38,7 +38,7 @@ def why_invalid(row: Array, kind: str) -> Problem:
         return Problem("it holds only zeros", is_gap=True)
     remedy = f"if these scores are not {kind}, say their kind"
     if kind == "votes":
-        return Problem(f"a vote must be one 1 among 0s; {remedy}")
+        return Problem(f"a one-hot vote must have exactly one 1, and otherwise 0s; {remedy}")
     if row.min() < 0:
         return Problem(f"a probability must lie between 0 and 1; {remedy}", int(row.argmin()))
     return Problem(f"the probabilities sum to {row.sum():.4g}, not 1; {remedy}")
