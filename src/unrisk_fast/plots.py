@@ -268,10 +268,13 @@ def _series(timeline: Timeline) -> dict[str, list[Window]]:
     """Returns the worst segments' windows over time, or else all the windows as one series."""
     if not (timeline.ordered and timeline.segments):
         return {"": timeline._worst_first()}
-    return {
-        name: [window for window in timeline.windows if window.segment == name]
-        for name in timeline.segments[: len(SEGMENT_COLOURS)]
-    }
+    # A segment may lack a period, or have it for two versions, of which the later one is drawn.
+    periods = {window.label: Window(window.label, 0, None) for window in timeline.windows}
+    series = {}
+    for name in timeline.segments[: len(SEGMENT_COLOURS)]:
+        own = {window.label: window for window in timeline.windows if window.segment == name}
+        series[name] = list((periods | own).values())
+    return series
 
 
 def _values_and_ends(estimates: Iterable[Estimate | None]) -> Array:

@@ -51,7 +51,8 @@ def test_a_lake_table_is_refused_through_a_glob_too_but_not_through_links(unrisk
     write("t/day=1/old.parquet")
     write("t/day=1/new.parquet")
     Path("t/_delta_log").mkdir()
-    for files in "t/**/*.parquet", "t/day=1/*", "t/day=1/new.parquet t/day=1/old.parquet":
+    Path("day").symlink_to("t/day=1")
+    for files in "day", "t/**/*.parquet", "t/day=1/*", "t/day=1/new.parquet t/day=1/old.parquet":
         assert "Delta" in unrisk(f"estimate {files}", code=2)
     Path("live").mkdir()
     Path("live/new.parquet").symlink_to("../t/day=1/new.parquet")

@@ -12,9 +12,8 @@ import numpy as np
 import pytest
 from days import ROWS, START, day, pd, write, write_days
 
-from unrisk_fast._monitor import disk_cache
+from unrisk_fast._monitor import disk_cache, split
 from unrisk_fast._monitor.lock import taking_turns
-from unrisk_fast._monitor.split import check_window_count
 from unrisk_fast._monitor.windows import Windows
 
 LATE = "--labels late.csv --on id --label y"
@@ -44,6 +43,8 @@ HARMLESS = {
     "converted": convert,
     "compacted": compact,
     "exported in another order": lambda: write("0.csv", day(0)[::-1]),
+    "rotated": lambda: compress("0.csv", "0.csv.2.gz"),
+    "joined by an unfinished file": lambda: write("4.csv.tmp", day(4)),
     "emptied": lambda: write("0.csv", day(0)[:0]),
 }
 
@@ -64,6 +65,10 @@ CHANGES = {
         os.remove("logs/1.csv"),
         write("1b.csv", day(1, outage=True)),
     ),
+    "backfilled with fewer rows under a new name": lambda: (
+        os.remove("logs/1.csv"),
+        write("1b.csv", day(1, 200, seed=1)),
+    ),
     "late rows in a new log": lambda: write("5.csv", day(0, 9, seed=1), day(5)),
     "a new log that sorts first": lambda: write("0/more.csv", day(4, 200, seed=1)),
     "grown and then rotated": lambda: (
@@ -83,13 +88,49 @@ def test_changed_rows_give_what_a_fresh_run_gives(job, event):
     assert job() == job.fresh()
 
 
-def test_a_last_line_that_was_cut_short_is_read_again(job):
+@pytest.mark.parametrize("n_cut", [15, 60])
+def test_a_last_line_that_was_cut_short_is_read_again(job, n_cut):
     write("0.csv", day(0)[["ts", "y", *"abc", "score"]])
     whole = Path("logs/0.csv").read_bytes()
-    Path("logs/0.csv").write_bytes(whole[: whole.index(b"\n", 30_000) - 15])
-    job()
+    Path("logs/0.csv").write_bytes(whole[: whole.index(b"\n", 30_000) - n_cut])
+    assert job() and ("unfinished" in job.said) == (n_cut == 60)
     Path("logs/0.csv").write_bytes(whole)
     assert job() == job.fresh()
+
+
+def test_a_bad_row_before_an_unfinished_line_is_refused(job):
+    write_days([0])
+    with Path("logs/0.csv").open("a") as file:
+        file.write("1,2\n3")
+    assert job() is None and f"row {ROWS + 1}" in job.said
+
+
+def test_a_log_that_is_rotated_between_runs_is_read_to_its_end(job):
+    write("app.csv", day(0)[:400])
+    job()
+    write("app.csv.1", day(0))
+    write("app.csv", day(1))
+    assert job.rows() == [ROWS, ROWS]
+    assert job.fresh() is None and "app.csv.1 holds a table" in job.said
+
+
+@pytest.mark.parametrize("parts", [[slice(None)], [slice(250), slice(250, None)]])
+def test_a_copy_or_a_compaction_is_refused_until_the_originals_have_gone(job, parts):
+    for number, part in enumerate(parts):
+        write(f"{number}.csv", day(0)[part])
+    job()
+    write("all.parquet", day(0)[::-1])
+    assert job("--checkpoint-every 0") is None
+    assert "all.parquet repeats the rows of 'logs/0.csv'" in job.said
+    for path in Path("logs").glob("*.csv"):
+        path.unlink()
+    assert job.rows() == [ROWS]
+
+
+def test_two_logs_of_a_stuck_model_are_no_copies(job):
+    for seed in range(2):
+        write(f"{seed}.csv", day(0, seed=seed).assign(score=0.37, ts=START))
+    assert job.rows() == [2 * ROWS]
 
 
 @pytest.mark.parametrize("name", ["today.csv", "{}.csv"])
@@ -163,12 +204,15 @@ def test_windows_by_rows_keep_their_rows_whatever_the_logs_are_called(job):
     assert job.rows() == [ROWS, ROWS, ROWS, 300]
     write("a.csv", days[2][:500])
     assert job.rows() == [ROWS, ROWS, 500, 300]
+    os.remove("logs/a.csv")
+    write("a.parquet", days[2][:500])
+    assert job.rows() == [ROWS, ROWS, 500, 300]
 
 
 def test_a_label_waits_for_its_row(job):
     write_days([0])
     day(1)[["id", "y"]].to_csv("late.csv")
-    assert job(LATE)["windows"][0]["n_labels"] == 0 and "not in the logs" in job.said
+    assert job(LATE)["windows"][0]["n_labels"] == 0 and "no id in it is in" in job.said
     write_days([1])
     assert [window["n_labels"] for window in job(LATE)["windows"]] == [0, ROWS]
 
@@ -225,11 +269,18 @@ def test_runs_never_overlap(tmp_path):
 def test_a_job_may_have_any_number_of_windows(job, monkeypatch):
     write("0.csv", day(0, 2).assign(ts=START + pd.to_timedelta([0, 1100], "h")))
     assert len(job.rows("--every 1h")) == 1101
-    monkeypatch.setattr(check_window_count, "__defaults__", (5,))
+    monkeypatch.setattr(split, "MAX_WINDOWS", 5)
     for hour in range(1101, 1111, 2):
         write(f"{hour}.csv", day(0, 2).assign(ts=START + pd.to_timedelta([hour, hour + 1], "h")))
-        assert len(job.rows("--every 1h")) == hour + 2
+        assert len(job.rows("--every 1h")) == hour - 1097
     assert job.fresh("--every 1h") is None and "the limit is 5" in job.said
+
+
+def test_segments_that_come_and_go_do_not_end_a_job(job, monkeypatch):
+    monkeypatch.setattr(split, "MAX_WINDOWS", 20)
+    for number in range(13):
+        write(f"{number}.csv", day(number, 60).assign(campaign=number))
+    assert job.rows("--segment campaign --html page.html") == 13 * [60]
 
 
 def test_shuffled_logs_are_written_to_disk_only_a_few_times(job, monkeypatch):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from days import ROWS, START, accuracy, day, pd, reference, write, write_days
+from scipy.special import softmax
 
 import unrisk_fast as ur
 from unrisk_fast._monitor.loop import Judge
@@ -101,6 +102,13 @@ def test_an_outage_pages_in_the_runs_that_find_it(job):
     assert states(job(LATE))[0] == "alert" and job.code == 3
 
 
+def test_a_checkpoint_is_no_more_readable_than_the_labels(job):
+    write_days([0])
+    label(day(0))
+    os.chmod("late.csv", 0o600)
+    assert job(LATE) and not os.stat("job").st_mode & 0o077
+
+
 def test_an_alert_is_not_lost_with_a_run_that_fails(job, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
@@ -116,7 +124,8 @@ def test_an_alert_is_not_lost_with_a_run_that_fails(job, monkeypatch):
 def test_the_exit_code_follows_the_status_past_a_short_last_window(job):
     job.flags = "--reference m.ref --time ts --last 1"
     write("0.csv", day(0, outage=True), day(1, 5))
-    assert job.fresh()["status"].startswith("ALERT") and job.code == 3
+    for run in job.fresh, job:
+        assert run()["status"].startswith("ALERT") and job.code == 3
 
 
 def test_a_feed_that_has_stopped(job, monkeypatch):
@@ -147,6 +156,17 @@ def test_a_segment_that_falls_silent(job, small_shop, last_rows, is_silent):
         write(f"{number}.csv", day(number, len(shops)).assign(shop=shops))
     assert ("silent: 'small'" in job()["status"]) == is_silent
     assert job.code == (4 if is_silent else 0)
+
+
+def test_a_silent_segment_is_noticed_a_day_later_in_short_windows(job, monkeypatch):
+    job.flags = "--reference m.ref --time ts --segment shop --every 1h"
+    table = day(0, 1440).assign(shop=720 * ["small", "large"])
+    from_the_future = day(9, 1).assign(shop="large")
+    write("0.csv", table[(table.shop == "large") | (table.index < 300)], from_the_future)
+    assert "silent: 'small'" in job()["status"] and job.code == 4
+    assert job() and job.code == 0
+    monkeypatch.setattr("time.time", lambda: START.timestamp() + 86_400)
+    assert "silent: 'small'" in job("--max-age 6h")["status"] and job.code == 4
 
 
 def retrained(table):
@@ -204,6 +224,26 @@ def test_a_retrained_model_keeps_the_old_windows(job, flags):
     assert first["estimated"]["accuracy"] == before[0]["report"]["accuracy"]
     assert first["measured"]["accuracy"]["value"] == pytest.approx(accuracy(day(0)), abs=0.01)
     assert job.code == 0
+
+
+def test_a_model_with_a_new_class_keeps_the_old_windows(job):
+    def with_three_classes(table):
+        scores = softmax(2 * table[[*"abc"]].to_numpy(), axis=1)
+        y = (np.log(scores) + np.random.default_rng(0).gumbel(size=scores.shape)).argmax(1)
+        columns = {f"score_{name}": scores[:, name] for name in range(3)}
+        return table.drop(columns="score").assign(**columns, y=y), scores
+
+    job.flags = "--time ts --reference m.ref"
+    write_days(range(2))
+    before = job()["windows"]
+    table, scores = with_three_classes(day(-1, 3000))
+    ur.Reference(y=table.y, model=scores, features=table[[*"abc"]]).save("m.ref")
+    table, scores = with_three_classes(day(2))
+    write("2.csv", table)
+    label(table)
+    *old, new = job(LATE)["windows"]
+    truth = np.mean(scores.argmax(1) == table.y)
+    assert old == before and new["measured"]["accuracy"]["value"] == pytest.approx(truth, abs=0.01)
 
 
 @pytest.mark.parametrize(

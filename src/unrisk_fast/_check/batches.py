@@ -93,10 +93,12 @@ class Reader:
             lambda: TimeReader(spec.date_order)
         )
 
-    def batches(self, file: Input, resume_at: int = 0) -> Iterator[Batch]:
+    def batches(
+        self, file: Input, resume_at: int = 0, only_whole_lines: bool = False
+    ) -> Iterator[Batch]:
         """Yields the file's rows, without the first ``resume_at``."""
         spec = self.spec
-        with file.open(self._dialect()) as source:
+        with file.open(self._dialect()._replace(only_whole_lines=only_whole_lines)) as source:
             if not source.names:
                 return
             in_file = set(map(fold, source.names))

@@ -75,7 +75,8 @@ def check_flags(flags: Namespace) -> None:
 
 def inputs_of(flags: Namespace, stored: bool = False) -> list[files.Input]:
     others = [*references_of(flags).values(), *filter(None, [getattr(flags, "labels", None)])]
-    return files.find_logs(flags.files, others, outputs_of(flags), stored)
+    is_daily_job = bool(getattr(flags, "checkpoint", None) and getattr(flags, "time", None))
+    return files.find_logs(flags.files, others, outputs_of(flags), stored, rotated=is_daily_job)
 
 
 def columns_of(flags: Namespace, reference: Reference | None = None, **roles: Any) -> files.Spec:

@@ -10,6 +10,7 @@ from .._jobs import files
 from .._jobs.backtest import backtest_on
 from .._jobs.monitor import Monitored, Split, monitor_on
 from .._report.alerts import CANNOT_TELL, FINE, TOO_FEW, Rules
+from .._report.incidents import JUDGED
 from . import arguments
 from .result import Result, exit_code, save_page
 
@@ -59,7 +60,11 @@ def _states(monitored: Monitored, last: int | None) -> list[tuple[str, int]]:
     """Returns the states that decide the exit code, each with its number of rows."""
     timeline, news, has_stopped = monitored
     periods = list(dict.fromkeys(window.label for window in timeline.windows))
-    latest = set(periods[-last:] if last else periods)
+    # A period that has only begun, or that holds one row with a wrong time, is not one of the last.
+    judged = {window.label for window in timeline.windows if window.state in JUDGED}
+    counting = [position for position, period in enumerate(periods) if period in judged]
+    start = max(0, max(counting, default=len(periods) - 1) + 1 - last) if last else 0
+    latest = set(periods[start:])
     with_rows = [window for window in timeline.windows if window.report]
     counted = with_rows if news is None else news
     states = [(window.state, window.n_rows) for window in counted if window.label in latest]

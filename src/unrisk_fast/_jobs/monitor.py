@@ -12,7 +12,16 @@ from .._judge.choose import Request
 from .._monitor import gaps
 from .._monitor.loop import Judge, WindowRows, judge_in_order
 from .._monitor.resumed import Resumed
-from .._monitor.split import Key, Span, Split, in_order, n_segments, read_split, spelt
+from .._monitor.split import (
+    Key,
+    Span,
+    Split,
+    check_window_count,
+    in_order,
+    n_segments,
+    read_split,
+    spelt,
+)
 from .._monitor.timeline import timeline_of, with_silence
 from .._monitor.windows import Windows
 from .._report.alerts import Rules
@@ -30,7 +39,8 @@ class Monitored(NamedTuple):
     news: list[Window] | None
     """With a checkpoint: the windows that are new or changed."""
     has_stopped: bool
-    """Whether the feed has stopped, or a segment is silent while the others bring news."""
+    """Whether the feed or a segment is silent. Without a ``max_age``, that counts only in a run in
+    which the other segments bring news."""
 
 
 def monitor(
@@ -177,6 +187,9 @@ def monitor_on(
     costs = read_costs(costs, schema.target)
     rules.check(schema.target.with_costs(costs))
     keys, notes = _without_strays(windows, source)
+    if not source.checkpoint:
+        periods = [key.period for key in keys]
+        check_window_count(max(periods) - min(periods) + 1)
     # Without Bonferroni's correction, some one of many segments would look bad by chance.
     request = replace(request, level=1 - (1 - level) / n_segments(keys), costs=costs)
 
@@ -198,10 +211,12 @@ def monitor_on(
     news = None
     if source.checkpoint:
         news = source.checkpoint.archive.news(dict(zip(in_order(keys), timeline.windows)))
-    stopped = gaps.stopped_feed(windows, keys, max_seconds)
-    if why := stopped or gaps.silent_segments(windows, keys, max_seconds):
+    why = gaps.stopped_feed(windows, keys, max_seconds)
+    why = why or gaps.silent_segments(windows, keys, max_seconds)
+    if why:
         timeline = with_silence(timeline, why)
-    return Monitored(timeline, news, bool(stopped or (why and news != [])))
+    is_news = news is None or bool(news)
+    return Monitored(timeline, news, bool(why and (max_seconds or is_news)))
 
 
 def _without_strays(windows: Windows, source: Stream) -> tuple[set[Key], list[str]]:
@@ -228,9 +243,11 @@ def _judged(
         if not all(log.has_versions for log in checkpoint.ledger.logs):
             # The job began before the model had versions, so those rows are of the first.
             judges = {None: next(iter(judges.values()))} | judges
-    if unknown := {key.version for key in unjudged} - judges.keys():
+    if unknown := [key for key in unjudged if key.version not in judges]:
+        origin = min(windows.origins.get(key, "") for key in unknown)
+        names = brief(sorted({key.version for key in unknown}, key=str))
         raise InputError(
-            f"some rows have the versions {brief(sorted(unknown, key=str))}, but "
+            f"{origin and f'{origin}: '}some rows have the versions {names}, but "
             f"{option('reference')} is only for {versions}"
         )
     if checkpoint:

@@ -19,12 +19,13 @@ from .._check.roles import Spec
 from .._core.errors import InputError
 from .._data import storage
 from .._data.upgrade import Named
-from .._read.inputs import Input, sources_of
+from .._read.inputs import Input
 from .._summarise.stored import Parts, SketchOptions, from_parts, to_parts
 from .._summarise.summary import Summary
 from .archive import Archive
-from .ledger import Ledger, Log, Share
+from .ledger import Ledger, Log
 from .samplers import summary_of
+from .shares import Share
 from .split import Key, Split
 from .windows import Samples, Windows
 
@@ -88,6 +89,7 @@ class Checkpoint:
         self._unsurveyed: Counter[Key] = Counter()
         """The rows in a file of an earlier release, which does not say what logs they came from."""
         self._due_at = 0.0
+        self._has_new_settings = False
         self._sections = [
             _Section("windows", "", windows.rows, is_waiting=False),
             _Section("waiting", "w", windows.rows, is_waiting=True),
@@ -101,9 +103,10 @@ class Checkpoint:
         spec, *others = self._settings
         return [{name: spec[name] for name in spec if name not in OF_REFERENCES}, *others]
 
-    def resume(self, inputs: list[Input]) -> None:
-        """Fills the windows from the file, if an earlier run left one, and finds its logs."""
-        self._sources = sources_of(inputs)
+    def resume(self, inputs: list[Input], sources: list[Path], width: int | None) -> None:
+        """Fills the windows from the file, if an earlier run left one, and finds its logs. The file
+        will be no more readable than the ``sources``. Any reference has ``width`` scores a row."""
+        self._sources = sources
         storage.remove_leftovers(self.path)
         if os.path.exists(self.path) and os.path.getsize(self.path):
             with open(self.path, "rb") as file:
@@ -115,6 +118,11 @@ class Checkpoint:
         self.ledger.find(inputs, bool(self._spec.version))
         if self.ledger.gone and not self._windows.split.ordered:
             self._start_again(inputs)
+        schema = self._windows.schema
+        has_new_classes = bool(schema and width and schema.target.width != width)
+        if self._windows.split.ordered and (self._has_new_settings or has_new_classes):
+            self._forget_samples()
+            self._find_readable_logs(width)
         if self._unsurveyed:
             self._survey()
         self._take_totals()
@@ -125,12 +133,32 @@ class Checkpoint:
         """Without periods, the result is for the logs that are there now. No log's rows can be
         taken out of a sample, so all are read again."""
         touched = self.ledger.touched.union(self.ledger.counts())
-        for key in list(self._windows.rows.counts):
-            self._windows.close(key)
-        self._windows.schema = None
+        self._forget_samples()
         self._unsurveyed.clear()
         self.ledger = Ledger(self.ledger.split, touched=touched)
         self.ledger.find(inputs, bool(self._spec.version))
+
+    def _forget_samples(self) -> None:
+        for key in list(self._windows.rows.counts):
+            self._windows.close(key)
+        self._windows.schema = None
+
+    def _find_readable_logs(self, width: int | None) -> None:
+        """The logs of an earlier model may not fit the present settings. Their windows then keep
+        their reports, as if the logs had gone."""
+        logs = self.ledger.present
+        for log in logs:
+            log.is_readable = not log.done or self._fits(log, width)
+        if not self.ledger.readable:  # The settings are at fault, and reading will say how.
+            for log in logs:
+                log.is_readable = True
+
+    def _fits(self, log: Log, width: int | None) -> bool:
+        try:
+            batch = next(iter(self._read(log)), None)
+        except InputError:
+            return False
+        return batch is None or width in (None, batch.scores.schema.target.width)
 
     def _survey(self) -> None:
         """Reads the logs of an earlier release once more, to learn which windows they fed. One log
@@ -168,6 +196,7 @@ class Checkpoint:
 
     def settle(self) -> None:
         """Once every log has been read, this closes the windows whose samples are out of date."""
+        self.ledger.check_none_repeats()
         outdated = self.ledger.settle()
         if self._windows.split.every:
             # A window's sample depends on the order of its rows.
@@ -220,8 +249,8 @@ class Checkpoint:
     def _restore(self, meta: dict[str, Any], arrays: Named) -> bool:
         """Returns False, and restores nothing, if the file was made for other windows."""
         settings = self._stored_settings(meta)
-        is_same = settings == self._settings
-        if not (is_same or self._has_same_periods(settings)):
+        self._has_new_settings = settings != self._settings
+        if self._has_new_settings and not self._has_same_periods(settings):
             return False
         logs = map(Log.from_stored, meta["logs"])
         touched = map(Key.from_stored, meta.get("touched", ()))
@@ -239,10 +268,6 @@ class Checkpoint:
             is_sound &= self.ledger.split.ordered or counts == held
         if not is_sound:
             raise ValueError("its windows do not hold the rows that it counts")
-        if not is_same:
-            self._windows.schema = None
-            for key in list(held):
-                self._windows.close(key)
         return True
 
     def _stored_settings(self, meta: dict[str, Any]) -> list[Any]:

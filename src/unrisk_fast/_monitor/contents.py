@@ -5,15 +5,18 @@ import gzip
 import hashlib
 import json
 import os
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from .._core.errors import InputError
+from .._read.folders import SUFFIX
 from .._read.formats import DAMAGE, GZIP
 from .._read.inputs import Input
 
 PIECE_BYTES = 1 << 20
 DIGEST_DIGITS = 24  # Even a billion logs hardly ever share so many.
+FORMAT_SUFFIX = re.compile(rf"({SUFFIX})?(\.gz)?$")
 
 
 class Content(NamedTuple):
@@ -25,6 +28,11 @@ class Content(NamedTuple):
 
 def name_of(file: Input) -> str:
     return ", ".join(map(os.path.realpath, file.paths))
+
+
+def stem_of(name: str) -> str:
+    """A log that is converted or compressed keeps this part of its name."""
+    return FORMAT_SUFFIX.sub("", name)
 
 
 def stamp_of(file: Input) -> list[int]:

@@ -19,7 +19,9 @@ RECENT_PERIODS = 7  # Its usual share is that of so many of its last periods.
 # The other segments must have sent this share of a period's usual rows since, because a region may
 # be asleep while a period begins.
 UNDER_WAY = 0.5
-FORGOTTEN_PERIODS = 14  # After so many periods of silence, a segment is taken to have been closed.
+# After so many periods of silence, and so many days, a segment is taken to have been closed. With
+# short periods alone, a job that runs once a day would never notice it.
+FORGOTTEN_AFTER = 14
 
 
 def strays(windows: Windows) -> set[Key]:
@@ -69,8 +71,11 @@ def silent_segments(windows: Windows, keys: Collection[Key], max_age: int | None
     if not split.segmented:
         return None
     totals = _by_period(windows, keys)
-    latest = max(totals)
-    patience = max_age // Span.parsed(split.every).seconds if max_age else 0
+    # A few rows with times in the future do not make the present long ago.
+    busy = (period for period, n_rows in totals.items() if n_rows >= MISSED_ROWS)
+    latest = max(busy, default=max(totals))
+    length = Span.parsed(split.every).seconds if split.every else DAY
+    longest_silence = (FORGOTTEN_AFTER * max(length, DAY) + (max_age or 0)) // length
     by_segment: dict[Hashable, list[Key]] = defaultdict(list)
     for key in keys:
         by_segment[key.segment].append(key)
@@ -80,12 +85,12 @@ def silent_segments(windows: Windows, keys: Collection[Key], max_age: int | None
         counts = _by_period(windows, own_keys)
         periods = sorted(counts)
         n_silent = latest - periods[-1]
-        if not 0 < n_silent <= FORGOTTEN_PERIODS + patience:
+        if not 0 < n_silent <= longest_silence:
             continue
         recent = range(max(min(totals), periods[-1] + 1 - RECENT_PERIODS), periods[-1] + 1)
         usual = sum(totals[period] for period in recent)
         share = sum(counts[period] for period in recent) / usual
-        n_since = sum(totals[latest - age] for age in range(n_silent))
+        n_since = sum(n_rows for period, n_rows in totals.items() if period > periods[-1])
         longest_pause = max(
             (later - earlier - 1 for earlier, later in pairwise(periods)), default=0
         )

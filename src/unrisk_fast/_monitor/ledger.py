@@ -9,59 +9,33 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._check.batches import Batch
 from .._core.arrays import Array
 from .._core.errors import InputError
+from .._core.names import brief
 from .._read.inputs import Input
-from .contents import Content, contents_of, name_of, stamp_of
+from .contents import Content, contents_of, name_of, stamp_of, stem_of
+from .shares import NO_ROWS, Share, as_count, shares_of
 from .split import Key, Split
-from .windows import count_of
 
-# New logs replace the rows of one that has gone if they have this share of their number, over this
-# share of their span of time. A few late rows do not, and neither does the next hour's log.
+# New logs replace the rows of one that has gone if they have this share of their number. A few late
+# rows do not. Where the log went just as they came, a backfill is far likelier, and fewer suffice.
 REPLACING = 0.5
+REPLACING_AT_ONCE = 0.1
 # If a log is written again without a window that had under this share of its rows, then their
 # times were mended. A larger window was trimmed off as old.
 MENDED = 0.01
-
-
-class Share(NamedTuple):
-    """A log's rows in one window. The times are in seconds, and are None if they are not known."""
-
-    n_rows: int
-    first: int | None = None
-    last: int | None = None
-
-    def plus(self, other: "Share") -> "Share":
-        times = [time for time in (*self[1:], *other[1:]) if time is not None]
-        n_rows = self.n_rows + other.n_rows
-        return Share(n_rows, min(times, default=None), max(times, default=None))
-
-    def ends_before(self, other: "Share") -> bool:
-        if self.first is None or self.last is None or other.first is None:
-            return False
-        return self.first < other.first and self.last <= other.first
-
-    def is_covered_by(self, other: "Share") -> bool:
-        if other.n_rows < REPLACING * self.n_rows:
-            return False
-        if self.first is None or self.last is None or other.first is None or other.last is None:
-            return other.first is not None
-        overlap = min(self.last, other.last) - max(self.first, other.first)
-        return overlap >= REPLACING * (self.last - self.first)
-
-
-NO_ROWS = Share(0)
 
 
 @dataclass(eq=False)
 class Log:
     name: str
     stamp: list[int]
+    """It is empty once a run has found the log gone."""
     content: Content | None = None
     rows_read: int = 0
     """This counts the skipped rows too."""
@@ -71,6 +45,8 @@ class Log:
     """Whether it has yet to be compared with the logs that have gone."""
     has_versions: bool = False
     """Whether its rows were counted under their model's versions."""
+    is_readable: bool = True
+    """False if it is of an earlier model, whose columns or classes are not the present one's."""
     shares: dict[Key, Share] = field(default_factory=dict)
     runs: list[tuple[int, int]] = field(default_factory=list)
     """For windows by rows: the start and the length of each run of its rows among all the rows."""
@@ -115,15 +91,15 @@ class Log:
     def from_stored(cls, stored: dict[str, Any]) -> "Log":
         log = cls(str(stored["name"]), stored["stamp"], done=bool(stored["done"]))
         if content := stored.get("content"):
-            log.content = Content(_count(content[0]), str(content[1]), bool(content[2]))
-        log.rows_read = _count(stored["rows_read"])
-        log.n_rows = _count(stored.get("n_rows", log.rows_read))
+            log.content = Content(as_count(content[0]), str(content[1]), bool(content[2]))
+        log.rows_read = as_count(stored["rows_read"])
+        log.n_rows = as_count(stored.get("n_rows", log.rows_read))
         log.is_new = bool(stored.get("is_new"))
         log.has_versions = bool(stored.get("has_versions"))
-        for key, n_rows, *times in stored.get("shares", ()):
-            times = [int(time) for time in times if time is not None]
-            log.shares[Key.from_stored(key)] = Share(_count(n_rows), *times)
-        log.runs = [(_count(start), _count(length)) for start, length in stored.get("runs", ())]
+        log.is_readable = bool(stored.get("is_readable", True))
+        for key, *share in stored.get("shares", ()):
+            log.shares[Key.from_stored(key)] = Share.from_stored(*share)
+        log.runs = [(as_count(start), as_count(length)) for start, length in stored.get("runs", ())]
         if log.runs and _length(log.runs) < log.n_rows:
             raise ValueError("a log has more rows than places")
         return log
@@ -143,6 +119,11 @@ class Ledger:
         return [log for log in self.logs if log.file is None]
 
     @property
+    def readable(self) -> list[Log]:
+        """The logs whose rows can be read again."""
+        return [log for log in self.present if log.is_readable]
+
+    @property
     def n_skipped(self) -> int:
         return sum(log.rows_read - log.n_rows for log in self.logs)
 
@@ -158,7 +139,7 @@ class Ledger:
         return Counter({key: share.n_rows for key, share in self.totals(logs).items()})
 
     def logs_of(self, keys: Collection[Key]) -> list[Log]:
-        return [log for log in self.present if not log.shares.keys().isdisjoint(keys)]
+        return [log for log in self.readable if not log.shares.keys().isdisjoint(keys)]
 
     def find(self, files: list[Input], has_versions: bool) -> None:
         """Finds each log among the files: by its name and stamp, or else by its content."""
@@ -195,10 +176,12 @@ class Ledger:
 
     def hand_on_places(self) -> None:
         """A log that was written again takes its old places, so that no other window changes."""
-        unread = {log.name: log for log in self.present if log.is_new and not log.rows_read}
+        unread = {
+            stem_of(log.name): log for log in self.present if log.is_new and not log.rows_read
+        }
         for old in self.gone:
-            if old.runs and old.name in unread:
-                unread[old.name].runs = old.runs.copy()
+            if old.runs and (namesake := unread.get(stem_of(old.name))):
+                namesake.runs = old.runs.copy()
 
     def placed(self, log: Log, batch: Batch) -> Batch:
         """Gives places to a log's next rows. They follow every row that was counted before them,
@@ -213,14 +196,10 @@ class Ledger:
         return batch.at_places(log.places(log.n_rows, len(batch.scores)))
 
     def count(self, log: Log, batch: Batch) -> None:
-        n_rows = len(batch.scores)
-        times = batch.scores.at_times(batch.by.times).times
-        for key, rows in self.split.cut(n_rows, 0, batch.by) if n_rows else ():
-            span = () if times is None else (int(times[rows].min()), int(times[rows].max()))
-            share = Share(count_of(rows, n_rows), *span)
+        for key, share in shares_of(batch, self.split):
             log.shares[key] = log.shares.get(key, NO_ROWS).plus(share)
             self.touched.add(key)
-        log.n_rows += n_rows
+        log.n_rows += len(batch.scores)
         log.rows_read = batch.rows_read
 
     def survey(self, log: Log, batches: Iterable[Batch]) -> None:
@@ -253,17 +232,37 @@ class Ledger:
             log.content = log.content._replace(ends_a_line=False)
         log.trim()
 
+    def check_none_repeats(self) -> None:
+        """Refuses a log whose rows in some window are just those of another, or of all the others.
+        It is a copy or a compaction, and only the user knows which files are to stay."""
+        holders: dict[Key, list[Log]] = defaultdict(list)
+        for log in self.present:
+            for key in self.touched.intersection(log.shares):
+                holders[key].append(log)
+        for key, logs in holders.items():
+            largest = max(reversed(logs), key=lambda log: log.shares[key].n_rows)
+            others = [log for log in logs if log is not largest]
+            rest = reduce(Share.plus, (log.shares[key] for log in others), NO_ROWS)
+            if rest.is_same_as(largest.shares[key]):
+                raise _repeated(largest, others)
+            by_share: dict[Share, Log] = {}
+            for log in logs:
+                first = by_share.setdefault(log.shares[key], log)
+                if first is not log and first.shares[key].is_same_as(log.shares[key]):
+                    raise _repeated(log, [first])
+
     def settle(self) -> set[Key]:
         """Stops counting the rows that the new logs replace, and returns their windows."""
         new_logs = [log for log in self.present if log.is_new]
-        by_name = {log.name: log for log in new_logs}
+        by_stem = {stem_of(log.name): log for log in new_logs}
         arrived = _without_versions(self.totals(new_logs))
         lost: set[Key] = set()
         for old in self.gone:
-            replaced = self._replaced(old, by_name.get(old.name), arrived)
+            replaced = self._replaced(old, by_stem.get(stem_of(old.name)), arrived)
             for key in replaced:
                 del old.shares[key]
             lost.update(replaced)
+            old.stamp = []
         for log in new_logs:
             log.is_new = False
         self.logs = [log for log in self.logs if log.file or log.shares]
@@ -272,16 +271,18 @@ class Ledger:
 
     def _replaced(self, old: Log, namesake: Log | None, arrived: dict[Key, Share]) -> list[Key]:
         """Returns the windows in which new rows stand for the old log's. ``namesake`` is any new
-        log that has its name."""
+        log that has its name, in whatever format."""
         rewritten = _without_versions(namesake.shares) if namesake else {}
         whole = reduce(Share.plus, rewritten.values(), NO_ROWS)
         # A name that rotation uses again brings only later rows.
         is_rewritten = rewritten and not all(
             each.ends_before(whole) for each in old.shares.values()
         )
+        enough = REPLACING_AT_ONCE if old.stamp else REPLACING
 
         def is_replaced(key: Key, share: Share) -> bool:
-            if share.is_covered_by(arrived.get(key, NO_ROWS)):
+            new = arrived.get(key, NO_ROWS)
+            if new.n_rows >= enough * share.n_rows and share.is_spanned_by(new):
                 return True
             if old.content is None:  # It stands for logs that an earlier release counted.
                 return key in rewritten
@@ -290,6 +291,13 @@ class Ledger:
 
         shares = old.shares.items()
         return [key for key, share in shares if is_replaced(key._replace(version=None), share)]
+
+
+def _repeated(copy: Log, originals: list[Log]) -> InputError:
+    names = brief([str(log.file) for log in originals], 3)
+    return InputError(
+        f"{copy.file} repeats the rows of {names}, which would count twice; remove it or them"
+    )
 
 
 def _without_versions(shares: dict[Key, Share]) -> dict[Key, Share]:
@@ -303,9 +311,3 @@ def _without_versions(shares: dict[Key, Share]) -> dict[Key, Share]:
 
 def _length(runs: list[tuple[int, int]]) -> int:
     return sum(length for _, length in runs)
-
-
-def _count(stored: Any) -> int:
-    if type(stored) is not int or not 0 <= stored < 2**62:
-        raise ValueError(f"{stored!r} is no count")
-    return stored

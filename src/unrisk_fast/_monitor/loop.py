@@ -127,7 +127,7 @@ class Judge:
         that its state should follow."""
         window = Window("", measured.n_rows, measured)
         details = {finding.code: finding.details for finding in measured.findings}
-        covered = details.get("labels_cover_part", {"share": 1})["share"]
+        covered = float(details.get("labels_cover_part", {"share": 1})["share"])
         if "labels_not_random" in details or covered < MEASURED_SHARE:
             return window
         window = replace(window, measured=self._watched_figures(measured))

@@ -56,7 +56,7 @@ class Resumed:
         self._judges = judges
         self._blank = History(is_segment=n_segments(keys) > 1)
         self._standards = {version: self._standard(judge) for version, judge in judges.items()}
-        self._in_logs = checkpoint.ledger.counts(checkpoint.ledger.present)
+        self._in_logs = checkpoint.ledger.counts(checkpoint.ledger.readable)
         self._changed: set[Key] = set()
         self._relabelled: set[Key] = set()
 

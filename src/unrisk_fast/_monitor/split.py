@@ -18,8 +18,8 @@ from .._data.schema import as_tuples
 from .._read.cells import as_keys
 from .._read.times import NOT_A_TIME, TimeReader
 
-# One run holds the rows of at most so many windows. It also lists at most so many empty ones, or
-# `EMPTY_PER_FILLED` for each that has rows, because one stray time could make millions.
+# One run holds the rows of at most so many windows. Empty ones are listed only up to that number
+# too, or `EMPTY_PER_FILLED` for each that has rows: segments that come and go could make millions.
 MAX_WINDOWS = 20_000
 EMPTY_PER_FILLED = 10
 MAX_SEGMENTS = 1000
@@ -159,7 +159,7 @@ class Split:
 
 
 def in_order(keys: Collection[Key]) -> list[Key]:
-    """Returns the keys by period and then by segment, with the empty windows between them.
+    """Returns the keys by period and then by segment, with any empty windows between them.
     Versions that share a period come in the order in which they first appeared."""
     first_periods: dict[Hashable, int] = {}
     for key in sorted(keys, key=lambda key: (key.period, _name_order(key.version))):
@@ -172,8 +172,10 @@ def in_order(keys: Collection[Key]) -> list[Key]:
     periods = range(min(first_periods.values()), max(key.period for key in keys) + 1)
     segments = sorted({key.segment for key in keys}, key=_name_order)
     n_windows = len(periods) * len(segments)
-    check_window_count(n_windows, max(MAX_WINDOWS, (1 + EMPTY_PER_FILLED) * len(filled)))
-    slots = (Key(period, segment) for period in periods for segment in segments)
+    if n_windows <= max(MAX_WINDOWS, (1 + EMPTY_PER_FILLED) * len(filled)):
+        slots = [Key(period, segment) for period in periods for segment in segments]
+    else:
+        slots = sorted(filled, key=lambda slot: (slot.period, _name_order(slot.segment)))
     return [key for slot in slots for key in filled.get(slot, [slot])]
 
 
@@ -226,10 +228,10 @@ def spelt(name: Any) -> Hashable:
     return None if name is None else cast(Hashable, as_keys(np.fromiter([name], object))[0])
 
 
-def check_window_count(count: int, most: int = MAX_WINDOWS) -> None:
-    if count > most:
+def check_window_count(count: int) -> None:
+    if count > MAX_WINDOWS:
         raise InputError(
-            f"that makes {count:,} windows, and the limit is {most:,}; "
+            f"that makes {count:,} windows, and the limit is {MAX_WINDOWS:,}; "
             "use longer windows, or look for a stray time"
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from unicodedata import normalize
 from uuid import UUID
 
@@ -42,6 +42,19 @@ class Chunk:
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+
+class Dialect(NamedTuple):
+    """What the user said about text."""
+
+    encoding: str | None = None
+    gaps: bool = False
+    """Whether a row of empty cells is one on which every view is absent."""
+    quoted: bool = True
+    numbers: frozenset[str] = frozenset()
+    """The folded names of columns that may be given as floats if all their cells are numbers."""
+    only_whole_lines: bool = False
+    """Whether to leave out a last line that has no end, because it is still being written."""
 
 
 class Source(Protocol):

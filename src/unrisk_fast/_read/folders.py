@@ -11,35 +11,48 @@ import re
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .._core.errors import InputError
 from .._core.names import brief
 from .._data import storage
-from .formats import DAMAGE, Dialect, binary_layout, open_source
+from .cells import Dialect
+from .formats import DAMAGE, binary_layout, open_source
 
+SUFFIX = r"\.(?:parquet|pq|arrows?|feather|ipc|np[yz]|[ct]sv|jsonl|ndjson)"
 # A folder gives the files with these names, which may also end in .gz.
-READ = re.compile(
-    r"[^_].*\.(parquet|pq|arrows?|feather|ipc|np[yz]|[ct]sv|jsonl|ndjson)|part-.*\.json"
-)
-OTHER_COMPRESSIONS = (".zst", ".zstd", ".bz2", ".xz", ".lz4", ".snappy", ".deflate", ".zip")
+READ = re.compile(rf"[^_].*{SUFFIX}|part-.*\.json")
+# Rotation puts a number or a date after the name.
+ROTATED = re.compile(rf"[^_].*{SUFFIX}[-._]\d[-_\d]*")
+# Writers and downloads keep a file under such a name until it is whole.
+UNFINISHED = re.compile(r".*\.(tmp|temp|partial|inprogress(\..*)?|_COPYING_|crdownload)")
+OTHER_COMPRESSIONS = (".zst", ".zstd", ".bz2", ".xz", ".lz4", ".snappy", ".deflate")
+OTHER_FORMATS = (".orc", ".avro")
 # Writers such as Spark leave these files beside their output. They hold no rows.
 MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\d+)")
 # Spark and Hive keep unfinished and repeated attempts in these folders.
 SCRATCH = re.compile(r"_(temporary|(task_)?tmp(\..*)?|spark_metadata)|\.(hive|spark)-staging.*")
 # These tables keep the files that were removed from them, and only their logs tell which.
-TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
+TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json*"}
 STREAMED_FILE = re.compile(r'"path"\s*:\s*"[^"]*/([^"/]+)"')
 COMPARED_BYTES = 1 << 20  # Two files are compared in pieces of this size.
 
 
-def find_files(patterns: Sequence[str], stored: bool, aside: Collection[str]) -> list[Path]:
-    """The arguments are those of `find_inputs`."""
+class Wanted(NamedTuple):
+    """The options of `find_inputs`."""
+
+    stored: bool
+    aside: Collection[str]
+    rotated: bool
+
+
+def find_files(patterns: Sequence[str], wanted: Wanted) -> list[Path]:
     by_real_path: dict[str, Path] = {}
     for pattern in _as_the_shell_meant(patterns):
-        for path in _files_matching(pattern, stored, aside):
+        for path in _files_matching(pattern, wanted):
             by_real_path.setdefault(os.path.realpath(path), path)
     paths = list(by_real_path.values())
-    if len(paths) > 1 and not stored:
+    if len(paths) > 1 and not wanted.stored:
         _check_in_no_table(path.parent for path in paths)
         paths = _committed(paths)
     return _without_gzipped_twins(paths)
@@ -75,10 +88,11 @@ def _natural_order(path: Path | str) -> list[list[str | int]]:
 
 
 def _is_leftover(path: Path) -> bool:
-    return bool(MARKER.fullmatch(path.name)) or any(map(SCRATCH.fullmatch, path.parts))
+    is_marked = MARKER.fullmatch(path.name) or UNFINISHED.fullmatch(path.name)
+    return bool(is_marked) or any(map(SCRATCH.fullmatch, path.parts))
 
 
-def _files_matching(pattern: str, stored: bool, aside: Collection[str]) -> list[Path]:
+def _files_matching(pattern: str, wanted: Wanted) -> list[Path]:
     is_exact = os.path.exists(pattern)
     matches = [Path(pattern)] if is_exact else list(map(Path, glob.glob(pattern, recursive=True)))
     if not matches:
@@ -89,28 +103,29 @@ def _files_matching(pattern: str, stored: bool, aside: Collection[str]) -> list[
     paths = []
     for match in sorted(matches, key=_natural_order):
         if match.is_dir():
-            paths += _files_in(match, stored, aside)
-        elif is_exact or os.path.realpath(match) not in aside:
+            paths += _files_in(match, wanted)
+        elif is_exact or os.path.realpath(match) not in wanted.aside:
             paths.append(match)
     if not paths:
         raise InputError(f"{pattern}: holds no file to read")
     return paths
 
 
-def _files_in(root: Path, stored: bool, aside: Collection[str]) -> list[Path]:
+def _files_in(root: Path, wanted: Wanted) -> list[Path]:
     files, skipped_folders = _walk(root)
-    files = [path for path in files if os.path.realpath(path) not in aside]
-    if stored:
+    files = [path for path in files if os.path.realpath(path) not in wanted.aside]
+    if wanted.stored:
         return [path for path in files if not path.name.startswith("_") and storage.is_stored(path)]
 
     taken = []
     others = []
     for path in files:
-        if READ.fullmatch(path.name.lower().removesuffix(".gz")):
+        name = _unzipped_name(path).name.lower()
+        if READ.fullmatch(name) or (wanted.rotated and ROTATED.fullmatch(name)):
             taken.append(path)
-        elif not MARKER.fullmatch(path.name):
+        elif not _is_leftover(Path(path.name)):
             others.append(path)
-    _check_one_format_each(taken)
+    _check_one_format_each([path for path in taken if not ROTATED.match(path.name)])
     _check_hold_no_rows([path for path in others if not path.name.startswith("_")], taken)
     if left_out := skipped_folders + others:
         names = brief([str(path.relative_to(root)) for path in left_out], 5)
@@ -134,7 +149,8 @@ def _walk(root: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _check_in_no_table(folders: Iterable[Path]) -> None:
-    absolute = {Path(os.path.abspath(folder)) for folder in set(folders)}
+    """A link to a folder of a table gives its removed files too, unlike a link to one file."""
+    absolute = {Path(os.path.realpath(folder)) for folder in set(folders)}
     for above in sorted(absolute.union(*(folder.parents for folder in absolute))):
         _check_is_no_table(above)
 
@@ -183,16 +199,25 @@ def _check_one_format_each(paths: list[Path]) -> None:
 def _check_hold_no_rows(others: list[Path], logs: list[Path]) -> None:
     """A file that plainly holds a table may be part of the logs or a copy of them, so it is
     neither read nor left out."""
-    columns = _columns_of(logs[0]) if others and logs else set()
+    columns = next(filter(None, map(_columns_of, logs)), set[str]()) if others else set()
     for path in others:
-        if path.suffix.lower() in OTHER_COMPRESSIONS and READ.fullmatch(path.stem.lower()):
+        suffix = path.suffix.lower()
+        if suffix in OTHER_FORMATS:
+            raise InputError(
+                f"{path} is in a format that unrisk does not read, so its rows would be left out; "
+                "convert it to Parquet, or name the files to read"
+            )
+        # Documents and programs come in zip archives too.
+        if suffix in OTHER_COMPRESSIONS or (suffix == ".zip" and READ.fullmatch(path.stem.lower())):
             raise InputError(
                 f"{path} is compressed, and not by gzip, so its rows would be left out; unpack it, "
                 "or name the files to read"
             )
         # Any zip archive starts as an .npz does, so that start shows nothing.
         is_binary = os.access(path, os.R_OK) and binary_layout(path) not in (None, "npz")
-        if is_binary or (columns and len(columns & _columns_of(path)) > len(columns) / 2):
+        is_rotated = ROTATED.fullmatch(_unzipped_name(path).name.lower())
+        is_alike = columns and len(columns & _columns_of(path)) > len(columns) / 2
+        if is_binary or is_rotated or is_alike:
             raise InputError(
                 f"{path} holds a table but has no known suffix, so its rows would be left out; "
                 "rename it, or name the files to read"

@@ -10,11 +10,11 @@ import tempfile
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._core.errors import InputError
 from .._data import storage
-from .cells import Source
+from .cells import Dialect, Source
 from .numpy_files import NumpySource, StoredArray, npz_source
 
 MAGIC_BYTES = 8
@@ -46,17 +46,6 @@ DAMAGE = (
 )
 
 
-class Dialect(NamedTuple):
-    """What the user said about text."""
-
-    encoding: str | None = None
-    gaps: bool = False
-    """Whether a row of empty cells is one on which every view is absent."""
-    quoted: bool = True
-    numbers: frozenset[str] = frozenset()
-    """The folded names of columns that may be given as floats if all their cells are numbers."""
-
-
 def binary_layout(path: Path) -> str | None:
     """Returns the file's entry in `BINARY`, if it has one."""
     with open(path, "rb") as stream:
@@ -77,9 +66,7 @@ def open_source(stream: Any, dialect: Dialect, stack: contextlib.ExitStack) -> S
     if layout is None:
         from .text_files import text_source
 
-        return text_source(
-            stream, start, dialect.encoding, dialect.gaps, dialect.quoted, dialect.numbers
-        )
+        return text_source(stream, start, dialect)
 
     is_file = not is_zipped and isinstance(stream.name, str) and os.path.isfile(stream.name)
     if layout != "stream" and not is_file:  # The other layouts need to seek.

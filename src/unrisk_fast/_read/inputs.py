@@ -12,11 +12,11 @@ from urllib.parse import unquote
 
 from .._core.errors import OF_THE_SYSTEM, InputError
 from .._data import storage
+from .cells import Dialect as Dialect
 from .cells import Source
 from .folders import READ as READ
-from .folders import find_files, is_partition
+from .folders import Wanted, find_files, is_partition
 from .formats import DAMAGE, binary_layout, open_source
-from .formats import Dialect as Dialect
 from .numpy_files import NumpySource, StoredArray, holds_one_view
 from .shards import check_are_views
 
@@ -94,14 +94,19 @@ def standard_input() -> Any:
 
 
 def find_inputs(
-    patterns: Sequence[str], stored: bool = False, aside: Collection[str] = ()
+    patterns: Sequence[str],
+    stored: bool = False,
+    aside: Collection[str] = (),
+    rotated: bool = False,
 ) -> list[Input]:
     """Finds files, globs, folders and ``-``. A file that is named twice is read once.
 
     A folder gives its files of scores or, if ``stored``, its sketches. Neither a folder nor a glob
-    gives a file whose real path is in ``aside``.
+    gives a file whose real path is in ``aside``. A folder gives a ``rotated`` log, such as
+    ``a.csv.1``, only to a job that would notice if it were a copy.
     """
-    paths = find_files([pattern for pattern in patterns if pattern != "-"], stored, aside)
+    names = [pattern for pattern in patterns if pattern != "-"]
+    paths = find_files(names, Wanted(stored, aside, rotated))
     if len(paths) > 1 and all(map(holds_one_view, paths)):
         check_are_views(paths)
         return [Input(tuple(paths))]

@@ -9,7 +9,7 @@ from typing import IO
 from .._core.errors import InputError
 from .arrow_files import pa
 from .blocks import whole_rows
-from .cells import Source
+from .cells import Dialect, Source
 from .csv_files import CsvSource
 from .json_files import array_source, lines_source
 
@@ -21,16 +21,10 @@ JSON_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 JSON_OBJECT = re.compile(rb'\s*\{|(.*\n){1,3}\{\s*"[^"]+"\s*:')
 
 
-def text_source(
-    stream: IO[bytes],
-    start: bytes,
-    encoding: str | None,
-    gaps: bool,
-    quoted: bool,
-    numbers: frozenset[str],
-) -> Source:
-    """``start`` is the stream's first bytes. A byte order mark there overrules ``encoding``."""
-    encoding = next((name for bom, name in BOMS.items() if start.startswith(bom)), encoding)
+def text_source(stream: IO[bytes], start: bytes, dialect: Dialect) -> Source:
+    """``start`` is the stream's first bytes. A byte order mark there overrules the dialect's."""
+    encoding = next((name for bom, name in BOMS.items() if start.startswith(bom)), None)
+    encoding = encoding or dialect.encoding
     if encoding:
         stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
     first = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
@@ -43,6 +37,10 @@ def text_source(
     pieces = chain([first], iter(partial(stream.read, BLOCK_BYTES), b""))
     if JSON_ARRAY.match(first):
         return array_source(b"".join(pieces))
-    if JSON_OBJECT.match(first):
-        return lines_source(whole_rows(pieces, quoted=False))
-    return CsvSource(whole_rows(pieces, quoted), gaps, quoted, numbers)
+    is_json = bool(JSON_OBJECT.match(first))
+    blocks = whole_rows(pieces, dialect.quoted and not is_json)
+    if dialect.only_whole_lines:
+        blocks = (block for block in blocks if block.endswith((b"\n", b"\r")))
+    if is_json:
+        return lines_source(blocks)
+    return CsvSource(blocks, dialect.gaps, dialect.quoted, dialect.numbers)

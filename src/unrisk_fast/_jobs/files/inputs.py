@@ -15,13 +15,18 @@ from ..reference import Reference, check_same_target, named_classes
 
 
 def find_logs(
-    patterns: Sequence[str], other_inputs: list[str], outputs: list[str], stored: bool = False
+    patterns: Sequence[str],
+    other_inputs: list[str],
+    outputs: list[str],
+    stored: bool = False,
+    rotated: bool = False,
 ) -> list[Input]:
     """Returns the logs or, if ``stored``, the sketches. A reference, a table of labels or an
     earlier output that lies in their folder is not one of them."""
     # An output that is named like a log may be one, so it is refused rather than passed over.
     passed_over = [path for path in outputs if stored or not READ.fullmatch(os.path.basename(path))]
-    inputs = find_inputs(patterns, stored, set(map(os.path.realpath, other_inputs + passed_over)))
+    aside = set(map(os.path.realpath, other_inputs + passed_over))
+    inputs = find_inputs(patterns, stored, aside, rotated)
     read = {os.path.realpath(path) for file in inputs for path in file.paths}
     read.update(map(os.path.realpath, other_inputs))
     for path in outputs:

@@ -164,7 +164,8 @@ class LabelTable:
         except InputError as error:
             if not may_be_absent:
                 raise InputError(f"{self.file.path}: {error}") from None
-            unmatched = list(labels)
+            warnings.warn(f"{self.file.path}: {error}", stacklevel=1)
+            return
         if not unmatched:
             return
         fault = (

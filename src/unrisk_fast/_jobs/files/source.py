@@ -25,7 +25,7 @@ from ..._monitor.split import UNSPLIT
 from ..._monitor.windows import Windows
 from ..._read.cells import as_keys
 from ..._read.columns import find_column
-from ..._read.inputs import Dialect, Input
+from ..._read.inputs import Dialect, Input, find_inputs, sources_of
 from ..._summarise.moments import Squashing
 from ..._summarise.stored import SketchOptions
 from ..._summarise.summary import Summary
@@ -168,7 +168,9 @@ class Files:
                 self.checkpoint_path, seconds, self.spec, windows, self._read
             )
             self._keeps_history = windows.split.ordered
-            self.checkpoint.resume(self.inputs)
+            labels = find_inputs([self.label_file.path]) if self.label_file else []
+            width = self.references[0]._schema.target.width if self.references else None
+            self.checkpoint.resume(self.inputs, sources_of(self.inputs + labels), width)
         if self.needs_some_label and not windows.labelled.counts:
             self._check_some_file_has_labels()
 
@@ -216,7 +218,7 @@ class Files:
         log = ledger.present[position]
         if log.done:
             return
-        for batch in _read_ahead(reader.batches(self.inputs[position], log.rows_read)):
+        for batch in self._rest_of(log, reader):
             if not log.has_versions:
                 batch = replace(batch, by=batch.by._replace(versions=None))
             batch = ledger.placed(log, batch)
@@ -224,6 +226,17 @@ class Files:
             ledger.count(log, batch)
             checkpoint.save_if_due()
         ledger.finish(log)
+
+    def _rest_of(self, log: Log, reader: Reader) -> Iterator[Batch]:
+        """A scheduled job may find a log in the middle of a line, which its next run will read."""
+        assert log.file
+        try:
+            yield from _read_ahead(reader.batches(log.file, log.rows_read))
+        except InputError:
+            if not self._keeps_history:
+                raise
+            yield from reader.batches(log.file, log.rows_read, only_whole_lines=True)
+            self.tell(f"{log.file}: its last line is unfinished, and waits for a later run")
 
     def _check_some_file_has_labels(self) -> None:
         """Looks at the headers, so that a misspelt column is refused before the rows are read."""
@@ -321,7 +334,7 @@ class Files:
         """Yields the rows that the checkpoint counts, of the logs that are still there."""
         assert self.checkpoint
         n_before = 0
-        for log in self.checkpoint.ledger.present:
+        for log in self.checkpoint.ledger.readable:
             for batch in log.counted(self._read(log, carried)):
                 yield batch, n_before
                 n_before += len(batch.scores)
@@ -338,7 +351,7 @@ class Files:
 
     def _schema_of_counted_logs(self) -> Schema | None:
         """The checkpoint has none if its samples were made with other settings."""
-        logs = reversed(self.checkpoint.ledger.present) if self.checkpoint else iter(())
+        logs = reversed(self.checkpoint.ledger.readable) if self.checkpoint else iter(())
         return next((batch.scores.schema for log in logs for batch in self._read(log)), None)
 
     def _ids(self, columns: list[str]) -> Iterator[list[Any]]:
