@@ -85,6 +85,13 @@ def test_a_file_that_may_be_a_copy_or_a_part_stops_the_run(unrisk, other):
     assert other in unrisk("estimate logs", code=2)
 
 
+@pytest.mark.parametrize("other", ["b.orc", "b.log.zst", "000000_0.snappy"])
+def test_a_file_of_rows_that_cannot_be_read_stops_the_run(unrisk, other):
+    write("logs/a.csv")
+    Path("logs", other).write_bytes(bytes(range(256)))
+    assert other in unrisk("estimate logs", code=2)
+
+
 @pytest.mark.parametrize(
     ("names", "n"), [(["part-0", "part-1", "part-2"], 90), (["mon", "tue", "wed"], 900)]
 )

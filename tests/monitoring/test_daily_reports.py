@@ -100,6 +100,16 @@ def test_an_outage_pages_in_the_runs_that_find_it(job):
     assert states(job())[-1] == "too few rows" and job.code == 0
     label(day(0).assign(y=np.arange(ROWS) % 2))
     assert states(job(LATE))[0] == "alert" and job.code == 3
+    assert "new since the last run: alert in 2025-03-01" in job.said
+
+
+def test_an_old_window_pages_again_only_for_an_alert_that_it_has_not_raised(job):
+    write("0.csv", day(0, outage=True), day(1))
+    estimate = job()["windows"][0]["report"]["accuracy"]
+    barely_passed = estimate["value"] - 0.002
+    for limit, state in (barely_passed, "cannot tell"), (0.75, "alert"):
+        job.flags = f"--reference m.ref --time ts --alert accuracy<{limit}"
+        assert states(job())[0] == state and job.code == 0
 
 
 def test_a_checkpoint_is_no_more_readable_than_the_labels(job):

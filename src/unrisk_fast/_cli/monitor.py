@@ -9,9 +9,9 @@ from .._core.errors import InputError
 from .._jobs import files
 from .._jobs.backtest import backtest_on
 from .._jobs.monitor import Monitored, Split, monitor_on
-from .._report.alerts import CANNOT_TELL, FINE, TOO_FEW, Rules
-from .._report.incidents import JUDGED
+from .._report.alerts import ALERT, CANNOT_TELL, FINE, TOO_FEW, Rules
 from . import arguments
+from .outputs import say
 from .result import Result, exit_code, save_page
 
 
@@ -49,6 +49,7 @@ def monitor(flags: Namespace) -> Result:
     if flags.csv:
         files.save_windows_table(timeline, flags.csv)
     code = exit_code(_states(monitored, flags.last), bool(rules.limits))
+    _name_new_trouble(monitored)
     result = Result(timeline.to_dict() | {"skipped_rows": logs.n_skipped}, repr(timeline), code)
     # This comes last, so that a run which fails leaves its alerts for the next one to raise.
     if logs.checkpoint:
@@ -56,16 +57,25 @@ def monitor(flags: Namespace) -> Result:
     return result
 
 
+def _name_new_trouble(monitored: Monitored) -> None:
+    """The status is about the latest window, and may not show why a daily job pages."""
+    for state in ALERT, CANNOT_TELL:
+        titles = [window.title for window in monitored.news or () if window.state == state]
+        if titles:
+            others = f", and {len(titles) - 1:,} more before it" if titles[1:] else ""
+            say(f"new since the last run: {state} in {titles[-1]}{others}")
+
+
 def _states(monitored: Monitored, last: int | None) -> list[tuple[str, int]]:
     """Returns the states that decide the exit code, each with its number of rows."""
     timeline, news, has_stopped = monitored
     periods = list(dict.fromkeys(window.label for window in timeline.windows))
-    # A period that has only begun, or that holds one row with a wrong time, is not one of the last.
-    judged = {window.label for window in timeline.windows if window.state in JUDGED}
-    counting = [position for position, period in enumerate(periods) if period in judged]
-    start = max(0, max(counting, default=len(periods) - 1) + 1 - last) if last else 0
-    latest = set(periods[start:])
     with_rows = [window for window in timeline.windows if window.report]
+    latest = set(periods)
+    if last:
+        # A period that has only begun, or has one row with a wrong time, must not hide the others.
+        judged = [window.label for window in with_rows if window.state != TOO_FEW] or periods
+        latest = set(periods[max(0, periods.index(judged[-1]) + 1 - last) :])
     counted = with_rows if news is None else news
     states = [(window.state, window.n_rows) for window in counted if window.label in latest]
     if has_stopped:

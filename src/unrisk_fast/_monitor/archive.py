@@ -12,6 +12,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._data import storage
 from .._data.schema import Schema
+from .._report.alerts import ALERT, CANNOT_TELL
 from .._report.remembered import decoded, encoded
 from .._report.timeline import Window
 from .._shift.history import History
@@ -35,7 +36,7 @@ class Record:
     labels: int
     """And of the labelled ones, or 0 without any."""
     told: str | None
-    """The state in which the last exit code had it, or None if its rows have changed since."""
+    """Its state when it was last news, or None if its rows have changed since."""
 
 
 class Snapshot(NamedTuple):
@@ -57,13 +58,21 @@ class Archive:
     """Successive histories share most of their arrays, so each is held once, by its digest."""
 
     def news(self, windows: Mapping[Key, Window]) -> list[Window]:
-        """Takes a timeline's windows, and returns those whose rows or state have changed since the
-        last one. They are news only once."""
+        """Takes a timeline's windows, and returns those that are news. They are so only once.
+
+        A window with new rows always is. Labels and settings make one news again only by turning it
+        into an alert. A doubt counts in the latest period alone, as nobody can act on an old one.
+        """
+        latest = max(key.period for key, window in windows.items() if window.report)
         news = []
         for key, record in self.records.items():
-            if window := windows.get(key):
-                news += [window] if window.state != record.told else []
-                record.window = window
+            if not (window := windows.get(key)):
+                continue
+            record.window = window
+            is_present_doubt = window.state == CANNOT_TELL and key.period == latest
+            is_grave = window.state == ALERT or is_present_doubt
+            if record.told is None or (is_grave and record.told not in (ALERT, window.state)):
+                news.append(window)
                 record.told = window.state
         return news
 

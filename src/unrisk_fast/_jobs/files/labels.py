@@ -168,11 +168,18 @@ class LabelTable:
             return
         if not unmatched:
             return
+        if may_be_absent:
+            warnings.warn(
+                f"{self.file.path}: {len(unmatched):,} labels are of rows that are no longer in "
+                "the logs, or not yet",
+                stacklevel=1,
+            )
+            return
         fault = (
             f"{self.file.path}: these of its {self._key_column} are not in the logs: "
             f"{brief(unmatched, 5)}"
         )
-        if not (self._skip_bad_rows or may_be_absent):
+        if not self._skip_bad_rows:
             raise InputError(f"{fault} (--skip-bad-rows skips them)")
         warnings.warn(fault, stacklevel=1)
 
