@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.names import plain
 from .._data.estimate import Estimate
+from .._data.schema import PLAIN_TYPES
 from .._fit.base import Sensitivity
 from .._judge.figures import Figure
 from .._judge.findings import Finding, TheModel
@@ -50,6 +51,8 @@ def encoded(value: Any) -> Any:
 
     A window's report must already have dropped its rows.
     """
+    if type(value) in PLAIN_TYPES:  # Nearly all are, and a job may have years of windows.
+        return value
     if isinstance(value, Advice):
         return None
     if isinstance(value, RECORDS):
