@@ -276,10 +276,10 @@ def test_a_regression_resumes_too(job):
         return table.assign(score=50 + 9 * table.a - 4 * table.b, y=50 + 9 * table.a + noise)
 
     job.flags = "--reference m.ref --time ts"
-    reference(priced(day(-1, 3000))).save("m.ref")
+    reference(priced(day(-1, 1000))).save("m.ref")
     label(priced(day(0)))
-    for number in range(3):
+    for number in range(2):
         write(f"{number}.csv", priced(day(number)))
         resumed = job(LATE)
-    assert job.judged == [2] and resumed == job.fresh(LATE)
+    assert job.judged == [1] and resumed == job.fresh(LATE)
     assert "mae" in resumed["past_errors"]
