@@ -137,3 +137,11 @@ def test_each_window_that_is_amiss_is_in_exactly_one_incident(days):
         counts[int(incident.start[4:]) : int(incident.end[4:]) + 1] += 1
     assert counts.tolist() == [int(state != "drift" or bool(costs)) for state, costs in days]
     assert timeline.status.startswith("Fine") == (not counts[-1])
+
+
+@pytest.mark.parametrize(("n_empty", "head"), [(3, "ALERT since"), (20, "Fine now. Earlier, 1")])
+def test_a_closed_segment_does_not_alert_for_ever(n_empty, head):
+    closing = [window("alert", 0.6, age=0.3), *n_empty * [ur.Window("", 0, None)]]
+    timeline = timeline_of(small=closing, large=len(closing) * [window("drift")])
+    assert timeline.status.startswith(head)
+    assert timeline.incidents[0].ongoing == head.startswith("ALERT")

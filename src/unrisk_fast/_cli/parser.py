@@ -55,7 +55,8 @@ class Once(Action):
     def __call__(self, _: Any, flags: Namespace, value: Any, spelling: str | None = None) -> None:
         given = vars(flags).setdefault("_given", set())
         if self.dest in given:
-            raise ArgumentError(self, "is given twice; give it once, with any names as A,B")
+            hint = ", with the names separated by commas" if self.type is _names else ""
+            raise ArgumentError(self, f"is given twice; give it once{hint}")
         given.add(self.dest)
         setattr(flags, self.dest, value)
 

@@ -14,6 +14,7 @@ from .timeline import Timeline, Window
 
 HEADS = {ALERT: "ALERT", CANNOT_TELL: "CANNOT TELL", DRIFT: "Fine", FINE: "Fine"}
 MOST_SILENCES = 3  # The status line names no more feeds that have stopped.
+CLOSED_AFTER = 14  # A segment whose latest so many windows are empty no longer sets the status.
 # A normal error's mean size is 0.8 standard deviations, and a 95% interval is 3.9 of them wide.
 WIDTH_PER_ERROR = 5
 
@@ -31,7 +32,20 @@ def _by_segment(timeline: Timeline) -> dict[str | None, list[Window]]:
 
 
 def _with_incidents(timeline: Timeline) -> Timeline:
-    return replace(timeline, incidents=incidents_of(timeline, _judged_series(timeline)))
+    closed = _closed_segments(timeline)
+    incidents = (
+        replace(each, ongoing=False) if each.segments and closed >= {*each.segments} else each
+        for each in incidents_of(timeline, _judged_series(timeline))
+    )
+    return replace(timeline, incidents=tuple(incidents))
+
+
+def _closed_segments(timeline: Timeline) -> set[str | None]:
+    return {
+        name
+        for name, windows in _by_segment(timeline).items()
+        if not any(window.n_rows for window in windows[-CLOSED_AFTER:])
+    }
 
 
 def _with_status(timeline: Timeline) -> Timeline:
@@ -41,6 +55,8 @@ def _with_status(timeline: Timeline) -> Timeline:
         status = "CANNOT TELL: no window has enough rows. Use longer windows."
         return replace(timeline, status=status, _state=CANNOT_TELL)
 
+    closed = _closed_segments(timeline)
+    series = [windows for windows in series if windows[-1].segment not in closed] or series
     worst = min(series, key=lambda windows: JUDGED.index(windows[-1].state))
     state = worst[-1].state
     describe = _trouble if state in TROUBLE else _all_clear
@@ -88,10 +104,12 @@ def _all_clear(timeline: Timeline, series: list[list[Window]], worst: list[Windo
 
     past = [each for each in timeline.incidents if each._did_harm or each.state in TROUBLE]
     if not past:
-        unit = "windows" if timeline.ordered else "segments"
-        return f"Fine in all {sum(map(len, series)):,} {unit} that could be judged."
+        unit = "window" if timeline.ordered else "segment"
+        n_judged = sum(map(len, _judged_series(timeline)))
+        which = f"the one {unit}" if n_judged == 1 else f"all {n_judged:,} {unit}s"
+        return f"Fine in {which} that could be judged."
     status = "Fine now."
-    if len(series) == 1:
+    if len(_judged_series(timeline)) == 1:
         calm = list(takewhile(lambda window: window.label != past[-1].end, reversed(worst)))
         status = f"Fine since {calm[-1].title}." if calm else status
     if n_harmful := len(timeline._harmful):
