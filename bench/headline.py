@@ -1,12 +1,9 @@
-"""The README's comparisons, on data sets that come with packages, beside NannyML and ppi_py."""
+"""The README's comparison with NannyML, on the real logs that come with packages."""
 
-import deployments
-import labels
-import numpy as np
-import one_model
+import logs
+import outages
 from problems import arguments
 
 if __name__ == "__main__":
     arguments(__doc__, data=False)
-    one_model.compare(deployments.held_out(np.random.default_rng(0)))
-    labels.compare(labels.held_out(rng := np.random.default_rng(0)), rng)
+    logs.compare("held out", logs.logs_of(outages.held_out(), logs.MODELS))
