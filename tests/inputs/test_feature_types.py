@@ -26,6 +26,7 @@ VALID = typed(0)
 NOW = typed(1).drop(columns="y")
 FEATURES = [name for name in NOW if name != "score"]
 SPELLINGS = {
+    "(null)": {"shop": NOW.shop.fillna("(null)")},
     "\\N": {"debt": NOW.debt.astype(object).fillna("\\N"), "shop": NOW.shop.fillna("\\N")},
     "a null of its own": {"debt": NOW.debt.astype(object).fillna("(nichts)")},
     "t and f": {"member": np.where(NOW.member, "t", "f")},

@@ -188,7 +188,7 @@ def is_absent(cell: Any) -> bool:
     """Returns whether a cell is empty, or holds one of the usual words for that."""
     if isinstance(cell, list | np.ndarray):
         return all(map(is_absent, cell))
-    return is_missing(cell) or str(cell).strip("[] \t").lower() in ABSENT_WORDS
+    return is_missing(cell) or str(cell).strip("[]()<> \t").lower() in ABSENT_WORDS
 
 
 def shown(cell: Any) -> str:

@@ -77,8 +77,9 @@ def without_currency(text: str) -> str:
     return CURRENCY.sub("", text, count=1)
 
 
-def to_number(cell: Any, decimal: str) -> float:
-    """Reads a number as a spreadsheet may show it, such as ($1,234.5) or 12%, or returns NaN."""
+def to_number(cell: Any, decimal: str, whole_groups: bool = False) -> float:
+    """Reads a number as a spreadsheet may show it, such as ($1,234.5) or 12%, or returns NaN.
+    The comma of 1,500 may be a stray decimal mark, so it takes ``whole_groups`` to read that."""
     if not isinstance(cell, str):
         return as_float(cell) if isinstance(cell, Real | Decimal) else np.nan
     text = without_currency(cell.strip().lstrip("'").replace("\N{MINUS SIGN}", "-"))
@@ -90,7 +91,8 @@ def to_number(cell: Any, decimal: str) -> float:
         text = text[:-1]
         divisor *= 100
     thousands = "," if decimal == "." else "."
-    if re.fullmatch(rf"[+-]?\d{{1,3}}([{thousands}'\s]\d{{3}})+[{decimal}]\d*", text):
+    fraction = rf"([{decimal}]\d*){'?' * whole_groups}"
+    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{thousands}'\s]\d{{3}})+{fraction}", text):
         text = re.sub(rf"[{thousands}'\s]", "", text)
     if thousands in text or "_" in text:  # Python itself would take 1_000 for a number.
         return np.nan
@@ -108,12 +110,19 @@ def to_numbers(column: Array, decimal: str) -> Array:
     cells = [_with_list_parsed(cell) for cell in column.tolist()]
     widths = [len(cell) for cell in cells if isinstance(cell, list)]
     if len(widths) <= len(cells) / 2:
-        return np.array([to_number(cell, decimal) for cell in cells])
+        whole_groups = _may_group_thousands(cells, decimal)
+        return np.array([to_number(cell, decimal, whole_groups) for cell in cells])
     matrix = np.full((len(cells), np.bincount(widths).argmax()), np.nan)
     for row, cell in zip(matrix, cells):
         if isinstance(cell, list) and len(cell) == len(row):
             row[:] = [to_number(item, ".") for item in cell]
     return matrix
+
+
+def _may_group_thousands(cells: list[Any], decimal: str) -> bool:
+    """Whether the column holds only whole numbers, or shows both marks in one number."""
+    with_decimal = [cell for cell in cells if isinstance(cell, str) and decimal in cell]
+    return not with_decimal or any("," in cell and "." in cell for cell in with_decimal)
 
 
 def to_matrix(column: Array) -> Array:

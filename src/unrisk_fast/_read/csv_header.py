@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.errors import InputError
-from .cells import THOUSANDS, to_number
+from .cells import to_number
 from .columns import fold
 
 DELIMITERS = ",;\t|"
@@ -42,7 +42,7 @@ def records_in(text: str, delimiter: str, quoted: bool, blank_width: int = 0) ->
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number with either decimal mark."""
-    return not (np.isnan(to_number(cell, ".")) and np.isnan(to_number(cell, ",")))
+    return any(not np.isnan(to_number(cell, mark, whole_groups=True)) for mark in ".,")
 
 
 @dataclass(frozen=True)
@@ -92,25 +92,34 @@ class Header:
         """Returns the commoner mark in the ``numeric`` columns or, if they show none, in the
         ``other`` ones. A number such as 1,500 shows nothing."""
         scores = self._numbers_in(numeric)
-        mark = _commoner_mark(scores) or _commoner_mark(self._numbers_in(other))
+        mark = self._commoner_mark(scores) or self._commoner_mark(self._numbers_in(other))
         if mark:
             return mark
         for number in scores:
-            if "," in number:
+            if "," in number or "." in number:
+                name = "comma" if "," in number else "point"
                 raise InputError(
-                    f"the comma in {number!r} may mark decimals or thousands; remove it"
+                    f"the {name} in {number!r} may mark decimals or thousands; save the numbers "
+                    "without marks of thousands, or with another number of decimals"
                 )
         return "."
 
     def _numbers_in(self, places: Sequence[int]) -> list[str]:
         return [cell for place in places for cell in self.sampled(place) if is_number(cell)]
 
+    def _commoner_mark(self, numbers: list[str]) -> str | None:
+        marks = Counter(map(self._mark_shown_by, numbers))
+        if marks[","] > marks["."]:
+            return ","
+        return "." if marks["."] else None
 
-def _commoner_mark(numbers: list[str]) -> str | None:
-    text = "".join(cell for cell in numbers if "," not in cell or not THOUSANDS.fullmatch(cell))
-    if text.count(",") > text.count("."):
-        return ","
-    return "." if "." in text else None
+    def _mark_shown_by(self, number: str) -> str | None:
+        """Returns the only decimal mark with which it is a number. Files whose points mark
+        thousands have semicolons between their cells, so in any other a point is taken as it is."""
+        marks = [mark for mark in ".," if not np.isnan(to_number(number, mark, whole_groups=True))]
+        if len(marks) == 1:
+            return marks[0]
+        return "." if "." in number and self.delimiter != ";" else None
 
 
 def find_header(head: str, quoted: bool) -> Header:

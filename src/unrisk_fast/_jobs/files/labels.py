@@ -85,9 +85,12 @@ class LabelTable:
             raise InputError("it has no column 'ticket' from unrisk plan; name its ids with --on")
         label_column = self._label_column(source.names)
 
-        columns = [self._key_column, label_column] + ([row_column] if row_column else [])
+        # True values are asked for as numbers, so that their decimal mark is never just assumed.
+        numeric = [] if self._target.names else [label_column]
+        columns = [self._key_column, label_column, row_column]
+        other = [name for name in columns if name and name not in numeric]
         n_before = 0
-        for chunk in source.chunks([], columns):
+        for chunk in source.chunks(numeric, other):
             self._add(chunk, n_before, label_column, row_column)
             n_before += len(chunk)
 
