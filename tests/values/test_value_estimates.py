@@ -7,6 +7,7 @@ import pytest
 from forecasts import METRICS, Sales, sales, true_figures
 
 import unrisk_fast as ur
+from unrisk_fast._shift.detached import Attachment
 
 pytest.importorskip("sklearn")
 pytestmark = pytest.mark.filterwarnings("ignore::unrisk_fast.ReliabilityWarning")
@@ -82,3 +83,13 @@ def test_a_report_says_nothing_of_classes(reference):
     )
     for word in "accuracy", "confusion", "precision", "class_prior":
         assert word not in said
+
+
+def test_few_held_out_rows_need_more_far_predictions_to_show_a_bad_join():
+    """The limit is a quantile of 50 rows here, so by chance 4% of healthy rows may lie past it."""
+    known = sales(300, 0).reference()
+    attachment = Attachment(known._fit.baseline)
+    assert attachment.share_far(attachment._usual) == 0
+    for n_far, is_lost in (12, False), (30, True):
+        distances = np.where(np.arange(300) < n_far, 1.0, 0.0)
+        assert attachment.is_lost(distances, np.zeros(0), is_still=True) == is_lost

@@ -75,6 +75,7 @@ def test_whole_numbers_that_could_be_classes_need_a_kind(predicted, y):
         ({"loss": "squared", "kind": "values"}, "loss= is for a classifier"),
         ({"views": [PREDICTED] * 3, "model": None, "kind": "values"}, "views are for classifiers"),
         ({"y": Y[:1], "model": PREDICTED[:1], "kind": "values"}, "at least two rows"),
+        ({"model": PREDICTED.astype("m8[s]"), "y": Y.astype("m8[s]")}, "numbers in one unit"),
         ({"model": np.log(PREDICTED)}, "another scale"),
         ({"model": PREDICTED / 1000}, "another scale"),
     ],
@@ -132,3 +133,14 @@ def test_values_have_no_probabilities_and_classes_are_predicted_by_name():
     report = ur.estimate_risk(model=CHANCES, reference=reference)
     is_spam = report.predict_proba(model=CHANCES)[:, 1] >= 0.3
     assert report.predict(model=CHANCES).tolist() == names[is_spam.astype(int)].tolist()
+
+
+def test_a_prediction_far_beyond_all_others_is_named():
+    report = ur.estimate_risk(model=with_cell(PREDICTED, 7, 1e6), reference=VALUES)
+    (finding,) = (each for each in report.findings if each.code == "outlying_rows")
+    assert finding.rows == (7,) and report.verdict == "approximate"
+
+
+def test_the_labels_needed_are_for_the_mae():
+    report = ur.estimate_risk(model=PREDICTED, labels=(np.arange(100), Y[:100]))
+    assert report.rows_needed(report.mae.high - report.mae.value) == pytest.approx(400, abs=1)

@@ -6,6 +6,7 @@ target says. The rules note what they find in a `FaultLog`, and the caller then 
 fault, or skips the bad rows.
 """
 
+import datetime
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +29,7 @@ from .indexes import common_index
 from .scores import Scores
 from .weights import checked_weights
 
+TIMES = datetime.date, datetime.timedelta
 TARGETS: tuple[type[Target], ...] = (Classes, Values)
 """``kind`` chooses among them, and "auto" takes the first unless labels show values."""
 
@@ -52,6 +54,7 @@ def settle(columns: Columns, declared: Declared, faults: FaultLog) -> Schema:
     for column in columns.sources:
         if len(column) and not len(column.sample) and not column.may_be_absent:
             _refuse_unfilled(column, faults)
+        _refuse_times(column)
     # A view that is absent from all these rows shows nothing, and is taken to be like the others.
     views = list(columns.views.values())
     views = [view for view in views if len(view.sample)] or views
@@ -69,6 +72,16 @@ def _show_values(columns: Columns, declared: Declared) -> bool:
         return False
     predictions = columns.sources[0].numbers
     return predictions.ndim == 1 and are_values(predictions, declared.labels)
+
+
+def _refuse_times(column: Column) -> None:
+    """They would pass for the names of classes, and an error of a time needs a unit."""
+    first = column.written[0][:1]
+    if first.dtype.kind in "mM" or any(isinstance(cell, TIMES) for cell in first):
+        raise InputError(
+            f"{column.title} holds times or durations. Give the predictions and the true values as "
+            "numbers in one unit, such as minutes"
+        )
 
 
 def _refuse_unfilled(column: Column, faults: FaultLog) -> None:

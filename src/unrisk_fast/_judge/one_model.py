@@ -23,6 +23,7 @@ DESCRIBED_FAULTS = 10
 # A class's share is worth a sentence if it changes by this much, or by a third.
 NOTICED_SHARE = 0.03
 WORTH_REPAIRING = 0.005  # A smaller gain of accuracy is not offered.
+WORTH_REPAIRING_MAE = 0.02  # Nor is a smaller share of the MAE.
 # The reference may have trained the model if it has under this share of the errors that the model's
 # own confidence expects, and this much more accuracy, by so many standard errors.
 FEWER_ERRORS = 0.55
@@ -175,8 +176,14 @@ def _about_the_estimate(fit: OneModel, names: Names) -> Iterator[Finding]:
     if explanation.kind == "other" and not explanation.detached:
         code = DRIFTS.get(fit.chosen.name, "unexplained_shift")
         yield Finding(code, "approximate", remedies=LABELS)
-    if fit.gain > WORTH_REPAIRING and explanation.kind != "selection" and "runner-up" not in rivals:
+    if _is_worth_repairing(fit) and explanation.kind != "selection" and "runner-up" not in rivals:
         yield Finding("mendable", "note", details={"gain": fit.gain})
+
+
+def _is_worth_repairing(fit: OneModel) -> bool:
+    if fit.target.names:
+        return fit.gain > WORTH_REPAIRING
+    return bool(fit.gain > WORTH_REPAIRING_MAE * fit.mean_of(fit.target.headline_quantity).value)
 
 
 def _about_column(

@@ -226,7 +226,9 @@ def about_zeros(fit: Fit) -> Iterator[Finding]:
 def about_outliers(fit: Fit) -> Iterator[Finding]:
     outliers = fit.totals.outliers
     reach = float(fit.totals.reaches[fit.target.risk][0])
-    if outliers.count and reach > OUTLYING_SHARE * fit.mean_of(fit.target.risk).error:
+    # A class bounds a row's loss, but nothing bounds the error of a value so far from all others.
+    matters = not fit.target.names or reach > OUTLYING_SHARE * fit.mean_of(fit.target.risk).error
+    if outliers.count and matters:
         views = _sources(fit.rows.schema, sorted(outliers.sources))
         # Positions within a sample would mean nothing to the user.
         rows = outliers.rows if fit.n_rows == fit.population.n_seen else ()

@@ -204,15 +204,17 @@ class Report:
         for chunk in row_chunks(len(scores), cells_per_row, CELLS_AT_ONCE):
             yield predictor(scores.take(chunk).deciding(self.threshold))
 
-    def rows_needed(self, width: float, quantity: str = "risk") -> int:
-        """The rows for an interval of this full ``width`` around a ``quantity``, the risk or the
-        accuracy, at the rate of 1 / sqrt(rows).
+    def rows_needed(self, width: float, quantity: str | None = None) -> int:
+        """The rows for an interval of this full ``width`` around a ``quantity``, at the rate of
+        1 / sqrt(rows). That is the risk (the default) or the accuracy, or a regression's MAE.
 
         A sketch's accuracy rests on its sample, so raise ``sample_size`` to match. With
         ``labels=`` the count is of labelled rows.
         """
         target = self._target
         quantities = {"risk": target.risk, target.headline.name: target.headline_quantity}
+        quantities = {name: each for name, each in quantities.items() if name in target.metrics}
+        quantity = next(iter(quantities)) if quantity is None else quantity
         check_between("width", width)
         check_choice("quantity", quantity, quantities)
         if self.method in ("reference", "one-model"):

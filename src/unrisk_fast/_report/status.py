@@ -162,7 +162,7 @@ def _with_record(timeline: Timeline) -> Timeline:
         errors[str(figure)] = float(error)
         notes.append(
             f"Against labels, in {len(pairs):,} windows, the estimates of {figure} were "
-            f"{shown(error)} off on average. Up to {shown(noise)} of that is the labels' sampling "
+            f"{shown(float(error))} off on average. Up to {shown(noise)} of that is the labels' sampling "
             f"noise. The estimated and the measured intervals overlapped in {n_met:,}."
         )
     return replace(timeline, past_errors=errors or None, notes=(*timeline.notes, *notes))

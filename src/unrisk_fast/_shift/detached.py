@@ -78,7 +78,9 @@ class Attachment:
         if not len(distances):
             return False
         usual = max(self.share_far(self._usual), earlier.max(initial=0))
-        noise = np.sqrt((usual + 1 / len(distances)) / min(len(distances), len(self._usual)))
+        # The limit itself is rough if few of the reference's rows were held out.
+        n_rows = min(len(distances), len(self._usual))
+        noise = np.sqrt((usual + 1 / n_rows) / n_rows)
         return self.share_far(distances) > SHARE_FACTOR * usual + margin + 2 * noise
 
     def is_another_model(self, table: Array, outputs: Array) -> bool:

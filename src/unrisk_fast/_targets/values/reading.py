@@ -13,6 +13,9 @@ from ..._data.schema import MAX_SCORE
 CLOSELY = 0.5
 MOST_SLOPE = 8
 TELLING_ROWS = 50
+# A last row is a total if it is the others' sum to this precision, and so many times the largest.
+ROUNDED_TOTAL = 1e-3
+LEAST_SUMMED = 5
 
 
 def one_value_a_row(column: Column) -> Array:
@@ -42,6 +45,16 @@ def note_invalid(
         return column.unreadable(row) or Problem(too_large)
 
     faults.note(column, is_bad, explain)
+
+
+def check_no_total(y: Array) -> None:
+    """A spreadsheet often ends in a row of totals, which would outweigh all the others."""
+    others, last = y[:-1], y[-1]
+    is_sum = np.isclose(others.sum(), last, rtol=ROUNDED_TOTAL, atol=0)
+    if is_sum and abs(last) > LEAST_SUMMED * np.abs(others).max():
+        raise InputError(
+            f"the last row's true value, {last:.12g}, is the total of the others; remove that row"
+        )
 
 
 def check_same_scale(predictions: Array, y: Array) -> None:

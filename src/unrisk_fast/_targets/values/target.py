@@ -123,11 +123,16 @@ class Values(Target):
         return len(labelled)
 
     def of_labels(self, labelled: Rows) -> list[Array]:
-        """These are the true value, the error, and the error's size."""
-        errors = predictions_of(labelled) - labelled.labels
-        return [labelled.labels, errors, np.abs(errors)]
+        """These are the true value, and the error with and without its sign: as it is, and as a
+        share of the true value, of the prediction, and of both."""
+        y = labelled.labels
+        predictions = predictions_of(labelled)
+        wholes = np.ones(len(y)), np.abs(y), np.abs(predictions), np.abs(y) + np.abs(predictions)
+        errors = [(predictions - y) / np.where(whole > 0, whole, np.nan) for whole in wholes]
+        return [y, *errors, *map(np.abs, errors)]
 
     def check_meaning(self, labelled: Rows) -> None:
+        reading.check_no_total(labelled.labels)
         reading.check_same_scale(predictions_of(labelled), labelled.labels)
 
     @classmethod
