@@ -156,13 +156,14 @@ def _with_record(timeline: Timeline) -> Timeline:
         pairs = _estimated_and_measured(timeline, figure)
         if not pairs:
             continue
-        error = np.mean([abs(estimated.value - measured.value) for estimated, measured in pairs])
+        misses = [abs(estimated.value - measured.value) for estimated, measured in pairs]
+        error = float(np.mean(misses))
         noise = np.mean([measured.high - measured.low for _, measured in pairs]) / WIDTH_PER_ERROR
         n_met = sum(not are_apart(estimated, measured) for estimated, measured in pairs)
-        errors[str(figure)] = float(error)
+        errors[str(figure)] = error
         notes.append(
             f"Against labels, in {len(pairs):,} windows, the estimates of {figure} were "
-            f"{shown(float(error))} off on average. Up to {shown(noise)} of that is the labels' sampling "
+            f"{shown(error)} off on average. Up to {shown(noise)} of that is the labels' sampling "
             f"noise. The estimated and the measured intervals overlapped in {n_met:,}."
         )
     return replace(timeline, past_errors=errors or None, notes=(*timeline.notes, *notes))
