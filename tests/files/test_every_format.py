@@ -51,13 +51,17 @@ KINDS = st.lists(st.sampled_from(list(COLUMNS)), min_size=2, max_size=5, unique=
 
 
 def tables(kinds, seed, is_broken):
-    """Returns the reference and the logs, in which the first column may be stuck."""
+    """Returns the reference and the logs, in which the first column may be stuck. An odd seed gives
+    those of a regression."""
     rng = np.random.default_rng(seed)
     causes = rng.normal(size=2 * N) + rng.normal(size=(len(kinds), 2 * N))
     table = pd.DataFrame({kind: COLUMNS[kind](z) for kind, z in zip(kinds, causes)})
     table["id"] = np.arange(2 * N)
     table["score"] = expit(causes.mean(0)).round(6)
     table["y"] = (rng.random(2 * N) < table.score).astype(int)
+    if seed % 2:
+        table["score"] = (5000 * table.score).round(2)
+        table["y"] = (table.score + 300 * rng.normal(size=2 * N)).round().astype(int)
     now = table[N:].reset_index(drop=True)
     if is_broken:
         now[kinds[0]] = table[kinds[0]].dropna().iloc[0]
@@ -79,8 +83,8 @@ def assert_same(report, expected):
     for key in "verdict", "reasons", "notes", "n_rows", "method":
         assert report[key] == expected[key]
     assert report["shift"]["summary"] == expected["shift"]["summary"]
-    for key in "accuracy", "risk":
-        assert report[key] == pytest.approx(expected[key], abs=1e-4)
+    for key in ("mae", "r2") if expected["kind"] == "values" else ("accuracy", "risk"):
+        assert report[key] == pytest.approx(expected[key], rel=1e-4, abs=1e-4)
 
 
 @settings(max_examples=12)
@@ -93,7 +97,8 @@ def test_every_format_gives_the_tables_report(unrisk, kinds, seed, is_broken, fo
         paths.append(name)
     unrisk(f"reference {paths[0]} --model score --features auto --label y -o m.ref")
     line = f"estimate {paths[1]} --reference m.ref --labels {paths[2]} --on id --label y"
-    assert_same(unrisk(f"{line} --alert accuracy<0.01 --json"), report_of(valid, now, kinds))
+    alert = "mae>1e9" if seed % 2 else "accuracy<0.01"
+    assert_same(unrisk(f"{line} --alert {alert} --json"), report_of(valid, now, kinds))
 
 
 @settings(max_examples=8)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from forecasts import sales, true_figures
 
-pytest.importorskip("pyarrow")
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
 
 X, PREDICTED, Y = sales(200, 0)
 PREDICTED = (1000 * PREDICTED).round(2)
@@ -67,3 +68,16 @@ def test_relative_errors_are_no_inputs(unrisk):
     write("valid.csv", predicted=PREDICTED, price=Y, area=X[:, 0], **errors)
     said = unrisk(f"{MAKE} --features auto")
     assert "1 features" in said and said.count("known from the label") == 3
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"predicted": (X[:, :3] * 100).tolist(), "price": (X[:, 2:] * 100).tolist()},
+        {"predicted": [[{"box": [1, 2, 3, 4], "score": 0.5}]] * 200, "price": [0, 1] * 100},
+    ],
+    ids=["several outputs", "detections"],
+)
+def test_other_kinds_of_model_are_refused_with_what_to_do(unrisk, columns):
+    pq.write_table(pa.table(columns), "valid.parquet")
+    assert "not supported. Judge each" in unrisk(MAKE.replace(".csv", ".parquet"), 2)

@@ -116,6 +116,7 @@ TAGS = RNG.random((600, 4))
         {"model": 100 * TAGS, "y": 100 * TAGS},
         {"model": 100 * TAGS, "y": Y, "kind": "values"},
         {"model": RNG.random((600, 3, 5)), "y": CLASSES},
+        {"model": [{"boxes": [[1, 2, 3, 4]], "scores": [0.3]}] * 600, "y": CLASSES},
         {"model": PREDICTED - 200, "y": GRADES},
         {"model": PREDICTED, "y": Y, "kind": "ranking"},
     ],

@@ -129,7 +129,7 @@ class FileSource(FileColumn):
         n_numbers = len(cells) - len(self._unparsed)
         texts = (cell for cell in cells[self._unparsed] if not is_absent(cell))
         is_mostly_text = len(list(islice(texts, n_numbers + 1))) > n_numbers
-        return to_names(cells) if is_mostly_text else self.numbers
+        return to_names(cells, self.title) if is_mostly_text else self.numbers
 
     @property
     def labels(self) -> Array:

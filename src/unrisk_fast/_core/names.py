@@ -90,7 +90,7 @@ def is_missing(label: Any) -> bool:
 def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
     """Returns the distinct labels, and each row's position among them."""
     if labels.ndim != 1 or labels.dtype.names:
-        raise InputError(f"{what} must hold one value a row, not a list")
+        raise InputError(f"{what} must hold one value a row, not a list{_advice(what)}")
     if labels.dtype != object:
         values, codes = np.unique(labels, return_inverse=True)
         return values.tolist(), codes

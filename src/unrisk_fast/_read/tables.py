@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array, as_cells, as_matrix, as_numbers
-from .._core.errors import InputError
+from .._core.errors import NOT_SUPPORTED, InputError
 from .._core.names import Names, as_names, brief, is_positional, plain
 from .._core.series import as_series
 from .cells import keyed
@@ -62,7 +62,10 @@ def stack(table: Any, names: Sequence[Any]) -> Array:
     parts = [as_numbers(table[name], f"column {name!r}") for name in names]
     for name, part in zip(names, parts):
         if part.shape != (len(parts[0]),):
-            raise InputError(f"column {name!r} must be named once, and hold one number a row")
+            advice = f". {NOT_SUPPORTED}" if part.ndim > 2 else ""
+            raise InputError(
+                f"column {name!r} must be named once, and hold one number a row{advice}"
+            )
     return np.stack(parts).T
 
 

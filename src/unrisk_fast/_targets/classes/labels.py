@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.arrays import Array
-from ..._core.errors import InputError, option
+from ..._core.errors import NOT_SUPPORTED, InputError, option
 from ..._core.names import (
     MISSING,
     UNKNOWN,
@@ -37,6 +37,8 @@ def class_positions(column: Column, classes: Names, faults: FaultLog, are_votes:
     """Returns each row's class, or `MISSING`. A word such as "NA" that is no class is a gap, and
     among votes so is a negative number. If the classes are 0 and 1, a label may be a truth value
     in any spelling."""
+    if not are_votes:
+        _check_one_label_a_row(column)
     labels = column.labels
     codes = positions(labels, classes, column.title)
     strays = np.flatnonzero(codes == UNKNOWN)
@@ -58,6 +60,11 @@ def class_positions(column: Column, classes: Names, faults: FaultLog, are_votes:
     if not column.may_be_absent:
         faults.note(column, codes == MISSING, lambda row: Problem(reason(row), is_gap=True))
     return codes
+
+
+def _check_one_label_a_row(column: Column) -> None:
+    if any(isinstance(cell, list | np.ndarray | Mapping) for cell in column.written[0][:1]):
+        raise InputError(f"{column.title} must hold one value a row, not a list. {NOT_SUPPORTED}")
 
 
 def as_class(label: Any) -> Any:
