@@ -25,6 +25,10 @@ class Scoring(ABC):
     a change in the classes' shares can explain a shift."""
     needs_only_outputs = True
     """Whether a calibrator does without the features, which only a sample of the rows keeps."""
+    leaves_rows_out = False
+    """Whether the beliefs of the reference's rows come from fits without their span of time."""
+    has_bounded_errors = True
+    """If not, a few rows with a wrong cell can account for most of a window's error."""
 
     @abstractmethod
     def outputs(self, rows: Rows) -> Array:
@@ -50,6 +54,10 @@ class Scoring(ABC):
 
     @abstractmethod
     def predictive(self, rows: Rows, beliefs: Array) -> Predictive: ...
+
+    @abstractmethod
+    def misses(self, beliefs: Array, y: Array) -> Array:
+        """Returns how far each row's outcome lies from what was expected of it."""
 
     @abstractmethod
     def distances(self, outputs: Array, others: Array) -> Array:

@@ -149,7 +149,8 @@ class Report:
         allow_missing: bool = False,
     ) -> Array:
         """Each row's class or value, repaired as far as the shift that was found allows. A class
-        follows from `predict_proba` and any threshold. A value is the expected true value.
+        follows from `predict_proba` and any threshold. A value moves towards the expected true
+        value, and stays as it is unless the two clearly differ.
 
         Parameters
         ----------

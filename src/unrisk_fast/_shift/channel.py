@@ -8,8 +8,9 @@ Let J[b, s] be the share of rows whose true bin is b and whose seen bin is s. Th
 where the reference gives E[z | b]. The margins of J are known, and J is taken from a family that
 holds the usual faults. In each member, some rows are intact. On the rest, the seen value follows
 the true one by a Gaussian copula, whose correlation is 1 for another unit, 0 for a bad join or a
-default, and between those for noise. One more member recodes the values. Each member is weighed by
-how well it meets the equation.
+default, and between those for noise. One more member recodes the values. Where a gap or a default
+has taken over some rows, two members leave all the other rows intact, however their values have
+drifted. Each member is weighed by how well it meets the equation.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +24,7 @@ from .._core.numerics import inverse_root, softmax
 from .._data.features import are_gaps, are_numbers, are_texts, in_one_order
 from ..kernels._api import match
 from ..kernels._tables import bin_cells, posterior_bins
-from .bins import commonest_texts, cut_points
+from .bins import commonest_texts, cut_points, just_above
 
 # Bins start at these quantiles of the true values and of the seen. A rare class or a large error
 # lives in the tails, so those have narrow bins.
@@ -37,6 +38,9 @@ CORRELATIONS = np.array([-1, -0.7, 0, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.95, 1])
 PLAIN_ODDS = 8
 UNIT_ODDS = 300  # A change of unit is so many times likelier again if the values kept their shape.
 RECODED_CHANCE = 0.03
+# A column with gaps or a default seldom has a second fault. So each member that touches only those
+# rows is so many times as likely as all the others together.
+ONLY_DEFAULT_ODDS = 10
 # z predicts polynomials of a column's rank up to this degree. Rank alone misses unordered codes.
 DEGREE = 3
 TAIL = 0.03  # This share of the members' chances, at either end, is left out of the likely ones.
@@ -112,14 +116,20 @@ class Channel:
     """The chance that nothing is broken, and that the true values themselves have changed."""
 
     @classmethod
-    def fitted(cls, true: Array, z: Array, seen: Array, z_now: Array) -> "Channel":
-        """Takes the reference's values and their z, and then the new rows' values and their z."""
+    def fitted(
+        cls, true: Array, z: Array, seen: Array, z_now: Array, default: float | None = None
+    ) -> "Channel":
+        """Takes the reference's values and their z, and then the new rows' values and their z. The
+        ``default`` is a gap or a value that has taken over some rows."""
         texts = commonest_texts(true)
         new_texts = commonest_texts(seen)
         texts = np.append(texts, new_texts[~np.isin(new_texts, texts)])
         true_order = in_one_order(true, texts)
         seen_order = in_one_order(seen, texts)
         cuts = [cut_points(np.sort(order), LEVELS) for order in (true_order, seen_order)]
+        if default is not None:
+            place = seen_order[seen == default][:1]
+            cuts += [place, just_above(place[~are_gaps(place)])]
         edges = np.unique(np.concatenate(cuts))
         n_bins = len(edges) + 1
         true_bins = np.searchsorted(edges, true_order, "right")
@@ -130,6 +140,10 @@ class Channel:
         before = _Side(true_bins, z @ whitener, n_bins)
         now = _Side(seen_bins, z_now @ whitener, n_bins)
         members, priors = _family(before, now, _is_another_unit(true, seen))
+        if default is not None and len(place):
+            only = _only_the_default(before, now, int(np.searchsorted(edges, place[0], "right")))
+            members = np.concatenate([members, only])
+            priors = np.append(priors, np.full(len(only), ONLY_DEFAULT_ODDS * priors.sum()))
         misfits, true_change = _misfits(members, before, now)
         more_gaps = np.mean(are_gaps(seen)) - np.mean(are_gaps(true))
         if more_gaps + np.mean(are_texts(seen) & ~np.isin(seen, true)) >= NO_VALUE:
@@ -168,7 +182,9 @@ class Channel:
         """Returns what the channel makes of true values, each at its own quantile."""
         true_bins = self._bins(true)
         no_z = np.zeros((len(true), DEGREE))
-        bins = posterior_bins(no_z, true_bins, 0 * self.centres.T, self.joint, levels[None])[0]
+        # A true value that is out of season stays as it is.
+        joint = self.joint + 1e-9 * np.eye(len(self.joint))
+        bins = posterior_bins(no_z, true_bins, 0 * self.centres.T, joint, levels[None])[0]
         return np.where(bins == true_bins, true, self.seen_values[bins])
 
     def _bins(self, values: Array) -> Array:
@@ -186,7 +202,10 @@ def _misfits(members: Array, before: _Side, now: _Side) -> tuple[Array, float]:
     groups = np.eye(GROUPS)[(GROUPS * ranks).astype(np.intp).clip(0, GROUPS - 1)]
     squares = [np.bincount(now.bins, x**2 + 1e-2, len(groups)) for x in now.residuals.T]
     noise = (groups.T @ np.transpose(squares) + 1) / now.n_rows * scale
-    gaps = groups.T @ (members.transpose(0, 2, 1) @ before.centres - seen * now.centres)
+    expected = members.transpose(0, 2, 1) @ before.centres
+    # A member whose true values have drifted moves the mean of z too.
+    expected -= seen * expected.sum(1, keepdims=True)
+    gaps = groups.T @ (expected - seen * now.centres)
     misfits = (gaps**2 / noise).sum((1, 2))
 
     # After a true change, a seen value says of z what it always did.
@@ -256,6 +275,20 @@ def _family(before: _Side, now: _Side, is_another_unit: bool) -> tuple[Array, Ar
     return np.concatenate([*members, _recoding(before, now)[None]]), np.array(
         [*priors, recoded_prior]
     )
+
+
+def _only_the_default(before: _Side, now: _Side, default: int) -> Array:
+    """Returns two J in which only the bin ``default`` hides other values. In the first these are
+    the values that have gone missing, as after clipping. In the second they are like the rest."""
+    intact = now.shares.copy()
+    intact[default] = min(intact[default], before.shares[default])
+    hidden = now.shares[default] - intact[default]
+    missing = (before.shares - intact).clip(0)
+    like_the_rest = intact + hidden * before.shares
+    members = np.array([np.diag(intact)] * 2)
+    for member, shares in zip(members, (missing, like_the_rest)):
+        member[:, default] += hidden * shares / (shares.sum() + 1e-300)
+    return members
 
 
 def _recoding(before: _Side, now: _Side) -> Array:

@@ -13,6 +13,7 @@ from .bins import without
 from .compare import Misfit
 from .detached import CHECKED_ROWS, Attachment
 from .history import History
+from .imputed import Imputer
 from .normal import Normal
 from .profile import Profile, in_time_order
 from .relations import Relations
@@ -55,6 +56,8 @@ class Explanation:
     broken: dict[int, Signature] = field(default_factory=dict)
     sources: dict[int, int] = field(default_factory=dict)
     """For each swapped column: the one that now holds its values."""
+    defaults: dict[int, float] = field(default_factory=dict)
+    """For each column in which a gap or one value has taken over some rows: that cell."""
     relations: Relations | None = None
     """Those on which the broken columns were judged."""
     drift: float = 0.0
@@ -230,6 +233,7 @@ class Search:
         if not broken:
             return None
         fault = replace(self.unchanged, kind="broken columns", broken=broken, sources=sources)
+        fault = replace(fault, defaults=signatures.defaults(broken))
         left_out = tuple(j for j in fault.left_out if j not in broken)
         unread = tuple(j for j in suspects if j not in broken)
         return replace(fault, relations=signatures.relations, left_out=left_out, unread=unread)
@@ -313,6 +317,19 @@ class Search:
             if self._explains(weighting, rest):
                 return replace(fault, weighting=weighting)
         return replace(fault, drift=float(self.plain.rough_columns[rest].mean()) + 1e-9)
+
+    @cached_property
+    def imputer(self) -> Imputer | None:
+        usual = Imputer.of(self.baseline)
+        return usual and usual.moved_to(self.table)
+
+    def imputes(self, explanation: Explanation) -> bool:
+        """Returns whether the fault is only one of gaps that the imputer fills."""
+        if not (explanation.broken and self.imputer):
+            return False
+        screen = self.imputer.screen
+        filled = screen.columns[screen.judges_gaps]
+        return all(kind == "gaps" and j in filled for j, kind in explanation.broken.items())
 
     @cached_property
     def attachment(self) -> Attachment:

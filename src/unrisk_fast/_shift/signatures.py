@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from .._core.arrays import Array
-from .._data.features import are_numbers
+from .._data.features import are_numbers, kind_edges
 from .bins import MOST_VALUES, without
 from .normal import Normal
 from .profile import Profile
@@ -111,6 +111,12 @@ class Signatures:
         for j in self._moved_alone(without(among & ~self.is_slow, signatures)):
             signatures[j] = "level"
         return signatures
+
+    def defaults(self, broken: dict[int, Signature]) -> dict[int, float]:
+        """Returns the gap or the value that has taken over, for the columns that have one."""
+        gaps = {j: kind_edges()[1] for j, signature in broken.items() if signature == "gaps"}
+        spiked = [j for j, signature in broken.items() if signature == "spike"]
+        return gaps | {j: float(self.profile.spikes[0][j]) for j in spiked}
 
     def _of_values(self, among: Array) -> Iterator[tuple[Signature, Array]]:
         now = self.profile

@@ -13,6 +13,7 @@ from ..._data.scoring import Adjustment, Calibrator, Scoring
 from ..._shift.baseline import Baseline
 from ..._shift.explain import SLIGHT_DRIFT, Explanation, Search
 from ..._shift.history import History
+from ..._shift.imputed import Imputer
 from ..._shift.repair import Repair
 from ..._shift.signatures import AMBIGUOUS
 from ..._shift.weightings import Weighting, mix_ratios
@@ -46,6 +47,11 @@ REPAIR_ERROR = 0.03
 FULL_DRIFT = 0.02
 FULL_DISORDER = 0.05
 CHANGE_ERROR = {"broken columns": 0.04, "other": 0.1}  # These are shares of the estimated change.
+CHANGE_ERROR_OF_VALUES = 0.15  # A fault's bias adds to any bias that the model has gained.
+# True values creep, as prices do, even if no input changes. This error, in mean deviations of
+# one row's value, grows as the root of the time since the reference, for so many of its lengths.
+AGE_ERROR = 0.07
+OLDEST = 4
 RANGE_ERROR = 0.3  # This is a share of the range of the candidates for a drift.
 # Beliefs take at least so many floats a row to compute, and so many floats are in use at a time.
 WORKING_WIDTH = 32
@@ -58,11 +64,16 @@ class Calibrated:
 
     baseline: Baseline
     calibrator: Calibrator
+    imputer: Imputer | None = None
 
     def __call__(self, rows: Rows) -> Array:
         scoring = self.baseline.scoring
         table = rows.features.cells if scoring.needs_only_outputs else self.baseline.table_of(rows)
-        return self.calibrator(scoring.outputs(rows), table)
+        outputs = scoring.outputs(rows)
+        beliefs = self.calibrator(outputs, table)
+        if self.imputer is None:
+            return beliefs
+        return self.imputer.beliefs(beliefs, outputs, table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,8 +195,21 @@ class OneModel(Shifted):
         variance *= self._record.unchecked_share
         variance += REPAIR_ERROR**2 * bool(self._fault)
         of_change = CHANGE_ERROR.get("broken columns" if self._fault else explanation.kind, 0)
+        of_deviation = 0.0
+        if not self.baseline.scoring.has_bounded_errors:
+            of_change = CHANGE_ERROR_OF_VALUES if of_change else 0
+            of_deviation = AGE_ERROR * np.sqrt(self._age * self._record.unchecked_share)
         of_range = RANGE_ERROR * np.sqrt(self._record.unchecked_share)
-        return SystematicError(of_change, variance**0.5, of_range)
+        return SystematicError(of_change, variance**0.5, of_range, of_deviation)
+
+    @property
+    def _age(self) -> float:
+        """The time since the reference ended, in its own lengths. It is 0 without times."""
+        before = self.baseline.rows.times
+        now = self.search.rows.times
+        if before is None or now is None or not np.ptp(before):
+            return 0.0
+        return float(np.clip((now.max() - before.max()) / np.ptp(before), 0, OLDEST))
 
     @property
     def blocks(self) -> list[Array]:
@@ -215,27 +239,30 @@ def fit_one_model(summary: Summary, reference: ReferenceFit, history: History) -
     explanation = search.simplest()
     rivals = []
     if explanation.runner_up:
-        rivals.append(replace(_calibrated(baseline, explanation.runner_up), name="runner-up"))
+        rivals.append(replace(_calibrated(search, explanation.runner_up), name="runner-up"))
 
     repair = replayed = None
     if fault := explanation if explanation.broken else explanation.rival:
         repair, replayed = Repair.fitted(baseline, sample, fault, history.recent)
         if repair.true_change < LIKELY:
             explanation = fault
-    calibrated = _calibrated(baseline, explanation.weighting)
+    calibrated = _calibrated(search, explanation.weighting)
 
     is_calm = explanation.kind in ("none", "class mix", "selection")
     # After a fault or a drift, the systematic error outweighs the sample's noise.
     replay = summary.replay if is_calm and baseline.scoring.needs_only_outputs else None
     population = replace(summary, replay=replay).population()
     labelled = _weighted(baseline, explanation.weighting)
-    if replayed and not is_calm:
+    is_imputed = search.imputes(explanation)
+    if replayed and not is_calm and not is_imputed:
         labelled = replayed.rows
     fit = partial(OneModel, population, search, explanation, labelled)
     if is_calm:
         if repair and repair.true_change < 1 - REFUTED:
             rivals.append(_reading(baseline, "broken", repair))
         return fit(calibrated, rivals=rivals)
+    if is_imputed:
+        return fit(replace(calibrated, name="repaired"), repair=repair)
     if repair and replayed:
         repaired = _reading(baseline, "repaired", repair, replayed.beliefs)
         return _after_a_fault(fit, search, explanation, repair, repaired, calibrated)
@@ -330,7 +357,8 @@ def _weighted(baseline: Baseline, weighting: Weighting) -> Rows:
     return baseline.rows if is_unweighted else baseline.rows.standing_for(weighting.factors)
 
 
-def _calibrated(baseline: Baseline, weighting: Weighting) -> Reading:
+def _calibrated(search: Search, weighting: Weighting) -> Reading:
+    baseline = search.baseline
     calibrator = baseline.calibrator
     usual = baseline.beliefs
     if weighting.kind == "selection":
@@ -338,7 +366,8 @@ def _calibrated(baseline: Baseline, weighting: Weighting) -> Reading:
         calibrator, usual = baseline.scoring.calibrated(
             baseline.outputs, baseline.table, baseline.rows.labels, weights
         )
-    reading = _reading(baseline, "calibrated", Calibrated(baseline, calibrator), usual)
+    source = Calibrated(baseline, calibrator, search.imputer)
+    reading = _reading(baseline, "calibrated", source, usual)
     if weighting.ratios is None:
         return reading
     tilt = Tilt(weighting.ratios)

@@ -37,7 +37,7 @@ class Rival(NamedTuple):
 
 
 class SystematicError(NamedTuple):
-    """The standard error that more rows would not remove, as shares of three sizes."""
+    """The standard error that more rows would not remove, as shares of four sizes."""
 
     of_change: float = 0
     """Of the estimated change since the reference."""
@@ -45,6 +45,8 @@ class SystematicError(NamedTuple):
     """Of the standard deviation of one row's value on the reference."""
     of_range: float = 0
     """Of the range of the estimates that the chosen candidate and its peers give."""
+    of_deviation: float = 0
+    """Of the mean deviation of one row's value, which a few gross errors do not swamp."""
 
 
 class Assumption(NamedTuple):
@@ -66,7 +68,7 @@ class Shifted(Fit):
 
         sampling of the rows, of their unseen labels, and of the reference
         + (of_change x change)^2 + (of_spread x sd)^2 + (of_range x range of the peers)^2
-        + the mean square of past errors
+        + (of_deviation x mean deviation)^2 + the mean square of past errors
 
     Peers make other assumptions about a change that nothing explains. Rivals are other
     explanations that fit the rows as well, so the interval reaches each of them on its own side.
@@ -130,13 +132,17 @@ class Shifted(Fit):
 
     def _systematic_variance(self, quantities: list[Quantity], value: Array) -> Array | float:
         reference, systematic, before, *_ = self.assumption
-        if not (systematic.of_change or systematic.of_spread):
+        if not (systematic.of_change or systematic.of_spread or systematic.of_deviation):
             return 0.0
         observed = self.target.observed(reference).stacked_terms(quantities)
         usual, spread = mean_and_variance(observed.widened())
+        variance = systematic.of_spread**2 * spread
+        if systematic.of_deviation:
+            centred = observed - usual
+            variance += (systematic.of_deviation * sweep(mean((centred * centred).sqrt()))[0]) ** 2
         if before:
             usual = sweep(mean(self.target.observed(before).stacked_terms(quantities)))[0]
-        return (systematic.of_change * (value - usual)) ** 2 + systematic.of_spread**2 * spread
+        return (systematic.of_change * (value - usual)) ** 2 + variance
 
     def _differences(self, quantities: list[Quantity], biases: list[Array]) -> list[Array]:
         """Returns how far from the chosen candidate's estimates its own and its peers' lie, and how

@@ -21,6 +21,7 @@ from ..._data.quantity import Quantity
 from ..._data.rows import Rows, joined
 from ..._shift.baseline import Baseline
 from ..._shift.history import History
+from ..._shift.imputed import Imputer
 from .seasons import Seasons
 
 # These two were chosen on the logs that bench/logs.py tunes on, where they matter little.
@@ -29,8 +30,8 @@ MEMORY = 0.9
 LEAST_WEIGHT = 0.05  # The reference keeps this weight, so that no class or score goes unseen.
 BLOCK_ROWS = 2000
 # Later windows lie further from the calibration than the blocks on which it was fitted, so their
-# squared errors are taken to be so many times as large. Together the blocks count as so many
-# labelled windows.
+# squared errors are taken to be so many times as large, unless the blocks were left out of it.
+# Together the blocks count as so many labelled windows.
 AGEING = 2.0
 BLOCKS_COUNT = 2
 
@@ -67,8 +68,11 @@ class TrackRecord:
             blocks = baseline.blocks.positions(self.n_blocks)
             blocks = [block[thinned(len(block), BLOCK_ROWS)] for block in blocks]
             rows = baseline.rows.without_features()
+            beliefs = baseline.beliefs
+            if imputer := Imputer.of(baseline):
+                beliefs = imputer.beliefs(beliefs, baseline.outputs, baseline.table)
             return [
-                self._misses(rows.take(block), baseline.beliefs[block])
+                self._misses(rows.take(block), beliefs[block])
                 for block in blocks
                 if rows.mass[block].any()
             ]
@@ -87,7 +91,8 @@ class TrackRecord:
         count = 0.0
         if len(self._of_blocks) > 1:
             errors, noise = _errors(self._of_blocks, quantities)
-            total += BLOCKS_COUNT * AGEING * (errors.var(0, ddof=1) - noise.mean(0)).clip(0)
+            ageing = 1 if self.baseline.scoring.leaves_rows_out else AGEING
+            total += BLOCKS_COUNT * ageing * (errors.var(0, ddof=1) - noise.mean(0)).clip(0)
             count += BLOCKS_COUNT
         if self.checked:
             errors, noise = _errors(self._of_windows, quantities)

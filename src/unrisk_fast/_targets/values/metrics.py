@@ -38,6 +38,18 @@ class ValueMetric(Metric):
         return Formula([], lambda _, level: mean.interval(level, self.least, self.most))
 
 
+class MeanSize(ValueMetric):
+    """A mean size is less sure the larger it is. So its interval is the score interval for a
+    variance in proportion to the mean, which reaches further up than down."""
+
+    def formula(self, fit: Estimator, target: Target) -> Formula:
+        mean = fit.mean_of(self.quantity)
+        slope = mean.error**2 / (max(mean.value, mean.error) + 1e-100)
+        down, up = mean.allowance
+        skewed = mean._replace(allowance=(down - slope, up + slope))
+        return Formula([], lambda _, level: skewed.interval(level, 0, np.inf))
+
+
 def _with_tails(square: Mean, fit: Estimator) -> Mean:
     """A mean square rests on rare large errors. A sample that lacks them has both a small value
     and a small standard error, so the upper end reaches further where the tails are heavy."""
@@ -110,7 +122,7 @@ class ExplainedVariance(ValueMetric):
 
 
 _ALL = [
-    ValueMetric("mae", "MAE"),
+    MeanSize("mae", "MAE"),
     RootMean("rmse", "RMSE", quantity=SQUARED_ERROR),
     ValueMetric("bias", "bias", least=-np.inf, quantity=ERROR),
     MeanRelativeError("mape", "MAPE", quantity=RELATIVE_ERROR),

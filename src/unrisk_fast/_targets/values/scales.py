@@ -22,7 +22,7 @@ LEAST_FACTOR = 0.2  # The trees' sum may come out near or under 0.
 LEAST_TREE_ROWS = 200
 MOST_TREE_ROWS = 20_000
 MOST_TREE_COLUMNS = 50
-TREES = {"max_iter": 40, "learning_rate": 0.1, "max_leaf_nodes": 12, "min_samples_leaf": 30}
+TREES = {"max_iter": 40, "learning_rate": 0.2, "max_leaf_nodes": 15, "min_samples_leaf": 20}
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,8 @@ class ValueScoring(Scoring):
     Both are measured from the reference's mean, which keeps their precision."""
 
     needs_only_outputs = False
+    leaves_rows_out = True
+    has_bounded_errors = False
 
     def __init__(self, reference: Rows) -> None:
         y = reference.labels
@@ -76,6 +78,8 @@ class ValueScoring(Scoring):
             others = ~rows & (weights > 0)
             without = fitted_on(others) if others.any() else scales
             left_out[rows] = without(predictions[rows], table[rows])
+        # A few folds show the errors' shape well, but would give their level by chance.
+        left_out *= weights @ sizes / (weights @ left_out) or 1
 
         shape = Shape.fitted(y, centres + self._origin, left_out, weights)
         self._shape = self._shape or shape
@@ -95,6 +99,9 @@ class ValueScoring(Scoring):
         assert self._shape
         means, deviations = _mean_and_deviation(beliefs)
         return self._shape.predictive(rows, means + self._origin, deviations)
+
+    def misses(self, beliefs: Array, y: Array) -> Array:
+        return np.asarray(np.abs(y - self._origin - beliefs[:, 0]))
 
     def distances(self, outputs: Array, others: Array) -> Array:
         gaps = np.abs(outputs - others)[:, 0]

@@ -31,6 +31,9 @@ from .metrics import METRICS
 from .scoring import ValueScoring
 from .shape import mean_and_deviation
 
+# A small move rests on the reference's calibration, which may be out of season. With this caution,
+# healthy predictions hardly change, and outages lose nothing on the logs that we tune on.
+CAUTION = 0.5
 STRATIFYING_ROWS = 20_000  # So many rows place the edges of ten strata well enough.
 
 
@@ -95,8 +98,13 @@ class Values(Target):
         return ValueScoring(reference)
 
     def best_predictions(self, advice: Predictive) -> Array:
-        """These are the means. Medians would suit the MAE alone, and would bias every total."""
-        return mean_and_deviation(advice)[0]
+        """Moves each prediction to its expected true value, as far as that move d stands out from
+        the value's standard deviation s: by d x d² / (d² + CAUTION x s²)."""
+        means, deviations = mean_and_deviation(advice)
+        predictions = predictions_of(advice.rows)
+        moves = means - predictions
+        shares = moves**2 / (moves**2 + CAUTION * deviations**2 + 1e-300)
+        return np.asarray(predictions + shares * moves)
 
     def gain(self, advice: Predictive, truth: Predictive) -> float:
         assert truth.support
