@@ -52,6 +52,10 @@ class Scoring(ABC):
     def recalibrated(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
         """Fits the few numbers that bring beliefs in line with the labels."""
 
+    def recalibrated_repair(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
+        """Does the same for the repair of a fault that was replayed on the reference."""
+        return self.recalibrated(beliefs, y, weights)
+
     @abstractmethod
     def predictive(self, rows: Rows, beliefs: Array) -> Predictive: ...
 

@@ -89,7 +89,8 @@ class Screen:
     columns: Array
     usual: Gaussian
     bounds: Array
-    """A column that is not judged is clipped to these, so that it cannot accuse another."""
+    """A column that is not redundant is clipped to these, so that it cannot accuse another."""
+    is_redundant: Array
     judges_values: Array
     judges_gaps: Array
     limits: Array | float = WRONG
@@ -103,7 +104,7 @@ class Screen:
             return None
         ordered = np.sort(cells, axis=0)
         run = int(COMMON_VALUE * len(cells))
-        is_smooth = (ordered[run:] > ordered[:-run]).all(0)
+        is_smooth = np.asarray((ordered[run:] > ordered[:-run]).all(0))
         bounds = np.quantile(cells, CLIPPED, axis=0)
         usual = Gaussian.of(cells.clip(*bounds))
         cells = np.where(is_smooth, cells, cells.clip(*bounds))
@@ -114,9 +115,11 @@ class Screen:
             usual = Gaussian.of(cells[is_kept])
 
         left = 1 / (np.diag(usual.precision) * np.diag(usual.covariance) + 1e-300)
-        is_judged = is_smooth & (left < 1 - REDUNDANT)
-        bounds = np.where(is_judged, [[-np.inf], [np.inf]], bounds)
-        return cls(columns, usual, bounds, is_judged, is_smooth) if is_judged.any() else None
+        is_redundant = is_smooth & (left < 1 - REDUNDANT)
+        if not is_redundant.any():
+            return None
+        bounds = np.where(is_redundant, [[-np.inf], [np.inf]], bounds)
+        return cls(columns, usual, bounds, is_redundant, is_redundant, judges_gaps=is_smooth)
 
     def cells_of(self, table: Array) -> tuple[Array, Array]:
         """Returns the numbers of its columns, and which cells hold none."""
@@ -145,7 +148,7 @@ class Screen:
             is_unknown = is_absent[rows] | is_wrong[rows]
             (filled,) = self.usual.draws(cells[rows], is_unknown, no_noise)
             is_suspect = (
-                (self.usual.distances(filled) > self.limits) & self.judges_values & ~is_unknown
+                (self.usual.distances(filled) > self.limits) & self.is_redundant & ~is_unknown
             )
             has_one = is_suspect.any(1)
             rows = rows[has_one]
@@ -153,7 +156,7 @@ class Screen:
                 break
             sizes = np.abs(filled[has_one] - self.usual.means) / spreads
             is_wrong[rows, np.where(is_suspect[has_one], sizes, -1).argmax(1)] = True
-        return is_wrong
+        return is_wrong & self.judges_values
 
     def gaps(self, table: Array) -> Array:
         return are_gaps(table.take(self.columns, 1)) & self.judges_gaps

@@ -36,7 +36,7 @@ class Imputer:
         """Returns the reference's imputer, if its rows need one and its columns allow one."""
         if baseline.scoring.has_bounded_errors or not len(baseline.columns):
             return None
-        return baseline.rows.derived(cls, lambda: cls._fitted(baseline))
+        return baseline.rows.derived(Imputer, lambda: cls._fitted(baseline))
 
     @classmethod
     def _fitted(cls, baseline: Baseline) -> "Imputer | None":

@@ -5,7 +5,7 @@
 Here x* is the row with its broken columns drawn from their channels, and f is the surrogate of the
 model. A draw that changes nothing keeps the model's own outputs. That mean is not calibrated,
 because the draws follow the other columns only roughly. So the channels are replayed on the
-reference, whose labels then show its error, and calibrate the chances of classes once more.
+reference, whose labels then calibrate the mean once more.
 """
 
 from dataclasses import dataclass, field, replace
@@ -134,10 +134,9 @@ class Repair:
         beliefs = self._averaged(_Broken(seen, outputs, z, predict, imitated))
         labelled = baseline.rows.without_features().take(rows).unweighted()
         labelled = baseline.scoring.with_outputs(labelled, outputs)
-        if baseline.scoring.classes is None:
-            # A line through uncertain means would pull every value to the reference's season.
-            return self, Replay(labelled, beliefs)
-        recalibration = baseline.scoring.recalibrated(beliefs, labelled.labels, labelled.mass)
+        recalibration = baseline.scoring.recalibrated_repair(
+            beliefs, labelled.labels, labelled.mass
+        )
         return replace(self, recalibration=recalibration), Replay(labelled, recalibration(beliefs))
 
     @property

@@ -35,6 +35,7 @@ SLOW = 0.4
 # than any positive number was. It takes this share of such rows.
 FAR_FACTOR = 2.5
 FAR_SHARE = 0.2
+NEAR_BAND = 0.1  # A slide leaves many numbers within this share of the range above the far ones.
 EDGE = 0.03  # A number is outside the reference if it lies this share of the range beyond it.
 # A column has an order in time if neighbouring rows correlate by this much. It has lost it if it
 # keeps under this share.
@@ -185,7 +186,14 @@ class Signatures:
         is_count = self.is_slow & ~vocabulary.has_fractions
         low = np.where(is_count, np.fmin(low, 0), low)
         high = np.where(is_count, np.fmax(high, LONGEST_CALENDAR), high)
-        return self.profile.share_outside(low, high) > FAR_SHARE
+        far = self.profile.share_outside(low, high)
+        # A positive column may slide towards 0, as a temperature does. Another unit jumps there.
+        least = self.normal.least.low
+        near = np.fmax(least, low + NEAR_BAND * (self.normal.most.high - least))
+        no_top = np.full_like(low, np.inf)
+        far_below = self.profile.share_outside(low, no_top)
+        just_above = self.profile.share_outside(near, no_top) - far_below
+        return far - np.where(2 * just_above > far_below, far_below, 0) > FAR_SHARE
 
     def _has_lost_order(self, among: Array) -> Array:
         """Rows that were sorted anew lose every column's order, so some column must keep its."""

@@ -301,7 +301,8 @@ def _after_a_fault(
     if is_ambiguous and repair.true_change > REFUTED:
         rivals.append(replace(calibrated, name="world"))
         return fit(chosen, peers, rivals, repair, advised=calibrated)
-    return fit(chosen, peers, rivals, repair)
+    # The seasons' shares serve the estimate, but are too unsure to change a prediction.
+    return fit(chosen, peers, rivals, repair, advised=repaired if chosen.seasons else chosen)
 
 
 def _after_drift(

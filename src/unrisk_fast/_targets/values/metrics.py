@@ -39,15 +39,17 @@ class ValueMetric(Metric):
 
 
 class MeanSize(ValueMetric):
-    """A mean size is less sure the larger it is. So its interval is the score interval for a
-    variance in proportion to the mean, which reaches further up than down."""
-
     def formula(self, fit: Estimator, target: Target) -> Formula:
-        mean = fit.mean_of(self.quantity)
-        slope = mean.error**2 / (max(mean.value, mean.error) + 1e-100)
-        down, up = mean.allowance
-        skewed = mean._replace(allowance=(down - slope, up + slope))
-        return Formula([], lambda _, level: skewed.interval(level, 0, np.inf))
+        return Formula([], lambda _, level: _mean_size(fit, level))
+
+
+def _mean_size(fit: Estimator, level: float) -> Estimate:
+    """A mean size is less sure the larger it is. So the MAE has the score interval for a variance
+    in proportion to the mean, which reaches further up than down."""
+    mean = fit.mean_of(ABSOLUTE_ERROR)
+    slope = mean.error**2 / (max(mean.value, mean.error) + 1e-100)
+    down, up = mean.allowance
+    return mean._replace(allowance=(down - slope, up + slope)).interval(level, 0, np.inf)
 
 
 def _with_tails(square: Mean, fit: Estimator) -> Mean:
@@ -64,7 +66,7 @@ class RootMean(ValueMetric):
 
     def formula(self, fit: Estimator, target: Target) -> Formula:
         def combine(_: list[Mean], level: float) -> Estimate:
-            least = fit.mean_of(ABSOLUTE_ERROR).interval(level, 0, np.inf).low ** 2
+            least = _mean_size(fit, level).low ** 2
             square = _with_tails(fit.mean_of(self.quantity), fit).interval(level, least, np.inf)
             return Estimate(*map(math.sqrt, astuple(square)))
 

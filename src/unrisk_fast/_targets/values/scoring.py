@@ -61,7 +61,7 @@ class ValueScoring(Scoring):
     def calibrated(
         self, outputs: Array, table: Array, y: Array, weights: Array
     ) -> tuple[Calibrator, Array]:
-        """The rows' own beliefs come from scales that were fitted without them. The first call,
+        """The rows' own beliefs come from trees that were fitted without them. The first call,
         which is for the reference as it is, also sets the shape of every later distribution."""
         predictions = outputs[:, 0]
         line = Line.fitted(predictions, y - self._origin, weights, REFERENCE_SURENESS)
@@ -72,14 +72,14 @@ class ValueScoring(Scoring):
             return Scales.fitted(predictions[rows], table[rows], sizes[rows], weights[rows])
 
         scales = fitted_on(weights > 0)
-        left_out = np.empty(len(y))
-        for fold in np.unique(self._folds):
+        left_out = scales(predictions, table)
+        for fold in np.unique(self._folds) if scales.trees else ():
             rows = self._folds == fold
             others = ~rows & (weights > 0)
             without = fitted_on(others) if others.any() else scales
             left_out[rows] = without(predictions[rows], table[rows])
         # A few folds show the errors' shape well, but would give their level by chance.
-        left_out *= weights @ sizes / (weights @ left_out) or 1
+        left_out *= weights @ scales(predictions, table) / (weights @ left_out)
 
         shape = Shape.fitted(y, centres + self._origin, left_out, weights)
         self._shape = self._shape or shape
@@ -88,9 +88,16 @@ class ValueScoring(Scoring):
 
     def recalibrated(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
         """Fits a line to the means, and a factor that gives the errors their mean size."""
+        line = Line.fitted(beliefs[:, 0], y - self._origin, weights, LATER_SURENESS)
+        return self._rescaled(line, beliefs, y, weights)
+
+    def recalibrated_repair(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
+        """A line through uncertain means would pull every value to the reference's season."""
+        return self._rescaled(Line(0, 0, 0), beliefs, y, weights)
+
+    def _rescaled(self, line: Line, beliefs: Array, y: Array, weights: Array) -> Adjustment:
         assert self._shape
         means, deviations = _mean_and_deviation(beliefs)
-        line = Line.fitted(means, y - self._origin, weights, LATER_SURENESS)
         seen = weights @ np.abs(y - self._origin - line(means))
         expected = weights @ deviations * np.abs(self._shape.points).mean()
         return _Recalibrated(line, seen / expected if expected else 1.0)

@@ -10,6 +10,9 @@ from ..._data.rows import Rows
 from ...kernels._lazy import lazy
 
 N_POINTS = 32
+# No point of a positive value lies under this share of its mean. The few true values that do are
+# allowed for by the correction on the labelled rows.
+LEAST_SHARE = 0.1
 # The powers that are tried on the points. The last leaves little but the two outermost ones.
 POWERS = np.geomspace(1, 8, 200)
 
@@ -46,11 +49,14 @@ class Shape:
 
     def _clear_of_zero(self, support: Array, means: Array, deviations: Array) -> Array:
         """A point that lies nearer to 0 than any true value does would swamp a relative error."""
+        floors = LEAST_SHARE * means
         if self.is_positive and self.has_zeros:
-            return np.where(support < self.least / 2, 0, np.maximum(support, self.least))
+            floors = np.maximum(floors, self.least)
+            return np.where(support < floors / 2, 0, np.maximum(support, floors))
         if self.is_positive:
             # A mean under all the known values may be real, as in the winter after a summer.
-            support = np.where(means > self.least, np.maximum(support, self.least / 2), support)
+            floors = np.maximum(floors, self.least / 2)
+            support = np.where(means > self.least, np.maximum(support, floors), support)
         nearest = np.minimum(self.least, deviations / 4)
         return np.copysign(np.maximum(np.abs(support), nearest), support)
 
