@@ -42,6 +42,10 @@ class FeatureColumns:
     typed: frozenset[int] = frozenset()
     """The blocks whose source tells a text from the number or the gap that it spells."""
 
+    @classmethod
+    def of_table(cls, names: Names, table: FeatureTable) -> "FeatureColumns":
+        return cls(names, [table])
+
     def subset(self, rows: Array | slice) -> "FeatureColumns":
         return replace(self, blocks=[_rows_of(block, rows) for block in self.blocks])
 
@@ -288,4 +292,5 @@ def with_features(rows: Rows, names: Names, whose: str) -> Rows:
 
 
 def concatenated_features(parts: list[FeatureColumns]) -> FeatureColumns:
-    return FeatureColumns(parts[0].names, [FeatureTable.joined([part.coded() for part in parts])])
+    table = FeatureTable.joined([part.coded() for part in parts])
+    return FeatureColumns.of_table(parts[0].names, table)

@@ -50,7 +50,7 @@ class Scores:
 
     @property
     def n_cells(self) -> int:
-        return len(self) * (len(self.arrays) * self.schema.target.width + len(self.schema.features))
+        return len(self) * self.schema.n_cells
 
     def matrix(self, position: int, rows: Array | slice) -> Array:
         """Returns rows of one source as (rows, width) floats, uncopied if they are so already."""

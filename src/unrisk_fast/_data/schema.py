@@ -42,6 +42,11 @@ class Schema:
         return [*views, ("model", self.model_kind)] if self.model_kind else views
 
     @property
+    def n_cells(self) -> int:
+        """How many scores and features a row has."""
+        return len(self.sources) * self.target.width + len(self.features)
+
+    @property
     def names(self) -> Names:
         """Every name that a stored file must hold."""
         return self.views + self.target.names + self.features

@@ -263,7 +263,7 @@ class RiskSketch(Storable):
             state = self._state or _State.of(before)
             state.summary.schema.check_same(batch.schema, "the sketch and these rows")
             state.check_groups(isinstance(batch, Scores) and batch.groups is not None)
-            summary = state.summary.extended(len(batch), moments, batch.take)
+            summary = state.summary.extended(batch, moments)
             self._state = state._replace(summary=summary)
 
     def _add_to_buffer(self, block: bytes, legend: FeatureTable | None = None) -> None:

@@ -27,6 +27,7 @@ from .ledger import Ledger, Log
 from .samplers import summary_of
 from .shares import Share
 from .split import Key, Split
+from .waiting import Waiting
 from .windows import Samples, Windows
 
 ARCHIVE = "archive"
@@ -54,7 +55,9 @@ class _Section:
     def summaries(self) -> Iterator[tuple[Key, Summary]]:
         for key in self.samples.counts:
             sampler = self.samples[key]
-            summary = summary_of(sampler.waiting) if self.is_waiting else sampler.summary
+            summary = sampler.summary
+            if self.is_waiting:
+                summary = summary_of(sampler.waiting.take(slice(None)))
             if summary.n_rows:
                 yield key, summary
 
@@ -65,7 +68,7 @@ class _Section:
         else:
             sampler = samples.kind.empty(summary.schema, samples.sample_size)
         if self.is_waiting:
-            samples.put(key, replace(sampler, waiting=summary.sample))
+            samples.put(key, replace(sampler, waiting=Waiting.of_rows(summary.sample)))
             return
         if sampler.summary.n_rows:  # Two stored spellings name the same segment.
             summary = sampler.summary.merged(summary)

@@ -8,14 +8,19 @@ import numpy as np
 
 from .._check.scores import Scores
 from .._core.arrays import Array
-from .._data.rows import Rows, joined
+from .._data.rows import Rows
 from .._data.schema import Schema
 from .._summarise import sampling
 from .._summarise.moments import Squashing
 from .._summarise.summary import Summary, sample_size_for
+from .waiting import Waiting
 
-# Each block costs about a millisecond whatever its length, so a tiny sample gets longer blocks.
+# Each block costs milliseconds whatever its length. So a tiny sample gets longer blocks, and those
+# of a long window double, up to this many times the first and to so many cells. The rows that wait
+# for a block's end take memory, and room in a checkpoint.
 SHORTEST_BLOCK = 4096
+MOST_GROWTH = 4
+GROWN_BLOCK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +34,12 @@ class Sampler:
 
     summary: Summary
     """It stands for the rows of the complete blocks."""
-    waiting: Rows
+    waiting: Waiting
 
     @classmethod
     def empty(cls, schema: Schema, sample_size: int) -> Self:
-        waiting = Rows.blank(schema, 0)
-        return cls(summary_of(waiting, sample_size_for(schema, sample_size)), waiting)
+        summary = summary_of(Rows.blank(schema, 0), sample_size_for(schema, sample_size))
+        return cls(summary, Waiting(schema))
 
     @property
     def n_rows(self) -> int:
@@ -48,21 +53,29 @@ class Sampler:
 
     def added(self, scores: Scores, y: Array | None = None) -> Self:
         """Returns the sampler after these rows, which must have been checked."""
-        return self._extended(len(scores), lambda part: rows_of(scores, y, part))
+
+        def fetch(part: slice) -> Waiting:
+            return Waiting.of_scores(scores.subset(part), None if y is None else y[part])
+
+        return self._extended(len(scores), fetch)
 
     def followed_by(self, rows: Rows) -> Self:
-        return self._extended(len(rows), rows.take)
+        return self._extended(len(rows), lambda part: Waiting.of_rows(rows.take(part)))
 
-    def _extended(self, n_new: int, fetch: Callable[[slice], Rows]) -> Self:
+    def coded(self) -> Self:
+        """Returns the same sampler, which no longer refers to the batches that it was given."""
+        return replace(self, waiting=self.waiting.coded())
+
+    def _extended(self, n_new: int, fetch: Callable[[slice], Waiting]) -> Self:
         self.summary.check_room(len(self.waiting) + n_new)
         sampler = self
         start = 0
         while start < n_new:
             block_end = sampler._block_end()
             part = slice(start, start + block_end - sampler.n_rows)
-            sampler = replace(sampler, waiting=joined(sampler.waiting, fetch(part)))
+            sampler = replace(sampler, waiting=sampler.waiting.followed_by(fetch(part)))
             if sampler.n_rows == block_end:
-                sampler = type(self)(sampler.finished(), Rows.blank(self.summary.schema, 0))
+                sampler = type(self)(sampler.finished(), Waiting(self.summary.schema))
             start = part.stop
         return sampler
 
@@ -72,6 +85,10 @@ class Sampler:
         if self.n_rows < sample_size:
             return sample_size
         length = max(sample_size, SHORTEST_BLOCK)
+        schema = self.summary.schema
+        longest = min(self.n_rows, MOST_GROWTH * length, GROWN_BLOCK_CELLS // schema.n_cells)
+        while 2 * length <= longest:
+            length *= 2
         return (self.n_rows // length + 1) * length
 
     def finished(self) -> Summary:
@@ -80,27 +97,25 @@ class Sampler:
             return self.summary
         return replace(self._with_block(self.waiting), n_rows=self.n_rows)
 
-    def _with_block(self, block: Rows) -> Summary:
+    def _with_block(self, block: Waiting) -> Summary:
         summary = self.summary
         # The k^3 moments of views are of no use while the sample holds every row.
         if self.n_rows > summary.sample_size:
             summary = summary.with_moments()
         moments = summary.moments
-        if moments and (of_block := summary_of(block).with_moments().moments):
+        if moments and (of_block := summary_of(block.take(slice(None))).with_moments().moments):
             moments += of_block
-        sample = sampling.extended(
-            summary.sample, summary.n_rows, block.take, len(block), summary.sample_size, True
-        )
+        sample = sampling.extended(summary.sample, summary.n_rows, block, summary.sample_size, True)
         return replace(summary, sample=sample, moments=moments)
 
 
 class LabelSampler(Sampler):
     """Samples labelled rows. It favours none, because the estimators take labels as random."""
 
-    def _with_block(self, block: Rows) -> Summary:
+    def _with_block(self, block: Waiting) -> Summary:
         summary = self.summary
         sample = sampling.uniform(
-            summary.sample, summary.n_rows, block.take, len(block), len(block), summary.sample_size
+            summary.sample, summary.n_rows, block, len(block), summary.sample_size
         )
         return replace(summary, sample=sample)
 
@@ -113,9 +128,8 @@ class SketchSampler(Sampler):
         return replace(self, summary=self.summary.with_moments().added(scores))
 
 
-def rows_of(scores: Scores, y: Array | None, part: slice = slice(None)) -> Rows:
-    rows = scores.take(part)
-    return rows if y is None else replace(rows, y=y[part])
+def rows_of(scores: Scores, y: Array | None) -> Rows:
+    return replace(scores.take(slice(None)), y=y)
 
 
 def summary_of(rows: Rows, sample_size: int | None = None) -> Summary:

@@ -124,6 +124,8 @@ class Split:
 
     def cut(self, n_rows: int, n_before: int, by: By) -> Iterator[tuple[Key, Index]]:
         """Yields each window's key and rows, for a batch that follows ``n_before`` other rows."""
+        if not n_rows:
+            return
         for period, in_period in self._by_period(n_rows, n_before, by):
             for segment, in_segment in _divided(in_period, by.segments, n_rows, "segments"):
                 for version, rows in _divided(in_segment, by.versions, n_rows, "versions"):
@@ -132,7 +134,13 @@ class Split:
     def _by_period(self, n_rows: int, n_before: int, by: By) -> Iterator[tuple[Any, Index]]:
         if self.every:
             assert by.times is not None
-            yield from _by_value(Span.parsed(self.every).periods(by.times))
+            span = Span.parsed(self.every)
+            # Most batches lie within one period, which their extremes show at far less cost.
+            ticks = by.times.view(np.int64)
+            first, last = span.periods(by.times[[ticks.argmin(), ticks.argmax()]]).tolist()
+            yield from (
+                [(first, slice(None))] if first == last else _by_value(span.periods(by.times))
+            )
         elif not self.rows:
             yield 0, slice(None)
         elif by.places is not None:

@@ -30,6 +30,8 @@ class Samples:
         self.counts = Counter[Key]()
         self._samplers = DiskCache()
         self._noted: dict[Key, tuple[Scores, Index, Array | None]] = {}
+        self._uncoded: Key | None = None
+        """The one window whose sampler may still refer to its batches."""
 
     def note(self, scores: Scores, windows: dict[Key, Index], y: Array | None = None) -> None:
         """Adds a batch. ``windows`` says which of its rows go to each."""
@@ -39,13 +41,23 @@ class Samples:
             self.counts[key] += count_of(rows, len(scores))
 
     def take_in(self) -> None:
-        """Samples the latest batch now, and lets go of it."""
-        for key in list(self._noted):
+        """Samples the latest batch now. While the batches are all of one window, its waiting rows
+        stay in them, because most will never enter the sample. Any other batch is let go."""
+        keys = list(self._noted)
+        if not keys:
+            return
+        if self._uncoded not in (None, *keys) and self._uncoded in self._samplers:
+            self._samplers[self._uncoded] = self._samplers[self._uncoded].coded()
+        self._uncoded = None
+        for key in keys:
             if self._samplers.is_on_disk(key):
                 self._samplers.append(key, rows_of(*self._noted_rows(key)))
                 del self._noted[key]
+            elif len(keys) > 1:
+                self.put(key, self[key].coded())
             else:
                 self.put(key, self[key])
+                self._uncoded = key
 
     def put(self, key: Key, sampler: Sampler) -> None:
         self._samplers[key] = sampler

@@ -73,11 +73,23 @@ def to_numpy(column: Any) -> Array:
             return np.fromiter(column.to_pylist(), object)
         items = to_numpy(column.flatten())
         return items.reshape(len(column), len(items) // len(column))
-    if pa.types.is_floating(column.type) and len(column) and not column.null_count:
+    dtype = _same_dtype(column.type)
+    if dtype is not None and len(column) and not column.null_count:
         # Arrow's own conversion first imports pandas, which takes half a second.
-        size = column.type.bit_width // 8
-        return np.frombuffer(column.buffers()[1], f"f{size}", len(column), column.offset * size)
+        start = column.offset * dtype.itemsize
+        return np.frombuffer(column.buffers()[1], dtype, len(column), start)
     return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def _same_dtype(kind: Any) -> np.dtype[Any] | None:
+    """Returns NumPy's type that has the same bytes, if there is one."""
+    if pa.types.is_timestamp(kind):
+        return np.dtype(f"M8[{kind.unit}]")
+    if pa.types.is_floating(kind):
+        return np.dtype(f"f{kind.byte_width}")
+    if pa.types.is_integer(kind):
+        return np.dtype(f"{'i' if pa.types.is_signed_integer(kind) else 'u'}{kind.byte_width}")
+    return None
 
 
 def _range_indexes(schema: Any) -> dict[str, range]:

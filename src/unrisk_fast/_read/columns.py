@@ -21,12 +21,18 @@ NOT_CLASSES = re.compile(
     r"|label|class|decision|vote|guess|top|top1|max|correct|weight"
 )
 BETWEEN_WORDS = re.compile(r"(?<=[^\s_])[\s_]+(?=[^\s_])")
+FOLDED_NAMES = 1 << 14  # Every batch folds its names again, and the widest table has fewer.
 MAX_VIEW_WORDS = 20  # This bounds the work on a name that is a whole paragraph.
 
 
 def fold(name: object) -> str:
     """Returns a name without what people vary: case, and spaces for underscores or around them."""
-    return re.sub(r"[\s_]+", "_", str(name).strip()).casefold()
+    return _folded(str(name))
+
+
+@lru_cache(FOLDED_NAMES)
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", name.strip()).casefold()
 
 
 def is_no_class(ending: object) -> bool:

@@ -21,6 +21,7 @@ from .._core.names import factorize, is_missing
 from .cells import to_number
 
 ORDERS = ("dmy", "mdy", "ymd")
+TICKS_PER_SECOND = {np.dtype("M8[ms]"): 10**3, np.dtype("M8[us]"): 10**6, np.dtype("M8[ns]"): 10**9}
 NOT_A_TIME = "is not a time; ISO 8601 always works"
 
 # This finds three numbers whose order is open. After a space, 10.30.00 may be a time of day, so
@@ -73,6 +74,14 @@ def _first_day(text: str) -> str:
     return f"{text}-01" if MONTH.fullmatch(text) else text
 
 
+def _in_seconds(times: Array) -> Array:
+    """NumPy's own conversion takes five times as long as dividing the ticks."""
+    per_second = TICKS_PER_SECOND.get(times.dtype)
+    if per_second is None or np.isnat(times).any():
+        return times.astype("M8[s]")
+    return (times.view(np.int64) // per_second).view("M8[s]")
+
+
 def _from_numbers(numbers: Array) -> Array:
     """Reads digits such as 2024, 20240131 or 20240131134500 if most spell a date, or else Unix
     time."""
@@ -118,7 +127,7 @@ class TimeReader:
 
     def __call__(self, column: Array, what: str = "times") -> Array:
         if column.ndim == 1 and column.dtype.kind == "M":
-            return column.astype("M8[s]")
+            return _in_seconds(column)
         if column.ndim == 1 and column.dtype.kind in "iuf":
             return _from_numbers(column.astype(float))
         values, codes = factorize(column, what)

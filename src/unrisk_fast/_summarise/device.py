@@ -71,6 +71,10 @@ class DeviceScores:
         scores = self._on_host(index)
         return scores.take(np.arange(len(scores)))
 
+    def without_features(self) -> "DeviceScores":
+        """Views have none."""
+        return self
+
     def checked_moments(self, squashing: Squashing) -> Moments:
         """Validates every row, and returns their moments."""
         recipe = squashing.recipe(self.schema)._replace(

@@ -39,7 +39,7 @@ def memory_limit() -> float:
 def check_memory(schema: Schema, sample_size: int) -> None:
     n_sources = len(schema.sources)
     width = schema.target.width
-    n_values = n_sources * width + len(schema.features)
+    n_values = schema.n_cells
     # The scores and features are float32. A row's constants and weights are float64.
     row_bytes = 4 * n_values + 8 * (n_sources + 3)
     matrix_bytes = 8 * width * width

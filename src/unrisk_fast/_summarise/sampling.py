@@ -2,9 +2,9 @@
 outlying or weighted, and is then drawn by priority."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import chain
-from typing import TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -13,29 +13,38 @@ from .._data.rows import Rows, joined
 from .extremes import beyond, limits_of
 from .priority import SamplingPriority
 
-Fetch: TypeAlias = Callable[[Array | slice], Rows]
-"""Gives the rows at some positions."""
-
 SLAB_ROWS = 1 << 22  # So many rows are drawn from at once, which takes a few arrays of this length.
 PILOT_ROWS = 20_000  # So many rows of a slab show which of its rows are rare.
 HYPERGEOMETRIC_ROWS = 10**9  # NumPy's hypergeometric distribution takes only fewer than this.
 
 
-def _generator(fetch: Fetch, *counts: int) -> np.random.Generator:
+class Source(Protocol):
+    """Rows that are copied only if they are taken. Their features cost the most to copy, and play
+    no part in choosing a sample."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, index: Array | slice, /) -> Rows:
+        """Returns the rows at those positions, which are in ascending order."""
+
+    def without_features(self) -> "Source": ...
+
+
+def _generator(source: Source, *counts: int) -> np.random.Generator:
     """The same rows give the same sample. The first row's checksum only varies the seed."""
-    checksum = zlib.crc32(fetch(np.arange(1)).scores.tobytes())
+    checksum = zlib.crc32(source.without_features().take(np.arange(1)).scores.tobytes())
     return np.random.default_rng([*counts, checksum])
 
 
-def uniform(left: Rows, n_left: int, right: Fetch, n_held: int, n_right: int, size: int) -> Rows:
+def uniform(left: Rows, n_left: int, right: Source, n_right: int, size: int) -> Rows:
     """Returns a uniform sample of ``n_left + n_right`` rows, from a uniform sample of each side.
 
-    The sample of the right side has ``n_held`` rows. The draws never look at a row's content or
-    place, so sorted and repeated rows cannot skew them.
+    The draws never look at a row's content or place, so sorted and repeated rows cannot skew them.
     """
     n_total = n_left + n_right
+    n_held = len(right)
     if n_total <= size:
-        return joined(left, right(np.arange(n_held)))
+        return joined(left, right.take(np.arange(n_held)))
     rng = _generator(right, n_left, n_right)
     if n_total < HYPERGEOMETRIC_ROWS:
         n_entering = int(rng.hypergeometric(n_right, n_left, size))
@@ -44,7 +53,7 @@ def uniform(left: Rows, n_left: int, right: Fetch, n_held: int, n_right: int, si
         n_entering = int(np.clip(rng.binomial(size, n_right / n_total), size - len(left), n_held))
     if n_entering == 0:
         return left
-    entering = right(np.sort(rng.choice(n_held, n_entering, replace=False)))
+    entering = right.take(np.sort(rng.choice(n_held, n_entering, replace=False)))
     if n_entering == size:
         return entering
     if len(left) < size or not left.can_swap_with(entering):
@@ -105,55 +114,55 @@ def uniform_serves(sample: Rows, n_rows: int, suspects: Iterable[Rows] = ()) -> 
 def merged(left: Rows, n_left: int, right: Rows, n_right: int, size: int) -> Rows:
     """Returns a sample of all the rows that two samples stand for."""
     if left.stands_for is None and right.stands_for is None:
-        sample = uniform(left, n_left, right.take, len(right), n_right, size)
+        sample = uniform(left, n_left, right, n_right, size)
         if uniform_serves(sample, n_left + n_right, [left, right]):
             return sample
     both = joined(_standing_for(left, n_left), _standing_for(right, n_right))
     priorities = SamplingPriority.fitted(both).of(both)
-    chosen, counts = by_priority(priorities, size, _generator(right.take, n_left, n_right))
+    chosen, counts = by_priority(priorities, size, _generator(right, n_left, n_right))
     return both.take(chosen).standing_for(counts)
 
 
-def extended(
-    sample: Rows, n_before: int, fetch: Fetch, n_new: int, size: int, may_be_outlying: bool
-) -> Rows:
-    """Returns the sample after ``n_new`` more rows, all of which ``fetch`` can give. If they
-    ``may_be_outlying``, each is looked at, because a uniform sample would miss such a row."""
+def extended(sample: Rows, n_before: int, new: Source, size: int, may_be_outlying: bool) -> Rows:
+    """Returns the sample after the ``new`` rows. If they ``may_be_outlying``, each is looked at,
+    because a uniform sample would miss such a row."""
+    n_new = len(new)
     if sample.stands_for is None:
-        candidate = uniform(sample, n_before, fetch, n_new, n_new, size)
+        candidate = uniform(sample, n_before, new, n_new, size)
         # A uniform sample that has overflowed holds no outlying row, or it would not be uniform.
         suspects: Iterable[Rows] = [sample] if 0 < len(sample) == n_before else []
         if may_be_outlying:
-            suspects = chain(suspects, map(fetch, row_chunks(n_new, candidate.scores[0].size)))
+            chunks = row_chunks(n_new, candidate.scores[0].size)
+            suspects = chain(suspects, map(new.without_features().take, chunks))
         if uniform_serves(candidate, n_before + n_new, suspects):
             return candidate
-    rng = _generator(fetch, n_before, n_new)
-    return extended_by_priority(sample, n_before, fetch, n_new, size, rng)
+    return extended_by_priority(sample, n_before, new, size, _generator(new, n_before, n_new))
 
 
 def extended_by_priority(
-    sample: Rows, n_before: int, fetch: Fetch, n_new: int, size: int, rng: np.random.Generator
+    sample: Rows, n_before: int, new: Source, size: int, rng: np.random.Generator
 ) -> Rows:
     """Draws the sample anew from its own rows and each slab of the new ones in turn."""
     sample = _standing_for(sample, n_before)
-    for slab in row_chunks(n_new, 1, SLAB_ROWS):
-        priorities = _priorities(sample, fetch, slab, rng)
+    for slab in row_chunks(len(new), 1, SLAB_ROWS):
+        priorities = _priorities(sample.without_features(), new.without_features(), slab, rng)
         if not priorities.any():
             continue
         chosen, counts = by_priority(priorities, size, rng)
         is_held = chosen < len(sample)
-        entering = fetch(chosen[~is_held] - len(sample) + slab.start)
+        entering = new.take(chosen[~is_held] - len(sample) + slab.start)
         sample = joined(sample.take(chosen[is_held]), entering).standing_for(counts)
     return sample
 
 
-def _priorities(sample: Rows, fetch: Fetch, slab: slice, rng: np.random.Generator) -> Array:
+def _priorities(sample: Rows, new: Source, slab: slice, rng: np.random.Generator) -> Array:
     """Returns the priorities of the sample's rows, followed by those of the slab's."""
     n_rows = slab.stop - slab.start
     in_pilot = np.sort(rng.choice(n_rows, min(n_rows, PILOT_ROWS), replace=False))
-    pilot = fetch(slab.start + in_pilot)
+    pilot = new.take(slab.start + in_pilot)
     priority = SamplingPriority.fitted(joined(sample, _standing_for(pilot, n_rows)))
     parts = [priority.of(sample)] if len(sample) else []
     for chunk in row_chunks(n_rows, pilot.scores[0].size):
-        parts.append(priority.of(fetch(slice(slab.start + chunk.start, slab.start + chunk.stop))))
+        rows = new.take(slice(slab.start + chunk.start, slab.start + chunk.stop))
+        parts.append(priority.of(rows))
     return np.concatenate(parts)

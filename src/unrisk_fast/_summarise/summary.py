@@ -73,7 +73,7 @@ class Summary:
         return self._with(other.n_rows, other.moments, sample)
 
     def added(self, scores: Scores) -> "Summary":
-        return self.extended(len(scores), self.checked(scores), scores.take)
+        return self.extended(scores, self.checked(scores))
 
     def checked(self, scores: Scores) -> Moments | None:
         """Validates a batch for `extended`, and returns its moments if this summary keeps any."""
@@ -83,15 +83,13 @@ class Summary:
         scores.check()
         return None
 
-    def extended(self, n_new: int, moments: Moments | None, fetch: sampling.Fetch) -> "Summary":
+    def extended(self, new: sampling.Source, moments: Moments | None) -> "Summary":
         """Adds rows that were checked and summed already."""
-        if n_new == 0:
+        if not len(new):
             return self
         may_be_outlying = moments is not None and moments.has_extremes
-        sample = sampling.extended(
-            self.sample, self.n_rows, fetch, n_new, self.sample_size, may_be_outlying
-        )
-        return self._with(n_new, moments, sample)
+        sample = sampling.extended(self.sample, self.n_rows, new, self.sample_size, may_be_outlying)
+        return self._with(len(new), moments, sample)
 
     def _with(self, n_new: int, moments: Moments | None, sample: Rows) -> "Summary":
         total = self.moments + moments if self.moments and moments else None
@@ -122,5 +120,5 @@ def summarise(
     sums = checked_moments(scores, squashing) if squashing else None
     if not sampling.uniform_serves(sample, n_rows):
         empty = Rows.blank(schema, 0)
-        sample = sampling.extended_by_priority(empty, 0, scores.take, n_rows, size, rng)
+        sample = sampling.extended_by_priority(empty, 0, scores, size, rng)
     return Summary(n_rows, sample, sums, squashing, size, lambda: [scores.without_features()])
