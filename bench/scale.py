@@ -1,6 +1,7 @@
-"""A billion rows, a thousand classes, and one row at a time. Peak memory is the process's, so
-each case runs in a process of its own."""
+"""A billion rows, a thousand classes, and one row at a time, with or without features. Peak
+memory is the process's, so each case runs in a process of its own."""
 
+import json
 import multiprocessing
 import resource
 import subprocess
@@ -94,6 +95,52 @@ def service():
         )
 
 
+def features():
+    """A service's updates. Each run is long enough for the sketch to empty its buffer often. The
+    peer is what any logger would do with the row."""
+    rng = np.random.default_rng(0)
+    header("one row of 50 features", "model", "sketch", "CPU microseconds", "times `json.dumps`")
+    for form, rows in requests(rng).items():
+        plain = [row.tolist() if isinstance(row, np.ndarray) else row for row in rows]
+        peer = microseconds(json.dumps, plain)
+        for kind, n_classes in ("probabilities", 2), ("values", None):
+            for sketch in (
+                ur.RiskSketch(n_classes, kind=kind),
+                ur.SlidingSketch(n_classes, 3600, kind=kind),
+            ):
+                updates = [{"model": [rng.random()], "features": row} for row in rows]
+                ours = microseconds(lambda update, s=sketch: s.update(**update), updates)
+                show(form, kind, type(sketch).__name__, f"{ours:.1f}", f"{ours / peer:.2f}")
+
+
+def requests(rng):
+    """Returns 20,000 rows in each form. A mixed row has 35 numbers, 5 counts, 10 texts of which
+    there are 100 each, and a gap in one cell of 50."""
+    numbers = rng.normal(size=(20_000, 50))
+    mixed = numbers.astype(object)
+    mixed[:, 35:40] = rng.poisson(3, (len(mixed), 5)).tolist()
+    mixed[:, 40:] = np.char.add("shop ", rng.integers(100, size=(len(mixed), 10)).astype(str))
+    mixed[rng.random(mixed.shape) < 0.02] = None
+    names = [f"x{j}" for j in range(50)]
+    return {
+        "NumPy": list(numbers[:, None]),
+        "a list of numbers": numbers[:, None].tolist(),
+        "a mixed dictionary": [{name: [x] for name, x in zip(names, row)} for row in mixed],
+    }
+
+
+def microseconds(call, arguments):
+    """Returns the mean CPU time of a call in the best of three runs. The first three runs, which
+    fill a sketch's sample, do not count."""
+    runs = []
+    for _ in range(6):
+        start = time.process_time()
+        for argument in arguments:
+            call(argument)
+        runs.append(time.process_time() - start)
+    return 1e6 * min(runs[3:]) / len(arguments)
+
+
 def apart(function, *args):
     process = multiprocessing.get_context("spawn").Process(target=function, args=args)
     process.start()
@@ -101,6 +148,6 @@ def apart(function, *args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (service, classes, billion)}
+    parts = {part.__name__: part for part in (service, features, classes, billion)}
     for name in arguments(__doc__, data=False, parts=list(parts)).only:
         apart(parts[name])

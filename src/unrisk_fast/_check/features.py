@@ -88,11 +88,13 @@ def _coded(cells: Array, decimal: str, is_typed: bool) -> FeatureTable:
         values, rows = factorize(cells.astype(object), "a feature")
     except InputError:  # A list, a mapping or the like counts as its text.
         values, rows = factorize(np.fromiter(map(_hashable, cells), object), "a feature")
-    meanings = [
-        Lookalike(value) if is_typed and _is_lookalike(value) else meaning_of(value, decimal)
-        for value in values
-    ]
-    return FeatureTable.of_values(meanings, rows)
+    read = typed_meaning if is_typed else meaning_of
+    return FeatureTable.of_values([read(value, decimal) for value in values], rows)
+
+
+def typed_meaning(value: Any, decimal: str) -> int | float | str:
+    """Is `meaning_of` for a source that tells a text from the number or the gap that it spells."""
+    return Lookalike(value) if _is_lookalike(value) else meaning_of(value, decimal)
 
 
 def plain_numbers(cells: Array, decimal: str) -> Array | None:
@@ -197,7 +199,12 @@ def _were_read_as_text(blocks: list[Any]) -> bool:
     if any(block.dtype.kind not in "OU" for block in blocks):
         return False
     first_cells = (cell for block in blocks for cell in block[:FIRST_ROWS].flat)
-    return any(isinstance(cell, str) and FRACTION.fullmatch(cell) for cell in first_cells)
+    return any(map(is_fraction, first_cells))
+
+
+def is_fraction(cell: Any) -> bool:
+    """Whether it is a text that spells one."""
+    return isinstance(cell, str) and bool(FRACTION.fullmatch(cell))
 
 
 def _flattened(columns: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:

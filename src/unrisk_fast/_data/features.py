@@ -15,6 +15,8 @@ plain reading can be had, for a comparison with a table that has no types.
 
 import hashlib
 import json
+import math
+import struct
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +38,8 @@ _TEXT_CODES = 0x0C000000
 _SPARE_CODES = 268_435_399
 _FLOAT32_WHOLE = 2**24  # Up to here, float32 holds every whole number.
 _FLOAT64_WHOLE = 2**53
+# Below this size a number is exact in float64, and its code stays the same if it is coded again.
+PLAIN_NUMBER = 2.0**52
 # The lookalikes' codes start here, between the numbers and the other texts.
 _FIRST_LOOKALIKE_BITS = 0x71500000
 _TEXT_STEP = np.float32(1e31)  # `in_one_order` puts the texts this far apart, past all numbers.
@@ -149,13 +153,20 @@ class FeatureTable:
         for i, value in enumerate(values):
             if isinstance(value, str):
                 texts.append(i)
-                codes[i] = value.code if isinstance(value, Lookalike) else _text_code(value)
-            elif isinstance(value, int) and _FLOAT64_WHOLE <= abs(value) < _LARGEST_NUMBER:
+                codes[i] = text_code(value)
+            elif isinstance(value, int) and _FLOAT64_WHOLE <= abs(value) < float(_LARGEST_NUMBER):
                 codes[i] = _with_checksum(np.float32(float(value)), value)
 
         is_spelt = np.bincount(rows, minlength=len(values)) >= COMMON_SHARE * len(rows)
         spellings = {float(codes[i]): str(values[i])[:LONGEST_TEXT] for i in texts if is_spelt[i]}
         return cls(_narrowest(codes)[rows, None], spellings, np.zeros(1, np.int8))
+
+    @classmethod
+    def of_held(cls, cells: Array, spellings: Mapping[float, str]) -> "FeatureTable":
+        """Codes a float64 matrix in which each cell is coded already, or is NaN, or is a number
+        below `PLAIN_NUMBER` in size."""
+        codes = np.where(np.abs(cells) >= PLAIN_NUMBER, cells, cls.of_numbers(cells).cells)
+        return cls(_narrowest(codes), spellings, np.zeros(cells.shape[1], np.int8))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
@@ -174,13 +185,6 @@ class FeatureTable:
 
     def take(self, rows: Array | slice) -> "FeatureTable":
         return replace(self, cells=self.cells[rows])
-
-    def without_rows(self) -> "FeatureTable":
-        return replace(self, cells=self.cells[:0].copy())
-
-    def with_cells(self, cells: Array) -> "FeatureTable":
-        """Returns a table of cells that came from tables like this one, by way of float64."""
-        return replace(self, cells=_narrowest(_coarsened(cells, self.rounded)))
 
     def columns(self, order: Array) -> "FeatureTable":
         """Returns those columns, laid out row by row, because BLAS rounds by the layout."""
@@ -322,9 +326,13 @@ def _with_checksum(leading: Array | np.float32, number: Array | int) -> Array:
     return (bits | np.asarray(number % _SPARE_CODES, np.uint64)).view(np.float64)
 
 
-def _text_code(text: str) -> float:
+def text_code(text: str) -> float:
     """Returns a code with 55 bits of checksum: even a million texts hardly ever share one."""
+    if isinstance(text, Lookalike):
+        return text.code
     data = text.encode(errors="replace")
-    leading = np.uint32(_FIRST_TEXT_BITS + zlib.crc32(data) % _TEXT_CODES).view(np.float32)
+    leading_bits = _FIRST_TEXT_BITS + zlib.crc32(data) % _TEXT_CODES
     rest = int.from_bytes(hashlib.blake2s(data, digest_size=8).digest(), "little")
-    return float(_with_checksum(leading, rest))
+    # This is `_with_checksum` without NumPy, which takes ten times as long for one number.
+    [leading] = struct.unpack("f", struct.pack("I", leading_bits))
+    return float(leading + math.ulp(leading) * (rest % _SPARE_CODES))

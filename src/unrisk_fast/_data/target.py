@@ -15,6 +15,7 @@ from .quantity import Quantity
 from .rows import Labels, Rows
 from .scoring import Scoring
 
+QUICK_ROWS = 16  # A quick check takes at most so many rows.
 QuickCheck: TypeAlias = Callable[[Sequence[Any]], bytes | None]
 """From each source's predictions, it gives the bytes of (rows, sources, width) in float64, as
 `Target.as_matrix` would. It gives None unless they are few and plainly valid."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._check.features import with_features
-from .._check.few_rows import QuickGate, as_block, as_scores
+from .._check.few_rows import Block, Buffer, QuickGate
 from .._check.gate import check_kind, read_scores
 from .._check.labelled import read_labelled
 from .._check.scores import Scores
@@ -17,7 +17,6 @@ from .._core.errors import InputError, spelling, warn_unless_reliable
 from .._core.names import as_names
 from .._core.numerics import Seed
 from .._data import storage
-from .._data.features import FeatureTable
 from .._data.pickling import Storable
 from .._data.schema import VALUES, Schema, check_storable
 from .._judge.choose import Request
@@ -32,7 +31,6 @@ from .reference import Reference, fit_reference, named_like, threshold_of
 
 # Each addition to the sample costs milliseconds, so small updates wait in a buffer of 1 MB.
 BUFFER_CELLS = 1 << 17
-BUFFER_BYTES = 8 * BUFFER_CELLS
 DEVICE_HEAD_ROWS = 1000  # So many rows of a batch on a GPU are moved to the host to show its kind.
 # Two sketches merge only if they agree in these options.
 SHARED_OPTIONS = ("n_classes", "loss", "sample_size", "moments")
@@ -45,27 +43,22 @@ class _State(NamedTuple):
 
     summary: Summary
     gate: QuickGate
-    buffer: bytearray
+    buffer: Buffer
     """Rows that were checked, and are not yet in the summary."""
-    legend: FeatureTable | None = None
-    """A table without rows, which says how to read the buffer's features."""
 
     @classmethod
     def of(cls, summary: Summary) -> "_State":
-        return cls(summary, QuickGate(summary.schema), bytearray())
-
-    def buffered(self) -> Scores:
-        return as_scores(self.summary.schema, self.buffer, self.legend)
+        return cls(summary, QuickGate(summary.schema), Buffer(summary.schema))
 
     def check_groups(self, has_groups: bool) -> None:
         """Refuses new rows that differ in that from those so far."""
         sample = self.summary.sample
-        if (len(sample) or self.buffer) and has_groups != (sample.groups is not None):
+        if has_groups != (sample.groups is not None) and (len(sample) or len(self.buffer)):
             raise InputError("groups must come with all of a sketch's rows, or with none")
 
     def flushed(self) -> Summary:
         with using_threads(1):
-            return self.summary.added(self.buffered())
+            return self.summary.added(self.buffer.scores())
 
 
 class RiskSketch(Storable):
@@ -168,7 +161,7 @@ class RiskSketch(Storable):
         """The number of rows that were added."""
         with self._lock:
             state = self._state
-            return state.summary.n_rows + len(state.buffered()) if state else 0
+            return state.summary.n_rows + len(state.buffer) if state else 0
 
     def update(
         self,
@@ -192,19 +185,19 @@ class RiskSketch(Storable):
             As for `estimate_risk`.
         """
         fits_buffer = offset is None and weights is None and groups is None
-        has_only_scores = fits_buffer and features is None
-        if has_only_scores and self._state:
-            block = self._state.gate(views, model)
+        if fits_buffer and self._state:
+            block = self._state.gate(views, model, features)
             if block is not None:
                 return self._add_to_buffer(block)
         with using_threads(threads):
-            on_device = self._on_device(views) if has_only_scores and model is None else None
+            has_only_views = fits_buffer and model is None and features is None
+            on_device = self._on_device(views) if has_only_views else None
             if on_device:
                 return self._add_to_summary(on_device)
             scores = self._read(views, model, offset, weights, features, groups)
             if fits_buffer and self._state is not None and 0 < scores.n_cells <= BUFFER_CELLS:
                 scores.check()
-                return self._add_to_buffer(*as_block(scores))
+                return self._add_to_buffer(Block.of(scores))
             self._add_to_summary(scores)
 
     def _on_device(self, views: Any) -> device.DeviceScores | None:
@@ -266,16 +259,13 @@ class RiskSketch(Storable):
             summary = state.summary.extended(batch, moments)
             self._state = state._replace(summary=summary)
 
-    def _add_to_buffer(self, block: bytes, legend: FeatureTable | None = None) -> None:
+    def _add_to_buffer(self, block: Block) -> None:
         with self._lock:
             assert self._state
             self._state.check_groups(False)
-            if len(self._state.buffer) >= BUFFER_BYTES:
-                self._state = _State(self._state.flushed(), self._state.gate, bytearray())
-            if legend:
-                legend = FeatureTable.joined([self._state.legend or legend, legend])
-                self._state = self._state._replace(legend=legend)
-            self._state.buffer.extend(block)
+            if self._state.buffer.n_cells >= BUFFER_CELLS:
+                self._state = _State.of(self._state.flushed())
+            self._state.buffer.add(block)
 
     def _snapshot(self) -> Summary | None:
         """Returns the summary of all the rows so far, or None if there are none."""

@@ -7,11 +7,9 @@ import numpy as np
 
 from ..._core.names import Names
 from ..._data.schema import MAX_SCORE
-from ..._data.target import QuickCheck
+from ..._data.target import QUICK_ROWS, QuickCheck
 from ...kernels._backend import active
 from .scores import probability_tolerance
-
-MOST_ROWS = 16
 
 
 def quick_scores(n_classes: int, kind: str) -> QuickCheck:
@@ -21,14 +19,21 @@ def quick_scores(n_classes: int, kind: str) -> QuickCheck:
     kernel = active().few_rows
 
     def accept(sources: Sequence[Any]) -> bytes | None:
-        if type(sources[0]) is list:
-            if not _are_short(sources):
+        arrays = []
+        for source in sources:
+            if type(source) is list and 0 < len(source) <= QUICK_ROWS:
+                try:
+                    source = np.asarray(source)
+                except (TypeError, ValueError):
+                    return None
+            # A masked array is an ndarray too, and the kernel would read what its mask hides.
+            if type(source) is not np.ndarray or not source.ndim or len(source) > QUICK_ROWS:
                 return None
-            try:
-                sources = list(map(np.asarray, sources))
-            except (TypeError, ValueError):
-                return None
-        return kernel(sources, n_classes, MOST_ROWS, are_probabilities, limit)
+            if source.ndim == 1 and are_probabilities and source.dtype.char == "f":
+                # The gate takes the first class's probability in float32, and the kernel would not.
+                source = np.array([1 - source, source]).T
+            arrays.append(source)
+        return kernel(arrays, n_classes, QUICK_ROWS, are_probabilities, limit)
 
     return accept
 
@@ -51,7 +56,7 @@ def quick_votes(classes: Names) -> QuickCheck:
 def _are_short(sources: Sequence[Any]) -> bool:
     try:
         return all(
-            type(rows) in (np.ndarray, list) and 0 < len(rows) <= MOST_ROWS for rows in sources
+            type(rows) in (np.ndarray, list) and 0 < len(rows) <= QUICK_ROWS for rows in sources
         )
     except TypeError:  # An array without dimensions has no length.
         return False

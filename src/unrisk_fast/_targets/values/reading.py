@@ -1,12 +1,17 @@
 """Predicted and true values, from the caller's cells to numbers."""
 
+import struct
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from ..._core.arrays import Array
+from ..._core.arrays import Array, as_float
 from ..._core.errors import NOT_SUPPORTED, InputError
 from ..._data.column import Column, FaultLog, Problem
 from ..._data.rows import Labels
 from ..._data.schema import MAX_SCORE
+from ..._data.target import QUICK_ROWS
 
 # True values that follow the predictions this closely, by a slope beyond this factor from 1, are on
 # another scale. So few rows as the third may do so by chance.
@@ -55,6 +60,20 @@ def check_no_total(y: Array) -> None:
         raise InputError(
             f"the last row's true value, {last:.12g}, is the total of the others; remove that row"
         )
+
+
+def quick_values(sources: Sequence[Any]) -> bytes | None:
+    """Is the `QuickCheck` of one model's values."""
+    values, *others = sources
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "iuf":
+        values = values[: QUICK_ROWS + 1].tolist()
+    if others or type(values) is not list or not 0 < len(values) <= QUICK_ROWS:
+        return None
+    for value in values:
+        is_number = type(value) in (float, int, np.float64, np.float32)
+        if not (is_number and abs(as_float(value)) <= MAX_SCORE):
+            return None
+    return struct.pack(f"{len(values)}d", *values)
 
 
 def check_same_scale(predictions: Array, y: Array) -> None:

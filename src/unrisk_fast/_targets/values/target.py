@@ -14,7 +14,7 @@ from ..._data.predictive import Predictive, Predictor
 from ..._data.quantity import Quantity
 from ..._data.rows import Labels, Rows
 from ..._data.schema import MAX_SCORE, VALUES
-from ..._data.target import Declared, Recalibration, Settled, Target
+from ..._data.target import Declared, QuickCheck, Recalibration, Settled, Target
 from ...kernels._lazy import Lazy, lazy
 from . import reading
 from .blend import refitted
@@ -184,6 +184,9 @@ class Values(Target):
         rows.constants[block] = np.hstack(matrices)
         rows.scores[block, :, 0] = rows.constants[block]
         return float(np.abs(rows.scores[block]).max())
+
+    def quick_check(self, kind: str) -> QuickCheck:
+        return reading.quick_values
 
     def read_labels(self, column: Column, faults: FaultLog) -> Labels:
         return reading.true_values(column, faults)
