@@ -49,6 +49,11 @@ class Scoring(ABC):
         """Fits a calibrator to labelled rows, and returns it with its beliefs of those rows."""
 
     @abstractmethod
+    def mixed(self, calibrator: Calibrator, outputs: Array, shares: Array, table: Array) -> Array:
+        """Returns the beliefs of rows whose ``outputs`` are (draws, rows, width), each draw with
+        its share. The ``table`` is a typical draw's."""
+
+    @abstractmethod
     def recalibrated(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
         """Fits the few numbers that bring beliefs in line with the labels."""
 

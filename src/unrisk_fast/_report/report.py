@@ -21,6 +21,7 @@ from .._judge.choose import Judgement, Request
 from .._judge.figures import usual_figures
 from .._judge.findings import Finding, verdict_of
 from .._targets.values.metrics import METRICS as VALUE_METRICS
+from ..kernels._backend import using_threads
 from .alerts import Baselines, Rules
 from .class_figures import (
     OF_CLASSIFIERS,
@@ -158,7 +159,8 @@ class Report:
             These rows or later ones, as `estimate_risk` was given them.
         """
         predictives = self._predictives(views, model, features, allow_missing)
-        parts = [self._target.best_predictions(predictive) for predictive in predictives]
+        with using_threads(None):
+            parts = [self._target.best_predictions(predictive) for predictive in predictives]
         return np.concatenate(parts or [np.empty(0)])
 
     def predict_proba(
@@ -180,7 +182,8 @@ class Report:
         if not self.classes:
             raise InputError("this model predicts values, which have no classes; call predict")
         predictives = self._predictives(views, model, features, allow_missing)
-        parts = [predictive.weights.values().T.astype(float) for predictive in predictives]
+        with using_threads(None):
+            parts = [predictive.weights.values().T.astype(float) for predictive in predictives]
         probabilities = np.concatenate(parts or [np.empty((0, len(self.classes)))])
         return probabilities / probabilities.sum(1, keepdims=True)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._core.arrays import Array, row_chunks
 from .._core.numerics import generator, spread_places, thinned
 from .._data.rows import Rows
 from .._data.scoring import Adjustment
@@ -24,6 +24,7 @@ from .explain import Explanation
 from .surrogate import Varying
 
 DRAWS = 8  # The draws are evenly spaced quantiles, and a mean over many rows needs few of them.
+DRAWN_AT_ONCE = 2048  # Draws are predicted together until they make so many rows.
 FITTED_ROWS = 10_000
 # The replay has as many rows as the window, within these limits, so that its noise is no greater.
 REPLAYED_ROWS = (3000, 20_000)
@@ -187,25 +188,34 @@ class Repair:
     def _carried(self, broken: "_Broken") -> Array:
         return self.carry * (broken.outputs - broken.imitated - self.offset)
 
-    def _beliefs(self, outputs: Array, table: Array, values: Array) -> Array:
+    def _with_values(self, table: Array, values: Array) -> Array:
+        """Returns the table with those values in the broken columns, if a calibrator reads it."""
         if not self.baseline.scoring.needs_only_outputs:
             table = table.astype(np.result_type(table, values))
             table[:, self.columns] = values
-        return self.baseline.calibrator(outputs, table)
+        return table
 
     def _averaged(self, broken: "_Broken") -> Array:
         """Returns (M7). A draw that is the same as the last one for every row is not predicted."""
         carried = self._carried(broken)
         given = broken.table.take(self.columns, 1)
         draws = self._draws(broken, self.levels[:, :, None])
+        table = self._with_values(broken.table, draws[len(draws) // 2])
         is_new = np.append(True, (draws[1:] != draws[:-1]).any((1, 2)))
-        counts = np.diff(np.flatnonzero(np.append(is_new, True)))
-        total: Array | float = 0.0
-        for values, count in zip(draws[is_new], counts):
-            is_as_given = (values == given).all(1, keepdims=True)
-            outputs = np.where(is_as_given, broken.outputs, broken.predict(values) + carried)
-            total += count * self._beliefs(outputs, broken.table, values)
-        return np.asarray(total) / len(draws)
+        shares = np.diff(np.flatnonzero(np.append(is_new, True))) / len(draws)
+        draws = draws[is_new]
+
+        outputs = []
+        # For a few rows, the calls cost more than the work, so several draws go in one.
+        for some in row_chunks(len(draws), len(given), DRAWN_AT_ONCE):
+            n_draws = len(draws[some])
+            rows = np.tile(np.arange(len(given)), n_draws) if n_draws > 1 else slice(None)
+            values = draws[some].reshape(-1, given.shape[1])
+            is_as_given = (values == given[rows]).all(1, keepdims=True)
+            predicted = broken.predict(values, rows) + carried[rows]
+            outputs.append(np.where(is_as_given, broken.outputs[rows], predicted))
+        by_draw = np.concatenate(outputs).reshape(len(draws), *broken.outputs.shape)
+        return self.baseline.scoring.mixed(self.baseline.calibrator, by_draw, shares, table)
 
     def counterfactuals(self, rows: Rows) -> tuple[Array, Array, dict[int, Array]]:
         """Gives each row one draw of its true values. Returns the beliefs and the outputs that
@@ -230,7 +240,8 @@ class Repair:
             j: outputs_at(np.where(own, given, true)) for j, own in zip(self.columns, is_own)
         }
         healthy = outputs_at(true)
-        return self._beliefs(healthy, broken.table, true), healthy, with_one
+        beliefs = self.baseline.calibrator(healthy, self._with_values(broken.table, true))
+        return beliefs, healthy, with_one
 
     def extremes(self) -> "list[Repair]":
         """Returns the repairs with the least and the most faithful of the likely channels."""

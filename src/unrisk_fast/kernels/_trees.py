@@ -10,6 +10,8 @@ from .._core.arrays import Array
 from .._core.errors import import_extra
 from ._tables import forest
 
+COARSE_VALUES = 255  # scikit-learn has so many bins.
+
 
 @dataclass(frozen=True)
 class Trees:
@@ -24,6 +26,8 @@ class Trees:
         """The ``options`` are those of HistGradientBoostingRegressor, for the squared error. The
         table has no NaN, because a gap is coded as a large number."""
         booster = import_extra("sklearn.ensemble", "sklearn").HistGradientBoostingRegressor
+        if weights is not None:
+            table = _coarsened(table)
         # On tables this small, more threads would only spin.
         with _thread_pools().limit(limits=1):
             booster = booster(early_stopping=False, random_state=0, **options)
@@ -42,6 +46,17 @@ class Trees:
 
     def __call__(self, table: Array) -> Array:
         return forest(table, self.nodes, self.numbers) + self.intercept
+
+
+def _coarsened(table: Array) -> Array:
+    """Moves each cell to the nearest of a few of its column's values. scikit-learn then cuts midway
+    between those. Otherwise it finds weighted quantiles one by one, which takes seconds."""
+    places = np.linspace(0, len(table) - 1, COARSE_VALUES).astype(np.intp)
+    columns = []
+    for cells in table.T.astype(float):
+        values = np.unique(np.sort(cells)[places])
+        columns.append(values[np.searchsorted((values[1:] + values[:-1]) / 2, cells)])
+    return np.transpose(columns)
 
 
 @cache

@@ -179,8 +179,10 @@ class OneModel(Shifted):
     def _candidate(self, reading: Reading) -> Candidate:
         beliefs = self._record.beliefs(reading.usual)
         beliefs = self._late(beliefs) if self._late else beliefs
-        on_known = self.baseline.scoring.predictive(self._known, beliefs)
-        return Candidate(reading.name, self._corrected(reading.believed), on_known)
+        predict = partial(self.baseline.scoring.predictive, self._known, beliefs)
+        is_as_ever = beliefs is self.baseline.beliefs
+        on_known = self._known.derived(Candidate, predict) if is_as_ever else predict()
+        return Candidate(reading.name, self._corrected(reading.believed), on_known, is_as_ever)
 
     def _corrected(self, believed: Believed) -> Believed:
         return believed.then(self._late) if self._late else believed

@@ -27,6 +27,8 @@ class Candidate(NamedTuple):
     name: str
     predictor: Predictor
     on_reference: Predictive
+    is_shared: bool = False
+    """Whether those are the reference's own calibrated predictions, as every calm window has."""
 
 
 class Rival(NamedTuple):
@@ -101,14 +103,12 @@ class Shifted(Fit):
         reference = self.assumption.reference
         known = reference.derived(Population, lambda: Population(reference))
         without_plus = [quantity._replace(plus=None) for quantity in quantities]
-        misses = [
-            _misses(candidate, reference).stacked_terms(without_plus)
-            for candidate in (self.chosen, *self.peers)
-        ]
-        biases = sweep(*map(mean, misses))
-        centre, noise, through_mix = self._sampling(quantities)
-        value = self.totals.in_place_of(quantities, centre) + biases[0]
-        noise += sweep(known.subsample().variance(misses[0] - biases[0]))[0]
+        bias, noise = self._bias(known, without_plus)
+        of_peers = [_misses(peer, reference).stacked_terms(without_plus) for peer in self.peers]
+        biases = [bias, *(sweep(*map(mean, of_peers)) if of_peers else ())]
+        centre, of_sampling, through_mix = self._sampling(quantities)
+        value = self.totals.in_place_of(quantities, centre) + bias
+        noise = noise + of_sampling
         noise += through_mix / known.effective_rows
 
         variance = noise + self._systematic_variance(quantities, value)
@@ -129,6 +129,19 @@ class Shifted(Fit):
             each._replace(allowance=tuple(map(quantity.shaped, allowance)))
             for each, quantity, allowance in zip(means, quantities, allowances)
         ]
+
+    def _bias(self, known: Population, quantities: list[Quantity]) -> tuple[Array, Array]:
+        """Returns the chosen candidate's error on the reference, and the variance of that. Calm
+        windows share their candidate there, so its reported figures are computed once."""
+        reference = self.assumption.reference
+
+        def compute() -> tuple[Array, Array]:
+            misses = _misses(self.chosen, reference).stacked_terms(quantities)
+            (bias,) = sweep(mean(misses))
+            return bias, sweep(known.subsample().variance(misses - bias))[0]
+
+        is_shared = self.chosen.is_shared and quantities == self.target.reported(self.rows)
+        return reference.derived(tuple(quantities), compute) if is_shared else compute()
 
     def _systematic_variance(self, quantities: list[Quantity], value: Array) -> Array | float:
         reference, systematic, before, *_ = self.assumption

@@ -54,6 +54,10 @@ class ClassScoring(Scoring):
         calibration = Calibration.fitted(outputs, y, weights)
         return calibration, calibration(outputs)
 
+    def mixed(self, calibrator: Calibrator, outputs: Array, shares: Array, table: Array) -> Array:
+        chances = calibrator(outputs.reshape(-1, outputs.shape[2]), table).T
+        return np.asarray(shares @ chances.reshape(-1, *outputs.shape[:2])).T
+
     def recalibrated(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
         return _Recalibrated(Calibration.fitted(np.log(beliefs), y, weights))
 

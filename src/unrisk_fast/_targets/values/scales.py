@@ -44,7 +44,7 @@ class Scales:
         usual = curve(predictions[some], table[some])
         factors = sizes[some] / usual
         columns = _most_telling(table[some], factors)
-        inputs = np.c_[table[some][:, columns], predictions[some]]
+        inputs = _inputs(table[some], columns, predictions[some])
         shares = weights[some] * usual
         trees = Trees.fitted(inputs, factors, shares / shares.mean(), **TREES)
         return cls(curve.knots, curve.sizes, columns, trees)
@@ -61,10 +61,16 @@ class Scales:
 
     def __call__(self, predictions: Array, table: Array) -> Array:
         scales = np.interp(predictions, self.knots, self.sizes)
-        if self.trees is None:
+        if self.trees is None or self.columns is None:
             return np.asarray(scales)
-        factors = self.trees(np.c_[table[:, self.columns], predictions])
+        factors = self.trees(_inputs(table, self.columns, predictions))
         return np.asarray(scales * np.maximum(factors, LEAST_FACTOR))
+
+
+def _inputs(table: Array, columns: Array, predictions: Array) -> Array:
+    """The trees need no more than the table's own precision."""
+    own = table if len(columns) == table.shape[1] else table.take(columns, 1)
+    return np.concatenate([own, predictions[:, None]], axis=1, dtype=table.dtype)
 
 
 def _most_telling(table: Array, factors: Array) -> Array:

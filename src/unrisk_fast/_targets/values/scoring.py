@@ -86,6 +86,13 @@ class ValueScoring(Scoring):
         calibrator = _Calibrator(line, scales, shape.deviation)
         return calibrator, _beliefs(centres, shape.deviation * left_out)
 
+    def mixed(self, calibrator: Calibrator, outputs: Array, shares: Array, table: Array) -> Array:
+        """The draws' variance adds to that at their mean, so the trees are evaluated only once."""
+        middles = np.tensordot(shares, outputs, 1)
+        variances = shares @ (outputs - middles)[:, :, 0] ** 2
+        means, deviations = _mean_and_deviation(calibrator(middles, table))
+        return _beliefs(means, np.sqrt(deviations**2 + variances))
+
     def recalibrated(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
         """Fits a line to the means, and a factor that gives the errors their mean size."""
         line = Line.fitted(beliefs[:, 0], y - self._origin, weights, LATER_SURENESS)

@@ -9,7 +9,7 @@ from ..._data.predictive import Predictive
 from ..._data.rows import Rows
 from ...kernels._lazy import lazy
 
-N_POINTS = 32
+N_POINTS = 16
 # No point of a positive value lies under this share of its mean. The few true values that do are
 # allowed for by the correction on the labelled rows.
 LEAST_SHARE = 0.1
