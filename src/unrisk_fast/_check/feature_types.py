@@ -112,6 +112,8 @@ def parsed_as(
     """
     none_bad = np.zeros(len(cells), bool)
     is_exact = has_types and wanted.texts is not None
+    if is_exact and wanted.kind == "text" and not wanted.truths:
+        return cells, none_bad
     if wanted.truths and cells.ndim == 1 and cells.dtype == bool:
         cells = cells.astype(object)
     if not _is_text(cells):

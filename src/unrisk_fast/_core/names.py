@@ -94,14 +94,15 @@ def factorize(labels: Array, what: str) -> tuple[list[Any], Array]:
     if labels.dtype != object:
         values, codes = np.unique(labels, return_inverse=True)
         return values.tolist(), codes
-    seen: dict[Any, int] = {}
+    cells = labels.tolist()
     try:
-        codes = np.fromiter((seen.setdefault(x, len(seen)) for x in labels), np.intp, len(labels))
+        places = {label: place for place, label in enumerate(dict.fromkeys(cells))}
     except TypeError as error:
         raise InputError(
             f"{what} must hold one value a row, not a list: {error}{_advice(what)}"
         ) from None
-    return list(map(plain, seen)), codes
+    codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+    return list(map(plain, places)), codes
 
 
 def classes_in(label_arrays: Iterable[Array], what: str) -> Names:

@@ -11,7 +11,7 @@ from .._core.arrays import Array
 from .._data.rows import Rows, joined
 from .._data.schema import Schema
 
-# Taking rows from a part has a fixed cost, so a shorter part is joined with the next one.
+# Taking rows from a part has a fixed cost, so neighbours that are both shorter are joined.
 SHORTEST_PART = 4096
 
 
@@ -67,7 +67,7 @@ class Waiting:
     def followed_by(self, other: "Waiting") -> Self:
         parts = list(self.parts)
         for part in other.parts:
-            if parts and len(parts[-1].rows) < SHORTEST_PART:
+            if parts and max(len(parts[-1].rows), len(part.rows)) < SHORTEST_PART:
                 parts[-1] = parts[-1].followed_by(part)
             else:
                 parts.append(part)

@@ -17,6 +17,7 @@ BATCH_CELLS = 1 << 21
 LEAST_BATCH_ROWS = 256
 LIST_CELLS = 16  # A batch is sized before any list is read, so a list counts as so many more cells.
 KEY_ROWS = 10_000  # A map's keys are those of a Parquet file's first so many rows.
+TELLING_TEXTS = 2000  # So many first rows show whether a column holds categories or ids.
 LIST_TYPES = (
     pa.ListType,
     pa.LargeListType,
@@ -62,9 +63,15 @@ def to_numpy(column: Any) -> Array:
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_decimal(column.type) and column.type.scale:
         column = column.cast(pa.float64())
+    if _are_repeated_texts(column):
+        # The rows then share one Python object for each text, which saves time and memory.
+        column = column.dictionary_encode(null_encoding="encode")
     if pa.types.is_dictionary(column.type):
         values = np.fromiter([*column.dictionary.to_pylist(), None], object)
-        return values[to_numpy(column.indices.cast(pa.int64()).fill_null(-1))]
+        places = column.indices
+        if places.null_count:
+            places = places.cast(pa.int64()).fill_null(-1)
+        return values.take(to_numpy(places))
     if pa.types.is_integer(column.type) and column.null_count:
         return np.fromiter(column.to_pylist(), object)
     if is_list(column.type):
@@ -79,6 +86,13 @@ def to_numpy(column: Any) -> Array:
         start = column.offset * dtype.itemsize
         return np.frombuffer(column.buffers()[1], dtype, len(column), start)
     return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def _are_repeated_texts(column: Any) -> bool:
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return False
+    first = column.slice(0, TELLING_TEXTS)
+    return bool(len(first.unique()) < len(first) / 2)
 
 
 def _same_dtype(kind: Any) -> np.dtype[Any] | None:
