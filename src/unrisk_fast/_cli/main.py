@@ -1,7 +1,9 @@
 """Runs a command, and turns failures into messages and exit codes."""
 
+import atexit
 import contextlib
 import errno
+import gc
 import signal
 import threading
 import warnings
@@ -56,6 +58,9 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = build_parser().parse_args(argv)
+    if argv is None:
+        # At exit, Python would search the libraries' objects for cycles, for a third of a second.
+        atexit.register(gc.freeze)
     try:
         check_outputs(flags)
         stream = status_stream(flags)
