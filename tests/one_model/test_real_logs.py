@@ -70,6 +70,31 @@ def test_a_signature_is_found_beside_the_seasons(fault):
     assert windows[2].report.accuracy.low < days(2).accuracy < windows[2].report.accuracy.high
 
 
+def test_another_unit_in_a_tenth_of_the_rows_is_found():
+    day = later(1)
+    day.x[::10, LOAD] *= 60
+    shift = ur.estimate_risk(model=day.scores, features=day.x, reference=reference()).shift
+    assert (shift.kind, shift.columns) == ("broken columns", (LOAD,))
+
+
+@pytest.mark.parametrize("is_recoded", [False, True])
+def test_a_new_text_is_a_fault_only_if_it_takes_an_old_one_s_place(is_recoded):
+    pd = pytest.importorskip("pandas")
+    rng = np.random.default_rng(3)
+
+    def with_shops(days):
+        shops = rng.choice(["north", "south", "west"], len(days.y), p=[0.55, 0.4, 0.05])
+        return pd.DataFrame(days.x).assign(shop=shops), days.scores ** (1 + (shops == "south"))
+
+    known = year()(0, 8)
+    table, scores = with_shops(known)
+    with_texts = ur.Reference(y=known.y, model=scores, features=table)
+    table, scores = with_shops(later(3))
+    table.loc[table.shop == "west" if is_recoded else table.index % 20 == 0, "shop"] = "WEST"
+    shift = ur.estimate_risk(model=scores, features=table, reference=with_texts).shift
+    assert (shift.kind == "broken columns") == is_recoded
+
+
 def test_rows_without_the_gap_keep_their_predictions():
     days = later(3)
     with_fault(days, "gaps in some rows", 2)

@@ -17,6 +17,7 @@ from .figures import Figure
 # A column matters if it changes this share of the predictions, or costs this share of the figure.
 CHANGED_PREDICTIONS = 0.04
 COSTLY = 0.005
+COSTLY_ERROR = 0.05  # The same harm is a larger share of an error than of a score near 1.
 
 
 class Harm(NamedTuple):
@@ -50,7 +51,7 @@ def harms(fit: OneModel, watched: Figure, target: Target) -> dict[int, Harm]:
     scale = whole / (sum(alone.values()) + 1e-300)
     # Several columns may change the same predictions, so those shares may sum to more than all.
     scale[1] = max(scale[1], 1)
-    least = COSTLY * abs(usual.value) if usual else np.inf
+    least = (COSTLY if sign > 0 else COSTLY_ERROR) * abs(usual.value) if usual else np.inf
     effects = {j: (scale * own).tolist() for j, own in alone.items()}
     return {
         j: Harm(cost, min(1, changed), bool(changed > CHANGED_PREDICTIONS or cost > least))

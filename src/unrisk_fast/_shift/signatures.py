@@ -15,7 +15,7 @@ from .._core.arrays import Array
 from .._data.features import are_numbers, kind_edges
 from .bins import MOST_VALUES, without
 from .normal import Normal
-from .profile import Profile
+from .profile import Profile, shares_of
 from .relations import Relations
 
 Signature: TypeAlias = Literal[
@@ -26,6 +26,9 @@ AMBIGUOUS = ("outside", "spread", "level")
 
 NOISE = 4  # A share must exceed the usual one by so many standard errors.
 LEAST_SHARE = 0.015  # Gaps, foreign values and a sentinel must take this share more of the rows.
+# New texts in up to this share of the rows are the world's, unless an old one has lost so much.
+NEWCOMERS = 0.08
+VANISHED = 0.7
 # One value's share must rise by this factor on the most that any value's ever did, or by this much.
 SPIKE_FACTOR = 1.5
 GREAT_SPIKE = 0.3
@@ -35,6 +38,7 @@ SLOW = 0.4
 # than any positive number was. It takes this share of such rows.
 FAR_FACTOR = 2.5
 FAR_SHARE = 0.2
+UNSEEN_SHARE = 0.05  # Fewer will do if the reference had nothing like them, even in its tails.
 NEAR_BAND = 0.1  # A slide leaves many numbers within this share of the range above the far ones.
 EDGE = 0.03  # A number is outside the reference if it lies this share of the range beyond it.
 # A column has an order in time if neighbouring rows correlate by this much. It has lost it if it
@@ -126,7 +130,10 @@ class Signatures:
         usual_foreign = np.fmax(most.foreign, now.vocabulary.unseen)
         # A slow column's next text, such as the name of a month, may well be new.
         may_be_new = self.is_slow & ~now.vocabulary.has_numbers
-        yield "foreign", self._exceeds(now.foreign, usual_foreign) & ~may_be_new
+        has_foreign = self._exceeds(now.foreign, usual_foreign) & ~may_be_new
+        for j in np.flatnonzero(has_foreign & ~now.vocabulary.has_numbers).tolist():
+            has_foreign[j] = not self._has_newcomers(j)
+        yield "foreign", has_foreign
         yield "spike", self._has_spike()
         yield "far", self._is_far()
         yield "order", self._has_lost_order(among)
@@ -149,6 +156,18 @@ class Signatures:
         """A share that has been high may come back half as high again."""
         noise = np.sqrt((most * (1 - most) + 1 / self.profile.n_rows) / self.profile.n_rows)
         return shares > most + np.minimum(most, 1 - most) / 2 + LEAST_SHARE + NOISE * noise / 2
+
+    def _has_newcomers(self, column: int) -> bool:
+        """Returns whether a few new texts have joined the old ones, as a new supplier does. A
+        recoding would have made as many rows of an old text vanish."""
+        now = self.profile
+        if now.foreign[column] > NEWCOMERS or now.n_numbers[column]:
+            return False
+        texts = np.unique(now.vocabulary.ordered[column])
+        usual = now.vocabulary.shares(column, texts)
+        losses = usual - shares_of(now.ordered[column], texts)
+        has_vanished = (losses > VANISHED * usual) & (usual > LEAST_SHARE / 2)
+        return bool(losses[has_vanished].sum() < now.foreign[column] / 2)
 
     def _has_spike(self) -> Array:
         values, rises = self.profile.spikes
@@ -193,7 +212,11 @@ class Signatures:
         no_top = np.full_like(low, np.inf)
         far_below = self.profile.share_outside(low, no_top)
         just_above = self.profile.share_outside(near, no_top) - far_below
-        return far - np.where(2 * just_above > far_below, far_below, 0) > FAR_SHARE
+        top = vocabulary.highest + (vocabulary.highest - vocabulary.lowest)
+        slides = 2 * just_above > far_below
+        unseen_low = np.where(slides, -np.inf, np.fmin(low, vocabulary.lowest))
+        unseen = self.profile.share_outside(unseen_low, np.fmax(high, top))
+        return (far - np.where(slides, far_below, 0) > FAR_SHARE) | (unseen > UNSEEN_SHARE)
 
     def _has_lost_order(self, among: Array) -> Array:
         """Rows that were sorted anew lose every column's order, so some column must keep its."""

@@ -364,7 +364,8 @@ def _calibrated(search: Search, weighting: Weighting) -> Reading:
     baseline = search.baseline
     calibrator = baseline.calibrator
     usual = baseline.beliefs
-    if weighting.kind == "selection":
+    # A calibrator that reads the features holds for any selection by them.
+    if weighting.kind == "selection" and baseline.scoring.needs_only_outputs:
         weights = baseline.weights * weighting.factors
         calibrator, usual = baseline.scoring.calibrated(
             baseline.outputs, baseline.table, baseline.rows.labels, weights
