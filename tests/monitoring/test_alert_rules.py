@@ -159,6 +159,22 @@ def test_an_undefined_figure_cannot_be_judged():
     assert rules.state(report(around(0.4), f1=None), {}) == "alert"
 
 
+@table(
+    {
+        "a costly fault": (around(0.8, 0.2), {}, True),
+        "a cheap fault": (around(0.8, 0.2), {"cost": 0.01}, False),
+        "a cost in another metric": (around(0.8, 0.2), {"metric": "f1[1]"}, False),
+        "a fall within the tolerance": (around(0.89, 0.2), {}, False),
+        "a rise": (around(0.95, 0.2), {}, False),
+    }
+)
+def test_a_costly_fault_alerts_though_the_intervals_meet(row):
+    accuracy, changes, alerts = row
+    fault = note("column_missing", **{"matters": True, "cost": 0.1, "metric": "accuracy"} | changes)
+    faulty = report(accuracy, shift=shift("broken columns", fault))
+    assert bool(list(Rules.of().alerts(faulty, BASELINES))) == alerts
+
+
 HARMFUL = note("column_missing", matters=True)
 HARMLESS = note("column_missing", matters=False)
 UNEXPLAINED = [note("unexplained_shift")]

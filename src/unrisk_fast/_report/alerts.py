@@ -220,11 +220,16 @@ class Rules:
         return self.tolerance * (1 if metric.most < np.inf else abs(baseline.value))
 
     def _departure(self, report: Judged, figure: Figure, baseline: Estimate) -> Iterator[Alert]:
-        """Yields an alert if the figure has moved by more than noise and the tolerance."""
+        """Yields an alert if the figure has moved by more than noise and the tolerance. A fault's
+        cost is known far better than the figure itself, so a costly fault stands in for the test
+        of noise."""
         now = figure.of(report)
         margin = self._margin(figure.metric(report._target), baseline)
-        if now and abs(now.value - baseline.value) > margin and are_apart(now, baseline):
-            direction = "up" if now.value > baseline.value else "down"
+        if not now or abs(now.value - baseline.value) <= margin:
+            return
+        direction = "up" if now.value > baseline.value else "down"
+        is_worse = direction == _worse(report._target, str(figure))
+        if are_apart(now, baseline) or (is_worse and _cost_of_fault(report, figure) > margin):
             change = f"from {shown(baseline.value)} to {shown(now.value)}"
             yield Alert(str(figure), direction, False, f"{figure} {direction} {change}")
 
@@ -307,6 +312,13 @@ def has_a_harmful_fault(report: Judged) -> bool:
         return False
     is_doubted = any(finding.code == "broken_or_real" for finding in report.findings)
     return not is_doubted and any(each.details.get("matters") for each in report.shift.evidence)
+
+
+def _cost_of_fault(report: Judged, figure: Figure) -> float:
+    if not (report.shift and has_a_harmful_fault(report)):
+        return 0.0
+    told = (finding.details for finding in report.shift.evidence)
+    return sum(float(each["cost"]) for each in told if each.get("metric") == str(figure))
 
 
 def is_in_doubt(report: Judged) -> bool:

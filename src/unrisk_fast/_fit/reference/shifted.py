@@ -104,8 +104,8 @@ class Shifted(Fit):
         known = reference.derived(Population, lambda: Population(reference))
         without_plus = [quantity._replace(plus=None) for quantity in quantities]
         bias, noise = self._bias(known, without_plus)
-        of_peers = [_misses(peer, reference).stacked_terms(without_plus) for peer in self.peers]
-        biases = [bias, *(sweep(*map(mean, of_peers)) if of_peers else ())]
+        misses = [_misses(peer, reference).stacked_terms(without_plus) for peer in self.peers]
+        biases = [bias, *(sweep(*map(mean, misses)) if misses else ())]
         centre, of_sampling, through_mix = self._sampling(quantities)
         value = self.totals.in_place_of(quantities, centre) + bias
         noise = noise + of_sampling
