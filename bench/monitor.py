@@ -20,6 +20,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 ROWS = 10_000
 COLUMNS = 20
+RUNS = 5
 OUTAGES = {*range(60, 75), *range(300, 315)}
 LOADINGS = np.random.default_rng(0).normal(size=(4, COLUMNS))
 FIRST_DAY = np.datetime64("2025-01-01", "us")
@@ -102,7 +103,7 @@ class Deployment:
 
 
 def parquet():
-    """Ten million rows in one file and ten windows. Each figure is the best of three runs."""
+    """Ten million rows in one file and ten windows. Each time is the best of five runs."""
     header("features", "reader", *COSTS, "times PyArrow's seconds", "times its CPU seconds")
     for title, options in {
         "20 numbers": {},
@@ -115,8 +116,10 @@ def parquet():
         with pyarrow.parquet.ParquetWriter("logs/all.parquet", schema) as file:
             for number in range(10):
                 file.write_table(pa.Table.from_pandas(day.assign(ts=day.ts + number * DAY)))
-        runs = [(python("-c", READER)[1], unrisk(MONITOR)[1]) for _ in range(3)]
-        peer, ours = (Cost(*costs) for costs in np.min(runs, axis=0))
+        # PyArrow's runs follow one another, because it is quickest in memory that was just freed.
+        peer = Cost(*np.min([python("-c", READER)[1] for _ in range(RUNS)], axis=0))
+        runs = np.array([unrisk(MONITOR)[1] for _ in range(RUNS)])
+        ours = Cost(*runs[:, :2].min(0), runs[:, 2].max())
         show(title, "PyArrow", *peer.cells(), "", "")
         show(title, "`unrisk monitor`", *ours.cells(), *ours.times(peer))
 

@@ -203,3 +203,6 @@ class ArrowSource:
             for start in range(0, len(batch), size):
                 cells = {name: to_numpy(columns[name].slice(start, size)) for name in wanted}
                 yield Chunk(cells, has_types=True)
+        if n_before > size:
+            # Arrow would keep its buffers, of about 100 MB, while the rows are judged.
+            pa.default_memory_pool().release_unused()

@@ -1,6 +1,7 @@
 """What is learnt once from one model's labelled reference, for any number of later windows."""
 
 from functools import cached_property
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -53,8 +54,9 @@ class Baseline:
     """Its arrays have a row for each of the reference's rows."""
 
     def __init__(self, rows: Rows, scoring: Scoring) -> None:
-        if rows.schema.features:
-            # A missing extra should show now, and not at the first outage.
+        # A missing extra should show now, and not at the first outage. One that is there takes over
+        # a second to import, which waits until trees are needed.
+        if rows.schema.features and not find_spec("sklearn"):
             import_extra("sklearn.ensemble", "sklearn")
         self.rows = rows
         self.scoring = scoring
