@@ -1,25 +1,24 @@
 """From the explanation of one model's shift to the candidates that follow from it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from ..._core.arrays import Array, row_chunks
-from ..._data.predictive import Predictive
+from ..._core.arrays import Array
 from ..._data.rows import Rows
-from ..._data.scoring import Adjustment, Calibrator, Scoring
+from ..._data.scoring import Adjustment
 from ..._shift.baseline import Baseline
 from ..._shift.explain import SLIGHT_DRIFT, Explanation, Search
 from ..._shift.history import History
-from ..._shift.imputed import Imputer
 from ..._shift.repair import Repair
 from ..._shift.signatures import AMBIGUOUS
 from ..._shift.weightings import Weighting, mix_ratios
 from ..._summarise.population import Population
 from ..._summarise.summary import Summary
 from ..._targets.classes.scoring import Tilt
+from .candidates import Believed, Calibrated, RawCandidate, raw_candidate
 from .fitted import ReferenceFit
 from .seasons import Seasons
 from .shifted import (
@@ -53,70 +52,6 @@ CHANGE_ERROR_OF_VALUES = 0.15  # A fault's bias adds to any bias that the model 
 AGE_ERROR = 0.07
 OLDEST = 4
 RANGE_ERROR = 0.3  # This is a share of the range of the candidates for a drift.
-# Beliefs take at least so many floats a row to compute, and so many floats are in use at a time.
-WORKING_WIDTH = 32
-WORKING_CELLS = 1 << 20
-
-
-@dataclass(frozen=True, eq=False)
-class Calibrated:
-    """The beliefs that take the outputs to mean what they did."""
-
-    baseline: Baseline
-    calibrator: Calibrator
-    imputer: Imputer | None = None
-
-    def __call__(self, rows: Rows) -> Array:
-        scoring = self.baseline.scoring
-        table = rows.features.cells if scoring.needs_only_outputs else self.baseline.table_of(rows)
-        outputs = scoring.outputs(rows)
-        beliefs = self.calibrator(outputs, table)
-        if self.imputer is None:
-            return beliefs
-        return self.imputer.beliefs(beliefs, outputs, table)
-
-
-@dataclass(frozen=True, eq=False)
-class Believed:
-    """A predictor: some source's beliefs, after some adjustments."""
-
-    scoring: Scoring
-    source: Callable[[Rows], Array]
-    adjustments: tuple[Adjustment, ...] = ()
-
-    def then(self, adjustment: Adjustment) -> "Believed":
-        return replace(self, adjustments=(*self.adjustments, adjustment))
-
-    def beliefs(self, rows: Rows) -> Array:
-        beliefs = rows.derived(self.source, partial(self._of_source, rows))
-        for adjust in self.adjustments:
-            beliefs = adjust(beliefs)
-        return beliefs
-
-    def _of_source(self, rows: Rows) -> Array:
-        width = max(WORKING_WIDTH, rows.width, len(rows.schema.features))
-        chunks = list(row_chunks(len(rows), width, WORKING_CELLS))
-        if len(chunks) == 1:
-            return self.source(rows)
-        return np.hstack([self.source(rows.take(chunk)).T for chunk in chunks]).T
-
-    def __call__(self, rows: Rows) -> Predictive:
-        return self.scoring.predictive(rows, self.beliefs(rows))
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A candidate before any late labels correct it, with its beliefs of the labelled rows on which
-    it is checked."""
-
-    name: str
-    believed: Believed
-    usual: Array
-    seasons: Seasons | None = None
-    """Those that made its last adjustment, if any did."""
-
-    def tilted(self, name: str, tilt: Tilt) -> "Reading":
-        return Reading(name, self.believed.then(tilt), self.usual)
 
 
 class OneModel(Shifted):
@@ -130,13 +65,13 @@ class OneModel(Shifted):
         search: Search,
         explanation: Explanation,
         labelled: Rows,
-        chosen: Reading,
-        peers: Sequence[Reading] = (),
-        rivals: Sequence[Reading] = (),
+        chosen: RawCandidate,
+        peers: Sequence[RawCandidate] = (),
+        rivals: Sequence[RawCandidate] = (),
         repair: Repair | None = None,
-        advised: Reading | None = None,
+        advised: RawCandidate | None = None,
     ) -> None:
-        """Repaired predictions follow the ``advised`` reading, by default the chosen one. The
+        """Repaired predictions follow the ``advised`` candidate, by default the chosen one. The
         ``labelled`` rows are the reference's, made as like these rows as they can be."""
         self.search = search
         self.baseline = baseline = search.baseline
@@ -164,8 +99,8 @@ class OneModel(Shifted):
             fitted_mix=explanation.weighting.kind == "class mix",
             past_variance=self._record.variance,
         )
-        candidates = [self._candidate(reading) for reading in (chosen, *peers)]
-        others = [Rival(reading.name, self._corrected(reading.believed)) for reading in rivals]
+        candidates = [self._candidate(raw) for raw in (chosen, *peers)]
+        others = [Rival(raw.name, self._corrected(raw.believed)) for raw in rivals]
         super().__init__(population, assumption, candidates[0], candidates[1:], others)
         self.advised = self.predictor
         if advised and advised is not chosen:
@@ -176,13 +111,13 @@ class OneModel(Shifted):
         """The broken columns. Outputs that have come apart from the inputs count as one more."""
         return (-1,) if self.explanation.detached else tuple(sorted(self.explanation.broken))
 
-    def _candidate(self, reading: Reading) -> Candidate:
-        beliefs = self._record.beliefs(reading.usual)
+    def _candidate(self, raw: RawCandidate) -> Candidate:
+        beliefs = self._record.beliefs(raw.usual)
         beliefs = self._late(beliefs) if self._late else beliefs
         predict = partial(self.baseline.scoring.predictive, self._known, beliefs)
         is_as_ever = beliefs is self.baseline.beliefs
         on_known = self._known.derived(Candidate, predict) if is_as_ever else predict()
-        return Candidate(reading.name, self._corrected(reading.believed), on_known, is_as_ever)
+        return Candidate(raw.name, self._corrected(raw.believed), on_known, is_as_ever)
 
     def _corrected(self, believed: Believed) -> Believed:
         return believed.then(self._late) if self._late else believed
@@ -261,15 +196,15 @@ def fit_one_model(summary: Summary, reference: ReferenceFit, history: History) -
     fit = partial(OneModel, population, search, explanation, labelled)
     if is_calm:
         if repair and repair.true_change < 1 - REFUTED:
-            rivals.append(_reading(baseline, "broken", repair))
+            rivals.append(raw_candidate(baseline, "broken", repair))
         return fit(calibrated, rivals=rivals)
     if is_imputed:
         return fit(replace(calibrated, name="repaired"), repair=repair)
     if repair and replayed:
-        repaired = _reading(baseline, "repaired", repair, replayed.beliefs)
+        repaired = raw_candidate(baseline, "repaired", repair, replayed.beliefs)
         return _after_a_fault(fit, search, explanation, repair, repaired, calibrated)
     if explanation.detached:
-        chosen = _reading(baseline, "inputs", search.attachment)
+        chosen = raw_candidate(baseline, "inputs", search.attachment)
         if explanation.is_another_model:
             return fit(chosen, rivals=[replace(calibrated, name="model")], advised=calibrated)
         return fit(chosen)
@@ -281,8 +216,8 @@ def _after_a_fault(
     search: Search,
     explanation: Explanation,
     repair: Repair,
-    repaired: Reading,
-    calibrated: Reading,
+    repaired: RawCandidate,
+    calibrated: RawCandidate,
 ) -> OneModel:
     baseline = search.baseline
     compared = search.rows.typical_rows(COMPARED_ROWS)
@@ -297,7 +232,7 @@ def _after_a_fault(
         chosen = repaired.tilted("repaired", Tilt(own))
     for extreme in repair.extremes():
         believed = replace(chosen.believed, source=extreme)
-        rivals.append(Reading("channel", believed, chosen.usual))
+        rivals.append(RawCandidate("channel", believed, chosen.usual))
 
     is_ambiguous = all(signature in AMBIGUOUS for signature in explanation.broken.values())
     if is_ambiguous and repair.true_change > REFUTED:
@@ -312,7 +247,7 @@ def _after_drift(
     search: Search,
     explanation: Explanation,
     reference: ReferenceFit,
-    calibrated: Reading,
+    calibrated: RawCandidate,
 ) -> OneModel:
     baseline = search.baseline
     if baseline.scoring.classes is None or search.is_a_log:
@@ -320,7 +255,7 @@ def _after_drift(
         return fit(chosen, peers, advised=calibrated)
 
     undone = [
-        _reading(baseline, name, source, usual)
+        raw_candidate(baseline, name, source, usual)
         for name, source, usual in reference.drifted.undone(search.rows, explanation.weighting)
     ]
     if explanation.drift < SLIGHT_DRIFT:
@@ -336,23 +271,16 @@ def _after_drift(
     return fit(chosen, peers, [replace(calibrated, name="world")], advised=calibrated)
 
 
-def _in_season(search: Search, reading: Reading) -> list[Reading]:
-    """Returns the reading with the classes' shares that `Seasons` expects, and then as peers the
-    readings in which they follow the predicted shares wholly, and not at all."""
+def _in_season(search: Search, raw: RawCandidate) -> list[RawCandidate]:
+    """Returns the candidate with the classes' shares that `Seasons` expects, and then as peers the
+    candidates in which they follow the predicted shares wholly, and not at all."""
     baseline = search.baseline
     if baseline.scoring.classes is None or not search.is_a_log:
-        return [reading]
+        return [raw]
     seasons = Seasons.fitted(baseline, search.history, search.n_blocks)
-    chances = reading.believed.beliefs(search.rows.typical_rows(COMPARED_ROWS))
-    in_season = replace(reading.tilted("in season", seasons.tilt(chances)), seasons=seasons)
-    return [in_season, reading, reading.tilted("balanced", Tilt.towards(chances, seasons.usual))]
-
-
-def _reading(
-    baseline: Baseline, name: str, source: Callable[[Rows], Array], usual: Array | None = None
-) -> Reading:
-    usual = baseline.beliefs if usual is None else usual
-    return Reading(name, Believed(baseline.scoring, source), usual)
+    chances = raw.believed.beliefs(search.rows.typical_rows(COMPARED_ROWS))
+    in_season = replace(raw.tilted("in season", seasons.tilt(chances)), seasons=seasons)
+    return [in_season, raw, raw.tilted("balanced", Tilt.towards(chances, seasons.usual))]
 
 
 def _weighted(baseline: Baseline, weighting: Weighting) -> Rows:
@@ -360,7 +288,7 @@ def _weighted(baseline: Baseline, weighting: Weighting) -> Rows:
     return baseline.rows if is_unweighted else baseline.rows.standing_for(weighting.factors)
 
 
-def _calibrated(search: Search, weighting: Weighting) -> Reading:
+def _calibrated(search: Search, weighting: Weighting) -> RawCandidate:
     baseline = search.baseline
     calibrator = baseline.calibrator
     usual = baseline.beliefs
@@ -371,8 +299,8 @@ def _calibrated(search: Search, weighting: Weighting) -> Reading:
             baseline.outputs, baseline.table, baseline.rows.labels, weights
         )
     source = Calibrated(baseline, calibrator, search.imputer)
-    reading = _reading(baseline, "calibrated", source, usual)
+    raw = raw_candidate(baseline, "calibrated", source, usual)
     if weighting.ratios is None:
-        return reading
+        return raw
     tilt = Tilt(weighting.ratios)
-    return Reading(reading.name, reading.believed.then(tilt), tilt(usual))
+    return RawCandidate(raw.name, raw.believed.then(tilt), tilt(usual))
