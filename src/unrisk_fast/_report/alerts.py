@@ -237,7 +237,8 @@ class Rules:
         """Returns whether a window should be judged by its labels, rather than by its estimate.
 
         A few labels say less than a calm window's estimate does. So they prevail only if, for some
-        watched figure, they are the sharper, part from the estimate, or lie wholly past a limit.
+        watched figure, their interval is narrower than the estimate's, does not overlap it, or lies
+        wholly past a limit.
         """
         for figure in self.watched(estimated):
             estimate = figure.of(estimated)

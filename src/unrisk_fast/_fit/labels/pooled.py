@@ -34,7 +34,8 @@ SHARPNESS = 1.2  # Before any label, the smoothed mean log-probability is multip
 # The prior's standard deviations: of the log temperature, each log weight, and each bias.
 PRIOR_SPREADS = 0.2, 0.3, 0.25
 WORTH = {150: 0.75, 12: 0.25}  # The guess is as good as so many random labels, with these chances.
-BLIND_WORTH = 6  # With no labels to check the guess, its intervals are those of so many labels.
+# Without labels nothing checks the guess, so its intervals are as wide as this many labels give.
+BLIND_WORTH = 6
 # For variances, this share of a row's probability is spread over the classes that any model picks.
 FLATTENING = 0.1
 CONTENDING = 0.03  # In a plan, a model that is this far behind the best counts 1 / e as much.
