@@ -77,6 +77,23 @@ def test_another_unit_in_a_tenth_of_the_rows_is_found():
     assert (shift.kind, shift.columns) == ("broken columns", (LOAD,))
 
 
+def test_another_unit_is_found_in_a_skewed_column_of_both_signs():
+    rng = np.random.default_rng(4)
+
+    def delays(n):
+        return np.c_[rng.lognormal(2, 1.2, n) - 10, rng.normal(size=n)]
+
+    def given(x):
+        return {"model": expit(x @ [0.05, 0.5]), "features": x}
+
+    known = given(delays(5000))
+    with_delays = ur.Reference(y=rng.random(5000) < known["model"], **known)
+    x = delays(3000) + np.array([0, 1])
+    x[:450, 0] *= 60
+    shift = ur.estimate_risk(**given(x), reference=with_delays).shift
+    assert (shift.kind, shift.columns[0]) == ("broken columns", 0)
+
+
 @pytest.mark.parametrize("is_recoded", [False, True])
 def test_a_new_text_is_a_fault_only_if_it_takes_an_old_one_s_place(is_recoded):
     pd = pytest.importorskip("pandas")

@@ -208,7 +208,8 @@ class Signatures:
         far = self.profile.share_outside(low, high)
         # A positive column may slide towards 0, as a temperature does. Another unit jumps there.
         least = self.normal.least.low
-        near = np.fmax(least, low + NEAR_BAND * (self.normal.most.high - least))
+        near = low + NEAR_BAND * (self.normal.most.high - least)
+        near = np.where(low > 0, np.fmax(least, near), near)
         no_top = np.full_like(low, np.inf)
         far_below = self.profile.share_outside(low, no_top)
         just_above = self.profile.share_outside(near, no_top) - far_below
