@@ -85,7 +85,7 @@ def test_other_alerts_judge_again_the_days_whose_logs_remain(job):
     assert states(job()) == ["fine"] + 4 * ["alert"] and job.code == 3
     os.rename("aside.csv", "logs/0.csv")
     assert job() == job.fresh()
-    assert job("--every 1w") is None and "other options" in job.said
+    assert job("--every 1w") is None and "other options (every was" in job.said
 
 
 def test_an_outage_pages_in_the_runs_that_find_it(job):

@@ -25,7 +25,7 @@ FAULTS = {
     "part of a join": (lambda t: {"age": t.age.where(CHANCE < 0.6, shuffled(t.age))}, "bad join"),
     "gaps": (lambda t: {"age": t.age.where(CHANCE < 0.5)}, "age is missing in 49%"),
     "default": (lambda t: {"spend": 0.0}, "spend is 0 in 100% of rows"),
-    "noise": (lambda t: {"age": t.age + 80 * (CHANCE - 0.5)}, "age now runs mostly from"),
+    "noise": (lambda t: {"age": t.age + 80 * (CHANCE - 0.5)}, "age runs mostly from"),
     "swap": (lambda t: {"age": t.spend, "spend": t.age}, "values of age are now in spend"),
     "capitals": (lambda t: {"plan": t.plan.str.upper()}, "such as 'BASIC'"),
     "recoded": (

@@ -78,6 +78,7 @@ def test_whole_numbers_that_could_be_classes_need_a_kind(predicted, y):
         ({"model": PREDICTED.astype("m8[s]"), "y": Y.astype("m8[s]")}, "numbers in one unit"),
         ({"model": np.log(PREDICTED)}, "another scale"),
         ({"model": PREDICTED / 1000}, "another scale"),
+        ({"model": 1.0 * (CHANCES > 0.5), "y": CHANCES}, "may be swapped"),
     ],
 )
 def test_a_bad_reference_is_refused(arguments, message):

@@ -264,8 +264,8 @@ def _find_views(
         return earlier
     if not views and not spec.model:
         raise InputError(
-            f"found no views among the columns {brief(source.names, 40)}. Name the columns "
-            "<view>_<class>, or say which they are with --views or --view; for one model, "
-            "use --model"
+            f"say which of the columns {brief(source.names, 40)} holds the model's scores: give "
+            "a saved --reference, or --model COLUMN. It also found no views, which are named "
+            "<view>_<class> or listed with --views"
         )
     return views

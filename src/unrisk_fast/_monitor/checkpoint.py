@@ -92,7 +92,8 @@ class Checkpoint:
         self._unsurveyed: Counter[Key] = Counter()
         """The rows in a file of an earlier release, which does not say what logs they came from."""
         self._due_at = 0.0
-        self._has_new_settings = False
+        self._differences: list[str] = []
+        """The settings in which the file differs from this run."""
         self._sections = [
             _Section("windows", "", windows.rows, is_waiting=False),
             _Section("waiting", "w", windows.rows, is_waiting=True),
@@ -116,14 +117,15 @@ class Checkpoint:
                 is_restored = storage.read(file, "checkpoint", self._restore, self.path)
             if not is_restored:
                 raise InputError(
-                    f"{self.path} was made with other options; use those, or a new checkpoint"
+                    f"{self.path} was made with other options ({', '.join(self._differences)}); "
+                    "use those, or a new checkpoint"
                 )
         self.ledger.find(inputs, bool(self._spec.version))
         if self.ledger.gone and not self._windows.split.ordered:
             self._start_again(inputs)
         schema = self._windows.schema
         has_new_classes = bool(schema and width and schema.target.width != width)
-        if self._windows.split.ordered and (self._has_new_settings or has_new_classes):
+        if self._windows.split.ordered and (self._differences or has_new_classes):
             self._forget_samples()
             self._find_readable_logs(width)
         if self._unsurveyed:
@@ -252,8 +254,8 @@ class Checkpoint:
     def _restore(self, meta: dict[str, Any], arrays: Named) -> bool:
         """Returns False, and restores nothing, if the file was made for other windows."""
         settings = self._stored_settings(meta)
-        self._has_new_settings = settings != self._settings
-        if self._has_new_settings and not self._has_same_periods(settings):
+        self._differences = _differences(settings, self._settings)
+        if self._differences and not self._has_same_periods(settings):
             return False
         logs = map(Log.from_stored, meta["logs"])
         touched = map(Key.from_stored, meta.get("touched", ()))
@@ -304,6 +306,17 @@ class Checkpoint:
                 self._windows.schema = summary.schema
         if listed:
             raise ValueError("its windows do not hold the rows that it counts")
+
+
+def _differences(stored: list[Any], given: list[Any]) -> list[str]:
+    before, now = (
+        spec | split | {"sample_size": sample_size} for spec, split, sample_size in (stored, given)
+    )
+    return [
+        f"{name} was {value!r} and is now {now.get(name)!r}"
+        for name, value in before.items()
+        if value != now.get(name)
+    ]
 
 
 def _as_settings(spec: Spec, split: Split, sample_size: int) -> list[Any]:

@@ -129,7 +129,10 @@ class Limit:
         figure = Figure.named(parts["metric"] + outcome)
         metric = METRICS[figure.name]
         if not metric.least <= value <= metric.most:
-            raise InputError(f"the alert {text!r} is outside the range of {figure.name}")
+            raise InputError(
+                f"the alert {text!r} is outside the range of {figure.name}, which runs from "
+                f"{metric.least:g} to {metric.most:g}"
+            )
         return cls(figure, parts["side"] == "<", value, bool(parts["inclusive"]))
 
     def is_crossed(self, value: float) -> bool:

@@ -28,7 +28,7 @@ CHANGES = {
     "column_rescaled": "{column} is about {times} its usual size{matters}.",
     "column_offset": "{column} is about {by} than usual{matters}.",
     "column_value": "{column} is {value} in {share_text} of rows, usually {usual_text}{matters}.",
-    "column_range": "{column} now runs mostly from {low:.4g} to {high:.4g}, instead of "
+    "column_range": "{column} runs mostly from {low:.4g} to {high:.4g}, instead of "
     "{usual_low:.4g} to {usual_high:.4g}{matters}.",
     "column_unrelated": "{column} has its usual values, but they do not fit their rows, as after a "
     "bad join: its correlation with {other} is {correlation:.2f}, usually "

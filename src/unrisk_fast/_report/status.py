@@ -162,9 +162,9 @@ def _with_record(timeline: Timeline) -> Timeline:
         n_met = sum(not are_apart(estimated, measured) for estimated, measured in pairs)
         errors[str(figure)] = error
         notes.append(
-            f"Against labels, in {len(pairs):,} windows, the estimates of {figure} were "
-            f"{shown(error)} off on average. Up to {shown(noise)} of that is the labels' sampling "
-            f"noise. The estimated and the measured intervals overlapped in {n_met:,}."
+            f"Against labels, the estimates of {figure} were {shown(error)} off on average. The "
+            f"labels' sampling noise alone could give up to {shown(noise)}. The estimated and the "
+            f"measured intervals overlapped in {n_met:,} of {len(pairs):,}."
         )
     return replace(timeline, past_errors=errors or None, notes=(*timeline.notes, *notes))
 

@@ -282,8 +282,13 @@ class Timeline:
                 record[f"{name}_measured"] = (window.measured or {}).get(name) or NO_ESTIMATE
         return record
 
+    @property
+    def _tabled_figures(self) -> list[Figure]:
+        """With labels, only the watched figures keep their estimates without them."""
+        return list(self._watched if self.past_errors else self._shown_figures)
+
     def _table(self) -> Table:
-        header: list[object] = ["window", "rows", *self._shown_figures]
+        header: list[object] = ["window", "rows", *self._tabled_figures]
         if self.past_errors:
             header.append(f"{self._watched[0]} by labels")
         header += ["state", "cause", "alerts"]
@@ -292,7 +297,7 @@ class Timeline:
     def _row(self, window: Window) -> list[object]:
         """A figure's column has the estimate that was made without labels, wherever one was."""
         row: list[object] = [window.title, f"{window.n_rows:,}"]
-        for figure in self._shown_figures:
+        for figure in self._tabled_figures:
             row.append(window._estimated(figure) or window._reported(figure) or "")
         if self.past_errors:
             row.append(window._measured(self._watched[0]) or "")

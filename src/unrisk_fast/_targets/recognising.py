@@ -24,6 +24,11 @@ def are_values(predictions: Array, labels: Array) -> bool:
     n_distinct = len(np.unique(y))
     if n_distinct <= 2 or not len(predicted) or _are_two_classes(y):
         return False
+    if np.isin(predicted, (0, 1)).all() and y.min() >= 0 and y.max() <= 1:
+        raise InputError(
+            "the predictions are all 0 or 1 and the labels look like probabilities, so the two may "
+            f"be swapped. If they are right, say {option('kind', repr(VALUES))}"
+        )
     if np.count_nonzero(y % 1) > np.count_nonzero(y) * (1 - TWO_CLASSES):
         return True
     if not (predicted % 1).any():

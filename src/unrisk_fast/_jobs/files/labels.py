@@ -82,7 +82,10 @@ class LabelTable:
             self._key_column = require_column(source.names, on)
             row_column = None
         else:
-            raise InputError("it has no column 'ticket' from unrisk plan; name its ids with --on")
+            raise InputError(
+                "say which column joins these labels to the logs, such as --on id. Only a plan's "
+                "table needs none, and this has no column 'ticket'"
+            )
         label_column = self._label_column(source.names)
 
         # True values are asked for as numbers, so that their decimal mark is never just assumed.

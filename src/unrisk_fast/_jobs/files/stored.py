@@ -31,6 +31,10 @@ from .source import Files
 
 # Partitions with such names follow one another in time.
 PERIOD_NAME = re.compile(r"(.*_)?(hour|day|date|week|month|quarter|year|batch)")
+WITHOUT_FEATURES = (
+    "It has none of the model's inputs, so no broken column can be named, and many faults will be "
+    "missed. If the table has them, add --features auto."
+)
 DIGEST_BYTES = 12  # Even a billion sketches hardly ever share a digest.
 
 
@@ -168,6 +172,7 @@ def describe_reference(reference: Reference) -> tuple[str, ...]:
         rows = fit.rows.deciding(reference.threshold)
         target = rows.schema.target
         figure = Figure.headline(target).under(target.observed(rows), target)
-        return (f"The model's {target.headline.title} on it is {figure}.",)
+        measured = f"The model's {target.headline.title} on it is {figure}."
+        return (measured,) if rows.schema.features else (measured, WITHOUT_FEATURES)
     objections = reasons_of(against_three_views(fit))
     return objections or ("The views show no dependence within a class.",)
