@@ -205,6 +205,7 @@ def test_values_are_not_ranked_without_labels():
 def test_heavy_tails_do_not_take_the_rmse_under_the_mae():
     rng = np.random.default_rng(0)
     predicted = rng.normal(100, 10, 2000)
-    reference = ur.Reference(y=predicted + rng.standard_t(1.5, 2000), model=predicted)
-    report = ur.estimate_risk(model=predicted[:300], reference=reference)
+    y = predicted + rng.standard_t(1.5, 2000)
+    y[0] += 500
+    report = ur.estimate_risk(model=predicted[:300], reference=ur.Reference(y=y, model=predicted))
     assert report.rmse.low == pytest.approx(report.mae.low) and report.mae.low > 0

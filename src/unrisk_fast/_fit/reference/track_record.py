@@ -25,8 +25,8 @@ from ..._shift.imputed import Imputer
 from .seasons import Seasons
 
 # These two were chosen on the logs that bench/logs.py tunes on, where they matter little.
-LASTING = 0.7
-MEMORY = 0.9
+LASTING = 0.8
+MEMORY = 0.75
 LEAST_WEIGHT = 0.05  # The reference keeps this weight, so that no class or score goes unseen.
 BLOCK_ROWS = 2000
 # Later windows lie further from the calibration than the blocks on which it was fitted, so their
