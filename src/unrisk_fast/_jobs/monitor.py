@@ -27,6 +27,7 @@ from .._monitor.windows import Windows
 from .._report.alerts import Rules
 from .._report.timeline import Timeline, Window
 from .._shift.history import History
+from ..kernels._backend import using_threads
 from .reference import Reference, fit_reference, read_like, threshold_of
 from .sources import Arrays, Stream
 
@@ -256,4 +257,5 @@ def _judged(
     def step(history: History, rows: WindowRows) -> tuple[Window, History]:
         return judges[rows.key.version].step(history, rows)
 
-    return judge_in_order(windows, keys, step, source.shows_progress)
+    with using_threads(None):
+        return judge_in_order(windows, keys, step, source.shows_progress)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array, row_chunks
+from .._core.arrays import Array
 from .._core.numerics import generator, spread_places, thinned
 from .._data.rows import Rows
 from .._data.scoring import Adjustment
@@ -24,7 +24,6 @@ from .explain import Explanation
 from .surrogate import Varying
 
 DRAWS = 8  # The draws are evenly spaced quantiles, and a mean over many rows needs few of them.
-DRAWN_AT_ONCE = 2048  # Draws are predicted together until they make so many rows.
 FITTED_ROWS = 10_000
 # The replay has as many rows as the window, within these limits, so that its noise is no greater.
 REPLAYED_ROWS = (3000, 20_000)
@@ -196,26 +195,24 @@ class Repair:
         return table
 
     def _averaged(self, broken: "_Broken") -> Array:
-        """Returns (M7). A draw that is the same as the last one for every row is not predicted."""
-        carried = self._carried(broken)
-        given = broken.table.take(self.columns, 1)
+        """Returns (M7). Draws often repeat the last one, so only the new ones are predicted."""
         draws = self._draws(broken, self.levels[:, :, None])
         table = self._with_values(broken.table, draws[len(draws) // 2])
-        is_new = np.append(True, (draws[1:] != draws[:-1]).any((1, 2)))
-        shares = np.diff(np.flatnonzero(np.append(is_new, True))) / len(draws)
-        draws = draws[is_new]
+        is_new = np.ones(draws.shape[:2], bool)
+        is_new[1:] = (draws[1:] != draws[:-1]).any(2)
+        is_kept = is_new.any(1)
+        shares = np.diff(np.flatnonzero(np.append(is_kept, True))) / len(draws)
+        draws = draws[is_kept]
+        is_new = is_new[is_kept]
 
-        outputs = []
-        # For a few rows, the calls cost more than the work, so several draws go in one.
-        for some in row_chunks(len(draws), len(given), DRAWN_AT_ONCE):
-            n_draws = len(draws[some])
-            rows = np.tile(np.arange(len(given)), n_draws) if n_draws > 1 else slice(None)
-            values = draws[some].reshape(-1, given.shape[1])
-            is_as_given = (values == given[rows]).all(1, keepdims=True)
-            predicted = broken.predict(values, rows) + carried[rows]
-            outputs.append(np.where(is_as_given, broken.outputs[rows], predicted))
-        by_draw = np.concatenate(outputs).reshape(len(draws), *broken.outputs.shape)
-        return self.baseline.scoring.mixed(self.baseline.calibrator, by_draw, shares, table)
+        is_repaired = (draws != broken.table.take(self.columns, 1)).any(2)
+        which, rows = np.nonzero(is_new & is_repaired)
+        outputs = np.repeat(np.ascontiguousarray(broken.outputs)[None], len(draws), axis=0)
+        predicted = broken.predict(draws[which, rows], rows)
+        outputs[which, rows] = predicted + self._carried(broken).take(rows, 0)
+        for i in range(1, len(draws)):
+            np.copyto(outputs[i], outputs[i - 1], where=~is_new[i, :, None])
+        return self.baseline.scoring.mixed(self.baseline.calibrator, outputs, shares, table)
 
     def counterfactuals(self, rows: Rows) -> tuple[Array, Array, dict[int, Array]]:
         """Gives each row one draw of its true values. Returns the beliefs and the outputs that

@@ -143,11 +143,13 @@ class Varying:
             if not any(stage is own for own in self._stages):
                 self._fixed += stage(table.take(stage.columns, 1))
 
-    def __call__(self, values: Array, rows: Array | slice = slice(None)) -> Array:
+    def __call__(self, values: Array, rows: Array | None = None) -> Array:
         """Predicts those rows, with the (rows, columns) ``values`` in place of their own."""
-        outputs = self._fixed[rows] + self._additive(values)
-        if self._stages:
-            table = self._table[rows].astype(np.result_type(self._table, values))
+        rows = np.arange(len(values)) if rows is None else rows
+        outputs = self._fixed.take(rows, 0) + self._additive(values)
+        if self._stages and len(rows):
+            dtype = np.result_type(self._table, values)
+            table = self._table.take(rows, 0).astype(dtype, copy=False)
             table[:, self._columns] = values
             for stage in self._stages:
                 is_whole = len(stage.columns) == table.shape[1]
