@@ -207,6 +207,9 @@ py::object assign(const Isa& isa, const Doubles& weights, bool with_regrets) {
 
 PYBIND11_MODULE(_native, module) {
   using py::arg;
+  // pybind11 lets go of the GIL when it first needs NumPy. In a daemon thread at exit, taking it
+  // back would abort the process, so that first time is now.
+  py::dtype::of<double>();
   py::class_<Isa> backend(module, "Backend");
   bind_tables(backend);
   backend.def_property_readonly("name", [](const Isa& isa) { return isa.name; })

@@ -108,3 +108,7 @@ def cgroup_quota(root: Path = Path("/")) -> int | None:
     of_v1 = limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us", root=root)
     pairs = [numbers for numbers in [*of_v2, *of_v1] if len(numbers) == 2 and min(numbers) > 0]
     return min((math.ceil(quota / period) for quota, period in pairs), default=None)
+
+
+# The importing thread loads the extension. A daemon thread that did so at exit would abort.
+available()
