@@ -98,10 +98,10 @@ def ours(log, truth):
     }
 
 
-def ours_with_labels(log, truth):
+def ours_with_labels(log, truth, metric="accuracy"):
     rows = np.flatnonzero(log.later.window.map(truth.is_labelled))
     windows = monitored(log, labels=(rows, log.later.y.to_numpy()[rows])).windows
-    return [window.report.accuracy.value for window in windows]
+    return [getattr(window.report, metric).value for window in windows]
 
 
 def nannyml(log, truth):

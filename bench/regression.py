@@ -7,7 +7,7 @@ import numpy as np
 import outages
 import pandas as pd
 from deployments import packaged
-from logs import LABELLED_EVERY, blamed_in, monitored, prepared, share
+from logs import LABELLED_EVERY, blamed_in, monitored, ours_with_labels, prepared, share
 from peers import NANNYML
 from problems import arguments, header, show
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -73,12 +73,6 @@ def ours(log, truth):
     }
 
 
-def ours_with_labels(log, truth):
-    rows = np.flatnonzero(log.later.window.map(truth.is_labelled))
-    windows = monitored(log, labels=(rows, log.later.y.to_numpy()[rows])).windows
-    return [window.report.mae.value for window in windows]
-
-
 def dle(log, truth):
     """NannyML's own, as it comes."""
     import nannyml
@@ -109,7 +103,8 @@ def last_labelled(log, truth):
 METHODS = {"ours": ours, "NannyML's DLE": dle, "no change": no_change}
 if not NANNYML:
     del METHODS["NannyML's DLE"]
-WITH_LABELS = {"ours": ours_with_labels, "no change": last_labelled}  # DLE has no use for them.
+# DLE has no use for late labels.
+WITH_LABELS = {"ours": partial(ours_with_labels, metric="mae"), "no change": last_labelled}
 
 
 def measured(log):

@@ -284,7 +284,8 @@ class Timeline:
 
     @property
     def _tabled_figures(self) -> list[Figure]:
-        """With labels, only the watched figures keep their estimates without them."""
+        """A labelled window keeps its label-free estimate only for the watched figures. So once
+        there are labels, the table leaves out the other figures."""
         return list(self._watched if self.past_errors else self._shown_figures)
 
     def _table(self) -> Table:

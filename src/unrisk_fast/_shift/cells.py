@@ -13,6 +13,7 @@ predict well.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Gaussian:
         means = cells.mean(0)
         return cls(means, (cells - means).T @ (cells - means) / len(cells))
 
-    @property
+    @cached_property
     def precision(self) -> Array:
         ridge = RIDGE * np.diag(self.covariance) + 1e-30
         spreads = np.sqrt(np.diag(self.covariance) + ridge)
@@ -89,7 +90,8 @@ class Screen:
     columns: Array
     usual: Gaussian
     bounds: Array
-    """A column that is not redundant is clipped to these, so that it cannot accuse another."""
+    """A column that is not redundant is clipped to these bounds, so that its outliers do not make
+    another column's cells look wrong."""
     is_redundant: Array
     judges_values: Array
     judges_gaps: Array
@@ -97,7 +99,7 @@ class Screen:
 
     @classmethod
     def fitted(cls, table: Array, columns: Array) -> "Screen | None":
-        """Returns None if none of those columns can be told from the others."""
+        """Returns None if the other columns predict none of the given ``columns`` well."""
         columns = columns[are_numbers(table[:, columns]).mean(0) > 0.5]
         cells = table[are_numbers(table[:, columns]).all(1)][:, columns].astype(float)
         if len(cells) < LEAST_ROWS or len(columns) < 2:

@@ -182,7 +182,7 @@ class Channel:
         """Returns what the channel makes of true values, each at its own quantile."""
         true_bins = self._bins(true)
         no_z = np.zeros((len(true), DEGREE))
-        # A true value that is out of season stays as it is.
+        # A true value from a bin that the new rows lack stays as it is.
         joint = self.joint + 1e-9 * np.eye(len(self.joint))
         bins = posterior_bins(no_z, true_bins, 0 * self.centres.T, joint, levels[None])[0]
         return np.where(bins == true_bins, true, self.seen_values[bins])

@@ -1,7 +1,8 @@
 """Beliefs for the rows that have a wrong or missing cell, one row at a time.
 
-This is (M7) of `repair`, with the draws taken from the row's other cells. `Repair` serves a column
-that is broken throughout a window. This serves a few rows, and rows that each lack another column.
+The beliefs follow formula (M7) in repair.py, with the true values drawn given the row's other
+cells. `Repair` serves a column that is broken throughout a window. `Imputer` serves faults in a few
+rows, and gaps that fall in different columns from one row to the next.
 """
 
 from dataclasses import dataclass, replace
@@ -62,7 +63,8 @@ class Imputer:
         return replace(imputer, screen=imputer.screen.without(*are_real))
 
     def moved_to(self, table: Array) -> "Imputer":
-        """Returns the imputer for a window, whose whole rows show the season's values."""
+        """Returns the imputer for a window, with the distribution of its rows that have no bad
+        cell."""
         table = table[thinned(len(table), FITTED_ROWS)]
         screen = self.screen.widened_for(table)
         cells, is_absent = screen.cells_of(table)

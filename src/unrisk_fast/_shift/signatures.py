@@ -26,7 +26,8 @@ AMBIGUOUS = ("outside", "spread", "level")
 
 NOISE = 4  # A share must exceed the usual one by so many standard errors.
 LEAST_SHARE = 0.015  # Gaps, foreign values and a sentinel must take this share more of the rows.
-# New texts in up to this share of the rows are the world's, unless an old one has lost so much.
+# New texts in up to the first share of the rows are no fault, unless an old text has lost the
+# second share of its rows.
 NEWCOMERS = 0.08
 VANISHED = 0.7
 # One value's share must rise by this factor on the most that any value's ever did, or by this much.
@@ -38,8 +39,11 @@ SLOW = 0.4
 # than any positive number was. It takes this share of such rows.
 FAR_FACTOR = 2.5
 FAR_SHARE = 0.2
-UNSEEN_SHARE = 0.05  # Fewer will do if the reference had nothing like them, even in its tails.
-NEAR_BAND = 0.1  # A slide leaves many numbers within this share of the range above the far ones.
+# This smaller share of far numbers is enough if they lie beyond even the reference's extremes.
+UNSEEN_SHARE = 0.05
+# A column that falls gradually also has many numbers just above the far ones: within this share of
+# its usual range.
+NEAR_BAND = 0.1
 EDGE = 0.03  # A number is outside the reference if it lies this share of the range beyond it.
 # A column has an order in time if neighbouring rows correlate by this much. It has lost it if it
 # keeps under this share.

@@ -47,8 +47,9 @@ FULL_DRIFT = 0.02
 FULL_DISORDER = 0.05
 CHANGE_ERROR = {"broken columns": 0.04, "other": 0.1}  # These are shares of the estimated change.
 CHANGE_ERROR_OF_VALUES = 0.15  # A fault's bias adds to any bias that the model has gained.
-# True values creep, as prices do, even if no input changes. This error, in mean deviations of
-# one row's value, grows as the root of the time since the reference, for so many of its lengths.
+# True values creep, as prices do, even if no input changes. AGE_ERROR is in mean deviations of one
+# row's value. It grows as the root of the time since the reference, which is counted in lengths of
+# the reference's period and stops at OLDEST.
 AGE_ERROR = 0.07
 OLDEST = 4
 RANGE_ERROR = 0.3  # This is a share of the range of the candidates for a drift.
@@ -238,7 +239,7 @@ def _after_a_fault(
     if is_ambiguous and repair.true_change > REFUTED:
         rivals.append(replace(calibrated, name="world"))
         return fit(chosen, peers, rivals, repair, advised=calibrated)
-    # The seasons' shares serve the estimate, but are too unsure to change a prediction.
+    # The class shares that `Seasons` expects are too uncertain to change a prediction.
     return fit(chosen, peers, rivals, repair, advised=repaired if chosen.seasons else chosen)
 
 

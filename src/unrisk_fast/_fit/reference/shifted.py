@@ -28,7 +28,8 @@ class Candidate(NamedTuple):
     predictor: Predictor
     on_reference: Predictive
     is_shared: bool = False
-    """Whether those are the reference's own calibrated predictions, as every calm window has."""
+    """Whether ``on_reference`` holds the reference's own calibrated predictions, which are the same
+    for every window without a shift."""
 
 
 class Rival(NamedTuple):

@@ -54,7 +54,8 @@ def note_invalid(
 
 def check_no_total(y: Array) -> None:
     """A spreadsheet often ends in a row of totals, which would outweigh all the others."""
-    others, last = y[:-1], y[-1]
+    others = y[:-1]
+    last = y[-1]
     is_sum = np.isclose(others.sum(), last, rtol=ROUNDED_TOTAL, atol=0)
     if is_sum and abs(last) > LEAST_SUMMED * np.abs(others).max():
         raise InputError(
@@ -63,7 +64,7 @@ def check_no_total(y: Array) -> None:
 
 
 def quick_values(sources: Sequence[Any]) -> bytes | None:
-    """Is the `QuickCheck` of one model's values."""
+    """Serves as the `QuickCheck` of one model's predicted values."""
     values, *others = sources
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "iuf":
         values = values[: QUICK_ROWS + 1].tolist()

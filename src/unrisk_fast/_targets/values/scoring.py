@@ -72,14 +72,16 @@ class ValueScoring(Scoring):
             return Scales.fitted(predictions[rows], table[rows], sizes[rows], weights[rows])
 
         scales = fitted_on(weights > 0)
-        left_out = scales(predictions, table)
+        in_sample = scales(predictions, table)
+        left_out = in_sample.copy()
         for fold in np.unique(self._folds) if scales.trees else ():
             rows = self._folds == fold
             others = ~rows & (weights > 0)
             without = fitted_on(others) if others.any() else scales
             left_out[rows] = without(predictions[rows], table[rows])
-        # A few folds show the errors' shape well, but would give their level by chance.
-        left_out *= weights @ scales(predictions, table) / (weights @ left_out)
+        # A few folds show the shape of the errors well, but not their mean size, so that is taken
+        # from the fit on all the rows.
+        left_out *= weights @ in_sample / (weights @ left_out)
 
         shape = Shape.fitted(y, centres + self._origin, left_out, weights)
         self._shape = self._shape or shape
@@ -99,7 +101,8 @@ class ValueScoring(Scoring):
         return self._rescaled(line, beliefs, y, weights)
 
     def recalibrated_repair(self, beliefs: Array, y: Array, weights: Array) -> Adjustment:
-        """A line through uncertain means would pull every value to the reference's season."""
+        """Rescales the errors, and leaves the means alone. A line fitted to uncertain means would
+        pull every value towards the level that the reference's period had."""
         return self._rescaled(Line(0, 0, 0), beliefs, y, weights)
 
     def _rescaled(self, line: Line, beliefs: Array, y: Array, weights: Array) -> Adjustment:
