@@ -65,9 +65,9 @@ struct Names {
            *shifts = of("shifts");
   // In the order of `Op`.
   std::vector<PyObject*> ops{
-      of("load"),     of("take"),  of("add"), of("subtract"), of("multiply"), of("divide"),
-      of("at_least"), of("sqrt"),  of("log"), of("max"),      of("softmax"),  of("combine"),
-      of("matmul"),   of("store"), of("sum"), of("inner"),    of("outer")};
+      of("load"),     of("take"),   of("add"),   of("subtract"), of("multiply"), of("divide"),
+      of("at_least"), of("abs"),    of("sqrt"),  of("log"),      of("max"),      of("softmax"),
+      of("combine"),  of("matmul"), of("store"), of("sum"),      of("inner"),    of("outer")};
 
   Op op_of(const py::handle name) const {
     auto known = std::find(ops.begin(), ops.end(), name.ptr());

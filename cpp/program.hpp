@@ -15,6 +15,7 @@ enum class Op {
   multiply,
   divide,
   at_least,
+  abs,
   sqrt,
   log,
   max,

@@ -40,6 +40,7 @@ class Block {
       case Op::multiply: return map(a, b, out, [](V x, V y) { return x * y; });
       case Op::divide: return map(a, b, out, [](V x, V y) { return x / y; });
       case Op::at_least: return map(a, b, out, [](V x, V y) { return x >= y ? splat(T(1)) : V{}; });
+      case Op::abs: return map(a, a, out, [](V x, V) { return larger(x, -x); });
       case Op::sqrt: return map(a, a, out, [](V x, V) { return square_root<T>(x); });
       case Op::log: return map(a, a, out, [floor = splat(*weights)](V x, V) {
         return logarithm<T>(larger(x, floor));

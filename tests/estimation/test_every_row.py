@@ -138,3 +138,11 @@ def test_a_class_with_a_dozen_rows_in_a_uniform_sample_is_still_measured():
     views, y = rare(0.0004, 2_000_000)
     report = ur.estimate_risk(views, sample_size=30_000)
     assert holds(report.metrics().recall[1], np.mean(sum(views)[y] > 0), 0.12)
+
+
+def test_chunks_on_any_number_of_threads_give_one_report_and_the_outliers_rows():
+    views, _ = problem(2, 300_000)
+    views[1][[7, 140_000, 299_999], 0] = -1e6
+    one, three = (ur.estimate_risk(views, sample_size=5000, threads=n) for n in (1, 3))
+    assert one.to_dict() == three.to_dict()
+    assert one.findings[0].rows == (7, 140_000, 299_999)

@@ -36,6 +36,7 @@ def formulas(a, b, row, rng):
     yield x / (y * y + 1) + 3 / (r * r + 1), a / (b * b + 1) + 3 / (row * row + 1)
     yield stack([x, y, x]) * y, np.vstack([a * b, b * b, a * b])
     yield (x * x).sqrt(), abs(a)
+    yield abs(x), abs(a)
     yield x.log(0.01), np.log(np.maximum(a, 0.01))
     yield x.at_least(x.max()), a == a.max(0)
     yield x.sum(c, 2.0), [c @ a + 2]

@@ -12,6 +12,7 @@ from deployed import customers, encoded, estimate, reference, scorer, true_accur
 import unrisk_fast as ur
 import unrisk_fast.dask
 from unrisk_fast import plots
+from unrisk_fast._fit.reference import candidates
 from unrisk_fast._shift import baseline
 
 TABLE, Y = customers(3000, 1)
@@ -166,3 +167,11 @@ def test_a_list_column_of_embeddings_in_files(unrisk):
         assert unrisk(f"estimate {name} --reference model.ref --json")["shift"]["columns"] == [
             "e[0]"
         ]
+
+
+def test_a_repair_in_chunks_on_threads_gives_the_same_report(monkeypatch):
+    whole = estimate(BROKEN)
+    monkeypatch.setattr(candidates, "WORKING_CELLS", 30_000)
+    one, three = (estimate(BROKEN, threads=n) for n in (1, 3))
+    assert one.to_dict() == three.to_dict()
+    assert one.accuracy.value == pytest.approx(whole.accuracy.value, abs=1e-6)

@@ -6,12 +6,13 @@ import re
 from collections.abc import Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import groupby
 from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, as_float, as_rectangle
+from .._core.arrays import Array, as_float, as_rectangle, rows_of
 from .._core.errors import InputError
 from .._core.names import Names, as_names, brief, factorize, is_missing, is_positional, plain
 from .._core.series import EXACT_FLOATS
@@ -58,20 +59,35 @@ class FeatureColumns:
 
     def coded(self) -> FeatureTable:
         parts = []
-        for place, block in enumerate(self.blocks):
+        for block, is_typed in self._merged_blocks():
             if isinstance(block, FeatureTable):
                 parts.append(block)
                 continue
             cells = block.toarray() if hasattr(block, "toarray") else block
-            is_typed = place in self.typed
             for part in cells.T if cells.ndim == 2 and cells.dtype.kind in "OUS" else [cells]:
                 coded = _coded(part, self.decimal, is_typed)
                 parts.append(coded if is_typed else replace(coded, rounded=coded.rounded | TYPES))
         table = FeatureTable.side_by_side(parts)
         return table if self.order is None else table.columns(self.order)
 
+    def _merged_blocks(self) -> Iterator[tuple[Any, bool]]:
+        """Yields each block, and whether it is typed. Neighbouring columns of the same type of
+        number come as one matrix, which is coded several times as fast."""
+
+        def kind_of(place: int) -> tuple[Hashable, bool]:
+            block = self.blocks[place]
+            is_column = isinstance(block, np.ndarray) and block.ndim == 1
+            is_numbers = is_column and block.dtype.kind in "biuf"
+            return block.dtype.str if is_numbers else place, place in self.typed
+
+        for (_, is_typed), places in groupby(range(len(self.blocks)), kind_of):
+            blocks = [self.blocks[place] for place in places]
+            yield np.array(blocks).T if len(blocks) > 1 else blocks[0], is_typed
+
 
 def _rows_of(block: Any, rows: Array | slice) -> Any:
+    if isinstance(block, np.ndarray):
+        return rows_of(block, rows)
     return block.take(rows) if isinstance(block, FeatureTable) else block[rows]
 
 

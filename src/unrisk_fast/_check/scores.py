@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import PASS_CELLS, Array, row_chunks
+from .._core.arrays import PASS_CELLS, Array, row_chunks, rows_of
 from .._core.errors import InputError
 from .._core.names import as_labels
 from .._data.column import FaultLog
@@ -105,7 +105,7 @@ class Scores:
         return {name: array[rows] for name, array in arrays.items() if array is not None}
 
     def subset(self, rows: Array | slice) -> "Scores":
-        arrays = [_rows_of(array, rows) for array in self.arrays]
+        arrays = [rows_of(array, rows) for array in self.arrays]
         features = self.features.subset(rows) if self.features else None
         by_row = self._by_row(BY_ROW, rows)
         return replace(self, arrays=arrays, features=features, index=None, **by_row)
@@ -136,12 +136,6 @@ class Scores:
         labels = self.schema.target.read_labels(ArrayColumn("y", cells), faults)
         faults.raise_first()
         return labels.y
-
-
-def _rows_of(array: Array, rows: Array | slice) -> Array:
-    if isinstance(rows, np.ndarray) and rows.dtype != bool and array.flags.c_contiguous:
-        return array.take(rows, 0)  # This is three times as quick as indexing.
-    return array[rows]
 
 
 def concatenated(parts: list[Scores]) -> Scores:

@@ -40,6 +40,7 @@ EXIT_BAD_INPUT = 2
 EXIT_SYSTEM_FAILED = 5
 EXIT_INTERRUPTED = 130
 EXIT_TERMINATED = 143
+NEW_OBJECTS_PER_COLLECTION = 50_000
 BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
@@ -59,7 +60,9 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     flags = build_parser().parse_args(argv)
     if argv is None:
-        # At exit, Python would search the libraries' objects for cycles, for a third of a second.
+        # Python would search the libraries' objects for cycles again and again while they load, and
+        # once more at exit. Each takes a third of a second.
+        gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
     try:
         check_outputs(flags)

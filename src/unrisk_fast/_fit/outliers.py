@@ -24,10 +24,9 @@ class Outliers:
     reach: Any = 0.0
     """For each stacked term: the weighted sum of the most that the true outcome could change it."""
 
-    def with_those_of(
-        self, predictive: Predictive, first_row: int, beyond: Array, quantities: list[Quantity]
-    ) -> "Outliers":
-        """Adds the rows that the (sources, rows) mask ``beyond`` marks."""
+    @classmethod
+    def of(cls, predictive: Predictive, beyond: Array, quantities: list[Quantity]) -> "Outliers":
+        """Describes the rows that the (sources, rows) mask ``beyond`` marks."""
         places = np.flatnonzero(beyond.any(0))
         outlying = predictive.take(places)
         reaches = []
@@ -37,9 +36,16 @@ class Outliers:
             else:
                 changes = np.abs(outlying.surprises(quantity)).max(0)
             reaches.append(changes @ outlying.rows.mass)
+        sources = frozenset(np.flatnonzero(beyond.any(1)).tolist())
+        named = tuple(places[:NAMED_ROWS].tolist())
+        return cls(len(places), named, sources, np.concatenate(reaches))
+
+    def followed_by(self, later: "Outliers", first_row: int) -> "Outliers":
+        """Adds those of the rows that start at that position."""
+        rows = (*self.rows, *(first_row + row for row in later.rows))
         return Outliers(
-            self.count + len(places),
-            (*self.rows, *(first_row + places[:NAMED_ROWS]).tolist())[:NAMED_ROWS],
-            self.sources | set(np.flatnonzero(beyond.any(1)).tolist()),
-            self.reach + np.concatenate(reaches),
+            self.count + later.count,
+            rows[:NAMED_ROWS],
+            self.sources | later.sources,
+            self.reach + later.reach,
         )

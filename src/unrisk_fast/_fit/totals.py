@@ -1,7 +1,7 @@
 """The final sweep: means over the whole population, with a prediction in place of each label."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,36 @@ from .._summarise.extremes import beyond
 from .._summarise.population import Population
 from ..kernels._lazy import Lazy, inner, sweep
 from .outliers import Outliers
+
+Predict: TypeAlias = Callable[[Rows], tuple[Predictive, list[Lazy]]]
+"""Gives some rows' distributions, and any results that the fit wants summed."""
+
+
+class _Chunk(NamedTuple):
+    n_rows: int
+    mass: float
+    means: list[Array]
+    """Of the quantities, of the target's tables, and last of the fit's ``n_more`` results."""
+    n_more: int = 0
+    outliers: Outliers = Outliers()
+
+
+def _swept(rows: Rows, quantities: list[Quantity], predict: Predict, limits: Array) -> _Chunk:
+    mass = rows.mass.sum() if rows.lazy_weights else len(rows)
+    if not mass:
+        return _Chunk(len(rows), 0, [])
+    predictive, more = predict(rows)
+    results = [inner(predictive.weights, predictive.values(each)) for each in quantities]
+    results += rows.schema.target.tables(predictive)
+    outlying = beyond(rows, limits)
+    if outlying is None:
+        return _Chunk(len(rows), mass, sweep(*results, *more), len(more))
+
+    # The fit's own results must not rest on outlying rows.
+    rest = rows.take(np.flatnonzero(~outlying.any(0)))
+    of_rest = sweep(*predict(rest)[1]) if more and rest.mass.any() else None
+    means = sweep(*results) + (of_rest or [np.zeros(())] * len(more))
+    return _Chunk(len(rows), mass, means, len(more), Outliers.of(predictive, outlying, quantities))
 
 
 class Totals(NamedTuple):
@@ -26,38 +56,20 @@ class Totals(NamedTuple):
     """The results that the fit asked for."""
 
     @classmethod
-    def of(
-        cls,
-        population: Population,
-        quantities: list[Quantity],
-        predict: Callable[[Rows], tuple[Predictive, list[Lazy]]],
-    ) -> "Totals":
-        """``predict`` gives some rows' distributions, and any results that the fit wants summed."""
-        target = population.sample.schema.target
+    def of(cls, population: Population, quantities: list[Quantity], predict: Predict) -> "Totals":
+        limits = population.limits
         sums: list[Any] = []
         total_mass = 0.0
         n_seen = 0
         outliers = Outliers()
-        for rows in population.chunks():
-            first_row = n_seen
-            n_seen += len(rows)
-            mass = rows.mass.sum() if rows.lazy_weights else len(rows)
-            if not mass:
-                continue
-            predictive, more = predict(rows)
-            results = [inner(predictive.weights, predictive.values(each)) for each in quantities]
-            results += target.tables(predictive)
-            outlying = beyond(rows, population.limits)
-            if outlying is None:
-                means = sweep(*results, *more)
-            else:
-                outliers = outliers.with_those_of(predictive, first_row, outlying, quantities)
-                # The fit's own results must not rest on outlying rows.
-                rest = rows.take(np.flatnonzero(~outlying.any(0)))
-                of_rest = sweep(*predict(rest)[1]) if more and rest.mass.any() else None
-                means = sweep(*results) + (of_rest or [np.zeros(())] * len(more))
-            sums = [total + mass * part for total, part in zip(sums or [0.0] * len(means), means)]
-            total_mass += mass
+        for chunk in population.of_chunks(lambda rows: _swept(rows, quantities, predict, limits)):
+            outliers = outliers.followed_by(chunk.outliers, n_seen)
+            n_seen += chunk.n_rows
+            if chunk.mass:
+                sums = sums or [0.0] * len(chunk.means)
+                sums = [total + chunk.mass * part for total, part in zip(sums, chunk.means)]
+                total_mass += chunk.mass
+                first_of_more = len(sums) - chunk.n_more
 
         means = [total / total_mass for total in sums]
         by_quantity = {
@@ -66,8 +78,8 @@ class Totals(NamedTuple):
         }
         stacked = np.zeros(sum(map(len, by_quantity.values()))) + outliers.reach / total_mass
         reaches = dict(zip(quantities, unstacked(quantities, stacked)))
-        tables = means[len(quantities) : len(results)]
-        return cls(by_quantity, tables, outliers, reaches, means[len(results) :])
+        tables = means[len(quantities) : first_of_more]
+        return cls(by_quantity, tables, outliers, reaches, means[first_of_more:])
 
     def in_place_of(self, quantities: list[Quantity], of_sample: Array) -> Array:
         """Returns the sample's stacked means, with the population's wherever they were swept."""

@@ -15,7 +15,7 @@ MOST_OUTLYING = 0.01
 
 def _sizes(rows: Rows) -> Array:
     """Returns the largest absolute score, as (sources, rows)."""
-    return stack([(scores * scores).max().sqrt() for scores in rows.sources]).values()
+    return stack([abs(scores).max() for scores in rows.sources]).values()
 
 
 def limits_of(sample: Rows) -> Array:

@@ -7,18 +7,21 @@ add to it, as `Grouping` explains.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._check.scores import Scores
-from .._core.arrays import Array, row_chunks
+from .._core.arrays import PASS_CELLS, Array, row_chunks
 from .._core.numerics import effective_count
 from .._data.rows import Rows
 from ..kernels._lazy import Lazy, inner, lazy
+from ..kernels._threads import mapped
 from .extremes import limits_of
 
 Replay: TypeAlias = Callable[[], Iterable[Scores]]
+Result = TypeVar("Result")
+CHUNK_ROWS = 1 << 17  # No chunk has more rows, so that a narrow one stays in the processor's cache.
 
 
 class Sample(NamedTuple):
@@ -89,14 +92,18 @@ class Population:
         """For each source, the size of score from which a row is outlying."""
         return limits_of(self.sample)
 
-    def chunks(self) -> Iterator[Rows]:
+    def of_chunks(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
+        """Yields the result of the ``work`` on each chunk of the rows, in their order."""
         if self.is_sample:
-            yield self.sample
-            return
+            return iter([work(self.sample)])
         assert self._replay, "the rows were released"
-        for scores in self._replay():
-            for rows in row_chunks(len(scores), self.sample.scores[0].size):
-                yield scores.take(rows)
+        width = max(self.sample.scores[0].size, PASS_CELLS // CHUNK_ROWS)
+        chunks = (
+            scores.subset(rows)
+            for scores in self._replay()
+            for rows in row_chunks(len(scores), width)
+        )
+        return mapped(lambda chunk: work(chunk.take(slice(None))), chunks)
 
     def part(self, is_chosen: Array) -> "Population":
         """Returns the chosen rows of the sample, as a sample of the rows that are like them."""

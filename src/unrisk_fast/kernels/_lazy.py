@@ -115,6 +115,9 @@ class Lazy:
         """Returns 1 where ``self >= other``, and 0 elsewhere."""
         return self._with("at_least", other)
 
+    def __abs__(self) -> "Lazy":
+        return Lazy("abs", self.height, self)
+
     def sqrt(self) -> "Lazy":
         return Lazy("sqrt", self.height, self)
 

@@ -195,6 +195,8 @@ class _Block:
         a = inputs[0]
         numbers: Array = np.asarray(0 if x.data is None else x.data, self.dtype)
         match x.op:
+            case "abs":
+                return np.abs(a)
             case "sqrt":
                 return np.sqrt(a)
             case "log":

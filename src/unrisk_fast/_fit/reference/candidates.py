@@ -1,5 +1,6 @@
 """One model's candidate estimators: where their beliefs come from, and what adjusts them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +14,7 @@ from ..._data.scoring import Adjustment, Calibrator, Scoring
 from ..._shift.baseline import Baseline
 from ..._shift.imputed import Imputer
 from ..._targets.classes.scoring import Tilt
+from ...kernels._threads import mapped
 from .seasons import Seasons
 
 # Beliefs take at least so many floats a row to compute, and so many floats are in use at a time.
@@ -57,10 +59,12 @@ class Believed:
 
     def _of_source(self, rows: Rows) -> Array:
         width = max(WORKING_WIDTH, rows.width, len(rows.schema.features))
-        chunks = list(row_chunks(len(rows), width, WORKING_CELLS))
-        if len(chunks) == 1:
+        if len(rows) * width <= WORKING_CELLS:
             return self.source(rows)
-        return np.hstack([self.source(rows.take(chunk)).T for chunk in chunks]).T
+        # Equal chunks, of which there are a power of two, keep every thread busy to the end.
+        n_chunks = 2 ** math.ceil(math.log2(len(rows) * width / WORKING_CELLS))
+        chunks = row_chunks(len(rows), 1, math.ceil(len(rows) / n_chunks))
+        return np.hstack(list(mapped(lambda chunk: self.source(rows.take(chunk)).T, chunks))).T
 
     def __call__(self, rows: Rows) -> Predictive:
         return self.scoring.predictive(rows, self.beliefs(rows))

@@ -12,7 +12,7 @@ from ..._data.predictive import Predictive, Predictor
 from ..._data.quantity import Quantity, unstacked
 from ..._data.rows import Rows
 from ..._summarise.population import Population
-from ...kernels._lazy import Lazy, mean, mean_and_variance, outer, stack, sweep
+from ...kernels._lazy import Lazy, kept, lazy, mean, mean_and_variance, outer, stack, stored, sweep
 from ..base import Fit
 from ..views.linearised import first_moments
 
@@ -137,7 +137,7 @@ class Shifted(Fit):
         reference = self.assumption.reference
 
         def compute() -> tuple[Array, Array]:
-            misses = _misses(self.chosen, reference).stacked_terms(quantities)
+            (misses,) = kept(_misses(self.chosen, reference).stacked_terms(quantities))
             (bias,) = sweep(mean(misses))
             return bias, sweep(known.subsample().variance(misses - bias))[0]
 
@@ -152,8 +152,7 @@ class Shifted(Fit):
         usual, spread = mean_and_variance(observed.widened())
         variance = systematic.of_spread**2 * spread
         if systematic.of_deviation:
-            centred = observed - usual
-            variance += (systematic.of_deviation * sweep(mean((centred * centred).sqrt()))[0]) ** 2
+            variance += (systematic.of_deviation * sweep(mean(abs(observed - usual)))[0]) ** 2
         if before:
             usual = sweep(mean(self.target.observed(before).stacked_terms(quantities)))[0]
         return (systematic.of_change * (value - usual)) ** 2 + variance
@@ -175,7 +174,9 @@ class Shifted(Fit):
         pairs = [(quantity, predictive.values(quantity)) for quantity in quantities]
         terms = stack([predictive.terms(*pair) for pair in pairs])
         spreads = stack([predictive.variance(*pair) for pair in pairs])
-        centre, of_labels = sweep(mean(terms), mean(spreads * sample.label_noise))
+        label_terms = spreads * sample.label_noise
+        centre, of_labels, of_each = sweep(mean(terms), mean(label_terms), stored(terms))
+        terms = lazy(of_each, terms.weights)
         of_rows = sweep(sample.variance(terms - centre))[0]
         through_mix = 0 * centre
         if self.assumption.fitted_mix:

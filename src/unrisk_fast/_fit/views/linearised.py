@@ -65,7 +65,7 @@ def _priorities(rows: Rows, posterior: Lazy, ordinary: Array) -> Array:
     k = len(posterior)
     unsureness = 1 - posterior.squares()
     losses = (posterior * loss(rows)).sum()
-    sizes = (losses * losses).sqrt() * lazy(ordinary.astype(np.float32))
+    sizes = abs(losses) * lazy(ordinary.astype(np.float32))
     (claims,) = kept(stack([posterior, unsureness, sizes]))
     budgets = np.append(np.full(k, 1 / k), [1, 0.5])
     factors = budgets / (sweep(mean(claims))[0].clip(0) + 1e-9)

@@ -47,6 +47,10 @@ def read(column: Column, kind: str, classes: Names, faults: FaultLog) -> Array:
 def check(column: Column, predictions: Array, kind: str, faults: FaultLog) -> None:
     if kind == "votes" and predictions.ndim == 1:
         return  # These were checked as they were read.
+    is_one_probability = kind == "probabilities" and predictions.ndim == 1
+    # Two quick passes clear the usual column, in which nothing is wrong.
+    if is_one_probability and 0 <= predictions.min(initial=0) <= predictions.max(initial=0) <= 1:
+        return
     matrix = _two_or_more_columns(_as_floats(predictions), kind)
     is_bad = invalid_rows(matrix, kind)
     if column.may_be_absent and is_bad.any():

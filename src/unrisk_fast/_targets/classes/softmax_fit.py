@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._core.lbfgs import minimise
-from ..._core.numerics import effective_count, log_softmax, softmax
+from ..._core.numerics import effective_count, softmax
+from ...kernels._lazy import added, inner, lazy, mean, sweep
 
 N_SHAPES = 3
 TOLERANCE = 0.01  # A fit stops when its steps gain fewer nats in all.
@@ -41,17 +42,24 @@ class SoftmaxFit:
         ridges = np.append(slope_ridges, np.full(n_classes, bias_ridge))
         count = effective_count(weights)
         shares = weights / weights.sum()
-        # With each class's rows side by side, sums over a few classes are many times as fast.
-        by_class = np.ascontiguousarray(inputs.swapaxes(1, 2)).reshape(n_slopes, -1)
-        observed = (np.arange(n_classes)[:, None] == y) * shares
+        # With each class's rows side by side, a sweep reads them many times as fast.
+        by_class = np.ascontiguousarray(inputs.swapaxes(1, 2))
+        each_input = [lazy(each, lazy(n_rows * shares)) for each in by_class]
+        of_labels = by_class[:, y, np.arange(n_rows)] @ shares
+        observed = np.append(of_labels, np.bincount(y, shares, n_classes))
 
         def objective(flat: Array) -> tuple[float, Array]:
-            logits = (flat[:n_slopes] @ by_class).reshape(n_classes, n_rows) + flat[n_slopes:, None]
-            log_chances = log_softmax(logits)
-            residuals = np.exp(log_chances) * shares - observed
-            gradient = np.append(by_class @ residuals.ravel(), residuals.sum(1))
+            """The log loss is the mean log normaliser, less the mean logit of the true class."""
+            terms = [each * slope for each, slope in zip(each_input, flat)]
+            chances, log_normaliser = (added(terms) + flat[n_slopes:]).softmax()
+            products = (inner(each, chances) for each in each_input)
+            *by_input, of_classes, normaliser = sweep(
+                *products, mean(chances), mean(log_normaliser)
+            )
+            expected = np.append(np.sum(by_input, axis=1), of_classes)
             pull = ridges * (flat - start) / count
-            return pull @ (flat - start) / 2 - np.vdot(observed, log_chances), gradient + pull
+            log_loss = normaliser[0] - flat @ observed
+            return log_loss + pull @ (flat - start) / 2, expected - observed + pull
 
         best = minimise(objective, start, TOLERANCE / count, MAX_STEPS).x
         return cls(best[:n_slopes], best[n_slopes:])
@@ -63,14 +71,15 @@ class SoftmaxFit:
 def fit_temperature(logits: Array, y: Array, weights: Array | None = None) -> float:
     """Returns the factor on (classes, rows) logits that gives the least log loss."""
     unit = 1 / (logits.std() or 1.0)
-    true = y, np.arange(len(y))
+    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+    # Measured from the true class's logit, a row's log normaliser is its log loss.
+    gaps = lazy(logits - logits[y, np.arange(len(y))], lazy(len(y) * shares))
 
     def objective(exponent: Array) -> tuple[float, Array]:
-        scaled = logits * (unit * np.exp(exponent.clip(*TEMPERATURE_RANGE)))
-        log_chances = log_softmax(scaled)
-        slopes = (np.exp(log_chances) * scaled).sum(0) - scaled[true]
-        log_loss = -np.average(log_chances[true], None, weights)
-        return log_loss, np.array([np.average(slopes, None, weights)])
+        scaled = gaps * (unit * np.exp(exponent[0].clip(*TEMPERATURE_RANGE)))
+        chances, log_losses = scaled.softmax()
+        log_loss, slopes = sweep(mean(log_losses), inner(chances, scaled))
+        return log_loss[0], slopes.sum(keepdims=True)
 
     exponent = minimise(objective, np.zeros(1), 1e-9, 50).x[0]
     return float(unit * np.exp(exponent.clip(*TEMPERATURE_RANGE)))

@@ -40,7 +40,7 @@ def _squared_error(rows: Rows, y: Lazy | None) -> Lazy:
 
 
 def _absolute_error(rows: Rows, y: Lazy | None) -> Lazy:
-    return _squared_error(rows, y).sqrt()
+    return abs(_error(rows, y))
 
 
 def _is_zero(rows: Rows, y: Lazy | None) -> Lazy:
@@ -52,7 +52,7 @@ def _relative_error(rows: Rows, y: Lazy | None) -> Lazy:
     """Returns |error / y|, or 0 where y is 0."""
     true = _true_value(rows, y)
     is_zero = _is_zero(rows, y)
-    return (1 - is_zero) * _absolute_error(rows, y) / ((true * true).sqrt() + is_zero)
+    return (1 - is_zero) * abs(_error(rows, y) / (true + is_zero))
 
 
 TRUE_VALUE = Quantity(_true_value, is_loss=True)
