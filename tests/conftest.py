@@ -1,6 +1,10 @@
+import functools
+import gc
+import hashlib
 import importlib.util
 import json
 import os
+import pickle
 import signal
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Small matrices gain nothing from threads.
@@ -8,8 +12,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Small matrices gain nothin
 import pytest
 from hypothesis import HealthCheck, settings
 
+from unrisk_fast._cli import main as command
 from unrisk_fast._cli.main import main
 from unrisk_fast.kernels._backend import available
+from unrisk_fast.kernels._trees import Trees
 
 settings.register_profile(
     "seeded",
@@ -20,6 +26,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(command.NEW_OBJECTS_PER_COLLECTION)
+# The command runs over a thousand times, and its parser never changes.
+command.build_parser = functools.cache(command.build_parser)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,6 +38,23 @@ def one_openmp_thread():
     if importlib.util.find_spec("sklearn"):
         importlib.import_module("sklearn")  # This loads OpenMP, which can only then be limited.
         importlib.import_module("threadpoolctl").threadpool_limits(1, "openmp")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def trees_grown_once():
+    """Many tests load one reference again and again, and the same inputs grow the same trees."""
+    grown = {}
+    grow = Trees.fitted
+
+    def fitted(*arrays, **options):
+        key = hashlib.sha1(pickle.dumps((arrays, options))).digest()
+        if key not in grown:
+            grown[key] = grow(*arrays, **options)
+        return grown[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trees, "fitted", fitted)
+        yield
 
 
 @pytest.fixture(params=list(available()))

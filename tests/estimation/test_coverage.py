@@ -1,6 +1,7 @@
 """Intervals hold the population's value as often as their level says, and are no wider."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from unrisk_fast._data.metric import evaluate
 from unrisk_fast._report.class_figures import class_figures
 
 
+@cache
 def population(draw, k, **options):
     views, y = draw(k, 1_000_000, 1000, **options)
     return log_loss(sum(views), y), accuracy(sum(views), y)
@@ -57,16 +59,19 @@ def test_the_bias_of_a_mixture_that_misfits_does_not_outlast_the_noise():
     assert abs(np.mean([(e.value - risk) / (e.high - e.low) * 3.92 for e in estimates])) < 0.9
 
 
-@pytest.mark.parametrize("level", [0.8, 0.95])
-def test_random_labels_whatever_the_dependence(level):
-    (risk, hits), covered = population(problem, 3, rho=0.6), []
+def test_random_labels_whatever_the_dependence():
+    risk, hits = population(problem, 3, rho=0.6)
+    wide = []
     for seed in range(80):
         views, y = problem(3, 1000, seed, rho=0.6)
-        r = ur.estimate_risk(views, labels=(np.arange(1000) < 150, y[:150]), level=level)
-        covered.append([holds(r.risk, risk), holds(r.accuracy, hits)])
+        labels = np.arange(1000) < 150, y[:150]
+        wide.append(r := ur.estimate_risk(views, labels=labels))
         assert (r.method, r.verdict) == ("prediction-powered", "approximate")
         assert r.accuracy.high - r.accuracy.low < 1.3 * 3.92 * np.sqrt(hits * (1 - hits) / 150)
-    assert_covers(covered, level)
+    narrow = [at_level(report, 0.8) for report in wide]
+    assert narrow[-1].risk == ur.estimate_risk(views, labels=labels, level=0.8).risk
+    for level, reports in (0.8, narrow), (0.95, wide):
+        assert_covers([[holds(r.risk, risk), holds(r.accuracy, hits)] for r in reports], level)
 
 
 def test_a_few_labels_that_often_show_no_error():
