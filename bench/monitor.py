@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from problems import arguments, header, show
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 
 ROWS = 10_000
 COLUMNS = 20
@@ -65,13 +66,14 @@ def unrisk(line):
 class Deployment:
     """A model, its saved reference, and its logs in the working folder."""
 
-    def __init__(self, n_texts=0, bias=1):
+    def __init__(self, n_texts=0, bias=1, is_linear=False):
         """The last ``n_texts`` features are logged as names. A higher ``bias`` makes the second
         class rarer."""
         self.rng = np.random.default_rng(0)
         self.n_texts = n_texts
         self.bias = bias
-        self.model = HistGradientBoostingClassifier(random_state=0).fit(*self.rows(ROWS))
+        self.model = LogisticRegression() if is_linear else HistGradientBoostingClassifier()
+        self.model.set_params(random_state=0).fit(*self.rows(ROWS))
         valid, y = self.rows(ROWS)
         self.accuracy = self.model.score(valid, y)
         self.scored(valid).assign(y=1 * y).to_parquet("valid.parquet")
@@ -106,6 +108,7 @@ def parquet():
     """Ten million rows in one file and ten windows. Each time is the best of five runs."""
     header("features", "reader", *COSTS, "times PyArrow's seconds", "times its CPU seconds")
     for title, options in {
+        "20 numbers, a linear model": {"is_linear": True},
         "20 numbers": {},
         "20 numbers, a rare class": {"bias": 8},
         "16 numbers, 4 texts": {"n_texts": 4},

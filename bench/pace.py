@@ -4,6 +4,7 @@ import cProfile
 import pstats
 import time
 import timeit
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ import unrisk_fast as ur
 
 COLUMNS = 50
 REFERENCE_ROWS = 20_000
+TURNS = range(15)
+CPU = time.process_time
 
 
 class Deployment:
@@ -40,14 +43,27 @@ class Deployment:
             return {"model": x @ self.slopes, "features": x}, values
         return {"model": expit(x @ self.slopes), "features": x}, (values > 0).astype(int)
 
-    def report(self, given, threads=1):
+    def report(self, given, threads=1, every_metric=False):
         report = ur.estimate_risk(**given, reference=self.reference, threads=threads)
         report.to_dict()
+        if every_metric:
+            report.metrics()
         return report
 
 
-def least(work, *given, clock=time.process_time, number=1):
+def least(work, *given, clock=CPU, number=1):
     return min(timeit.repeat(lambda: work(*given), timer=clock, number=number, repeat=5)) / number
+
+
+def in_turns(first, second, clock):
+    """Returns the median of the first's time over the second's. They take turns, because a shared
+    machine's speed changes from second to second."""
+    seconds = [[timeit.timeit(x, timer=clock, number=1) for x in (first, second)] for _ in TURNS]
+    return np.median([a / b for a, b in seconds])
+
+
+def thread_gain(work):
+    return in_turns(lambda: work(threads=1), lambda: work(threads=2), time.perf_counter)
 
 
 def compiled_share(work, *given):
@@ -82,18 +98,25 @@ def peer():
     classifier = Deployment()
     regression = Deployment(is_regression=True)
     theirs = nannyml_for(classifier) if NANNYML else None
-    ratios = "NannyML / ours", "regression / classifier", "one thread / two", "in our kernels"
-    header("rows", "fault", "CPU ms", *ratios)
+    ratios = "NannyML / ours", "one thread / two", "in our kernels"
+    header("rows", "fault", "CPU ms", *ratios, "regression / classifier", "with every metric")
     for n_rows in 10_000, 1_000_000:
         for is_broken in False, True:
             given = classifier.rows(n_rows, is_broken)[0]
-            ours = least(classifier.report, given)
-            of_peer = f"{least(theirs, as_frame(given)) / ours:.1f}" if theirs else ""
-            of_values = least(regression.report, regression.rows(n_rows, is_broken)[0]) / ours
-            one, two = (least(classifier.report, given, n, clock=time.perf_counter) for n in (1, 2))
-            share = compiled_share(classifier.report, given)
-            cells = f"{1000 * ours:.0f}", of_peer, f"{of_values:.1f}", f"{one / two:.2f}"
-            show(f"{n_rows:,}", "yes" if is_broken else "no", *cells, f"{share:.0%}")
+            ours = partial(classifier.report, given)
+            of_values = partial(regression.report, regression.rows(n_rows, is_broken)[0])
+            cells = [f"{1000 * least(ours):.0f}", ""]
+            if theirs:
+                cells[1] = f"{in_turns(partial(theirs, as_frame(given)), ours, CPU):.1f}"
+            cells += [f"{thread_gain(ours):.2f}", f"{compiled_share(ours):.0%}"]
+            for has_all in False, True:
+                both = (partial(job, every_metric=has_all) for job in (of_values, ours))
+                cells.append(f"{in_turns(*both, CPU):.1f}")
+            show(f"{n_rows:,}", "yes" if is_broken else "no", *cells)
+
+    views = classifier.rng.standard_normal((3, 400_000, 16), np.float32)
+    gain = thread_gain(partial(ur.kernels.third_moment, *views))
+    print(f"\nA second thread gives {gain:.2f} to a kernel that has no serial part.")
 
 
 def repair():

@@ -15,13 +15,17 @@ from typing import Any
 from .. import __version__
 
 EXIT_CODES = """exit codes:
-  0    The command finished, and nothing alerts.
+  0    The command finished.
   2    The input or the usage is wrong.
-  3    The estimate or a window alerts.
-  4    It cannot tell whether a limit is crossed, or has too few rows to check one.
   5    The system failed, as with a full disk.
   130  The run was interrupted by Ctrl-C.
   143  The run was ended by SIGTERM."""
+STATE_CODES = """
+
+estimate and monitor also exit with:
+  3    ALERT: a limit is crossed, or a window is clearly worse than usual.
+  4    CANNOT TELL: a limit may be crossed, the estimate is unreliable, there are
+       too few rows, or the logs have stopped."""
 FIRST_STEPS = """first steps:
   unrisk demo
   unrisk reference valid.csv --model score --features auto --label y --time day -o model.ref
@@ -65,7 +69,7 @@ def build_parser() -> ArgumentParser:
     top = ArgumentParser(
         "unrisk",
         description="Estimate a deployed model's performance without labels, and find what broke.",
-        epilog=f"{FIRST_STEPS}\n\n{EXIT_CODES}",
+        epilog=f"{FIRST_STEPS}\n\n{EXIT_CODES}{STATE_CODES}",
         **STYLE,
     )
     top.add_argument("--version", action="version", version=__version__)
@@ -87,12 +91,13 @@ def build_parser() -> ArgumentParser:
 
 def _command(commands: Any, name: str, summary: str, *examples: str) -> ArgumentParser:
     lines = "".join(f"  unrisk {name} {example}".rstrip() + "\n" for example in examples)
+    state_codes = STATE_CODES if name in ("estimate", "monitor") else ""
     parser: ArgumentParser = commands.add_parser(
         name,
         help=summary,
         description=summary,
         usage=f"unrisk {name} [options] {OPERANDS.get(name, 'FILE [FILE ...]')}".rstrip(),
-        epilog=f"examples:\n{lines}\n{EXIT_CODES}",
+        epilog=f"examples:\n{lines}\n{EXIT_CODES}{state_codes}",
         **STYLE,
     )
     parser.register("action", None, Once)
@@ -220,7 +225,7 @@ def _add_plan(commands: Any) -> None:
         "logs/ --models old,new --rows 100 --show text -o to_label.csv",
     )
     _score_flags(parser)
-    _reference_flags(parser)
+    _reference_flags(parser, labelled="a --reference that is a table")
     _decision_flags(parser)
     add = parser.add_argument
     add(
@@ -429,7 +434,10 @@ def _long_run_flags(parser: ArgumentParser, sample_size: int) -> None:
 
 
 def _reference_flags(
-    parser: ArgumentParser, label_required: bool = False, by_version: bool = False
+    parser: ArgumentParser,
+    label_required: bool = False,
+    by_version: bool = False,
+    labelled: str = "the logs or in another table of labelled rows",
 ) -> None:
     add = parser.add_argument
     meaning = "A file from unrisk reference, or a table of labelled rows from a healthy period."
@@ -439,7 +447,8 @@ def _reference_flags(
         add("--model-version", metavar="COLUMN", help="Which version of the model scored each row.")
     else:
         add("--reference", metavar="FILE", help=meaning)
-    meaning = "The column of true classes or values." + " Required." * label_required
+    meaning = f"The column of true classes or values, in {labelled}."
+    meaning += " Required." * label_required
     add("--label", metavar="COLUMN", required=label_required, help=meaning)
 
 

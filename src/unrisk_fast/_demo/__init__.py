@@ -10,26 +10,31 @@ from .loans import loans_text, monitor_loans
 
 def run_demo(page: str) -> tuple[dict[str, Any], str]:
     """Returns the results as data and as text, and writes the monitor's page."""
-    shifts = estimate_digits()
-    data: dict[str, Any] = {"shifts": shifts}
-    paragraphs = ["THREE VIEWS, AND NO LABELS AT ALL", digits_table(shifts)]
+    data: dict[str, Any] = {}
     try:
-        import_extra("matplotlib", "plots")
-        timeline, truths = monitor_loans()
+        paragraphs = _of_one_model(page, data)
     except MissingExtraError as error:
-        paragraphs.append(f"The demos of one model are left out: {error}")
-        return data, "\n\n".join(paragraphs)
+        paragraphs = [f"The demos of one model are left out: {error}"]
+    data["shifts"] = estimate_digits()
+    paragraphs.append("A MODEL OF THREE INDEPENDENT PARTS (VIEWS), WITH NO LABELS AT ALL")
+    paragraphs.append(digits_table(data["shifts"]))
+    return data, "\n\n".join(paragraphs)
 
+
+def _of_one_model(page: str, data: dict[str, Any]) -> list[str]:
+    """Adds the results to ``data``, and returns them as paragraphs."""
+    import_extra("matplotlib", "plots")
     from ..plots import save_html
 
+    timeline, truths = monitor_loans()
     save_html(timeline, page)
     data |= {"timeline": timeline, "true_accuracy": truths}
-    paragraphs.append("ONE MODEL AND ITS INPUTS")
-    paragraphs.append(loans_text(timeline, truths))
-    paragraphs.append(f"The page is in {page}")
-
     deliveries, weeks = monitor_deliveries()
     data["regression"] = {"timeline": deliveries, "truth": [week._asdict() for week in weeks]}
-    paragraphs.append("A REGRESSION, AND ITS REPAIR")
-    paragraphs.append(deliveries_text(deliveries, weeks))
-    return data, "\n\n".join(paragraphs)
+    return [
+        "A CLASSIFIER AND ITS INPUTS",
+        loans_text(timeline, truths),
+        f"The page is in {page}",
+        "A REGRESSION, AND ITS REPAIR",
+        deliveries_text(deliveries, weeks),
+    ]

@@ -13,6 +13,10 @@ NOTICED = 0.01
 STUCK = 0.1  # A value that was common already must rise by this share.
 # After a change of unit, the quantiles lie within this share of their spread from a line.
 LINEAR = 0.08
+# A season may change a skewed column's tail as well. That matters less beside a factor of this
+# size, so the quantiles may then lie within the second share.
+GREAT_FACTOR = 5
+ROUGHLY_LINEAR = 0.25
 LEVELS = np.linspace(0.05, 0.95, 19)
 TOP_VALUES = 5  # So many of the commonest values are looked at.
 
@@ -93,6 +97,10 @@ def _unit(old: Array, new: Array) -> Change | None:
     miss_of_factor = np.sqrt(np.mean((new - factor * old) ** 2))
     miss_of_offset = np.std(new - old)
     if min(miss_of_factor, miss_of_offset) > LINEAR * min(new.std(), 2 * np.abs(new - old).mean()):
+        usual_factor = np.median(new[old != 0] / old[old != 0])
+        is_great = usual_factor > 0 and max(usual_factor, 1 / usual_factor) > GREAT_FACTOR
+        if is_great and miss_of_factor < ROUGHLY_LINEAR * new.std():
+            return Change("column_rescaled", {"factor": float(usual_factor)})
         return None
     if miss_of_factor < miss_of_offset and abs(factor - 1) > LINEAR:
         return Change("column_rescaled", {"factor": float(factor)})

@@ -46,7 +46,7 @@ def of_predictions(series: Mapping[str, Array]) -> dict[str, list[float]]:
 def _ranges(before: Array, now: Array) -> list[tuple[str, Any, Any]]:
     old = before[are_numbers(before)].astype(float)
     new = now[are_numbers(now)].astype(float)
-    edges = _edges([np.append(old, new)], MOST_RANGES)
+    edges = _rounded(_edges([np.append(old, new)], MOST_RANGES))
     shares_before = _counts(old, edges) / len(before)
     shares_now = _counts(new, edges) / len(now)
     return list(zip(map(_short, edges), shares_before, shares_now))
@@ -59,6 +59,16 @@ def _edges(series: Collection[Array], n_ranges: int) -> Array:
         if np.ptp(ends):
             return np.linspace(ends.min(), ends.max(), n_ranges + 1)
     return ends.min() + np.linspace(-1, 1, n_ranges + 1)
+
+
+def _rounded(edges: Array) -> Array:
+    """Returns edges that span those, at multiples of the next round step."""
+    least_step = np.ptp(edges) / (len(edges) - 1)
+    steps = 10 ** np.floor(np.log10(least_step)) * np.array([1, 2, 2.5, 5, 10])
+    step = steps[np.searchsorted(steps[:-1], least_step)]
+    first = np.floor(edges[0] / step)
+    n_ranges = max(1, np.ceil(edges[-1] / step) - first)
+    return step * (first + np.arange(n_ranges + 1))
 
 
 def _counts(values: Array, edges: Array) -> Array:

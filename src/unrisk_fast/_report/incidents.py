@@ -68,7 +68,7 @@ class Incident:
     def _span(self) -> str:
         span = self.start
         if self.n_windows > 1:
-            span += f" to {self.end} ({self.n_windows:,} windows)"
+            span += f" ({self.n_windows:,} windows, of which the last is {self.end})"
         return span + self._where
 
     @property

@@ -22,7 +22,7 @@ FINE_COLOUR = "#1a7f37"
 
 # A histogram's sizes are in the units of its SVG.
 PLOT_WIDTH = 320
-MARGIN = 10
+MARGIN = 34  # The axis of shares stands in it.
 TALLEST_BAR = 80
 LETTER_WIDTH = 6
 MOST_TICKS = 6
@@ -54,6 +54,8 @@ class Bin(NamedTuple):
 class Histogram(NamedTuple):
     title: str
     bins: list[Bin]
+    largest_share: float
+    """That of the tallest bar."""
 
 
 def report_page(report: Report, charts: list[Chart]) -> str:
@@ -105,13 +107,17 @@ def _rendered(template: str, **values: object) -> str:
 
 def _histograms(report: Report) -> list[Histogram]:
     columns = report.shift.histograms if report.shift else {}
-    return [Histogram(column_title(name), list(_bins(shares))) for name, shares in columns.items()]
+    histograms = []
+    for name, shares in columns.items():
+        largest_share = max(shares["before"] + shares["now"])
+        bins = list(_bins(shares, largest_share))
+        histograms.append(Histogram(column_title(name), bins, largest_share))
+    return histograms
 
 
-def _bins(histogram: Mapping[str, list[Any]]) -> Iterator[Bin]:
+def _bins(histogram: Mapping[str, list[Any]], largest_share: float) -> Iterator[Bin]:
     """Lays out one of `Shift.histograms`, with the bars for before and now side by side."""
     names = histogram["bins"]
-    largest_share = max(histogram["before"] + histogram["now"])
     step = PLOT_WIDTH // len(names)
     bar_width = 2 * step // 5
     bins_per_tick = math.ceil(len(names) / MOST_TICKS)

@@ -17,7 +17,15 @@ _MORE_ROWS = {
 }
 _A_GUESS = (
     " So the estimate is a guess from how the rows now cluster, and its interval is wide. Check "
-    "the inputs of "
+    "the views' inputs."
+)
+_LABELS_DIFFER = (
+    "The labels differ from the estimate without them by more than their own sampling noise. That "
+    "estimate was "
+)
+_TRUST_THEM = (
+    " on the rows that they cover. Trust the labels, unless rows were chosen for labelling by "
+    "their outcome."
 )
 STATEMENTS = {
     "repeated_rows": "Rows repeat: {rows:,} rows carry the information of {effective:,.0f}, and "
@@ -49,7 +57,7 @@ STATEMENTS = {
     "help, with a sample large enough to hold them.",
     "not_converged": "The solver did not converge, which usually means that the views are weak. "
     "Add rows or a stronger view.",
-    "ambiguous_naming": "Ambiguous matching: the scores do not settle which group of rows is "
+    "ambiguous_naming": "Ambiguous matching: the scores do not settle which cluster of rows is "
     "{classes}.",
     "swapped_classes": "Swapped classes: the labels show that {swaps}. The figures count those "
     "rows as errors. Check the order of the classes in deployment.",
@@ -90,12 +98,10 @@ STATEMENTS = {
     "class_mix": "Nothing but the class mix has changed since the reference, and the estimate "
     "allows for that. It assumes that the rows of each class look as they did.",
     "views_moved": "The scores of {titles} have changed since the reference, by more than a new "
-    "class mix explains." + _A_GUESS + "them.",
+    "class mix explains." + _A_GUESS,
     "agreement_changed": "Each view's scores look as before, but they no longer agree as they did, "
-    "as after a bad join." + _A_GUESS + "the views.",
-    "labels_contradict": "The labels contradict the estimate without them, which was an accuracy "
-    "of {accuracy:.3f} on the rows that they cover. Trust the labels, unless rows were chosen for "
-    "labelling by their outcome.",
+    "as after a bad join." + _A_GUESS,
+    "labels_contradict": _LABELS_DIFFER + "an accuracy of {accuracy:.3f}" + _TRUST_THEM,
     "random_labels": "The intervals come from {labels:,} labels. They assume only that the "
     "labelled rows are a random sample.",
     "labels_reweighted": "The labelled rows are not a random sample, so they are reweighted to "
@@ -181,9 +187,7 @@ OF_VALUES = {
     "outlying_rows": "Outlying rows: {count:,} of {rows:,} have predictions far beyond all "
     "others{at}. Their errors are unknown, and may outweigh all the rest. Remove or clip them if "
     "they are totals or stand-ins for a missing value.",
-    "labels_contradict": "The labels contradict the estimate without them, which was an MAE of "
-    "{mae_text} on the rows that they cover. Trust the labels, unless rows were chosen for "
-    "labelling by their outcome.",
+    "labels_contradict": _LABELS_DIFFER + "an MAE of {mae_text}" + _TRUST_THEM,
     "planned_labels": "The intervals come from {labels:,} planned labels, and hold even if the "
     "plan's guess of the model's errors was wrong.",
     "mendable": "Repairing the predictions with report.predict should lower the MAE by about "

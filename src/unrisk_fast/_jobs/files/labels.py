@@ -182,7 +182,7 @@ class LabelTable:
             )
             return
         fault = (
-            f"{self.file.path}: these of its {self._key_column} are not in the logs: "
+            f"{self.file.path}: some values of {self._key_column!r} are not in the logs: "
             f"{brief(unmatched, 5)}"
         )
         if not self._skip_bad_rows:
