@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import unrisk_fast as ur
 from unrisk_fast import baselines
 
-# An outage is harmful if it costs this much accuracy. A window is down if it lies as far below the
+# An outage is costly if it costs this much accuracy. A window is down if it lies as far below the
 # reference.
 HARM = 0.02
 LABELLED_EVERY = 3
@@ -65,7 +65,7 @@ def truth_of(log):
     return truth.assign(
         log=log.name,
         usual=usual,
-        is_harmful=accuracy(log.later, "if_healthy") - truth.truth > HARM,
+        is_costly=accuracy(log.later, "if_healthy") - truth.truth > HARM,
         is_down=usual - truth.truth > HARM,
         is_labelled=(np.arange(len(truth)) % LABELLED_EVERY == 0) & (truth.outage == ""),
     )
@@ -173,7 +173,7 @@ def figures(rows):
     """Returns what one method's windows add up to."""
     rows = rows.dropna(axis=1, how="all").assign(error=(rows.estimate - rows.truth).abs())
     healthy = rows[rows.outage == ""]
-    harmful = rows[rows.is_harmful]
+    costly = rows[rows.is_costly]
     unlabelled = healthy[~healthy.is_labelled]
     sums = {
         "error, healthy": healthy.error.mean(),
@@ -187,14 +187,14 @@ def figures(rows):
             "covered": share(rows.truth.between(rows.low, rows.high)),
             "width": (rows.high - rows.low).mean(),
             "false blame": share(healthy.blamed.map(bool)),
-            "outages named": share(harmful.blamed == harmful.broken),
-            "named, perhaps among others": share(harmful.blamed >= harmful.broken),
+            "outages named": share(costly.blamed == costly.broken),
+            "named, perhaps among others": share(costly.blamed >= costly.broken),
             "false alerts": share(healthy.alerts[~healthy.is_down]),
-            "outages with no alert": share(harmful.alerts[harmful.is_down].eq(False)),
+            "outages with no alert": share(costly.alerts[costly.is_down].eq(False)),
             "healthy but down, with no alert": share(healthy.alerts[healthy.is_down].eq(False)),
         }
     if "cannot_tell" in rows:
-        falls = harmful[harmful.is_down]
+        falls = costly[costly.is_down]
         sums["outages passed over"] = share(falls.alerts.eq(False) & falls.cannot_tell.eq(False))
         sums["cannot tell, sound windows"] = share(healthy.cannot_tell[~healthy.is_down])
     elif "alerts" in rows:
@@ -211,7 +211,7 @@ def show_all(part, rows):
     n_outages = np.sum(windows.outage != "")
     counts = f"{len(windows) - n_outages} healthy windows, {n_outages} outages"
     sums = by_method(rows)
-    header(f"{part}: {counts}, {windows.is_harmful.sum()} harmful", *sums)
+    header(f"{part}: {counts}, {windows.is_costly.sum()} costly", *sums)
     for name in sums["ours"]:
         show(name, *(own.get(name, "") for own in sums.values()))
 
@@ -235,9 +235,9 @@ def show_mistakes(rows):
     rows = rows[rows.method == "ours"]
     is_healthy = rows.outage == ""
     alerts = rows.alerts.astype(bool)
-    is_wrong = (rows.blamed != rows.broken) & (is_healthy | rows.is_harmful)
+    is_wrong = (rows.blamed != rows.broken) & (is_healthy | rows.is_costly)
     is_wrong |= alerts & is_healthy & ~rows.is_down
-    is_wrong |= ~alerts & rows.is_harmful & rows.is_down
+    is_wrong |= ~alerts & rows.is_costly & rows.is_down
     names = ["log", "window", "outage", "broken", "blamed", "alerts", "usual", "truth", "estimate"]
     header(*names)
     for cells in rows.loc[is_wrong, names].itertuples(index=False):

@@ -179,6 +179,7 @@ def year():
             paged = {i for i, state in states if state in ("alert", "cannot tell")}
             caught = f"{len(paged & OUTAGES)} of {sum(x <= day for x in OUTAGES)}"
             show(day + 1, f"`{flags.split()[0]}`", *cost.cells(), caught, len(paged - OUTAGES))
+    print(f"\nThe checkpoint has {Path('c').stat().st_size / 1e6:.1f} MB.")
 
 
 if __name__ == "__main__":

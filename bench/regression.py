@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 
 import unrisk_fast as ur
 
-HARM = 0.1  # An outage is harmful if it adds this share of the reference's MAE.
+HARM = 0.1  # An outage is costly if it adds this share of the reference's MAE.
 MODELS = {
     "boosted": lambda: HistGradientBoostingRegressor(max_iter=60, max_depth=5, random_state=0),
     "linear": lambda: Ridge(),
@@ -52,7 +52,7 @@ def truth_of(log):
         log=log.name,
         usual=usual,
         harm=harm,
-        is_harmful=harm > HARM * usual,
+        is_costly=harm > HARM * usual,
         is_labelled=(np.arange(len(truth)) % LABELLED_EVERY == 0) & (truth.outage == ""),
     )
 
@@ -130,7 +130,7 @@ def figures(rows):
     """Returns what one method's windows add up to."""
     rows = rows.dropna(axis=1, how="all")
     healthy = rows[rows.outage == ""]
-    harmful = rows[rows.is_harmful]
+    costly = rows[rows.is_costly]
     sums = {
         "error, healthy": error(healthy),
         "error, outages": error(rows[rows.outage != ""]),
@@ -141,10 +141,8 @@ def figures(rows):
         sums["width"] = ((rows.high - rows.low) / rows.truth).median()
     if "blamed" in rows:
         sums["false blame"] = share(healthy.blamed.map(bool))
-        sums["outages named"] = share(harmful.blamed == harmful.broken)
-        sums["harm won back"] = share(
-            ((harmful.truth - harmful.repaired) / harmful.harm).clip(-1, 1)
-        )
+        sums["outages named"] = share(costly.blamed == costly.broken)
+        sums["harm won back"] = share(((costly.truth - costly.repaired) / costly.harm).clip(-1, 1))
     return sums | {"CPU seconds a window": rows.seconds.mean()}
 
 
@@ -158,7 +156,7 @@ def compare(part, logs):
     n_outages = np.sum(windows.outage != "")
     counts = f"{len(windows) - n_outages} healthy windows, {n_outages} outages"
     sums = by_method(rows)
-    header(f"{part}: {counts}, {windows.is_harmful.sum()} harmful", *sums)
+    header(f"{part}: {counts}, {windows.is_costly.sum()} costly", *sums)
     for name in sums["ours"]:
         show(name, *(own.get(name, "") for own in sums.values()))
 

@@ -48,7 +48,7 @@ def drifted(x, rng):
 
 
 def plain_mean(fit, gains, systematic):
-    """(M5) in NumPy, for unweighted rows. ``gains`` gives g for the second class's probability."""
+    """(M4) in NumPy, for unweighted rows. ``gains`` gives g for the second class's probability."""
 
     def of_rows(rows):
         return gains(expit(2 * rows.scores[:, 0, 1].astype(float)))

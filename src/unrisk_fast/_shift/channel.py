@@ -3,7 +3,7 @@
 The other columns give a second view of the true value: z, their regression's prediction of it.
 Let J[b, s] be the share of rows whose true bin is b and whose seen bin is s. Then
 
-    mean(z 1[seen = s]) = sum_b J[b, s] E[z | b]    (M6)
+    mean(z 1[seen = s]) = sum_b J[b, s] E[z | b]    (M2)
 
 where the reference gives E[z | b]. The margins of J are known, and J is taken from a family that
 holds the usual faults. In each member, some rows are intact. On the rest, the seen value follows
@@ -195,7 +195,7 @@ class Channel:
 
 
 def _misfits(members: Array, before: _Side, now: _Side) -> tuple[Array, float]:
-    """Returns each member's chi-square in (M6), and the chance of a true change instead."""
+    """Returns each member's chi-square in (M2), and the chance of a true change instead."""
     seen = now.shares[:, None]
     scale = 1 / before.n_rows + 1 / now.n_rows
     ranks = now.shares.cumsum() - now.shares / 2

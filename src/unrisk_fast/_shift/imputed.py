@@ -1,6 +1,6 @@
 """Beliefs for the rows that have a wrong or missing cell, one row at a time.
 
-The beliefs follow formula (M7) in repair.py, with the true values drawn given the row's other
+The beliefs follow formula (M3) in repair.py, with the true values drawn given the row's other
 cells. `Repair` serves a column that is broken throughout a window. `Imputer` serves faults in a few
 rows, and gaps that fall in different columns from one row to the next.
 """

@@ -1,6 +1,6 @@
 """Beliefs for rows with broken columns: the model's, had it seen the true values.
 
-    beliefs(row) = mean over draws x* of calibrator(f(x*) + carry (outputs - f(row)))    (M7)
+    beliefs(row) = mean over draws x* of calibrator(f(x*) + carry * (outputs - f(row)))    (M3)
 
 Here x* is the row with its broken columns drawn from their channels, and f is the surrogate of the
 model. A draw that changes nothing keeps the model's own outputs. That mean is not calibrated,
@@ -195,7 +195,7 @@ class Repair:
         return table
 
     def _averaged(self, broken: "_Broken") -> Array:
-        """Returns (M7). Draws often repeat the last one, so only the new ones are predicted."""
+        """Returns (M3). Draws often repeat the last one, so only the new ones are predicted."""
         draws = self._draws(broken, self.levels[:, :, None])
         table = self._with_values(broken.table, draws[len(draws) // 2])
         is_new = np.ones(draws.shape[:2], bool)

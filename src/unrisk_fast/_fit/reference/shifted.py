@@ -67,7 +67,7 @@ class Assumption(NamedTuple):
 
 
 class Shifted(Fit):
-    """The chosen candidate's mean of g, less its error on the reference. The variance (M5) is
+    """The chosen candidate's mean of g, less its error on the reference. The variance (M4) is
 
         sampling of the rows, of their unseen labels, and of the reference
         + (of_change x change)^2 + (of_spread x sd)^2 + (of_range x range of the peers)^2

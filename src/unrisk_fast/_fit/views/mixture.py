@@ -4,7 +4,7 @@ View v's distribution in class c is its empirical one, tilted by p[v, c] = softm
 the logits l[v] are linear in the view's statistics. With m[v, c] the mean of p[v, c] over the
 rows, the log-likelihood measures how much of the views' dependence the classes explain:
 
-    L = mean over rows of log sum_c share[c] prod_v p[v, c] / m[v, c]    (M2)
+    L = mean over rows of log sum_c share[c] prod_v p[v, c] / m[v, c]    (M5)
 
 The posterior is q = softmax(sum_v l[v] + a), with a = log share - sum_v log m[v]. The intercept a
 stands in for the shares as a parameter, so that L takes one sweep and its gradient a second.

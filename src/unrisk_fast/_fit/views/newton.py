@@ -1,7 +1,7 @@
 """One Newton step from the sample's fit to the population's, along the basis.
 
 Let p[g] be the marginal of group g, and q the posterior. If they are right, then for any function
-f of that group the mean of f (q - p[g]) is zero (M3), and the mean of q is the shares. Tilting each
+f of that group the mean of f (q - p[g]) is zero (M6), and the mean of q is the shares. Tilting each
 p[g] by exp(step[g] . f), and the shares by exp(-t / 2), tilts q by the sum of the steps and t. The
 equations' Jacobian is then each group's missing information, less that of the posterior.
 

@@ -3,7 +3,7 @@
 Let z be a group's marginal, and M its means in each class. Then w = M^-1 z has
 E[w | y] = onehot(y). With a, b and c the three groups' w, and products taken class by class,
 
-    W = ab + ac + bc - 2abc  has  E[W | any one group, y] = onehot(y)    (M4)
+    W = ab + ac + bc - 2abc  has  E[W | any one group, y] = onehot(y)    (M7)
 
 whatever the scores' distributions are.
 """
