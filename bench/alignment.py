@@ -12,7 +12,9 @@ from sklearn.linear_model import LogisticRegression
 
 import unrisk_fast as ur
 
-METHODS, SIZES, DRAWS = ("mle", "greedy", "vote"), range(3, 100, 3), 50
+METHODS = ("mle", "greedy", "vote")
+SIZES = range(3, 100, 3)
+DRAWS = 50
 
 
 def recovery(joints, labels, rng):
@@ -84,7 +86,8 @@ def mixtures(rng, folder):
 
 
 def digits(mnist, rng):
-    (images, known), (x, y) = mnist["train"], mnist["test"]
+    images, known = mnist["train"]
+    x, y = mnist["test"]
     kernels = (images[known == digit] for digit in range(10))
     joint = np.transpose([logsumexp(x @ p.T - (p**2).sum(1) / 2, axis=1) for p in kernels])
     header(
@@ -131,7 +134,8 @@ def two_gaussians(rng):
 
 
 if __name__ == "__main__":
-    flags, rng = arguments(__doc__, plot=True), np.random.default_rng(0)
+    flags = arguments(__doc__, plot=True)
+    rng = np.random.default_rng(0)
     flags.plots.mkdir(parents=True, exist_ok=True)
     mixtures(rng, flags.plots)
     digits(load_mnist(flags.data), rng)

@@ -100,8 +100,10 @@ PACKAGED = {x.__name__: x for x in (diamonds, flights, airport_weather, health, 
 
 def faults(x, a, b, c, rng):
     """By name: each broken column's new values. The model leans on a most, then on b and c."""
-    n, (u, v, w) = len(x), x[:, [a, b, c]].T
-    some, order = rng.random(n), rng.permutation(n)
+    n = len(x)
+    u, v, w = x[:, [a, b, c]].T
+    some = rng.random(n)
+    order = rng.permutation(n)
     low, high = np.nanquantile(u, [0.3, 0.7])
     values = np.unique(v)
     recoded = rng.permutation(values)[np.searchsorted(values, v)] if len(values) < 30 else -v
@@ -126,7 +128,8 @@ def faults(x, a, b, c, rng):
 
 
 def calm_cases(name, valid, now, column, rng):
-    k, chance = now.p.shape[1], rng.random(len(now.y))
+    k = now.p.shape[1]
+    chance = rng.random(len(now.y))
     ranks = pd.Series(now.x[:, column]).rank(pct=True).fillna(0.5).to_numpy()
     for shift, rows in {
         "unchanged": slice(None),
@@ -139,7 +142,8 @@ def calm_cases(name, valid, now, column, rng):
 def table_cases(name, data, model, rng):
     x, y, _ = data
     train, held, later = (rows[:ROWS] for rows in np.array_split(rng.permutation(len(y)), 3))
-    name, model = f"{name}, {model}", MODELS[model]().fit(x[train], y[train])
+    name = f"{name}, {model}"
+    model = MODELS[model]().fit(x[train], y[train])
 
     def part(rows, changes):
         seen = x[rows]
@@ -147,11 +151,13 @@ def table_cases(name, data, model, rng):
             seen[:, column] = values
         return Part(seen, model.predict_proba(seen), y[rows])
 
-    valid, now = part(held, {}), part(later, {})
+    valid = part(held, {})
+    now = part(later, {})
     shuffled = (part(later, {j: rng.permutation(now.x[:, j])}) for j in range(x.shape[1]))
     leaned_on = np.argsort([each.accuracy for each in shuffled])[:3].tolist()
     yield from calm_cases(name, valid, now, leaned_on[0], rng)
-    chance, ranks = rng.random(len(later)), pd.DataFrame(now.x).rank(pct=True).fillna(0.5)
+    chance = rng.random(len(later))
+    ranks = pd.DataFrame(now.x).rank(pct=True).fillna(0.5)
     trend = (ranks @ rng.choice([-1, 1], x.shape[1])).rank(pct=True).to_numpy()
     beside = {
         "shuffled": {", new class mix": chance < np.geomspace(0.4, 1, y.max() + 1)[now.y]},
@@ -167,7 +173,8 @@ def drift_cases(name, data, model, source, targets, rng):
     x, y, batch = data
     known = rng.permutation(np.flatnonzero(np.isin(batch, source)))
     train, held = (rows[:ROWS] for rows in np.array_split(known, 2))
-    name, model = f"{name}, {model}", MODELS[model]().fit(x[train], y[train])
+    name = f"{name}, {model}"
+    model = MODELS[model]().fit(x[train], y[train])
     valid = Part(x[held], model.predict_proba(x[held]), y[held])
     for target in targets:
         rows = rng.permutation(np.flatnonzero(np.isin(batch, target)))[:ROWS]
@@ -177,7 +184,8 @@ def drift_cases(name, data, model, source, targets, rng):
 
 def corruptions(images, rng):
     side = images.shape[1]
-    flat, step = images.reshape(len(images), -1), max(1, side // 14)
+    flat = images.reshape(len(images), -1)
+    step = max(1, side // 14)
     return {
         "noise": images + 0.25 * rng.normal(size=images.shape),
         "speckles": np.where(rng.random(images.shape) < 0.12, 1, images),
@@ -202,7 +210,8 @@ def network_cases(name, parts, layers, steps, rng):
             hidden = np.maximum(0, hidden @ weights + biases)
         return Part(hidden, net.predict_proba(pixels).astype(float), y)
 
-    valid, side = part(*valid), round(images.shape[1] ** 0.5)
+    valid = part(*valid)
+    side = round(images.shape[1] ** 0.5)
     yield from list(calm_cases(name, valid, part(images, y), 0, rng))[:2]
     for shift, changed in corruptions(images.reshape(-1, side, side), rng).items():
         yield Case(name, shift, "drift", valid, part(changed, y))

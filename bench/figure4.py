@@ -16,7 +16,7 @@ from problems import (
 )
 
 import unrisk_fast as ur
-from unrisk_fast._learn.ball import Risk, minimise_in_ball
+from unrisk_fast._learn.ball import LinearRisk, minimise_in_ball
 from unrisk_fast._learn.linear import Features, LinearModel
 
 ROWS = 10_000
@@ -65,7 +65,9 @@ def estimation(mnist, rng, folder):
 def supervised(features, y):
     """In the same ball as the adapted model."""
     origin = LinearModel([np.zeros((x.shape[1], 10)) for x in features], None)
-    risk = Risk.of(list(map(Features, features)), [np.eye(10)[y]] * 3, np.full(len(y), 1 / len(y)))
+    risk = LinearRisk.of(
+        list(map(Features, features)), [np.eye(10)[y]] * 3, np.full(len(y), 1 / len(y))
+    )
     return minimise_in_ball([risk], origin, 10)[0].theta
 
 

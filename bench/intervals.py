@@ -28,10 +28,12 @@ def digit_problem(mnist, strength, rng):
     """Draws from each view's scores of all test images, which is the same and far quicker."""
     theta = fit_theta(*three_view_digits(mnist["train"], 10_000, rng))
     features, digits = three_view_digits(mnist["test"], 100_000, rng, strength)
-    pool, by_digit = views_of(features, theta), [np.flatnonzero(digits == d) for d in range(10)]
+    pool = views_of(features, theta)
+    by_digit = [np.flatnonzero(digits == d) for d in range(10)]
 
     def draw(k, n, rng):
-        y, rows = rng.choice(k, n, p=shares(k)), np.empty((3, n), int)
+        y = rng.choice(k, n, p=shares(k))
+        rows = np.empty((3, n), int)
         for digit, members in enumerate(by_digit):
             rows[:, y == digit] = rng.choice(members, (3, np.sum(y == digit)))
         return [view[i] for view, i in zip(pool, rows)], y
@@ -115,11 +117,9 @@ def certificates(mnist, rng):
     header("model", "certified", "risk, high end", "r0", "fresh labellings under r0", "bound needs")
     for name, theta in ("trained", trained), ("random", random):
         views = views_of(features, theta)
-        certificate, losses, under = (
-            ur.certify(views, features),
-            -log_softmax(sum(views), axis=1),
-            [],
-        )
+        certificate = ur.certify(views, features)
+        losses = -log_softmax(sum(views), axis=1)
+        under = []
         for _ in range(1000):
             y = (inputs @ rng.standard_normal((784, 10), np.float32)).argmax(1)
             costs = np.eye(10)[y].T @ losses / len(y)

@@ -10,7 +10,9 @@ from scipy.special import expit
 
 import unrisk_fast as ur
 
-LABELS, DRAWS, ROWS = 200, 200, 10_000
+LABELS = 200
+DRAWS = 200
+ROWS = 10_000
 
 
 def held_out(rng):
@@ -37,13 +39,15 @@ def worth(estimates, true, n_rows):
     """In random labels that are counted, by error and by width; and the coverage."""
     value, low, high = np.transpose(estimates)
     variance = true * (1 - true) / LABELS * (1 - LABELS / n_rows)
-    by_error, by_width = np.mean((value - true) ** 2), np.mean((high - low) / 3.92) ** 2
+    by_error = np.mean((value - true) ** 2)
+    by_width = np.mean((high - low) / 3.92) ** 2
     covered = np.mean((low <= true) & (true <= high))
     return f"{variance / by_error:.1f} / {variance / by_width:.1f} / {covered:.0%}"
 
 
 def one_model(name, p, y, rng):
-    right, confidence = 1.0 * (p.argmax(1) == y), p.max(1)
+    right = 1.0 * (p.argmax(1) == y)
+    confidence = p.max(1)
 
     def planned(_):
         plan = ur.plan_labels(LABELS, model=p, rng=rng)
@@ -56,7 +60,9 @@ def one_model(name, p, y, rng):
         given = right[rows], confidence[rows], np.delete(confidence, rows)
         return np.r_[ppi_py.ppi_mean_pointestimate(*given), *ppi_py.ppi_mean_ci(*given, 0.05)]
 
-    draws, cells, times = [rng.choice(len(y), LABELS, False) for _ in range(DRAWS)], [], []
+    draws = [rng.choice(len(y), LABELS, False) for _ in range(DRAWS)]
+    cells = []
+    times = []
     for method in planned, random, peer:
         start = time.process_time()
         cells.append(worth([list(method(rows)) for rows in draws], right.mean(), len(y)))
@@ -65,8 +71,12 @@ def one_model(name, p, y, rng):
 
 
 def several_models(name, outputs, y, rng):
-    models, right = list(outputs), (outputs.argmax(2) if outputs.ndim == 3 else outputs) == y
-    true, few, regrets, covered = right.mean(1), [], [], []
+    models = list(outputs)
+    right = (outputs.argmax(2) if outputs.ndim == 3 else outputs) == y
+    true = right.mean(1)
+    few = []
+    regrets = []
+    covered = []
     for _ in range(DRAWS // 4):
         rows = rng.choice(len(y), 20, False)
         ours = [
@@ -97,7 +107,8 @@ def compare(sets, rng):
 
 
 def planning_time(rng):
-    p, start = expit(3 * rng.standard_normal(10_000_000)), time.process_time()
+    p = expit(3 * rng.standard_normal(10_000_000))
+    start = time.process_time()
     ur.plan_labels(LABELS, model=p)
     print(f"\nPlanning on {len(p):,} rows takes {time.process_time() - start:.1f} s of CPU.")
 

@@ -72,7 +72,8 @@ def truth_of(log):
 
 
 def monitored(log, **options):
-    valid, later = log.reference, log.later
+    valid = log.reference
+    later = log.later
     reference = ur.Reference(
         y=valid.y, model=valid.output, features=valid[log.inputs], times=valid.time
     )

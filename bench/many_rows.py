@@ -23,10 +23,8 @@ def draw(k, n, signal, rng, noise="normal"):
 def summary(estimates, truths, digits):
     """The share that hold the truth, the root mean squared error and the median half-width."""
     value, low, high = np.array([[x.value, x.low, x.high] for x in estimates]).T
-    error, held = (
-        np.sqrt(np.mean((value - truths) ** 2)),
-        np.mean((low <= truths) & (truths <= high)),
-    )
+    error = np.sqrt(np.mean((value - truths) ** 2))
+    held = np.mean((low <= truths) & (truths <= high))
     return f"{held:.0%} / {error:.{digits}f} / {np.median(high - low) / 2:.{digits}f}"
 
 
@@ -61,7 +59,8 @@ def rare(rng):
             figures = []
             for _ in range(30):
                 views, y = rare_views(share, 3_000_000, rng)
-                flagged, metrics = sum(views) > 0, estimate(views).metrics()
+                flagged = sum(views) > 0
+                metrics = estimate(views).metrics()
                 ratios = [x[1] or ur.Estimate(0, 0, 0) for x in (metrics.precision, metrics.recall)]
                 figures.append([*ratios, y[flagged].mean(), flagged[y].mean()])
             precision, recall, *truths = zip(*figures)
@@ -70,7 +69,8 @@ def rare(rng):
 
 def awkward(rng):
     def stock(model):
-        (known, known_y), (views, y) = draw(3, 2000, 1.8, rng), draw(3, 10_000, 1.8, rng)
+        known, known_y = draw(3, 2000, 1.8, rng)
+        views, y = draw(3, 10_000, 1.8, rng)
         return [model.fit(a, known_y).predict_proba(b) for a, b in zip(known, views)], y
 
     def changed(change, k=5, signal=1.5):
@@ -99,7 +99,8 @@ def awkward(rng):
     }
     header("input", "risk", "accuracy", "reliable")
     for name, case in cases.items():
-        reports, truths = [], []
+        reports = []
+        truths = []
         for views, y in (case() for _ in range(50)):
             reports.append(report := ur.estimate_risk(views))
             logs = report.kind == "probabilities"

@@ -12,10 +12,14 @@ import unrisk_fast as ur
 
 
 def measured(case):
-    valid, now, start = case.valid, case.now, time.process_time()
+    valid = case.valid
+    now = case.now
+    start = time.process_time()
     reference = ur.Reference(y=valid.y, model=valid.p, features=valid.x)
     report = ur.estimate_risk(model=now.p, features=now.x, reference=reference)
-    seconds, ours, shift = time.process_time() - start, report.accuracy, report.shift
+    seconds = time.process_time() - start
+    ours = report.accuracy
+    shift = report.shift
     alone = ur.estimate_risk(model=now.p, reference=reference).accuracy
     repaired = report.predict_proba(model=now.p, features=now.x).argmax(1)
     estimates = {"ours": ours.value, "scores alone": alone.value}

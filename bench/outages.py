@@ -99,7 +99,8 @@ def stored(folder, name):
     x = x.astype(float).astype(dict.fromkeys(categories, str))
     fewest, most = WINDOW_ROWS
     step = -(-len(y) // (MOST_WINDOWS * most))
-    x, y = x[::step], y[::step]
+    x = x[::step]
+    y = y[::step]
     n_windows = min(MOST_WINDOWS, len(y) // fewest)
     cut = y.min() if len(np.unique(y)) == 2 else None
     return Table(x, y, np.arange(len(y)) * n_windows // len(y), cut)
@@ -113,7 +114,8 @@ def tuned_on(folder):
 
 def faults(x, first, second, rng):
     """By kind: the new values of each broken column. Both columns hold numbers."""
-    u, v = x[first].to_numpy(float), x[second].to_numpy(float)
+    u = x[first].to_numpy(float)
+    v = x[second].to_numpy(float)
     chance = rng.random(len(x))
     order = rng.permutation(len(x))
     is_late = np.arange(len(x)) > len(x) // 3

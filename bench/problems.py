@@ -83,7 +83,8 @@ def dimmed(images, strength):
 
 def three_view_digits(part, n, rng, strength=0):
     """Section 6: each third of the pixels comes from another image of the digit."""
-    (images, digits), y = part, rng.integers(10, size=n)
+    images, digits = part
+    y = rng.integers(10, size=n)
     sources = np.empty((3, n), int)
     for digit in range(10):
         sources[:, y == digit] = rng.choice(
@@ -135,7 +136,8 @@ def rare_views(share, n, rng):
 def awkward_views(k, n, rng):
     """Skewed and heavy-tailed noise, with a spread, a signal and a confusion for each class."""
     y = rng.choice(k, n, p=shares(k))
-    spread, classes = np.linspace(0.6, 1.5, k)[y, None], np.eye(k)
+    spread = np.linspace(0.6, 1.5, k)[y, None]
+    classes = np.eye(k)
     noises = rng.exponential(size=(n, k)), *0.7 * rng.standard_t(4, size=(2, n, k))
     confusions = (0.5 * (k > 3) * classes[(y + v) % k] for v in (1, 2, 3))
     return [

@@ -23,8 +23,12 @@ def peak():
 
 def billion():
     """Every row is fresh; making them and their truth takes far longer than the sketches do."""
-    rng, sketch, rare = np.random.default_rng(0), ur.RiskSketch(10), ur.RiskSketch(2, kind="logits")
-    spent, sums, caught = np.zeros(2), np.zeros(2), np.zeros(2)
+    rng = np.random.default_rng(0)
+    sketch = ur.RiskSketch(10)
+    rare = ur.RiskSketch(2, kind="logits")
+    spent = np.zeros(2)
+    sums = np.zeros(2)
+    caught = np.zeros(2)
     errors = "risk error", "half-width", "accuracy error", "rare recall error", "half-width"
     header("rows", *errors, "M rows a CPU second", "with the rare class", "peak memory")
     for goal in 10 ** np.arange(6, 10):
@@ -37,11 +41,9 @@ def billion():
                 start = time.thread_time()
                 each.update(rows, threads=1)
                 spent[i] += time.thread_time() - start
-        r, (risk, accuracy), recall = (
-            sketch.estimate(),
-            sums / goal,
-            rare.estimate().metrics().recall[1],
-        )
+        r = sketch.estimate()
+        risk, accuracy = sums / goal
+        recall = rare.estimate().metrics().recall[1]
         errors = r.risk.value - risk, r.risk.high - r.risk.value, r.accuracy.value - accuracy
         errors += recall.value - caught[0] / caught[1], recall.high - recall.value
         rates = (f"{goal / seconds / 1e6:.1f}" for seconds in spent)
@@ -52,7 +54,8 @@ def many(k, n, signal, confusion, sample):
     views, y = normal_views(k, n, np.random.default_rng(0), signal=signal, dtype=np.float32)
     for view in views:
         view[np.arange(n), y ^ 1] += confusion
-    start, before = time.process_time(), peak()
+    start = time.process_time()
+    before = peak()
     with warnings.catch_warnings(action="ignore"):
         report = ur.estimate_risk(views, threads=1, sample_size=sample)
     cost = f"{time.process_time() - start:.0f}", f"{peak() - before:,.0f} MB"
@@ -77,7 +80,8 @@ def service():
     views = normal_views(10, 100_000, np.random.default_rng(0))[0]
     header("one-row update", "microseconds", "times a NumPy copy of the row")
     for kind, rows in ("logits", views), ("probabilities", [softmax(v, axis=1) for v in views]):
-        sketch, row = ur.RiskSketch(10), [view[:1] for view in rows]
+        sketch = ur.RiskSketch(10)
+        row = [view[:1] for view in rows]
         sketch.update(rows)
         calls = lambda s=sketch, r=row: s.update(r), lambda r=row: np.array(r)
         ours, copy = (min(timeit.repeat(call, number=20_000, repeat=5)) * 50 for call in calls)

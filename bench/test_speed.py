@@ -69,10 +69,8 @@ def test_float32_sketch(timed, peer):
 
 @pytest.mark.parametrize("peer", ["unrisk", "TensorLy"])
 def test_tensor_power(timed, peer):
-    vectors, weights = (
-        np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0],
-        np.arange(1, 21),
-    )
+    vectors = np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0]
+    weights = np.arange(1, 21)
     tensor = np.einsum("c,ic,jc,lc->ijl", weights, vectors, vectors, vectors)
     calls = {
         "unrisk": lambda: (
@@ -105,7 +103,8 @@ class Clocked:
     """A back end that adds up the time spent inside it."""
 
     def __init__(self, backend):
-        self.backend, self.seconds = backend, 0.0
+        self.backend = backend
+        self.seconds = 0.0
 
     def __getattr__(self, name):
         def call(*args):
@@ -124,7 +123,8 @@ class Clocked:
 )
 def test_whole_estimate(timed, monkeypatch, peer, k, n):
     rng = np.random.default_rng(0)
-    y, views = rng.integers(k, size=n), rng.standard_normal((3, n, k), np.float32)
+    y = rng.integers(k, size=n)
+    views = rng.standard_normal((3, n, k), np.float32)
     views[:, np.arange(n), y] += 0.7 + 0.4 * np.log(k)
     name = "numpy" if peer.startswith("NumPy") else ur.backend()
     monkeypatch.setenv("UNRISK_BACKEND", name)

@@ -14,7 +14,8 @@ def data_sets(folder):
     preds = stored["preds"].astype(int)
     yield "CIFAR-10, 30 models", preds if len(preds) == len(stored["y"]) else preds.T, stored["y"]
     for file in sorted(folder.glob("crowd_*.npz")):
-        (item, worker, label), truth = np.load(file)["triples"].T, np.load(file)["truth"]
+        item, worker, label = np.load(file)["triples"].T
+        truth = np.load(file)["truth"]
         votes = np.full((len(truth), worker.max() + 1), -1)
         votes[item, worker] = label
         yield file.stem.replace("_", " "), votes[:, (votes >= 0).any(0)], truth
@@ -36,7 +37,8 @@ def dawid_skene(votes):
 
 def score(votes, truth, posterior, accuracies=None):
     """The error of the voters' accuracies, weighted by their votes, and the labels' accuracy."""
-    cast, checked = votes >= 0, (votes >= 0) & (truth >= 0)[:, None]
+    cast = votes >= 0
+    checked = (votes >= 0) & (truth >= 0)[:, None]
     if accuracies is None:
         accuracies = (np.take_along_axis(posterior, votes, 1) * cast).sum(0) / cast.sum(0)
     true = (checked & (votes == truth[:, None])).sum(0) / checked.sum(0).clip(1)
@@ -45,7 +47,8 @@ def score(votes, truth, posterior, accuracies=None):
 
 
 if __name__ == "__main__":
-    flags, peer = arguments(__doc__), importlib.util.find_spec("crowdkit") is not None
+    flags = arguments(__doc__)
+    peer = importlib.util.find_spec("crowdkit") is not None
     header("data", "ours", "majority vote", *["crowd-kit"] * peer, "our verdict")
     for name, votes, truth in data_sets(flags.data):
         ratings = ur.rate_voters(list(np.where(votes >= 0, votes, np.nan).T))

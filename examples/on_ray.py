@@ -21,5 +21,6 @@ def sketch_of(logs: ray.data.Dataset, features: list[str]) -> ur.RiskSketch:
 
 
 if __name__ == "__main__":
-    reference, logs = ur.Reference.load(sys.argv[2]), ray.data.read_parquet(sys.argv[1])
+    reference = ur.Reference.load(sys.argv[2])
+    logs = ray.data.read_parquet(sys.argv[1])
     print(sketch_of(logs, list(reference.features)).estimate(reference))

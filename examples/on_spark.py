@@ -24,5 +24,6 @@ def sketch_of(logs: DataFrame, features: list[str]) -> ur.RiskSketch:
 
 
 if __name__ == "__main__":
-    reference, spark = ur.Reference.load(sys.argv[2]), SparkSession.builder.getOrCreate()
+    reference = ur.Reference.load(sys.argv[2])
+    spark = SparkSession.builder.getOrCreate()
     print(sketch_of(spark.read.parquet(sys.argv[1]), list(reference.features)).estimate(reference))

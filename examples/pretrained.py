@@ -19,7 +19,8 @@ warnings.simplefilter("ignore", ur.ReliabilityWarning)
 torch.manual_seed(0)
 digits = load_digits()
 images = torch.tensor(digits.images / 16, dtype=torch.float32)[:, None]
-images, y = functional.interpolate(images, 56, mode="bilinear").repeat(1, 3, 1, 1), digits.target
+images = functional.interpolate(images, 56, mode="bilinear").repeat(1, 3, 1, 1)
+y = digits.target
 train, valid, later = np.array_split(np.random.default_rng(0).permutation(len(y)), 3)
 
 network = AutoModelForImageClassification.from_pretrained("facebook/dinov2-small", num_labels=10)

@@ -46,6 +46,7 @@ def trees_grown_once():
     grown = {}
     grow = Trees.fitted
 
+    @functools.wraps(grow)
     def fitted(*arrays, **options):
         key = hashlib.sha1(pickle.dumps((arrays, options))).digest()
         if key not in grown:

@@ -30,8 +30,10 @@ def assert_right(report, scores, y, risk=0.03, hits=0.012):
 
 def shifted_features(n=4000, k=3, d=6, seed=0):
     """Features, labels and a seed model that the shift has left biased and partly wrong."""
-    rng, fixed = np.random.default_rng(seed), np.random.default_rng(99)
-    means, y = 0.8 * fixed.normal(size=(3, k, d)), rng.integers(k, size=n)
+    rng = np.random.default_rng(seed)
+    fixed = np.random.default_rng(99)
+    means = 0.8 * fixed.normal(size=(3, k, d))
+    y = rng.integers(k, size=n)
     features = [m[y] + rng.normal(size=(n, d)) + 0.6 for m in means]
     return features, y, [m.T + 0.5 * fixed.normal(size=(d, k)) for m in means]
 
@@ -44,7 +46,8 @@ def skewed(k=3, n=5000, seed=0):
     """Skewed and heavy-tailed noise, with a spread, a signal and a confusion for each class."""
     rng = np.random.default_rng(seed)
     y = rng.integers(k, size=n)
-    spread, classes = np.linspace(0.6, 1.5, k)[y, None], np.eye(k)
+    spread = np.linspace(0.6, 1.5, k)[y, None]
+    classes = np.eye(k)
     noises = rng.exponential(size=(n, k)), *0.7 * rng.standard_t(4, size=(2, n, k))
     confusions = (0.5 * (k > 3) * classes[(y + v) % k] for v in (1, 2, 3))
     signal = np.linspace(1, 2, k) * classes[y]
@@ -54,7 +57,8 @@ def skewed(k=3, n=5000, seed=0):
 def rare(share, n, seed=0, bias=None):
     """Three detectors of a rare class, as columns of log odds; calibrated, or with this bias."""
     rng = np.random.default_rng(seed)
-    y, bias = rng.random(n) < share, np.log(share) / 3 if bias is None else bias
+    y = rng.random(n) < share
+    bias = np.log(share) / 3 if bias is None else bias
     return [(2.2 * (2.2 * (y - 0.5) + rng.normal(size=n)) + bias).astype("f4") for _ in "abc"], y
 
 

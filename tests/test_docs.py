@@ -32,7 +32,9 @@ def public(module):
 @pytest.mark.parametrize("module", MODULES)
 def test_every_public_name_has_an_example_that_runs(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    parser, runner, shared = doctest.DocTestParser(), doctest.DocTestRunner(), {}
+    parser = doctest.DocTestParser()
+    runner = doctest.DocTestRunner()
+    shared = {}
     for example in parser.get_examples(ur.__doc__):
         exec(example.source, shared)
     for name, thing in public(module).items():

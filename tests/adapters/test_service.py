@@ -29,10 +29,8 @@ def app(tmp_path, monkeypatch):
 
 @pytest.fixture
 def ask(app):
-    listener, server = (
-        socket.create_server(("127.0.0.1", 0)),
-        uvicorn.Server(uvicorn.Config(app, log_level="error")),
-    )
+    listener = socket.create_server(("127.0.0.1", 0))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
     (thread := threading.Thread(target=server.run, args=([listener],))).start()
 
     def request(path, body=None):
@@ -61,7 +59,8 @@ def gauges(ask):
 def test_concurrent_clients_lose_no_row_and_an_outage_is_exported(ask):
     table, y = customers(1200, 1)
     table["age"] /= 10
-    rows, scores = table.to_dict("records"), scorer()(table)[:, 1].tolist()
+    rows = table.to_dict("records")
+    scores = scorer()(table)[:, 1].tolist()
     assert gauges(ask)["model_state", "too few rows"] == 1
 
     def client(i):

@@ -30,7 +30,8 @@ def frame(k, seed, shift=0.0):
 def test_a_fitted_classifier_is_adapted_inside_a_cloned_pipeline(k):
     seed = LogisticRegression().fit(*frame(k, 0))
     (x, _), (fresh, y) = (frame(k, s, shift=1.5 * np.sign(seed.coef_[0])) for s in (1, 2))
-    x, fresh = x.iloc[:, ::-1], fresh.iloc[:, ::-1]
+    x = x.iloc[:, ::-1]
+    fresh = fresh.iloc[:, ::-1]
     pipeline = clone(
         make_pipeline(FunctionTransformer(), AdaptedClassifier(seed, GROUPS, radius=4))
     ).fit(x)
@@ -41,7 +42,8 @@ def test_a_fitted_classifier_is_adapted_inside_a_cloned_pipeline(k):
 
 
 def test_minus_one_marks_unlabelled_rows():
-    (x, y), (fresh, fresh_y) = frame(3, 0), frame(3, 1)
+    x, y = frame(3, 0)
+    fresh, fresh_y = frame(3, 1)
     few = np.where(np.arange(len(y)) < 15, np.searchsorted(NAMES, y), -1)
     model = AdaptedClassifier(
         LogisticRegression(), [slice(6), slice(6, 12), slice(12, 18)], radius=3
@@ -53,7 +55,8 @@ def test_minus_one_marks_unlabelled_rows():
 
 
 RNG = np.random.default_rng(0)
-CENTRES, BLOB = np.array([[0, 0], [6, 0], [0, 6]]), RNG.integers(3, size=600)
+CENTRES = np.array([[0, 0], [6, 0], [0, 6]])
+BLOB = RNG.integers(3, size=600)
 POINTS = CENTRES[BLOB] + RNG.normal(size=(600, 2))
 MIXTURES = {
     "default": None,
@@ -86,7 +89,8 @@ def test_open_classes_are_warned_of():
 
 
 def test_minus_one_is_a_class_where_nan_marks_the_unlabelled():
-    x, y = POINTS[BLOB < 2], 2 * BLOB[BLOB < 2] - 1
+    x = POINTS[BLOB < 2]
+    y = 2 * BLOB[BLOB < 2] - 1
     assert (
         FewLabelClassifier().fit(x, np.where(np.arange(len(y)) < 9, y, np.nan)).score(x, y) > 0.98
     )
@@ -127,7 +131,8 @@ def test_weights_keep_a_flood_of_junk_out_of_the_adaptation():
     seed = LogisticRegression().fit(*frame(3, 0))
     (x, _), (fresh, y) = (frame(3, s, shift=1.5 * np.sign(seed.coef_[0])) for s in (1, 2))
     junk = x * 0 + np.tile(RNG.normal(size=(len(x), 6)), 3)
-    model, both = AdaptedClassifier(seed, GROUPS, radius=4), pd.concat([x, junk], ignore_index=True)
+    model = AdaptedClassifier(seed, GROUPS, radius=4)
+    both = pd.concat([x, junk], ignore_index=True)
     assert model.fit(both, sample_weight=np.repeat([1, 0], len(x))).score(fresh, y) > 0.9
     assert model.fit(both).score(fresh, y) < 0.85
 

@@ -13,7 +13,8 @@ from unrisk_fast.torch import ThreeViewLoss, collect  # noqa: E402
 
 def rings(n, grow):
     """Each view is a point on its class's ring, which no linear model can read."""
-    y, direction = torch.randint(3, (n,)), torch.randn(3, n, 2)
+    y = torch.randint(3, (n,))
+    direction = torch.randn(3, n, 2)
     radius = grow * (1 + y) + 0.35 * torch.randn(3, n)
     return radius[..., None] * direction / direction.norm(dim=2, keepdim=True), y
 
@@ -35,13 +36,12 @@ def test_a_network_recovers_from_a_shift_without_labels():
             loss(torch.randint(4000, (512,))).backward()
             optimiser.step()
 
-    (source, labels), (target, hidden), (fresh, y) = (
-        rings(4000, 1),
-        rings(4000, 1.3),
-        rings(4000, 1.3),
-    )
+    source, labels = rings(4000, 1)
+    target, hidden = rings(4000, 1.3)
+    fresh, y = rings(4000, 1.3)
     train(lambda rows: nn.functional.cross_entropy(sum(logits(source[:, rows])), labels[rows]))
-    before, loss = (sum(logits(fresh)).argmax(1) == y).float().mean(), ThreeViewLoss(logits(target))
+    before = (sum(logits(fresh)).argmax(1) == y).float().mean()
+    loss = ThreeViewLoss(logits(target))
     true = nn.functional.cross_entropy(sum(logits(target)), hidden)
     assert loss(logits(target)).item() == pytest.approx(true.item(), rel=0.05)
     train(lambda rows: loss(logits(target[:, rows]), rows))
@@ -58,7 +58,9 @@ def test_tensors_are_summed_where_they_are(monkeypatch, dtype, probabilities):
         n: (v.softmax(1) if probabilities else v).to(getattr(torch, dtype))
         for n, v in zip("abc", views)
     }
-    host, there, moved = ur.RiskSketch(4, sample_size=500), ur.RiskSketch(4, sample_size=500), []
+    host = ur.RiskSketch(4, sample_size=500)
+    there = ur.RiskSketch(4, sample_size=500)
+    moved = []
     host.update(views)
     monkeypatch.setattr(device, "library", lambda array: torch)
     on_host = arrays.on_host
@@ -79,7 +81,8 @@ def test_tensors_are_summed_where_they_are(monkeypatch, dtype, probabilities):
 
 
 def test_collect_gives_what_the_last_layer_reads_and_says():
-    nn, x = torch.nn, torch.randn(50, 6)
+    nn = torch.nn
+    x = torch.randn(50, 6)
     network = nn.Sequential(
         nn.Linear(6, 8), nn.ReLU(), nn.Dropout(0.5), nn.Linear(8, 3), nn.Softmax(1)
     )
@@ -110,7 +113,8 @@ def assert_collects(collected, scores, embedding):
 
 @pytest.mark.parametrize("link", [lambda x: x, lambda x: x.log_softmax(1)])
 def test_a_head_that_runs_on_every_token_gives_the_token_that_is_used(link):
-    x, last = torch.randn(40, 8, 6), torch.randint(8, (40,))
+    x = torch.randn(40, 8, 6)
+    last = torch.randint(8, (40,))
 
     def forward(self, x, last):
         return {"loss": x.sum(), "logits": link(self[0](x)[torch.arange(len(x)), last])}
@@ -168,8 +172,10 @@ def test_of_several_outputs_the_named_layer_gives_the_scores():
 
 
 def test_no_item_of_a_batch_that_the_network_could_use_is_dropped():
-    x, y = torch.randn(40, 6), torch.randint(3, (40,))
-    mask, lengths = torch.ones(40, 6), torch.randint(4, 7, (40,))
+    x = torch.randn(40, 6)
+    y = torch.randint(3, (40,))
+    mask = torch.ones(40, 6)
+    lengths = torch.randint(4, 7, (40,))
     network = network_of(lambda self, x, mask=1: self[0](x * mask), *linears((6, 3)))
     for batch in (x, mask, y), (x, mask), (x, lengths):
         with pytest.raises(ur.InputError, match="mapping"):

@@ -12,7 +12,8 @@ METHODS = ["mle", "greedy", "vote"]
 
 
 def mixture(k, n, rng, signal=3.0):
-    y, order = rng.integers(k, size=n), rng.permutation(k)
+    y = rng.integers(k, size=n)
+    order = rng.permutation(k)
     return (signal * (signal * np.eye(k)[y] + rng.normal(size=(n, k))))[:, order], y, order
 
 
@@ -39,7 +40,8 @@ def test_the_margin_and_confidence_agree_with_brute_force(k, n, seed):
 
 
 def test_what_the_labels_leave_open_is_reported():
-    joint, y = 5 * np.eye(4)[:2], ["a", "b"]
+    joint = 5 * np.eye(4)[:2]
+    y = ["a", "b"]
     for method in METHODS:
         assert ur.align(joint, y, method, classes=list("abcd")).ambiguous == ("c", "d")
     last = ur.align(joint[:, :3], y, classes=list("abc"))
@@ -65,7 +67,9 @@ def test_impossible_rows_count_before_likelihoods():
 
 @pytest.mark.parametrize("gap", [1, 0.5])
 def test_the_labels_needed_are_enough(gap):
-    shares, rng, wrong = np.array([0.1, 0.3, 0.6]), np.random.default_rng(0), 0
+    shares = np.array([0.1, 0.3, 0.6])
+    rng = np.random.default_rng(0)
+    wrong = 0
     n = ur.labels_needed(shares, 0.05, gap)
     for _ in range(200):
         region = rng.choice(3, n, p=shares)

@@ -75,7 +75,8 @@ def test_random_labels_whatever_the_dependence():
 
 
 def test_a_few_labels_that_often_show_no_error():
-    (_, hits), covered = population(problem, 3, signal=2.4, rho=0.6), []
+    _, hits = population(problem, 3, signal=2.4, rho=0.6)
+    covered = []
     for seed in range(60):
         views, y = problem(3, 1000, seed, signal=2.4, rho=0.6)
         estimate = ur.estimate_risk(views, labels=(np.arange(20), y[:20])).accuracy
@@ -84,9 +85,11 @@ def test_a_few_labels_that_often_show_no_error():
 
 
 def test_a_reference_after_changes_that_no_method_follows_exactly():
-    reference, covered = ur.Reference(*skewed(4, 4000, 99)), []
+    reference = ur.Reference(*skewed(4, 4000, 99))
+    covered = []
     for seed in range(20):
-        rng, (views, y) = np.random.default_rng(seed), skewed(4, 4000, seed)
+        rng = np.random.default_rng(seed)
+        views, y = skewed(4, 4000, seed)
         shared = rng.normal(size=views[0].shape) * rng.uniform(0.3, 0.8)
         views = [view + shared + rng.normal(size=4) / 2 for view in views]
         report = ur.estimate_risk(views, reference=reference)

@@ -14,7 +14,8 @@ import unrisk_fast as ur
 @pytest.mark.parametrize("k", [2, 3, 10])
 def test_every_figure_matches_the_hidden_labels(k):
     views, y = problem(k, 20_000, prior=np.arange(k, 2 * k) / np.arange(k, 2 * k).sum())
-    report, total = ur.estimate_risk(views), sum(views)
+    report = ur.estimate_risk(views)
+    total = sum(views)
     assert (report.verdict, report.reasons, report.n_rows, report.kind) == (
         "reliable",
         (),
@@ -152,11 +153,10 @@ def test_rows_needed_delivers_the_width():
 
 def test_more_metrics_match_the_hidden_labels():
     views, y = problem(2, 20_000, prior=[0.7, 0.3], signal=1)
-    metrics, total = (
-        pickle.loads(pickle.dumps(ur.estimate_risk(views, level=0.995))).metrics(),
-        sum(views),
-    )
-    guess, p = total.argmax(1), softmax(total, axis=1)
+    metrics = pickle.loads(pickle.dumps(ur.estimate_risk(views, level=0.995))).metrics()
+    total = sum(views)
+    guess = total.argmax(1)
+    p = softmax(total, axis=1)
     recall = [np.mean(guess[y == c] == c) for c in (0, 1)]
     precision = [np.mean(y[guess == c] == c) for c in (0, 1)]
     pairs = [
@@ -183,7 +183,8 @@ def test_an_absent_class_has_no_recall():
 
 
 def test_class_probabilities_repair_a_biased_model():
-    (views, _), (fresh, y) = problem(4), problem(4, seed=1)
+    views, _ = problem(4)
+    fresh, y = problem(4, seed=1)
     views[0][:, 0] += 5
     fresh[0][:, 0] += 5
     p = ur.estimate_risk(views).predict_proba(fresh)

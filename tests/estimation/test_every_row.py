@@ -16,8 +16,10 @@ import unrisk_fast as ur
 
 def test_every_figure_gains_from_rows_beyond_the_sample():
     views, y = problem(2, 400_000, prior=[0.4, 0.6])
-    report, total = ur.estimate_risk(views, sample_size=5000), sum(views)
-    metrics, said = report.metrics(), total.argmax(1)
+    report = ur.estimate_risk(views, sample_size=5000)
+    total = sum(views)
+    metrics = report.metrics()
+    said = total.argmax(1)
     assert set(report.rows_used.values()) == {metrics.n_rows} == {len(y)}
     assert holds(report.risk, log_loss(total, y), 0.005)
     assert holds(report.accuracy, accuracy(total, y), 0.002)
@@ -66,7 +68,8 @@ def test_a_sketch_says_which_figures_rest_on_its_sample():
 @pytest.mark.parametrize("bias", [None, 0, 2.4])
 def test_a_rare_class_is_found_whatever_the_scores_bias(bias):
     views, y = rare(0.002, 1_000_000, bias=bias)
-    report, flagged = ur.estimate_risk(views, kind="logits"), sum(views) > 0
+    report = ur.estimate_risk(views, kind="logits")
+    flagged = sum(views) > 0
     assert report.verdict != "unreliable"
     assert report.class_prior[1] == pytest.approx(y.mean(), rel=0.12)
     assert holds(report.metrics().precision[1], y[flagged].mean(), 0.03)
@@ -88,7 +91,8 @@ def test_no_rare_class_is_made_up(seed):
 def test_a_report_does_not_hold_the_callers_arrays():
     views, _ = problem(2, 30_000)
     report = ur.estimate_risk(views, sample_size=5000)
-    before, alive = report.metrics(), weakref.ref(views[0])
+    before = report.metrics()
+    alive = weakref.ref(views[0])
     del views
     gc.collect()
     assert alive() is None and pickle.loads(pickle.dumps(report)).metrics() == before

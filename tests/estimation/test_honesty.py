@@ -19,9 +19,11 @@ def of_five_neighbours(view, rng):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("coarse", [of_five_neighbours, lambda x, _: softmax(2 * x, 1).round(2)])
 def test_probabilities_with_exact_zeros(coarse, seed):
-    (views, y), rng = problem(4, 10_000, seed, signal=1.8), np.random.default_rng(seed + 9)
+    views, y = problem(4, 10_000, seed, signal=1.8)
+    rng = np.random.default_rng(seed + 9)
     probabilities = [coarse(view, rng) for view in views]
-    report, total = ur.estimate_risk(probabilities), np.log(np.maximum(probabilities, 1e-12)).sum(0)
+    report = ur.estimate_risk(probabilities)
+    total = np.log(np.maximum(probabilities, 1e-12)).sum(0)
     best = np.isclose(total, total.max(1, keepdims=True))
     assert report.verdict != "unreliable" and holds(report.risk, log_loss(total, y), 0.2)
     assert holds(report.accuracy, np.mean(best[np.arange(len(y)), y] / best.sum(1)), 0.012)
@@ -29,7 +31,8 @@ def test_probabilities_with_exact_zeros(coarse, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_views_that_are_zero_on_half_the_rows(seed):
-    (views, y), rng = problem(3, 10_000, seed), np.random.default_rng(seed + 9)
+    views, y = problem(3, 10_000, seed)
+    rng = np.random.default_rng(seed + 9)
     views = [view * (rng.random((len(y), 1)) < 0.5) for view in views]
     assert holds(ur.estimate_risk(views).risk, log_loss(sum(views), y), 0.025)
 
@@ -58,11 +61,13 @@ def test_a_row_of_totals_is_named_and_heavy_tails_are_not():
 @pytest.mark.parametrize("noise", [1, 0])
 def test_rows_that_no_view_can_read_are_modelled(noise):
     rng = np.random.default_rng(0)
-    y, readable = rng.integers(5, size=20_000), rng.random((20_000, 1)) > 0.1
+    y = rng.integers(5, size=20_000)
+    readable = rng.random((20_000, 1)) > 0.1
     views = 1.5 * readable * np.eye(5)[y] + np.where(readable, 1, noise) * rng.normal(
         size=(3, len(y), 5)
     )
-    report, total = ur.estimate_risk(views), views.sum(0)
+    report = ur.estimate_risk(views)
+    total = views.sum(0)
     assert codes(report) == ["unreadable_rows"]
     assert report.findings[0].details["share"] == pytest.approx(0.1, abs=0.04)
     true = np.where(total.any(1), total.argmax(1) == y, 0.2).mean()
@@ -107,7 +112,8 @@ def test_weak_views_do_not_throw_the_newton_step():
 
 def test_a_class_that_its_own_score_does_not_single_out_is_revived():
     """The classes are plain in the scores, but one lies between two others."""
-    rng, errors = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    errors = []
     means = 1.8 * np.eye(6)
     means[2] = 0.75 * (means[0] + means[1]) - 0.2 * means[2]
     for _ in range(4):

@@ -30,10 +30,8 @@ def test_one_wrong_label_renames_nothing():
 def test_labels_go_further_with_good_views():
     views, y = problem(3, signal=2)
     views[0][:, 0] += 6
-    estimate, hits = (
-        ur.estimate_risk(views, labels=(np.arange(300), y[:300])).accuracy,
-        accuracy(sum(views), y),
-    )
+    estimate = ur.estimate_risk(views, labels=(np.arange(300), y[:300])).accuracy
+    hits = accuracy(sum(views), y)
     assert (
         estimate.low
         < hits
@@ -47,7 +45,8 @@ def test_every_figure_gets_the_correction_that_accuracy_gets(help_):
     views, y = problem(3, 5000, rho=0.6)
     given = {"labels": (np.arange(1000), y[:1000]), "reference": problem(3, 5000, 1, rho=0.6)}
     report = ur.estimate_risk(views, **{help_: given[help_]})
-    members, total = np.eye(3)[y].T / len(y), sum(views)
+    members = np.eye(3)[y].T / len(y)
+    total = sum(views)
     assert np.trace(report.confusion) == pytest.approx(report.accuracy.value)
     np.testing.assert_allclose(report.confusion, members @ np.eye(3)[total.argmax(1)], atol=0.015)
     gains = members @ total
@@ -122,7 +121,8 @@ def test_minus_one_and_plus_one_are_classes_like_any_other():
 
 
 def test_baselines_are_right_on_a_calibrated_model_and_notice_less_signal():
-    (views, y), (known, known_y) = problem(3, 10_000), problem(3, 10_000, seed=1)
+    views, y = problem(3, 10_000)
+    known, known_y = problem(3, 10_000, seed=1)
     weak, weak_y = problem(3, 10_000, signal=0.7)
     for name in "calibrated_confidence", "difference_of_confidences", "atc", "cot":
         baseline = getattr(ur.baselines, name)

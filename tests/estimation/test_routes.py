@@ -23,7 +23,8 @@ def assert_same(ours, released, path="", may_widen=False):
         width = released["high"] - released["low"]
         if may_widen:
             assert ours["high"] - ours["low"] < MOST_WIDENING * width + 1e-6, path
-            low, high = max(ours["low"], released["low"]), min(ours["high"], released["high"])
+            low = max(ours["low"], released["low"])
+            high = min(ours["high"], released["high"])
             ours = ours | {"low": low, "high": high}
         assert ours == pytest.approx(released, abs=SHARE_OF_WIDTH * width + 1e-6), path
     elif isinstance(released, dict):

@@ -57,8 +57,11 @@ def test_a_weight_of_two_gives_the_estimate_of_a_repeated_row(seed, unit):
 
 def test_labels_a_reference_and_a_backtest_take_weights():
     views, y = problem(3, 60_000, rho=0.4)
-    (kept, weights), true = logged(views), accuracy(sum(views), y)
-    views, y, n = rows_of(views, kept), y[kept], 4000
+    kept, weights = logged(views)
+    true = accuracy(sum(views), y)
+    views = rows_of(views, kept)
+    y = y[kept]
+    n = 4000
     labelled = ur.estimate_risk(views, weights=weights, labels=(np.arange(n), y[:n]))
     assert holds(labelled.accuracy, true, 0.025)
     reference = ur.Reference(rows_of(views, slice(n)), y[:n], weights=weights[:n])
@@ -146,7 +149,8 @@ def test_rows_without_weight_narrow_no_interval(job):
 
 @pytest.mark.parametrize("period", [4, 5, 8])
 def test_rows_that_are_absent_everywhere_at_a_fixed_period(period):
-    (views, y), blank = problem(3, 8000), np.arange(8000) % period == 0
+    views, y = problem(3, 8000)
+    blank = np.arange(8000) % period == 0
     report = ur.estimate_risk(np.where(blank[:, None], np.nan, views), allow_missing=True)
     assert [x.code for x in report.findings if x.severity != "note"] == ["unreadable_rows"]
     assert holds(report.accuracy, np.where(blank, 1 / 3, sum(views).argmax(1) == y).mean(), 0.08)

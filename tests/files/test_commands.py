@@ -171,7 +171,9 @@ def test_an_interrupted_run_resumes_and_counts_each_row_once(unrisk, monkeypatch
     rows[:3000].to_parquet("1.parquet", row_group_size=500)
     rows[3000:].to_parquet("2.parquet", row_group_size=500)
     line = "estimate *.parquet --skip-bad-rows --label y --label-sample random --json"
-    expected, add, calls = unrisk(line), Windows.add, []
+    expected = unrisk(line)
+    add = Windows.add
+    calls = []
 
     def stop_after_adding(*args):
         add(*args)
@@ -217,7 +219,8 @@ def test_a_full_disk_leaves_the_old_output(unrisk, monkeypatch):
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags = []
+        self.text = ""
         self.feed(html)
 
     def handle_starttag(self, tag, attrs):
@@ -245,7 +248,8 @@ def test_names_stay_text(unrisk):
 
 def test_the_plots_show_the_reports_figures():
     views, _ = problem()
-    report, timeline = ur.estimate_risk(views), ur.monitor(views, rows=2500)
+    report = ur.estimate_risk(views)
+    timeline = ur.monitor(views, rows=2500)
     shown = plots.confusion(report).axes[0].images[0].get_array()
     np.testing.assert_allclose(shown * report.class_prior[:, None], report.confusion)
     assert [bar.get_height() for bar in plots.class_mix(report).axes[0].patches[:3]] == list(

@@ -65,7 +65,8 @@ def test_a_file_that_grows_between_the_passes_is_named_as_the_cause(
 
 @pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
 def test_weights_and_gaps_give_the_librarys_result(unrisk, save):
-    views, weights = [view.copy() for view in VIEWS], 1.0 + 2 * Y
+    views = [view.copy() for view in VIEWS]
+    weights = 1.0 + 2 * Y
     views[0][::3] = views[2][1::7] = np.nan
     getattr(table(views, w=weights, y=Y), save)("t")
     expected = ur.estimate_risk(views, weights=weights, allow_missing=True).to_dict()
@@ -84,7 +85,8 @@ def test_bad_weights_and_text_are_named_by_row(unrisk):
     assert "row 5 (line 6), column 'w': -2" in unrisk("estimate t.csv --weight w", 2)
     assert unrisk("estimate t.csv --weight w --skip-bad-rows --json")["n_rows"] == 5999
     frame = table().astype(object)
-    frame.loc[2, ["a_0", "a_1"]], frame.loc[8, ["b_0", "b_1"]] = "NA", "oops"
+    frame.loc[2, ["a_0", "a_1"]] = "NA"
+    frame.loc[8, ["b_0", "b_1"]] = "oops"
     frame.to_csv("t.csv")
     assert "row 9 (line 10), column 'b_0': 'oops'" in unrisk("estimate t.csv --allow-missing", 2)
 

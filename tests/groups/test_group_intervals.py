@@ -71,7 +71,9 @@ def test_rows_count_for_less_the_more_alike_their_groups_are(alike, expected):
 def test_labels_of_whole_groups_give_intervals_that_hold(sizes):
     scores, y, ids = customers(sizes)
     true = np.mean((scores > 0.5) == y)
-    grouped, ungrouped, planned = [], [], []
+    grouped = []
+    ungrouped = []
+    planned = []
     for seed in range(40):
         chosen = np.random.default_rng(seed).choice(len(sizes), 50, replace=False)
         rows = np.flatnonzero(np.isin(ids, chosen))
@@ -145,7 +147,9 @@ def test_a_plan_takes_whole_groups(sample_size, monkeypatch, tmp_path):
     monkeypatch.setattr("unrisk_fast._jobs.plan.POOL_FACTOR", 3)
     scores, y, ids = customers(np.tile([2, 9, 4], 800))
     order = np.random.default_rng(0).permutation(len(ids))
-    scores, y, ids = scores[order], y[order], ids[order]
+    scores = scores[order]
+    y = y[order]
+    ids = ids[order]
     estimates = []
     for seed in range(25):
         plan = ur.plan_labels(60, model=scores, groups=ids, rng=seed)
@@ -209,7 +213,8 @@ def test_shards_share_their_groups():
 @pytest.mark.parametrize("n_rows", [1, 6000])
 def test_a_sketch_has_groups_for_all_its_rows_or_for_none(n_rows):
     views, _, ids = views_of_customers(0)
-    grouped, plain = ur.RiskSketch(3), ur.RiskSketch(3)
+    grouped = ur.RiskSketch(3)
+    plain = ur.RiskSketch(3)
     grouped.update(views, groups=ids)
     plain.update(views)
     more = [view[:n_rows] for view in views]

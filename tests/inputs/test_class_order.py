@@ -68,7 +68,8 @@ def test_a_sketch_takes_its_classes_from_the_reference(has_header, unrisk):
 def test_numbered_columns_are_not_matched_to_a_reference_of_reversed_numbers():
     scores, y = scored(2)
     reference = ur.Reference(y=1 - y, model=scores, classes=[1, 0])
-    unnamed, named = ur.RiskSketch(2), ur.RiskSketch(2, classes=[1, 0])
+    unnamed = ur.RiskSketch(2)
+    named = ur.RiskSketch(2, classes=[1, 0])
     for sketch in unnamed, named:
         sketch.update(model=scores)
     with pytest.raises(ur.InputError, match="classes="):

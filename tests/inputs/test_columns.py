@@ -217,10 +217,8 @@ def test_listed_columns_must_not_be_named_for_another_order(unrisk):
 
 
 def test_later_tables_are_matched_to_the_first_though_the_classes_rename_it():
-    turned, others = (
-        [x.iloc[:, ::-1] for x in FRAMES],
-        [x.set_axis([*"xyz"], axis=1) for x in FRAMES],
-    )
+    turned = [x.iloc[:, ::-1] for x in FRAMES]
+    others = [x.set_axis([*"xyz"], axis=1) for x in FRAMES]
     sketches = [ur.RiskSketch(3, classes=[0, 1, 2]) for _ in range(2)]
     for sketch, first in zip(sketches, (FRAMES, turned)):
         sketch.update([x[:450] for x in first])

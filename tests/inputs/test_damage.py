@@ -68,7 +68,8 @@ FILES = {
 def mutations(data):
     rng = np.random.default_rng(0)
     for _ in range(MUTATIONS):
-        at, how = int(len(data) * rng.random() ** rng.choice([0.3, 1, 4])), rng.integers(5)
+        at = int(len(data) * rng.random() ** rng.choice([0.3, 1, 4]))
+        how = rng.integers(5)
         new = [rng.bytes(1), b"\xff" * 4, b"", INSERTS[rng.integers(len(INSERTS))], b""][how]
         yield data[:at] + new + data[at + [1, 4, 3, 0, len(data)][how] :]
 
@@ -100,7 +101,8 @@ def test_mutated_features_labels_and_plans(unrisk):
 def edits(data):
     """Of one value in a stored file's header, with the checksum made good."""
     length = int.from_bytes(data[12:16], "little")
-    rng, rest = np.random.default_rng(0), data[16 + length : -4]
+    rng = np.random.default_rng(0)
+    rest = data[16 + length : -4]
     for _ in range(2 * MUTATIONS):
         parent = header = json.loads(data[16 : 16 + length])
         key = "meta" if rng.random() < 0.85 else "arrays"

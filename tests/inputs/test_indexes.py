@@ -5,8 +5,11 @@ from logged import CLASSES, FRAMES, LOGS, RIGHT, Y, accuracy, refused
 
 import unrisk_fast as ur
 
-LABELS, MODEL, ONES = pd.Series(np.array(CLASSES)[Y]), sum(FRAMES), pd.Series(np.ones(900))
-TIMES, VOTES = pd.Series(pd.Timestamp("2025-01-01"), LOGS.index), [x.idxmax(axis=1) for x in FRAMES]
+LABELS = pd.Series(np.array(CLASSES)[Y])
+MODEL = sum(FRAMES)
+ONES = pd.Series(np.ones(900))
+TIMES = pd.Series(pd.Timestamp("2025-01-01"), LOGS.index)
+VOTES = [x.idxmax(axis=1) for x in FRAMES]
 CALLS = {
     "views": lambda f: accuracy([*FRAMES[:2], f(FRAMES[2])]),
     "model": lambda f: accuracy(LOGS, model=f(MODEL)),
@@ -44,7 +47,8 @@ def test_a_fresh_index_goes_with_any_other_but_two_real_ones_must_agree():
 
 @pytest.mark.parametrize("index", [np.arange(900)[::-1], [f"r{i}" for i in range(900)]])
 def test_labels_may_be_given_by_index(index):
-    logs, some = LOGS.set_axis(index), LABELS.set_axis(index).iloc[::3]
+    logs = LOGS.set_axis(index)
+    some = LABELS.set_axis(index).iloc[::3]
     right = accuracy(LOGS, labels=(np.arange(0, 900, 3), some.to_numpy()))
     assert accuracy(logs, labels=(some.index, some)) == right
     assert accuracy(logs, labels=(np.arange(0, 900, 3), some)) == right
@@ -55,7 +59,8 @@ def test_labels_may_be_given_by_index(index):
 def test_a_plan_knows_its_rows_index_after_saving(tmp_path):
     order = np.random.default_rng(0).permutation(900)
     ur.plan_labels(50, LOGS.iloc[order]).save(tmp_path / "p")
-    plan, y = ur.Plan.load(tmp_path / "p"), LABELS.iloc[order]
+    plan = ur.Plan.load(tmp_path / "p")
+    y = LABELS.iloc[order]
     assert (
         plan.estimate(y.iloc[plan.rows]).accuracy == plan.estimate(y.to_numpy()[plan.rows]).accuracy
     )

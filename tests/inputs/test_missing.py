@@ -91,7 +91,8 @@ def test_a_duplicated_voter_is_the_one_named():
 def test_a_vote_that_may_be_no_class_of_its_own_needs_the_classes(odd):
     votes = [np.array(CLASSES, object)[x.argmax(1)] for x in VIEWS]
     right = [x.copy() for x in votes]
-    votes[0][:20], right[0][:20] = odd, "ant" if "nt" in odd else None
+    votes[0][:20] = odd
+    right[0][:20] = "ant" if "nt" in odd else None
     with refused("classes="):
         ur.rate_voters(votes)
     rated, wanted = (ur.rate_voters(x, classes=CLASSES).accuracy for x in (votes, right))

@@ -127,7 +127,8 @@ def unquoted(fault):
 
 
 def assert_same_rows(first, second):
-    (rows, times), (other_rows, other_times) = first, second
+    rows, times = first
+    other_rows, other_times = second
     assert rows.schema == other_rows.schema
     for name in "scores", "constants", "weights", "y":
         np.testing.assert_allclose(getattr(rows, name), getattr(other_rows, name), atol=1e-9)

@@ -17,7 +17,8 @@ ROWS = LOGS[:48]
 TOO_FEW_ROWS = 4  # The monitor exits with this, because no window can be judged.
 TIMES = pd.Series(pd.date_range("2025-03-29", periods=48, freq="h"))
 DAYS = [("2025-03-29", 24), ("2025-03-30", 24)]
-TOKYO, SECONDS = (TIMES + pd.Timedelta("9h")).dt, (TIMES - pd.Timestamp(0)) // pd.Timedelta("1s")
+TOKYO = (TIMES + pd.Timedelta("9h")).dt
+SECONDS = (TIMES - pd.Timestamp(0)) // pd.Timedelta("1s")
 WRITTEN = {
     "JavaScript": TOKYO.strftime("%a %b %d %Y %H:%M:%S GMT+0900 (Japan Standard Time)"),
     "UTC+09:00": TOKYO.strftime("%Y-%m-%d %H:%M UTC+09:00"),

@@ -42,7 +42,8 @@ def test_another_extension_can_cimport_the_kernels(tmp_path):
     spec = importlib.util.spec_from_file_location("client", next(tmp_path.glob("client.*.so")))
     spec.loader.exec_module(client := importlib.util.module_from_spec(spec))
 
-    x, tensor = np.random.default_rng(0).normal(size=(500, 3)), np.empty((3, 3, 3))
+    x = np.random.default_rng(0).normal(size=(500, 3))
+    tensor = np.empty((3, 3, 3))
     assert client.moment(x, tensor) == 0
     np.testing.assert_allclose(tensor, np.einsum("ni,nj,nl->ijl", x, x, x) / 500)
     columns = np.empty(2, np.int64)

@@ -63,7 +63,8 @@ def test_it_agrees_with_scipy(shape):
 
 def test_the_gap_is_that_of_solving_again_without_each_pair():
     weights = np.random.default_rng(0).random((40, 40))
-    matches, rivals = second_best_match(weights), []
+    matches = second_best_match(weights)
+    rivals = []
     for row, column in enumerate(matches.best):
         without = weights.copy()
         without[row, column] = -np.inf

@@ -179,7 +179,8 @@ def test_the_fused_pass_gives_the_formulas(n, k, n_views, single, layout, loss, 
     [(np.nan, False), (-np.inf, False), (1e16, False), (np.nan, True), (0.9, True)],
 )
 def test_the_fused_pass_finds_one_bad_value(dtype, place, bad, probabilities):
-    views, how = np.full((4, 40_003, 3), 1 / 3, dtype), recipe(3, probabilities=probabilities)
+    views = np.full((4, 40_003, 3), 1 / 3, dtype)
+    how = recipe(3, probabilities=probabilities)
     assert active().score_sums(list(views), how, 2) is not None
     views[place] = bad
     assert active().score_sums(list(views), how, 2) is None

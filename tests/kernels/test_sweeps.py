@@ -27,9 +27,14 @@ from unrisk_fast.kernels._lazy import (
 
 def formulas(a, b, row, rng):
     """Pairs of a lazy value and the plain array."""
-    x, y, r, k = lazy(a), lazy(b), lazy(row), len(a)
+    x = lazy(a)
+    y = lazy(b)
+    r = lazy(row)
+    k = len(a)
     a, b, row = (each.astype(np.float64) for each in (a, b, row))
-    c, matrix, picks = rng.normal(size=k), rng.normal(size=(k + 3, k)), rng.integers(k, size=(5, 3))
+    c = rng.normal(size=k)
+    matrix = rng.normal(size=(k + 3, k))
+    picks = rng.integers(k, size=(5, 3))
     weights = rng.normal(size=picks.shape)
     yield x + y * r - x, b * row
     yield (2 - x) * c + 1, (2 - a) * c[:, None] + 1
@@ -90,7 +95,8 @@ def test_the_lanes_past_the_last_row_add_nothing(backend):
 
 def test_the_same_bits_for_any_number_of_threads(backend):
     a = np.random.default_rng(0).standard_normal((12, 400_000), np.float32)
-    p, by_threads = lazy(a).softmax()[0], []
+    p = lazy(a).softmax()[0]
+    by_threads = []
     for threads in 1, 2, 7:
         with using_threads(threads):
             by_threads.append(
@@ -100,20 +106,24 @@ def test_the_same_bits_for_any_number_of_threads(backend):
 
 
 def test_one_float64_array_makes_the_whole_sweep_float64(backend):
-    small, large = lazy(np.full(5, 0.25, np.float32)), lazy(np.full(5, 1e12))
+    small = lazy(np.full(5, 0.25, np.float32))
+    large = lazy(np.full(5, 1e12))
     assert sweep(mean(large + small - large))[0] == 0.25
     assert sweep(mean(small.widened() + 1e12 - 1e12))[0] == 0.25
 
 
 def test_some_rows_and_a_strided_output(backend):
-    a, out = np.arange(12.0).reshape(2, 6), np.zeros((2, 3, 2), np.float32)
+    a = np.arange(12.0).reshape(2, 6)
+    out = np.zeros((2, 3, 2), np.float32)
     sweep(stored(*on_rows(np.array([5, 0]), lazy(a) * 2), out[:, 1].T))
     assert out[:, 1].tolist() == [[10, 22], [0, 12]] and not out[:, ::2].any()
 
 
 def test_weights_follow_the_rows_into_every_mean(backend):
     rng = np.random.default_rng(0)
-    a, w, more = rng.normal(size=(3, 200)), rng.random(200), rng.random(50)
+    a = rng.normal(size=(3, 200))
+    w = rng.random(200)
+    more = rng.random(50)
     x = 2 * lazy(a, as_weights(w))
     fewer = on_rows(slice(50), x, factors=more)[0]
     for y, b, u in (x, 2 * a, w), (kept(x)[0], 2 * a, w), (fewer, 2 * a[:, :50], w[:50] * more):

@@ -92,7 +92,9 @@ def test_trees_predict_what_scikit_learns_do(backend, dtype, is_constant):
 
 def test_posterior_bins_are_quantiles_of_the_prior_times_students_density(backend):
     rng = np.random.default_rng(0)
-    z, centres, joint = rng.normal(size=(203, 3)), rng.normal(size=(3, 11)), rng.random((11, 11))
+    z = rng.normal(size=(203, 3))
+    centres = rng.normal(size=(3, 11))
+    joint = rng.random((11, 11))
     seen = rng.integers(11, size=203).astype(np.uint8)
     densities = np.transpose([stats.multivariate_t(x, df=6).pdf(z) for x in centres.T])
     cumulative = (joint[seen] * densities).cumsum(1)
@@ -128,3 +130,12 @@ def test_the_compiled_kernels_refuse_what_would_read_out_of_bounds(name):
         native.lookups(codes, np.ones((2, 1, 3)), 1)
     with pytest.raises(ValueError, match="children that follow"):
         native.forest(np.ones((5, 2)), np.array([[[0, 0, 1], [-1, 0, 0]]]), np.ones((1, 2)), 1)
+
+
+def test_the_same_rows_grow_the_same_trees():
+    """The other tests rely on this, because they grow each set of trees only once."""
+    pytest.importorskip("sklearn")
+    table = np.random.default_rng(0).normal(size=(12_000, 3))
+    grow = Trees.fitted.__wrapped__
+    first, second = (grow(table, table.prod(1), None, max_iter=5) for _ in range(2))
+    assert first is not second and np.array_equal(first.numbers, second.numbers)

@@ -50,7 +50,8 @@ RANGES = {
 @pytest.mark.parametrize("name", RANGES)
 def test_the_covered_range_is_found_and_applies_to_other_rows(name):
     k, is_chosen = RANGES[name]
-    scores, later = loans(0, k)[0], loans(1, k)[0]
+    scores = loans(0, k)[0]
+    later = loans(1, k)[0]
     coverage = coverage_of(rows_of(scores), rows_of(scores[is_chosen(scores)][::3]))
     assert coverage.share == pytest.approx(is_chosen(scores).mean(), abs=0.02)
     assert np.mean(coverage(rows_of(later)) == is_chosen(later)) > 0.98

@@ -43,7 +43,11 @@ def test_intervals_hold_for_a_model_that_is_confidently_wrong_on_a_slice(wrong):
 
 def test_a_rare_classs_f1_gets_labels_of_its_own():
     p, y = scored(bias=-10)
-    true, f1 = metrics.f1_score(y, p > 0.5), lambda x: x.metrics().f1[1]
+    true = metrics.f1_score(y, p > 0.5)
+
+    def f1(x):
+        return x.metrics().f1[1]
+
     (value, low, high), (other, *_) = (
         repeated(p, y, f1, 200, 25, metric=x) for x in ("f1", "risk")
     )
@@ -114,7 +118,9 @@ def test_labels_for_foresees_the_width():
 
 def test_every_round_holds_at_once_so_stopping_early_is_safe():
     p, y = scored(5000, wrong=0.05)
-    true, held, widths = np.mean((p > 0.5) == y), [], []
+    true = np.mean((p > 0.5) == y)
+    held = []
+    widths = []
     for seed in range(40):
         plans = [ur.plan_labels(60, model=p, open_ended=True, rng=seed)]
         for _ in range(3):
@@ -135,7 +141,8 @@ def test_labelling_every_row_gives_the_truth():
 def test_labels_correct_every_figure_after_a_change_of_unit():
     table, y = customers(8000, 2)
     table["age"] /= 10
-    p, rows = scorer()(table)[:, 1], np.arange(201)
+    p = scorer()(table)[:, 1]
+    rows = np.arange(201)
     report = estimate(table, labels=(rows, y[rows]))
     assert holds(report.metrics().roc_auc, metrics.roc_auc_score(y, p), 0.1)
     assert holds(report.accuracy, true_accuracy(table, y)) and "swap" not in repr(report)
@@ -145,7 +152,8 @@ def test_labels_correct_every_figure_after_a_change_of_unit():
 
 def test_labels_mend_probabilities_that_nothing_else_could():
     p, y = scored()
-    biased, rows = expit(np.log(p / (1 - p)) / 2 + 2), np.arange(300)
+    biased = expit(np.log(p / (1 - p)) / 2 + 2)
+    rows = np.arange(300)
     report = ur.estimate_risk(model=biased, labels=(rows, y[rows]))
     repaired = report.predict_proba(model=biased)[:, 1]
     assert np.abs(repaired - p).mean() < 0.25 * np.abs(biased - p).mean()

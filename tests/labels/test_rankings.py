@@ -38,7 +38,8 @@ def test_labels_overrule_agreement_and_differences_are_paired():
     ranking = ur.compare_models(ODDS, labels=labelled(300))
     assert ranking.best == "best" and ranking.chance_best["best"] > 0.95
     assert sum(ranking.chance_best.values()) == pytest.approx(1)
-    near, own = ranking.difference("a", "b"), ranking.accuracy["a"]
+    near = ranking.difference("a", "b")
+    own = ranking.accuracy["a"]
     assert holds(near, TRUE["a"] - TRUE["b"]) and near.high - near.low < own.high - own.low
     assert ranking.difference("b", "a").low == -near.high
     assert ranking.to_frame().model[0] == json.loads(json.dumps(ranking.to_dict()))["best"]

@@ -25,9 +25,12 @@ def test_a_good_model_is_certified_and_an_unreliable_one_is_not():
 
 
 def test_fresh_labellings_fall_under_r0_at_most_delta_of_the_time():
-    views, features = [0.3 * view for view in VIEWS], np.hstack(VIEWS)
-    r0, losses = ur.certify(views, features, delta=0.1).r0, -log_softmax(sum(views), axis=1)
-    rng, under = np.random.default_rng(7), []
+    views = [0.3 * view for view in VIEWS]
+    features = np.hstack(VIEWS)
+    r0 = ur.certify(views, features, delta=0.1).r0
+    losses = -log_softmax(sum(views), axis=1)
+    rng = np.random.default_rng(7)
+    under = []
     for _ in range(1000):
         y = (features @ rng.normal(size=(9, 3))).argmax(1)
         under.append(

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from synthetic import accuracy, log_loss, rows_of, scores_of, shifted_features
 
 import unrisk_fast as ur
-from unrisk_fast._learn.ball import Risk, minimise_in_ball
+from unrisk_fast._learn.ball import LinearRisk, minimise_in_ball
 from unrisk_fast._learn.linear import Features, LinearModel
 
 X, Y, THETA = shifted_features()
@@ -18,7 +18,8 @@ def relative_error(blocks, exact):
 
 
 def test_the_direct_gradient_is_the_labelled_one():
-    result, onehot = ur.risk_gradient(X, THETA), np.eye(3)[Y]
+    result = ur.risk_gradient(X, THETA)
+    onehot = np.eye(3)[Y]
     residual = softmax(scores_of(X, THETA), axis=1) - onehot
     assert result.verdict == "reliable"
     assert relative_error(result.linear, np.hstack(X).T @ onehot / len(Y)) < 0.07
@@ -44,7 +45,8 @@ def test_sparse_mapped_and_single_precision_features(tmp_path):
 
 
 def test_projections_converge_as_one_over_root_t():
-    exact, seen = np.hstack(X).T @ np.eye(3)[Y] / len(Y), []
+    exact = np.hstack(X).T @ np.eye(3)[Y] / len(Y)
+    seen = []
     for count in 25, 100, 400:
         runs = (
             ur.risk_gradient(
@@ -70,13 +72,14 @@ def test_an_infeasible_number_of_projections_is_priced():
 
 @pytest.mark.parametrize("radius", [0.5, 100])
 def test_the_solver_agrees_with_scipys_constrained_one(radius):
-    x, y = rows_of(X, slice(600)), np.where(np.arange(600) % 5, Y[:600], 0)
+    x = rows_of(X, slice(600))
+    y = np.where(np.arange(600) % 5, Y[:600], 0)
 
     def loss(flat):
         return log_loss(np.hstack(x) @ flat.reshape(-1, 3), y)
 
     ball = {"type": "ineq", "fun": lambda flat: radius**2 - flat @ flat}
-    risk = Risk.of(list(map(Features, x)), [np.eye(3)[y]] * 3, np.full(600, 1 / 600))
+    risk = LinearRisk.of(list(map(Features, x)), [np.eye(3)[y]] * 3, np.full(600, 1 / 600))
     model, converged = minimise_in_ball([risk], LinearModel([0 * t for t in THETA], None), radius)
     assert converged and np.linalg.norm(model.theta) <= radius + 1e-9
     assert loss(np.ravel(model.theta)) == pytest.approx(
@@ -147,7 +150,9 @@ def test_bad_input_is_named(features, theta, options, message):
 
 def test_split_linear_adds_up_exactly():
     rng = np.random.default_rng(0)
-    x, coef, intercept = rng.normal(size=(9, 5)), rng.normal(size=(3, 5)), rng.normal(size=3)
+    x = rng.normal(size=(9, 5))
+    coef = rng.normal(size=(3, 5))
+    intercept = rng.normal(size=3)
     groups = {"a": [4, 0], "b": slice(1, 3), "c": 3}
     np.testing.assert_allclose(
         sum(ur.split_linear((coef, intercept), x, groups).values()), x @ coef.T + intercept
@@ -162,12 +167,14 @@ def test_split_linear_adds_up_exactly():
 def test_features_of_very_unlike_sizes_neither_stall_nor_overfit_the_solver():
     def draw(n, seed):
         features, y, theta = shifted_features(n, seed=seed)
-        rng, sizes = np.random.default_rng(seed + 5), np.logspace(0, 3, 60)
+        rng = np.random.default_rng(seed + 5)
+        sizes = np.logspace(0, 3, 60)
         noises = (sizes * (rng.normal(size=(n, 60)) + 3 * rng.normal(size=(n, 1))) for _ in theta)
         padded = [np.vstack([block, np.zeros((60, 3))]) for block in theta]
         return [np.hstack(pair) for pair in zip(features, noises)], y, padded
 
-    (features, _, theta), (fresh, y, _) = draw(5000, 0), draw(4000, 1)
+    features, _, theta = draw(5000, 0)
+    fresh, y, _ = draw(4000, 1)
     adaptation = ur.adapt(features, theta, radius=10)
     assert adaptation.adapted and not any("converged" in reason for reason in adaptation.reasons)
     assert np.mean(adaptation.predict(fresh) == y) > accuracy(scores_of(fresh, theta), y) + 0.02
@@ -178,6 +185,6 @@ def test_whitening_makes_the_solver_indifferent_to_correlated_features(monkeypat
     rng = np.random.default_rng(0)
     mixers = [np.linalg.qr(rng.normal(size=(6, 6)))[0] * np.logspace(0, 3, 6)[:, None] for _ in X]
     features = [Features(x @ mixer) for x, mixer in zip(X, mixers)]
-    risk = Risk.of(features, [np.eye(3)[Y]] * 3, np.full(len(Y), 1 / len(Y)))
+    risk = LinearRisk.of(features, [np.eye(3)[Y]] * 3, np.full(len(Y), 1 / len(Y)))
     model, converged = minimise_in_ball([risk], LinearModel([0 * t for t in THETA], None), 10)
     assert converged and accuracy(sum(model.views(features)), Y) > 0.9

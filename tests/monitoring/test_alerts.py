@@ -45,7 +45,8 @@ def test_late_labels_measure_the_estimates():
     rows = np.flatnonzero(np.arange(5 * ROWS) % 3 == 0)
     timeline = watched(labels=(rows, logs().y.to_numpy()[rows]))
     assert [x.n_labels > 800 for x in timeline.windows] == [True] * 5 + [False]
-    blind, known = watched().windows, timeline.windows[:5]
+    blind = watched().windows
+    known = timeline.windows[:5]
     assert all(holds(x.measured["accuracy"], true, 0.04) for x, true in zip(known, truths()))
     assert known[0].estimated["accuracy"] == blind[0].report.accuracy
     gaps = [abs(x.measured["accuracy"].value - x.estimated["accuracy"].value) for x in known]
@@ -54,7 +55,8 @@ def test_late_labels_measure_the_estimates():
 
 def test_labels_that_were_chosen_by_score_are_used_where_they_cover():
     table = logs()[:ROWS]
-    near, y = abs(table.score.to_numpy() - 0.5) < 0.25, table.y.to_numpy()
+    near = abs(table.score.to_numpy() - 0.5) < 0.25
+    y = table.y.to_numpy()
     favoured = np.flatnonzero(near | (np.arange(ROWS) % 6 == 0))
     assert np.mean((table.score > 0.5).to_numpy()[favoured] == y[favoured]) < truths()[0] - 0.08
     window = watched(table, labels=(favoured, y[favoured])).windows[0]
@@ -120,7 +122,8 @@ def test_any_text_is_a_limit_or_refused(text):
 
 
 def test_labels_alert_where_the_rows_look_as_usual():
-    table, rows = logs()[:ROWS], np.arange(150)
+    table = logs()[:ROWS]
+    rows = np.arange(150)
     y = np.where((rows % 2 == 0) & (table.score[:150] < 0.5), 1, table.y[:150])
     timeline = watched(table, labels=(rows, y), alerts=["recall < 0.8"])
     assert states(timeline) == ["alert"] and timeline.windows[0].cause == "its labels"

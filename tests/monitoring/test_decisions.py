@@ -7,7 +7,8 @@ from synthetic import holds, problem
 import unrisk_fast as ur
 
 TABLE, Y = customers(20_000, 1)
-P, COSTS = scorer()(TABLE)[:, 1], np.array([[0, 1], [5, 0]])
+P = scorer()(TABLE)[:, 1]
+COSTS = np.array([[0, 1], [5, 0]])
 
 
 def calibration_error(p, y):
@@ -16,7 +17,8 @@ def calibration_error(p, y):
 
 
 def test_a_threshold_moves_the_decisions_and_leaves_the_log_loss():
-    usual, report = estimate(TABLE), estimate(TABLE, threshold=0.2)
+    usual = estimate(TABLE)
+    report = estimate(TABLE, threshold=0.2)
     estimates = report.metrics(costs=COSTS)
     assert report.risk.value == pytest.approx(usual.risk.value)
     assert holds(report.accuracy, np.mean((P >= 0.2) == Y), 0.025)
@@ -26,13 +28,15 @@ def test_a_threshold_moves_the_decisions_and_leaves_the_log_loss():
 
 
 def test_a_score_on_the_threshold_is_positive():
-    p, y = np.tile([0.1, 0.3], 100), np.tile([0, 1], 100)
+    p = np.tile([0.1, 0.3], 100)
+    y = np.tile([0, 1], 100)
     report = ur.estimate_risk(model=p, threshold=0.3, labels=(np.arange(200), y))
     assert report.accuracy.value == pytest.approx(1, abs=0.01)
 
 
 def test_calibration_error_and_the_best_threshold_follow_a_biased_model():
-    (valid, labels), biased = customers(8000, 101), scorer(2, 2.0)
+    valid, labels = customers(8000, 101)
+    biased = scorer(2, 2.0)
     p = biased(TABLE)[:, 1]
     report = ur.estimate_risk(model=p, reference=ur.Reference(y=labels, model=biased(valid)))
     estimates = report.metrics(costs=COSTS)

@@ -80,7 +80,8 @@ def test_a_harmless_fault_does_not_lend_its_start_to_an_outage():
 
 
 def test_another_column_is_another_incident_and_a_gap_in_the_logs_is_not():
-    first, gap = window("alert", 0.7, a=0.2), ur.Window("", 0, None)
+    first = window("alert", 0.7, a=0.2)
+    gap = ur.Window("", 0, None)
     timeline = timeline_of(first, gap, first, window("alert", 0.7, b=0.2))
     assert spans(timeline) == [("day 0", "day 2", "alert"), ("day 3", "day 3", "alert")]
     assert [each.ongoing for each in timeline.incidents] == [False, True]
@@ -92,7 +93,9 @@ def test_without_a_fault_the_cost_is_the_fall_from_the_baseline():
 
 
 def test_one_fault_in_several_segments_is_one_incident():
-    calm, out, other = window("drift"), window("alert", 0.7, a=0.2), window("alert", 0.7, b=0.2)
+    calm = window("drift")
+    out = window("alert", 0.7, a=0.2)
+    other = window("alert", 0.7, b=0.2)
     timeline = timeline_of(north=[out, out, calm], south=[calm, out, out], west=[other, calm, calm])
     outage, lone = sorted(timeline.incidents, key=lambda each: each.cause)
     assert (outage.segments, outage.n_windows, outage.ongoing) == (("north", "south"), 3, True)

@@ -39,6 +39,14 @@ def test_a_histogram_has_round_edges():
     assert bars["now"] == pytest.approx(np.histogram(before, range(-200, 1000, 100))[0] / 1000)
 
 
+def test_values_on_an_edge_count_above_it_and_every_title_is_exact():
+    logged = np.arange(28, dtype=np.float32) / 20
+    assert len(set(histogram(logged, logged, NO_TEXTS)["now"])) == 1
+    years = np.arange(2000.0, 2021)
+    assert histogram(years, years, NO_TEXTS)["bins"][:3] == ["2000", "2002", "2004"]
+    assert histogram(years, 1250 * (years - 2000), NO_TEXTS)["bins"][:3] == ["0", "2k", "4k"]
+
+
 @given(st.floats(-1e18, 1e18), st.integers(-20, 12))
 def test_a_histogram_holds_every_row_at_any_scale(start, exponent):
     before = start + max(10.0**exponent, np.spacing(abs(start))) * np.arange(20)

@@ -38,7 +38,8 @@ def test_a_reference_is_stored_without_a_pickle(tmp_path):
 
 
 def test_sketches_merge_across_orders_of_columns_and_are_stored():
-    left, right = ur.RiskSketch(2), ur.RiskSketch(2)
+    left = ur.RiskSketch(2)
+    right = ur.RiskSketch(2)
     left.update(model=P[:1000], features=BROKEN[:1000])
     for i in range(1000, 1200):
         left.update(model=P[i : i + 1], features=BROKEN[i : i + 1].iloc[:, ::-1])
@@ -65,7 +66,8 @@ def test_a_sketch_smaller_than_its_rows_and_a_sliding_one():
 
 
 def test_dask_takes_arrays_frames_and_files(tmp_path):
-    frame, names = BROKEN.assign(score=P[:, 1]), list(BROKEN)
+    frame = BROKEN.assign(score=P[:, 1])
+    names = list(BROKEN)
     frame.to_parquet(tmp_path / "logs.parquet")
     arrays = {"model": da.from_array(P, 700), "features": da.from_array(BROKEN.to_numpy(), 900)}
     for sketch in (
@@ -77,9 +79,11 @@ def test_dask_takes_arrays_frames_and_files(tmp_path):
 
 
 def test_windows_share_one_fit_of_the_reference(monkeypatch):
-    fits, fit = [], baseline.Baseline.__init__
+    fits = []
+    fit = baseline.Baseline.__init__
     monkeypatch.setattr(baseline.Baseline, "__init__", lambda *x: fits.append(fit(*x)))
-    (valid, labels), table = customers(3000, 101), pd.concat([TABLE, TABLE.assign(age=4.0), TABLE])
+    valid, labels = customers(3000, 101)
+    table = pd.concat([TABLE, TABLE.assign(age=4.0), TABLE])
     known = ur.Reference(y=labels, model=scorer()(valid), features=valid)
     given = {"model": scorer()(table), "features": table, "rows": 3000}
     timeline = ur.monitor(**given, reference=known)
@@ -91,7 +95,8 @@ def test_windows_share_one_fit_of_the_reference(monkeypatch):
 
 
 def test_a_page_keeps_names_as_text(tmp_path):
-    names, (valid, labels) = {"plan": "<b>{plan}"}, customers(3000, 101)
+    names = {"plan": "<b>{plan}"}
+    valid, labels = customers(3000, 101)
     known = ur.Reference(y=labels, model=scorer()(valid), features=valid.rename(columns=names))
     report = ur.estimate_risk(model=P, features=BROKEN.rename(columns=names), reference=known)
     plots.save_html(report, page := tmp_path / "page.html")

@@ -27,7 +27,8 @@ def score(x):
 def estimated(change, seed=0, n=2000):
     """Returns the report, the rows that the model saw, and their hidden labels."""
     rng = np.random.default_rng(seed)
-    (old, old_y), (x, y) = draw(n, rng), draw(n, rng)
+    old, old_y = draw(n, rng)
+    x, y = draw(n, rng)
     x = change(x, rng)
     reference = ur.Reference(y=old_y, model=score(old), features=old)
     return ur.estimate_risk(model=score(x), features=x, reference=reference), x, y
@@ -57,7 +58,8 @@ def plain_mean(fit, gains, systematic):
         return of_rows(rows)[np.arange(len(rows)), rows.labels]
 
     reference = fit.assumption.reference
-    g, old_g = of_rows(fit.rows), of_rows(reference)
+    g = of_rows(fit.rows)
+    old_g = of_rows(reference)
     observed = labelled(reference)
 
     def terms(candidate):

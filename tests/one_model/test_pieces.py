@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from unrisk_fast._shift.bins import Bins
 from unrisk_fast._shift.channel import Channel, copula_tables
 from unrisk_fast._shift.compare import Binned, Misfit
-from unrisk_fast._shift.ridge import Design
+from unrisk_fast._shift.ridge import DesignMatrix
 from unrisk_fast._shift.weightings import mix_ratios
 from unrisk_fast._targets.classes.calibration import Calibration
 
@@ -43,7 +43,8 @@ def test_false_alarms_are_rare_on_skewed_sparse_and_collinear_columns():
 
 @pytest.mark.parametrize("correlation", [-1, -0.7, 0, 0.6, 1])
 def test_the_copula_s_table_is_that_of_normal_draws(correlation):
-    left, right = np.array([0.1, 0.4, 0.2, 0.3]), np.array([0.25, 0.05, 0.7])
+    left = np.array([0.1, 0.4, 0.2, 0.3])
+    right = np.array([0.25, 0.05, 0.7])
     a, e = np.random.default_rng(0).normal(size=(2, 400_000))
     draws = special.ndtr([a, correlation * a + np.sqrt(1 - correlation**2) * e])
     counts = np.histogram2d(*draws, [np.append(0, x.cumsum()) for x in (left, right)])[0]
@@ -71,7 +72,7 @@ def test_the_ridge_is_scikit_learn_s_and_knows_its_error_on_new_rows(n_left_out)
     rng = np.random.default_rng(0)
     x = (rng.normal(size=(20_400, 60)) + rng.normal(size=(20_400, 1))).astype("f4")
     targets = x[:, 5:9] + rng.normal(size=(20_400, 4))
-    ours = Design(x[:400]).ridge(targets[:400], np.arange(60) < n_left_out)
+    ours = DesignMatrix(x[:400]).ridge(targets[:400], np.arange(60) < n_left_out)
     theirs = Ridge(ours.penalty).fit(x[:400, n_left_out:], targets[:400])
     predicted = theirs.predict(x[400:, n_left_out:])
     np.testing.assert_allclose(x[400:] @ ours.slopes + ours.intercepts, predicted, atol=1e-3)
@@ -90,7 +91,8 @@ def test_calibration_recovers_the_chances_and_em_their_likeliest_mix():
         < 0.015
     )
 
-    usual, some = chances.mean(0), chances[(y > 0) | (rng.random(20_000) < 0.3)]
+    usual = chances.mean(0)
+    some = chances[(y > 0) | (rng.random(20_000) < 0.3)]
     best = optimize.minimize(lambda a: -np.log(some / usual @ special.softmax(a)).mean(), [0, 0, 0])
     shares = usual * mix_ratios(some, np.ones(len(some)), usual)
     np.testing.assert_allclose(shares, special.softmax(best.x), atol=2e-3)
@@ -98,6 +100,7 @@ def test_calibration_recovers_the_chances_and_em_their_likeliest_mix():
 
 def test_a_small_change_in_many_columns_is_seen_though_no_column_shows_it():
     before, now = np.random.default_rng(0).normal(size=(2, 600, 200))
-    every, distances = np.ones(200, bool), misfit(before, now + 0.13)
+    every = np.ones(200, bool)
+    distances = misfit(before, now + 0.13)
     assert np.count_nonzero(distances.columns) < 3 and distances.is_diffuse(distances.columns == 0)
     assert misfit(before, now).fits(every)

@@ -10,7 +10,8 @@ from synthetic import holds
 import unrisk_fast as ur
 
 N = 5000
-CHANCE, ORDER = np.random.default_rng(7).random(N), np.random.default_rng(8).permutation(N)
+CHANCE = np.random.default_rng(7).random(N)
+ORDER = np.random.default_rng(8).permutation(N)
 
 
 def shuffled(column):
@@ -45,7 +46,8 @@ def test_a_fault_is_named_measured_and_repaired(fault, k):
     table, y = customers(N, 1, k)
     change, said = FAULTS[fault]
     broken = table.assign(**change(table))
-    report, true = estimate(broken, k), true_accuracy(broken, y, k)
+    report = estimate(broken, k)
+    true = true_accuracy(broken, y, k)
     assert (report.shift.kind, set(report.shift.columns)) == ("broken columns", set(change(table)))
     assert said in report.shift.summary and "The other columns are as they were" in str(
         report.shift
@@ -108,7 +110,8 @@ SLICES = {
 @pytest.mark.parametrize("by", SLICES)
 def test_a_slice_of_the_population_is_no_fault(by):
     table, y = customers(12_000, 4)
-    table, y = table[kept := np.asarray(SLICES[by](table))], y[kept]
+    table = table[kept := np.asarray(SLICES[by](table))]
+    y = y[kept]
     report = estimate(table)
     assert (report.shift.kind, set(report.shift.columns)) == ("selection", set(by))
     assert holds(report.accuracy, true_accuracy(table, y), 0.04)
@@ -119,7 +122,8 @@ def test_a_fault_on_top_of_another_change(beside):
     table, y = customers(10_000, 5)
     chance = np.random.default_rng(1).random(len(y))
     kept = {"new_class_mix": (y == 0) | (chance < 0.3), "rest_selected": table.income > 20_000}
-    table, y = table[rows := np.asarray(kept.get(beside, chance < 1))], y[rows]
+    table = table[rows := np.asarray(kept.get(beside, chance < 1))]
+    y = y[rows]
     if beside == "rest_drifted":
         table = table.assign(
             income=1.12 * table.income, noise=table.noise + 0.25, tenure=table.tenure + 0.6
@@ -141,7 +145,8 @@ def test_a_column_that_nothing_checks_may_be_broken_or_truly_changed():
     table, y = customers(N, 1)
     moved = table.assign(luck=table.luck + 4)
     report = estimate(moved)
-    as_broken, as_real = true_accuracy(moved, y), scorer()(moved).max(1).mean()
+    as_broken = true_accuracy(moved, y)
+    as_real = scorer()(moved).max(1).mean()
     assert as_real - as_broken > 0.08 and "broken_or_real" in codes(report)
     assert holds(report.accuracy, as_broken) and holds(report.accuracy, as_real)
     unchecked = next(x for x in estimate(table).findings if x.code == "unchecked_columns")
@@ -149,7 +154,8 @@ def test_a_column_that_nothing_checks_may_be_broken_or_truly_changed():
 
 
 def test_on_many_rows_a_significant_trifle_is_no_shift():
-    (valid, labels), (table, y) = customers(50_000, 6), customers(200_000, 7)
+    valid, labels = customers(50_000, 6)
+    table, y = customers(200_000, 7)
     table = table.assign(spend=table.spend + 1, noise=1.02 * table.noise)
     known = ur.Reference(y=labels, model=scorer()(valid), features=valid)
     report = estimate(table, reference=known)
@@ -171,19 +177,19 @@ def test_a_rare_class_that_triples():
         x = 1.6 * y[:, None] + rng.normal(size=(n, 4))
         return {"model": 1.6 * x.sum(1) - 5.12 + np.log(0.002), "features": x}, y
 
-    (valid, labels), (now, y) = rows(50_000, 0, 0.002), rows(400_000, 1, 0.006)
+    valid, labels = rows(50_000, 0, 0.002)
+    now, y = rows(400_000, 1, 0.006)
     report = ur.estimate_risk(**now, reference=ur.Reference(y=labels, kind="logits", **valid))
     assert report.shift.kind == "class mix" and abs(report.class_prior[1] / y.mean() - 1) < 0.25
     assert holds(report.metrics().precision[1], y[now["model"] > 0].mean(), 0.15)
 
 
 def embeddings(n, seed, width, k=5):
-    rng, fixed = np.random.default_rng(seed), np.random.default_rng(0)
-    y, centres, mixing = (
-        rng.integers(k, size=n),
-        fixed.normal(size=(k, 12)),
-        fixed.normal(size=(12, width)),
-    )
+    rng = np.random.default_rng(seed)
+    fixed = np.random.default_rng(0)
+    y = rng.integers(k, size=n)
+    centres = fixed.normal(size=(k, 12))
+    mixing = fixed.normal(size=(12, width))
     hidden = centres[y] + rng.normal(size=(n, 12))
     return (hidden @ mixing + rng.normal(size=(n, width))).astype("f4"), y, mixing
 
@@ -195,7 +201,8 @@ def test_an_embedding_that_drifts(width):
     )
     layer = LogisticRegression(C=1 / width, tol=0.01).fit(train, labels)
     x = 0.7 * x + 1.3 * np.random.default_rng(5).normal(size=12) @ mixing
-    given, true = {"model": layer.decision_function(x), "features": x}, layer.score(x, y)
+    given = {"model": layer.decision_function(x), "features": x}
+    true = layer.score(x, y)
     report = ur.estimate_risk(
         **given, reference=(None, known, layer.decision_function(valid), valid)
     )
@@ -228,7 +235,8 @@ def test_weights_undo_an_uneven_log():
 def test_labels_correct_one_model_with_or_without_a_reference():
     table, y = customers(N, 1)
     y = np.where(table.plan == "pro", 1 - y, y)  # a new rule, which no input shows
-    labels, true = (ORDER[:600], y[ORDER[:600]]), true_accuracy(table, y)
+    labels = (ORDER[:600], y[ORDER[:600]])
+    true = true_accuracy(table, y)
     assert not holds(estimate(table).accuracy, true)
     for report in (
         estimate(table, labels=labels),
@@ -238,8 +246,10 @@ def test_labels_correct_one_model_with_or_without_a_reference():
 
 
 def test_a_model_that_only_votes():
-    (valid, labels), (table, y) = customers(N, 101), customers(N, 1)
-    broken, names = table.assign(age=table.age / 10), np.array(["stays", "leaves"])
+    valid, labels = customers(N, 101)
+    table, y = customers(N, 1)
+    broken = table.assign(age=table.age / 10)
+    names = np.array(["stays", "leaves"])
     known = ur.Reference(y=names[labels], model=names[scorer()(valid).argmax(1)], features=valid)
     report = ur.estimate_risk(
         model=names[scorer()(broken).argmax(1)], features=broken, reference=known
@@ -256,26 +266,27 @@ def test_a_moved_column_does_not_pass_for_a_flood_of_a_rare_class(bias, move):
     now[:, 0] += move
     labels, y = (bias + x[:, 0] + rng.logistic(size=4000) > 0 for x in (valid, now))
     known = ur.Reference(y=labels, model=bias + valid[:, 0], features=valid, kind="logits")
-    report, true = (
-        ur.estimate_risk(model=bias + now[:, 0], features=now, reference=known),
-        np.mean((bias + now[:, 0] > 0) == y),
-    )
+    report = ur.estimate_risk(model=bias + now[:, 0], features=now, reference=known)
+    true = np.mean((bias + now[:, 0] > 0) == y)
     assert holds(report.accuracy, true) and report.verdict != "reliable"
     assert bias > -3 or move > 1 or abs(report.accuracy.value - true) < 0.06
 
 
 def test_a_fault_far_outside_the_reference_has_its_true_effect():
-    (valid, labels), (table, _) = customers(N, 101, 4), customers(N, 1, 4)
+    valid, labels = customers(N, 101, 4)
+    table, _ = customers(N, 1, 4)
     model = LogisticRegression(max_iter=500).fit((x := encoded(valid)[:, [0, 2, 4, 5]]), labels)
     clean = encoded(table)[:, [0, 2, 4, 5]]
-    now, known = clean * [1, 1, 100, 1], (None, labels, model.predict_proba(x), x)
+    now = clean * [1, 1, 100, 1]
+    known = (None, labels, model.predict_proba(x), x)
     report = ur.estimate_risk(model=model.predict_proba(now), features=now, reference=known)
     changed = np.mean(model.predict(now) != model.predict(clean))
     assert report.shift.evidence[0].details["effect"] == pytest.approx(changed, abs=0.04)
 
 
 def test_trifles_of_logging_are_no_shift():
-    (valid, labels), (table, _) = customers(N, 101), customers(N, 1)
+    valid, labels = customers(N, 101)
+    table, _ = customers(N, 1)
     valid, table = (
         x.assign(age=x.age.clip(upper=top), month=month)
         for x, top, month in [(valid, 64, 7), (table, 65, 2)]
@@ -286,15 +297,14 @@ def test_trifles_of_logging_are_no_shift():
 
 
 def test_one_small_category_is_a_slice_and_a_sentinel_is_named():
-    (valid, labels), (table, y) = customers(N, 101), customers(40_000, 1)
+    valid, labels = customers(N, 101)
+    table, y = customers(40_000, 1)
     valid, table = (
         x.assign(city="c" + (3 * np.log(x.income) + x.index % 9).round().astype(str))
         for x in (valid, table)
     )
-    known, rows = (
-        ur.Reference(y=labels, model=scorer()(valid), features=valid),
-        np.asarray(table.city == "c40.0"),
-    )
+    known = ur.Reference(y=labels, model=scorer()(valid), features=valid)
+    rows = np.asarray(table.city == "c40.0")
     report = estimate(table[rows], reference=known)
     assert report.shift.kind == "selection" and "city is 'c40.0' in 100%" in report.shift.summary
     assert holds(report.accuracy, true_accuracy(table[rows], y[rows]))

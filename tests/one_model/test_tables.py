@@ -41,7 +41,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_table_gives_one_answer(form):
-    plain, p = estimate(BROKEN), scorer()(BROKEN)
+    plain = estimate(BROKEN)
+    p = scorer()(BROKEN)
     report = ur.estimate_risk(model=p, features=FORMS[form](BROKEN), reference=reference())
     assert report.shift.columns == ("plan",) and report.accuracy == plain.accuracy
     mended = plain.predict_proba(model=p, features=FORMS[form](BROKEN))
@@ -49,7 +50,8 @@ def test_every_form_of_a_table_gives_one_answer(form):
 
 
 def test_arrays_sparse_matrices_and_list_columns_agree():
-    (valid, labels), broken = customers(2000, 101), TABLE.assign(age=TABLE.age / 10)
+    valid, labels = customers(2000, 101)
+    broken = TABLE.assign(age=TABLE.age / 10)
     forms = [(0, encoded), (0, lambda t: scipy.sparse.csc_array(encoded(t)))]
     forms += [(0, lambda t: np.asfortranarray(encoded(t))), (0, lambda t: encoded(t).copy())]
     found = []
@@ -185,13 +187,16 @@ SPOILERS = [
 )
 def test_no_table_gives_a_crash_or_a_nan(k, sizes, columns, models, kind):
     def rows(side):
-        rng, y = np.random.default_rng(side), np.arange(sizes[side]) % k
+        rng = np.random.default_rng(side)
+        y = np.arange(sizes[side]) % k
         scores = models[side] * (np.eye(k)[y] + rng.normal(size=(len(y), k)))
         table = {f"c{j}": x[side](y + rng.normal(size=len(y))) for j, x in enumerate(columns)}
         model = scores if kind == "logits" else scores.argmax(1)
         return {"model": model, "features": table or None}, y
 
-    (valid, y), (now, _), options = rows(0), rows(1), {"kind": kind, "classes": range(k)}
+    valid, y = rows(0)
+    now, _ = rows(1)
+    options = {"kind": kind, "classes": range(k)}
     report = ur.estimate_risk(**now, reference=ur.Reference(y=y, **valid, **options), **options)
     for each in filter(None, [report.accuracy, *report.metrics().f1.values()]):
         assert 0 <= each.low <= each.value <= each.high <= 1

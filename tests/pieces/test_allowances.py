@@ -19,7 +19,8 @@ def test_a_reference_that_is_the_rows_leaves_the_floor_of_doubt():
     views, y = problem(3, 40_000, rho=0.5)
     estimate = ur.estimate_risk(views, reference=(views, y)).accuracy
     spread = np.sqrt(estimate.value * (1 - estimate.value))
-    sampling, floor = spread / np.sqrt(len(y)), 0.14 * np.sqrt(0.02) * spread
+    sampling = spread / np.sqrt(len(y))
+    floor = 0.14 * np.sqrt(0.02) * spread
     assert estimate.high - estimate.value == pytest.approx(
         1.96 * np.hypot(sampling, floor), rel=0.03
     )
@@ -27,7 +28,8 @@ def test_a_reference_that_is_the_rows_leaves_the_floor_of_doubt():
 
 def test_a_large_change_since_the_reference_is_doubted_by_a_tenth():
     views, y = problem(3, 20_000, rho=0.5, signal=6)
-    reference, rows = rows_of(views, slice(10_000)), rows_of(views, slice(10_000, None))
+    reference = rows_of(views, slice(10_000))
+    rows = rows_of(views, slice(10_000, None))
     rows[0] = rows[0] + [60, 0, 0]
     estimate = ur.estimate_risk(rows, reference=(reference, y[:10_000])).accuracy
     assert estimate.high - estimate.value > 1.96 * 0.1 * (1 - estimate.value)

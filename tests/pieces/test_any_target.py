@@ -80,7 +80,8 @@ def test_random_labels_correct_it_by_the_best_line():
 
 
 def test_a_reference_corrects_it_too():
-    rows, reference = forecasts(2000, 0), forecasts(3000, 1)
+    rows = forecasts(2000, 0)
+    reference = forecasts(3000, 1)
     claimed = Values().as_claimed
     candidate = Candidate("claimed", claimed, claimed(reference))
     fit = Shifted(Population(rows), Assumption(reference, SystematicError()), candidate)

@@ -55,8 +55,10 @@ def test_the_bias_check_repairs_a_posterior_that_is_too_sure(monkeypatch):
     monkeypatch.setattr(influence, "IRREGULAR_BIAS", 1)
     monkeypatch.setattr(influence, "NEWTON_ROWS", np.inf)  # that step would repair it too
     views, y = problem(3, 50_000)
-    fit, risk = fitted(views), log_loss(sum(views), y)
-    rows, mixture = fit.rows, fit.posterior.mixture
+    fit = fitted(views)
+    risk = log_loss(sum(views), y)
+    rows = fit.rows
+    mixture = fit.posterior.mixture
     sharper = replace(fit.posterior, mixture=replace(mixture, weights=1.15 * mixture.weights))
     spoilt = influence.ThreeView(fit.population, sharper, sharper.statistics(rows), fit.dependence)
     assert (sharper(rows) * loss(rows)).values().sum(0).mean() < risk - 0.02

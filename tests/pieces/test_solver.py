@@ -10,7 +10,8 @@ from unrisk_fast._core.lbfgs import minimise
 
 def logistic(seed, width):
     rng = np.random.default_rng(seed)
-    x, y = rng.normal(size=(200, width)) * rng.uniform(0.2, 5, width), rng.integers(2, size=200)
+    x = rng.normal(size=(200, width)) * rng.uniform(0.2, 5, width)
+    y = rng.integers(2, size=200)
     return lambda w: (
         np.mean(np.logaddexp(0, x @ w) - y * (x @ w)) + 0.01 * w @ w,
         x.T @ (expit(x @ w) - y) / len(y) + 0.02 * w,
@@ -19,7 +20,8 @@ def logistic(seed, width):
 
 @given(seed=st.integers(0, 10**6), width=st.integers(1, 30))
 def test_it_finds_scipys_minimum(seed, width):
-    objective, start = logistic(seed, width), np.ones(width)
+    objective = logistic(seed, width)
+    start = np.ones(width)
     solution = minimise(objective, start, 1e-12, 500)
     expected = minimize(objective, start, jac=True, method="L-BFGS-B", tol=1e-14)
     assert solution.converged
@@ -33,7 +35,8 @@ def test_it_needs_no_more_evaluations_than_scipy_by_much():
         calls.append(x)
         return rosen(x), rosen_der(x)
 
-    solution, ours = minimise(objective, np.zeros(10), 1e-10, 500), len(calls)
+    solution = minimise(objective, np.zeros(10), 1e-10, 500)
+    ours = len(calls)
     np.testing.assert_allclose(solution.x, 1, atol=1e-3)
     assert ours < 1.5 * minimize(objective, np.zeros(10), jac=True, method="L-BFGS-B").nfev
 

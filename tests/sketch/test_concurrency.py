@@ -15,7 +15,8 @@ VIEWS = problem(3, 12_000)[0]
 
 
 def test_threads_lose_nothing_and_readers_see_whole_updates():
-    sketch, whole = ur.RiskSketch(3, kind="logits", sample_size=1000), ur.RiskSketch(3)
+    sketch = ur.RiskSketch(3, kind="logits", sample_size=1000)
+    whole = ur.RiskSketch(3)
     whole.update(VIEWS)
 
     def write(worker):
@@ -33,7 +34,8 @@ def test_threads_lose_nothing_and_readers_see_whole_updates():
 
 
 def test_an_estimate_does_not_stall_updates(monkeypatch):
-    sketch, solve = ur.RiskSketch(3), module.report_on
+    sketch = ur.RiskSketch(3)
+    solve = module.report_on
     sketch.update(VIEWS)
 
     def update_meanwhile(*args):

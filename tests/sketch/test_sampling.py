@@ -36,11 +36,10 @@ def test_very_unequal_shards_keep_a_rare_class_in_any_order(order):
     views, y = rare(0.002, 1_000_000)
     shards = np.split(np.argsort(y, kind="stable"), [10, 3000, 400_000])
     stored = [sketch_of(rows_of(views, shards[i])).to_bytes() for i in order]
-    total, flagged = (
-        reduce(ur.RiskSketch.merge, map(ur.RiskSketch.from_bytes, stored)),
-        sum(views) > 0,
-    )
-    sample, metrics = total._snapshot().sample, total.estimate().metrics()
+    total = reduce(ur.RiskSketch.merge, map(ur.RiskSketch.from_bytes, stored))
+    flagged = sum(views) > 0
+    sample = total._snapshot().sample
+    metrics = total.estimate().metrics()
     assert len(sample) == pytest.approx(50_000, rel=0.03)
     assert sample.mass.sum() == pytest.approx(len(y), rel=0.03)
     assert holds(metrics.precision[1], y[flagged].mean(), 0.03)
@@ -59,7 +58,8 @@ def test_disputed_rows_have_priority_where_they_are_rare():
 
 def test_a_weighted_sketch_merges_with_a_releases():
     old = ur.RiskSketch.load(DATA / "version1.sketch")
-    options, schema = old._options, old._schema
+    options = old._options
+    schema = old._schema
     views = dict(zip(schema.views, problem(options.n_classes, 5000)[0]))
     new = ur.RiskSketch(
         options.n_classes, classes=schema.target.names, sample_size=options.sample_size

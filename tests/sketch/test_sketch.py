@@ -40,10 +40,8 @@ def test_batches_shards_and_order_give_the_same_moments(backend, cuts, seed, for
         "probabilities": lambda v: softmax(v, axis=1),
         "votes": lambda v: v.argmax(1),
     }
-    views, options = (
-        list(map(change[form], problem(3, 300, n_views=4)[0])),
-        {"kind": form, "sample_size": 50},
-    )
+    views = list(map(change[form], problem(3, 300, n_views=4)[0]))
+    options = {"kind": form, "sample_size": 50}
     parts = [
         rows_of(views, rows)
         for rows in np.split(np.random.default_rng(seed).permutation(300), sorted(cuts))
@@ -88,7 +86,8 @@ def test_size_is_fixed_past_billions_of_rows():
 def test_a_failed_or_interrupted_update_changes_nothing(backend, monkeypatch):
     views, _ = problem(3, 30_000)
     sketch = sketch_of(views, sample_size=100)
-    before, bad = sketch.to_bytes(), [view.copy() for view in views]
+    before = sketch.to_bytes()
+    bad = [view.copy() for view in views]
     bad[2][-1, 0] = np.inf
     for rows in slice(None), slice(-1, None), slice(-10, None):
         with pytest.raises(ur.InputError, match=r"view 2, row \d+, column 0"):
@@ -124,7 +123,8 @@ def test_a_failed_first_update_fixes_no_schema():
 )
 def test_one_row_at_a_time(k, change, bad):
     views = dict(zip("abc", map(change, problem(k, 2500)[0])))
-    sketch, row = sketch_of({name: x[:100] for name, x in views.items()}, k), {}
+    sketch = sketch_of({name: x[:100] for name, x in views.items()}, k)
+    row = {}
     for i in range(100, 2500):
         for name in "cab":  # one buffer, reused, and in another order
             row.setdefault(name, views[name][:1].copy())[:] = views[name][i]

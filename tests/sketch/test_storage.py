@@ -33,7 +33,9 @@ def test_version_1_files_open_whole():
 
 def test_the_documented_layout_can_be_read_without_the_package():
     length = int.from_bytes(STORED[12:16], "little")
-    header, at, arrays = json.loads(STORED[16 : 16 + length]), 16 + length, {}
+    header = json.loads(STORED[16 : 16 + length])
+    at = 16 + length
+    arrays = {}
     for name, dtype, shape in header["arrays"]:
         arrays[name] = np.frombuffer(STORED, dtype, int(np.prod(shape)), at).reshape(shape)
         at += arrays[name].nbytes

@@ -140,7 +140,8 @@ def test_a_lenient_judge_and_a_few_labels_give_the_mean_grade():
 
 
 def test_a_plan_is_stored_extended_and_foresees_its_labels(tmp_path):
-    known, now = sales(1000, 0), sales(3000, 1)
+    known = sales(1000, 0)
+    now = sales(3000, 1)
     reference = ur.Reference(y=known.y, model=known.predicted)
     plan = ur.plan_labels(100, model=now.predicted, reference=reference)
     plan.save(tmp_path / "p.plan")
@@ -153,7 +154,8 @@ def test_a_plan_is_stored_extended_and_foresees_its_labels(tmp_path):
 
 
 def test_labels_for_only_the_cheap_rows_count_only_there():
-    known, now = sales(2000, 0), sales(3000, 1)
+    known = sales(2000, 0)
+    now = sales(3000, 1)
     reference = ur.Reference(y=known.y, model=known.predicted)
     rows = np.flatnonzero(now.predicted < 180)[:300]
     report = ur.estimate_risk(model=now.predicted, reference=reference, labels=(rows, now.y[rows]))

@@ -1,6 +1,5 @@
 """Labelled rows from Python: a reference as a tuple, or labels for some of the rows."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,14 +65,6 @@ def labels_by_row(scores: Scores, labels: Any) -> Labels:
     by_row.y[rows] = y
     by_row.known[rows] = True
     return by_row
-
-
-def labelled_among(scores: Scores, labels: Any) -> Rows:
-    """Returns the rows to which ``(rows, y)`` gives a label."""
-    rows, y = _label_pair(labels, len(scores), scores.schema.target, scores.index)
-    if scores.weights is not None and not scores.weights[rows].any():
-        raise InputError("labels: every labelled row has the weight 0")
-    return replace(scores.take(rows), y=y)
 
 
 def read_label_pair(

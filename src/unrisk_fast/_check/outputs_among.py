@@ -26,9 +26,8 @@ DISCORDANT = 0.002
 DISCORDANT_BANDS = 0.0002  # Between bands, rounding disturbs only the pairs at their edges.
 LEAST_PAIRS = 50  # Fewer pairs that differ may all be in order by chance.
 LEAST_ROWS = 10  # So may fewer rows that differ from the rest all have one outcome.
-FEW_VALUES = (
-    20  # A column of so few values is a set of bands, and predictions of so few are coarse.
-)
+# A column of so few values is a set of bands, and predictions of so few are coarse.
+FEW_VALUES = 20
 SAME_CHOICE = 0.99  # Ties and rounding change the top class in fewer than the other rows.
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._core.errors import InputError, option
 from .._core.names import Names, are_listed, brief
 from .._data.schema import VALUES, Schema
-from .._read.cells import Source
+from .._read.cells import OpenFile
 from .._read.columns import Layout, class_columns, find_column, fold, lay_out
 from .._read.discovery import discover_views
 from .._read.headers import check_listed, check_second_class
@@ -110,7 +110,7 @@ def source_columns(features: Names) -> list[str]:
 def find_roles(
     spec: Spec,
     schema: Schema | None,
-    source: Source,
+    source: OpenFile,
     partitions: list[str],
     varying: Container[str] = (),
 ) -> Roles:
@@ -156,7 +156,7 @@ def find_roles(
     return roles
 
 
-def _find_label(spec: Spec, source: Source, names: list[str]) -> str | None:
+def _find_label(spec: Spec, source: OpenFile, names: list[str]) -> str | None:
     if not spec.label:
         return None
     if spec.need_labels:
@@ -189,7 +189,7 @@ def _find_features(spec: Spec, schema: Schema | None, names: list[str]) -> list[
 
 
 def _find_scores(
-    spec: Spec, schema: Schema | None, source: Source, free: list[str]
+    spec: Spec, schema: Schema | None, source: OpenFile, free: list[str]
 ) -> _ScoreColumns:
     if (schema.kind if schema else spec.kind) == VALUES and not spec.view_columns:
         return _value_columns(spec, source.names)
@@ -240,7 +240,7 @@ def _sort_key(name: Hashable) -> int | str:
     return name if isinstance(name, int) else fold(name)
 
 
-def _known_classes(spec: Spec, schema: Schema | None, source: Source) -> Names | None:
+def _known_classes(spec: Spec, schema: Schema | None, source: OpenFile) -> Names | None:
     """Returns those that the earlier files, the user or the file itself lists."""
     in_file = None if source.class_names is None else tuple(source.class_names)
     classes = schema.target.names if schema else spec.classes or in_file
@@ -250,7 +250,7 @@ def _known_classes(spec: Spec, schema: Schema | None, source: Source) -> Names |
 
 
 def _find_views(
-    spec: Spec, schema: Schema | None, source: Source, free: list[str], classes: Names | None
+    spec: Spec, schema: Schema | None, source: OpenFile, free: list[str], classes: Names | None
 ) -> list[str]:
     lists = [name for name in source.whole_views if name in free]
     # The views are sorted, for the same reason as the classes.

@@ -65,10 +65,6 @@ class Scoring(ABC):
     def predictive(self, rows: Rows, beliefs: Array) -> Predictive: ...
 
     @abstractmethod
-    def misses(self, beliefs: Array, y: Array) -> Array:
-        """Returns how far each row's outcome lies from what was expected of it."""
-
-    @abstractmethod
     def distances(self, outputs: Array, others: Array) -> Array:
         """Returns how far each row's outputs are from the ``others``. A distance of 1 makes a
         wholly different prediction."""

@@ -70,6 +70,11 @@ class Target(ABC):
     risk: Quantity
 
     @property
+    def has_classes(self) -> bool:
+        """Whether the outcomes are a fixed set, each with a name."""
+        return bool(self.names)
+
+    @property
     @abstractmethod
     def width(self) -> int:
         """How many numbers a prediction has."""

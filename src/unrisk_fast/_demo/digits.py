@@ -8,7 +8,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.numerics import log_softmax, softmax
 from .._jobs.estimate import estimate_risk
-from .._learn.ball import Risk, minimise_in_ball
+from .._learn.ball import LinearRisk, minimise_in_ball
 from .._learn.linear import Features, LinearModel
 from .._report.render import text_table
 
@@ -40,7 +40,7 @@ def _three_views(
 
 def _trained(features: list[Features], y: Array) -> LinearModel:
     zeros = [np.zeros((of_view.width, N_DIGITS)) for of_view in features]
-    risk = Risk.of(features, [np.eye(N_DIGITS)[y]] * 3, np.full(ROWS, 1 / ROWS))
+    risk = LinearRisk.of(features, [np.eye(N_DIGITS)[y]] * 3, np.full(ROWS, 1 / ROWS))
     model, _ = minimise_in_ball([risk], LinearModel(zeros, np.zeros(N_DIGITS)), WEIGHT_NORM)
     return model
 

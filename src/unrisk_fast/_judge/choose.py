@@ -136,7 +136,7 @@ def too_short(summary: Summary, request: Request) -> Judgement | None:
     """Spares the work of a fit if the rows are so few that any fit would be unreliable, and takes
     the model at its word. Predicted values claim no error at all, so they are fitted anyway."""
     finding = rules.far_too_few(summary.sample, bool(request.reference))
-    if finding is None or not summary.schema.target.names:
+    if finding is None or not summary.schema.target.has_classes:
         return None
     fit = WorkingModel(summary.population(), systematic_error=1)
     return Judgement(fit, [finding], _no_dependence(summary))

@@ -181,7 +181,7 @@ def _about_the_estimate(fit: OneModel, names: Names) -> Iterator[Finding]:
 
 
 def _is_worth_repairing(fit: OneModel) -> bool:
-    if fit.target.names:
+    if fit.target.has_classes:
         return fit.gain > WORTH_REPAIRING
     return bool(fit.gain > WORTH_REPAIRING_MAE * fit.mean_of(fit.target.headline_quantity).value)
 

@@ -227,7 +227,9 @@ def about_outliers(fit: Fit) -> Iterator[Finding]:
     outliers = fit.totals.outliers
     reach = float(fit.totals.reaches[fit.target.risk][0])
     # A class bounds a row's loss, but nothing bounds the error of a value so far from all others.
-    matters = not fit.target.names or reach > OUTLYING_SHARE * fit.mean_of(fit.target.risk).error
+    matters = (
+        not fit.target.has_classes or reach > OUTLYING_SHARE * fit.mean_of(fit.target.risk).error
+    )
     if outliers.count and matters:
         views = _sources(fit.rows.schema, sorted(outliers.sources))
         # Positions within a sample would mean nothing to the user.

@@ -14,7 +14,7 @@ from .._jobs.estimate import report_on_scores
 from .._judge.findings import Finding, verdict_of
 from .._report.report import Report
 from .._report.sentences import sentence
-from .ball import Risk, minimise_in_ball
+from .ball import LinearRisk, minimise_in_ball
 from .linear import Features, LinearModel, read_features
 from .soft_labels import soft_labels
 
@@ -139,7 +139,7 @@ def adapt(
         return keep_seed(Finding("seed_not_estimable", "unreliable"), *before.reasons)
 
     mass = np.ones(n_rows) if scores.weights is None else scores.weights.astype(float)
-    risk = Risk.of(by_view, labels.by_view, ~held_out * mass / mass[~held_out].sum())
+    risk = LinearRisk.of(by_view, labels.by_view, ~held_out * mass / mass[~held_out].sum())
     held_out_risk = _held_out_risk(by_view, labels.by_view, held_out, mass)
     centre = seed
     if center == "origin":
@@ -165,18 +165,19 @@ def adapt(
 
 def _held_out_risk(
     features: list[Features], labels: list[Array], held_out: Array, mass: Array
-) -> Risk:
+) -> LinearRisk:
     most_rows = max(LEAST_CHECKED, CHECKED_CELLS // sum(x.width for x in features))
     rows = np.flatnonzero(held_out)[thinned(int(held_out.sum()), most_rows)]
     copies = [Features(x.matrix[rows]) for x in features]
-    return Risk.of(copies, [of_view[rows] for of_view in labels], mass[rows] / mass[rows].sum())
+    shares = mass[rows] / mass[rows].sum()
+    return LinearRisk.of(copies, [of_view[rows] for of_view in labels], shares)
 
 
-def _labelled_risk(labelled: Any, seed: LinearModel, classes: Names) -> Risk:
+def _labelled_risk(labelled: Any, seed: LinearModel, classes: Names) -> LinearRisk:
     if not isinstance(labelled, tuple | list) or len(labelled) != 2:
         raise InputError("labelled must be (features, y)")
     features = read_features(labelled[0], "labelled features")
     seed.check_fits(features)
     n_rows = len(features[0])
     one_hot = np.eye(len(classes))[read_labels(labelled[1], classes, n_rows, "labelled")]
-    return Risk.of(features, [one_hot] * len(features), np.full(n_rows, 1 / n_rows))
+    return LinearRisk.of(features, [one_hot] * len(features), np.full(n_rows, 1 / n_rows))

@@ -30,7 +30,7 @@ class RiskAt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Risk:
+class LinearRisk:
     """The log loss of a linear model, in which the labels only enter through two means:
 
         weights @ A(x) - theta . linear - intercept . shares
@@ -45,7 +45,7 @@ class Risk:
     shares: Array
 
     @classmethod
-    def of(cls, features: list[Features], labels: list[Array], weights: Array) -> "Risk":
+    def of(cls, features: list[Features], labels: list[Array], weights: Array) -> "LinearRisk":
         """``labels`` holds each view's (rows, classes) labels, soft or one-hot."""
         linear = [x.transposed_times(y * weights[:, None]) for x, y in zip(features, labels)]
         shares = np.mean([weights @ y for y in labels], axis=0).clip(1e-6)
@@ -104,7 +104,7 @@ class _Ball:
     def model(self, point: Array) -> LinearModel:
         return self._model(point, *self._u_and_length(point))
 
-    def total_risk(self, point: Array, risks: list[Risk]) -> tuple[float, Array]:
+    def total_risk(self, point: Array, risks: list[LinearRisk]) -> tuple[float, Array]:
         """Returns the sum of the risks, and its gradient by the point."""
         u, length = self._u_and_length(point)
         model = self._model(point, u, length)
@@ -127,7 +127,7 @@ class _Ball:
 
 
 def minimise_in_ball(
-    risks: list[Risk], centre: LinearModel, radius: float, held_out: Risk | None = None
+    risks: list[LinearRisk], centre: LinearModel, radius: float, held_out: LinearRisk | None = None
 ) -> tuple[LinearModel, bool]:
     """Returns the model of least total risk, and whether the solver converged.
 

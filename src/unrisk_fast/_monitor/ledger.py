@@ -27,8 +27,8 @@ from .split import Key, Split
 REPLACING = 0.5
 REPLACING_AT_ONCE = 0.1
 # If a log is written again without a window that had under this share of its rows, then their
-# times were mended. A larger window was trimmed off as old.
-MENDED = 0.01
+# times were corrected. A larger window was trimmed off as old.
+CORRECTED = 0.01
 
 
 @dataclass(eq=False)
@@ -284,9 +284,9 @@ class Ledger:
             new = arrived.get(key, NO_ROWS)
             if new.n_rows >= enough * share.n_rows and share.is_spanned_by(new):
                 return True
-            if old.content is None:  # It stands for logs that an earlier release counted.
+            if old.content is None:  # Its content is unknown, so only its windows can match.
                 return key in rewritten
-            was_trimmed = share.ends_before(whole) and share.n_rows >= MENDED * old.n_rows
+            was_trimmed = share.ends_before(whole) and share.n_rows >= CORRECTED * old.n_rows
             return bool(is_rewritten) and not was_trimmed
 
         shares = old.shares.items()

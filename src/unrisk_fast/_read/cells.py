@@ -57,7 +57,7 @@ class Dialect(NamedTuple):
     """Whether to leave out a last line that has no end, because it is still being written."""
 
 
-class Source(Protocol):
+class OpenFile(Protocol):
     """An open file of any format."""
 
     names: list[str]

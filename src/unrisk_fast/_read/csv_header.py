@@ -24,20 +24,22 @@ NAMED_SHARE = 0.6  # A header names at least this share of the columns, where a 
 ID = re.compile(r"(.*id|row|index)?")
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     line: int
     """The number of the record's last line, from 1."""
     cells: list[str]
 
 
-def records_in(text: str, delimiter: str, quoted: bool, blank_width: int = 0) -> Iterator[Record]:
+def records_in(
+    text: str, delimiter: str, quoted: bool, blank_width: int = 0
+) -> Iterator[CsvRecord]:
     """Yields the records that hold a value, and those of exactly ``blank_width`` empty cells."""
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
     for cells in reader:
         if any(map(str.strip, cells)) or 0 < blank_width == len(cells):
-            yield Record(reader.line_num, cells)
+            yield CsvRecord(reader.line_num, cells)
 
 
 def is_number(cell: str) -> bool:

@@ -12,7 +12,7 @@ from .columns import class_columns, fold, is_no_class, prefixes
 EMBEDDING = re.compile(r"(.*_)?(emb|embed|embeddings?|vec|vector|feats?|features|hidden)(_.*|\d*)")
 
 
-class Candidate(NamedTuple):
+class PossibleViews(NamedTuple):
     """Prefixes that all have the same endings, and so may be views with those classes."""
 
     views: list[str]
@@ -62,7 +62,9 @@ def discover_views(names: Sequence[str], classes: Names | None, lists: list[str]
     return _unless_embeddings(best.views, classes)
 
 
-def _candidates(names: Sequence[str], classes: Names | None, lists: list[str]) -> list[Candidate]:
+def _candidates(
+    names: Sequence[str], classes: Names | None, lists: list[str]
+) -> list[PossibleViews]:
     """Returns the candidates with the best last."""
     wanted = _spellings(classes)
     views_by_endings = defaultdict(list)
@@ -73,18 +75,18 @@ def _candidates(names: Sequence[str], classes: Names | None, lists: list[str]) -
         elif endings and (not classes or len(endings) == 1) and view not in lists:
             views_by_endings[endings].append(view)
     candidates = [
-        Candidate(views, endings)
+        PossibleViews(views, endings)
         for endings, views in views_by_endings.items()
         if len(views) >= 3 or (len(views) == 2 and len(endings) > 1)
     ]
-    return sorted(candidates, key=Candidate.rank)
+    return sorted(candidates, key=PossibleViews.rank)
 
 
 def _spellings(names: Sequence[Any] | None) -> frozenset[Any]:
     return frozenset(map(spelling_of, names or ()))
 
 
-def _check_no_partial_view(names: Sequence[str], best: Candidate, taken: set[str]) -> None:
+def _check_no_partial_view(names: Sequence[str], best: PossibleViews, taken: set[str]) -> None:
     """A view that lacks a column must not be dropped in silence: the model's sum would change."""
     for view, by_class in prefixes(tuple(names)).values():
         endings = _spellings(list(by_class))

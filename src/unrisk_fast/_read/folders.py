@@ -38,7 +38,7 @@ STREAMED_FILE = re.compile(r'"path"\s*:\s*"[^"]*/([^"/]+)"')
 COMPARED_BYTES = 1 << 20  # Two files are compared in pieces of this size.
 
 
-class Wanted(NamedTuple):
+class SearchOptions(NamedTuple):
     """The options of `find_inputs`."""
 
     stored: bool
@@ -46,7 +46,7 @@ class Wanted(NamedTuple):
     rotated: bool
 
 
-def find_files(patterns: Sequence[str], wanted: Wanted) -> list[Path]:
+def find_files(patterns: Sequence[str], wanted: SearchOptions) -> list[Path]:
     by_real_path: dict[str, Path] = {}
     for pattern in _as_the_shell_meant(patterns):
         for path in _files_matching(pattern, wanted):
@@ -92,7 +92,7 @@ def _is_leftover(path: Path) -> bool:
     return bool(is_marked) or any(map(SCRATCH.fullmatch, path.parts))
 
 
-def _files_matching(pattern: str, wanted: Wanted) -> list[Path]:
+def _files_matching(pattern: str, wanted: SearchOptions) -> list[Path]:
     is_exact = os.path.exists(pattern)
     matches = [Path(pattern)] if is_exact else list(map(Path, glob.glob(pattern, recursive=True)))
     if not matches:
@@ -111,7 +111,7 @@ def _files_matching(pattern: str, wanted: Wanted) -> list[Path]:
     return paths
 
 
-def _files_in(root: Path, wanted: Wanted) -> list[Path]:
+def _files_in(root: Path, wanted: SearchOptions) -> list[Path]:
     files, skipped_folders = _walk(root)
     files = [path for path in files if os.path.realpath(path) not in wanted.aside]
     if wanted.stored:

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._core.errors import InputError
 from .._data import storage
-from .cells import Dialect, Source
+from .cells import Dialect, OpenFile
 from .numpy_files import NumpySource, StoredArray, npz_source
 
 MAGIC_BYTES = 8
@@ -52,7 +52,7 @@ def binary_layout(path: Path) -> str | None:
         return _matching(BINARY, stream.read(MAGIC_BYTES))
 
 
-def open_source(stream: Any, dialect: Dialect, stack: contextlib.ExitStack) -> Source:
+def open_source(stream: Any, dialect: Dialect, stack: contextlib.ExitStack) -> OpenFile:
     """``stream`` is buffered, and may be a pipe. Any temporary file is closed with ``stack``."""
     is_zipped = stream.peek(MAGIC_BYTES).startswith(GZIP)
     if is_zipped:

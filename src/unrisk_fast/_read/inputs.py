@@ -13,9 +13,9 @@ from urllib.parse import unquote
 from .._core.errors import OF_THE_SYSTEM, InputError
 from .._data import storage
 from .cells import Dialect as Dialect
-from .cells import Source
+from .cells import OpenFile
 from .folders import READ as READ
-from .folders import Wanted, find_files, is_partition
+from .folders import SearchOptions, find_files, is_partition
 from .formats import DAMAGE, binary_layout, open_source
 from .numpy_files import NumpySource, StoredArray, holds_one_view
 from .shards import check_are_views
@@ -60,7 +60,7 @@ class Input:
         return columns
 
     @contextlib.contextmanager
-    def open(self, dialect: Dialect) -> Iterator[Source]:
+    def open(self, dialect: Dialect) -> Iterator[OpenFile]:
         """Whatever goes wrong while it is open is reported with the file's name."""
         try:
             with contextlib.ExitStack() as stack:
@@ -72,7 +72,7 @@ class Input:
                 raise
             raise InputError(f"{self}: cannot be read: {error}") from None
 
-    def _source(self, dialect: Dialect, stack: contextlib.ExitStack) -> Source:
+    def _source(self, dialect: Dialect, stack: contextlib.ExitStack) -> OpenFile:
         if not self.paths:
             return open_source(standard_input(), dialect, stack)
         streams = {path: stack.enter_context(path.open("rb")) for path in self.paths}
@@ -106,7 +106,7 @@ def find_inputs(
     ``a.csv.1``, only to a job that would notice if it were a copy.
     """
     names = [pattern for pattern in patterns if pattern != "-"]
-    paths = find_files(names, Wanted(stored, aside, rotated))
+    paths = find_files(names, SearchOptions(stored, aside, rotated))
     if len(paths) > 1 and all(map(holds_one_view, paths)):
         check_are_views(paths)
         return [Input(tuple(paths))]

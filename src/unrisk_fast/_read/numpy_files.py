@@ -107,24 +107,24 @@ def _has_damaged_text(cells: Array) -> bool:
     return bool(code_points.max(initial=0) > sys.maxunicode)
 
 
-class Column(NamedTuple):
+class ArrayPart(NamedTuple):
     array: StoredArray
     part: Part
     shape: tuple[int, ...]
 
 
-def _columns_of(name: str, array: StoredArray) -> dict[str, Column]:
+def _columns_of(name: str, array: StoredArray) -> dict[str, ArrayPart]:
     if array.dtype.names:
         return {
-            field: Column(array, field, array.shape + array.dtype[field].shape)
+            field: ArrayPart(array, field, array.shape + array.dtype[field].shape)
             for field in array.dtype.names
         }
     if len(array.shape) == 3:
         n_views, n_rows = sorted(array.shape[:2])
         # One view more than the limit is enough to have the array refused.
         views = range(min(n_views, MAX_VIEWS + 1))
-        return {f"{name}{view}": Column(array, view, (n_rows, array.shape[2])) for view in views}
-    return {name: Column(array, None, array.shape)} if array.shape else {}
+        return {f"{name}{view}": ArrayPart(array, view, (n_rows, array.shape[2])) for view in views}
+    return {name: ArrayPart(array, None, array.shape)} if array.shape else {}
 
 
 class NumpySource:
@@ -135,7 +135,7 @@ class NumpySource:
 
     def __init__(self, arrays: dict[str, StoredArray]) -> None:
         self.class_names: list[object] | None = None
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, ArrayPart] = {}
         for name, array in arrays.items():
             if name == "classes" and len(array.shape) == 1:
                 self.class_names = array.rows(slice(0, array.shape[0])).tolist()

@@ -9,7 +9,7 @@ from typing import IO
 from .._core.errors import InputError
 from .arrow_files import pa
 from .blocks import whole_rows
-from .cells import Dialect, Source
+from .cells import Dialect, OpenFile
 from .csv_files import CsvSource
 from .json_files import array_source, lines_source
 
@@ -21,7 +21,7 @@ JSON_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 JSON_OBJECT = re.compile(rb'\s*\{|(.*\n){1,3}\{\s*"[^"]+"\s*:')
 
 
-def text_source(stream: IO[bytes], start: bytes, dialect: Dialect) -> Source:
+def text_source(stream: IO[bytes], start: bytes, dialect: Dialect) -> OpenFile:
     """``start`` is the stream's first bytes. A byte order mark there overrules the dialect's."""
     encoding = next((name for bom, name in BOMS.items() if start.startswith(bom)), None)
     encoding = encoding or dialect.encoding

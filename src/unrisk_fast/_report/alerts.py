@@ -54,7 +54,7 @@ NEAR = -0.2
 Baselines: TypeAlias = Mapping[Figure, Estimate]
 
 
-class Explanation(Protocol):
+class ShiftEvidence(Protocol):
     """What the rules read of a `Shift`."""
 
     @property
@@ -71,7 +71,7 @@ class Judged(Protocol):
     @property
     def findings(self) -> tuple[Finding, ...]: ...
     @property
-    def shift(self) -> Explanation | None: ...
+    def shift(self) -> ShiftEvidence | None: ...
     @property
     def _target(self) -> Target: ...
     @property

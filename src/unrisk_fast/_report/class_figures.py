@@ -105,7 +105,7 @@ def view_figures(judgement: Judgement, level: float) -> dict[str, Any]:
 
 
 def rows_used(fit: Fit) -> dict[str, int]:
-    if not fit.target.names:
+    if not fit.target.has_classes:
         return dict.fromkeys(fit.target.metrics, fit.mean_of(fit.target.risk).n_rows)
     for_risk = fit.mean_of(fit.target.risk).n_rows
     return {"risk": for_risk} | dict.fromkeys(WITH_ACCURACY, fit.mean_of(ACCURACY).n_rows)

@@ -47,9 +47,12 @@ def _ranges(before: Array, now: Array) -> list[tuple[str, Any, Any]]:
     old = before[are_numbers(before)].astype(float)
     new = now[are_numbers(now)].astype(float)
     edges = _rounded(_edges([np.append(old, new)], MOST_RANGES))
-    shares_before = _counts(old, edges) / len(before)
-    shares_now = _counts(new, edges) / len(now)
-    return list(zip(map(_short, edges), shares_before, shares_now))
+    # A cell that was logged as 0.7 is held a little under that, and must still reach its edge.
+    as_cells = FeatureTable.of_numbers(edges).cells[:, 0]
+    shares_before = _counts(old, as_cells) / len(before)
+    shares_now = _counts(new, as_cells) / len(now)
+    titles = (_short(edge, edges[1] - edges[0]) for edge in edges)
+    return list(zip(titles, shares_before, shares_now))
 
 
 def _edges(series: Collection[Array], n_ranges: int) -> Array:
@@ -76,9 +79,9 @@ def _counts(values: Array, edges: Array) -> Array:
     return np.bincount(np.searchsorted(edges[1:-1], values, "right"), minlength=len(edges) - 1)
 
 
-def _short(number: float) -> str:
-    """Writes a number such as 15,900 as 15.9k."""
+def _short(number: float, step: float) -> str:
+    """Writes a multiple of the ``step`` such as 15,500 as 15.5k, if that is shorter."""
     for size, suffix in (1e9, "B"), (1e6, "M"), (1e3, "k"):
-        if size <= abs(number) < 1e12:
-            return f"{number / size:.3g}{suffix}"
-    return f"{number:.3g}"
+        if size <= abs(number) < 1e12 and step >= size / 10:
+            return f"{number / size:.12g}{suffix}"
+    return f"{number:.12g}"

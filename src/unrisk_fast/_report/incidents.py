@@ -177,7 +177,8 @@ def _are_one_fault(group: list["Window"], run: list["Window"]) -> bool:
 
 def _share_a_reason(before: "Window", window: "Window") -> bool:
     """A harmless fault must not lend its start to an outage that came later."""
-    old, new = _report_of(before), _report_of(window)
+    old = _report_of(before)
+    new = _report_of(window)
     if _culprits(old) or _culprits(new):
         return bool(_culprits(old) & _culprits(new))
     if before.state in TROUBLE or window.state in TROUBLE:

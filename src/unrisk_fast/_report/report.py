@@ -305,7 +305,7 @@ def assemble(judgement: Judgement, request: Request, n_rows: int) -> Report:
     in_report = [metric for metric in target.metrics.values() if metric.in_report]
     figures: dict[str, Any] = dict.fromkeys([*OF_CLASSIFIERS, *VALUE_METRICS])
     figures |= evaluate(in_report, fit, target, level) | view_figures(judgement, level)
-    figures |= class_figures(fit, level) if target.names else {"classes": ()}
+    figures |= class_figures(fit, level) if target.has_classes else {"classes": ()}
     report = Report(
         **figures,
         verdict=verdict_of(findings),

@@ -73,7 +73,7 @@ def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
     }
     summary = " ".join(map(sentence, evidence))
     gain = max(0.0, fit.gain)
-    predictions = None if fit.target.names else _predictions(fit)
+    predictions = None if fit.target.has_classes else _predictions(fit)
     return Shift(fit.explanation.kind, names, summary, evidence, gain, histograms, predictions)
 
 

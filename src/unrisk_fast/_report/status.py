@@ -14,7 +14,9 @@ from .timeline import Timeline, Window
 
 HEADS = {ALERT: "ALERT", CANNOT_TELL: "CANNOT TELL", DRIFT: "Fine", FINE: "Fine"}
 MOST_SILENCES = 3  # The status line names no more feeds that have stopped.
-CLOSED_AFTER = 14  # A segment whose latest so many windows are empty no longer sets the status.
+# The status is about the present, so it leaves out a segment whose latest so many windows are
+# empty. The monitor reports the silence itself, for as long as the segment may come back.
+STALE_AFTER = 14
 # A normal error's mean size is 0.8 standard deviations, and a 95% interval is 3.9 of them wide.
 WIDTH_PER_ERROR = 5
 
@@ -32,19 +34,19 @@ def _by_segment(timeline: Timeline) -> dict[str | None, list[Window]]:
 
 
 def _with_incidents(timeline: Timeline) -> Timeline:
-    closed = _closed_segments(timeline)
+    stale = _stale_segments(timeline)
     incidents = (
-        replace(each, ongoing=False) if each.segments and closed >= {*each.segments} else each
+        replace(each, ongoing=False) if each.segments and stale >= {*each.segments} else each
         for each in incidents_of(timeline, _judged_series(timeline))
     )
     return replace(timeline, incidents=tuple(incidents))
 
 
-def _closed_segments(timeline: Timeline) -> set[str | None]:
+def _stale_segments(timeline: Timeline) -> set[str | None]:
     return {
         name
         for name, windows in _by_segment(timeline).items()
-        if not any(window.n_rows for window in windows[-CLOSED_AFTER:])
+        if not any(window.n_rows for window in windows[-STALE_AFTER:])
     }
 
 
@@ -55,8 +57,8 @@ def _with_status(timeline: Timeline) -> Timeline:
         status = "CANNOT TELL: no window has enough rows. Use longer windows."
         return replace(timeline, status=status, _state=CANNOT_TELL)
 
-    closed = _closed_segments(timeline)
-    series = [windows for windows in series if windows[-1].segment not in closed] or series
+    stale = _stale_segments(timeline)
+    series = [windows for windows in series if windows[-1].segment not in stale] or series
     worst = min(series, key=lambda windows: JUDGED.index(windows[-1].state))
     state = worst[-1].state
     describe = _trouble if state in TROUBLE else _all_clear

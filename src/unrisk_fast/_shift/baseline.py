@@ -17,7 +17,7 @@ from .bins import Bins, polynomials
 from .blocks import Blocks
 from .channel import DEGREE
 from .compare import LEAST_PAIR_CHANGE, REFERENCE_PAIR_ROWS, SHRINK, Binned
-from .ridge import Design
+from .ridge import DesignMatrix
 from .surrogate import Surrogate
 
 FITTING_ROWS = 10_000  # The regressions gain little from more rows.
@@ -145,8 +145,8 @@ class Baseline:
         return AdditiveTerms(self.table[self.typical], bins, self.binned.shares[features])
 
     @cached_property
-    def design(self) -> Design:
-        return Design(self.terms_of(self.table[self.typical]))
+    def design(self) -> DesignMatrix:
+        return DesignMatrix(self.terms_of(self.table[self.typical]))
 
     @cached_property
     def surrogate(self) -> Surrogate:
@@ -159,7 +159,7 @@ class Baseline:
         """(columns, outputs): the slopes of the outputs' regression on the lines alone."""
         n_columns = len(self.columns)
         has_steps = len(self.terms_of.owners) > n_columns
-        design = Design(self.design.terms[:, :n_columns]) if has_steps else self.design
+        design = DesignMatrix(self.design.terms[:, :n_columns]) if has_steps else self.design
         without = np.isin(np.arange(n_columns), self.logged_outputs)
         return design.ridge(self.outputs[self.typical], without).slopes
 

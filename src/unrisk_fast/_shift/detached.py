@@ -66,8 +66,8 @@ class Attachment:
     def refitted(self, table: Array, outputs: Array) -> Array:
         """Returns the distances of half of the rows, after the other half has taught the surrogate.
         That removes the misses that come of new inputs, but not those of wrong rows."""
-        imitated = self.baseline.surrogate.taught(table[::2], outputs[::2])(table[1::2])
-        return self.baseline.scoring.distances(outputs[1::2], imitated)
+        predicted = self.baseline.surrogate.taught(table[::2], outputs[::2])(table[1::2])
+        return self.baseline.scoring.distances(outputs[1::2], predicted)
 
     def share_far(self, distances: Array) -> float:
         return float(np.mean(distances > self.limit)) if len(distances) else np.nan
@@ -85,21 +85,20 @@ class Attachment:
 
     def is_another_model(self, table: Array, outputs: Array) -> bool:
         """Returns whether hardly any outputs are the known model's, though they are like them."""
-        imitated = self.baseline.surrogate(table)
-        distances = self.baseline.scoring.distances(outputs, imitated)
+        predicted = self.baseline.surrogate(table)
+        distances = self.baseline.scoring.distances(outputs, predicted)
         if np.mean(distances <= np.median(self._usual) + ROUNDING) > INTACT_SHARE:
             return False
-        new, old = (each - each.mean(0) for each in (outputs, imitated))
+        new, old = (each - each.mean(0) for each in (outputs, predicted))
         return bool(np.vdot(new, old) > ALIKE * np.linalg.norm(new) * np.linalg.norm(old))
 
     def __call__(self, rows: Rows) -> Array:
         baseline = self.baseline
         table = baseline.table_of(rows)
         outputs = baseline.scoring.outputs(rows)
-        imitated = baseline.surrogate(table)
+        predicted = baseline.surrogate(table)
         # Within the surrogate's usual miss, the model's own outputs are the better guide.
-        trust = (baseline.scoring.distances(outputs, imitated) / self.limit).clip(0, 1)[
-            :, None
-        ] ** 2
-        from_inputs = baseline.calibrator(imitated, table)
+        distances = baseline.scoring.distances(outputs, predicted)
+        trust = np.minimum(distances / self.limit, 1)[:, None] ** 2
+        from_inputs = baseline.calibrator(predicted, table)
         return trust * from_inputs + (1 - trust) * baseline.calibrator(outputs, table)

@@ -13,6 +13,7 @@ import scipy
 
 from .._core.arrays import Array
 from .._core.numerics import generator, thinned
+from .._data.predictive import Predictive
 from .baseline import Baseline
 from .cells import Gaussian, Screen
 from .surrogate import TREE_COLUMNS
@@ -54,8 +55,8 @@ class Imputer:
         as_given = baseline.beliefs[baseline.typical]
         outputs = baseline.outputs[baseline.typical]
         imputed = imputer.beliefs(as_given, outputs, table)
-        labels = baseline.rows.labels[baseline.typical]
-        before, after = (baseline.scoring.misses(each, labels) for each in (as_given, imputed))
+        rows = baseline.rows.without_features().take(baseline.typical)
+        before, after = (_misses(baseline.scoring.predictive(rows, x)) for x in (as_given, imputed))
         are_real = (
             (marks.sum(0) >= TELLING_ROWS) & (after @ marks > CLEARLY_WORSE * before @ marks)
             for marks in (imputer.screen.wrong_values(table), imputer.screen.gaps(table))
@@ -93,6 +94,13 @@ class Imputer:
         beliefs = given.copy()
         beliefs[rows] = drawn.reshape(DRAWS, len(rows), -1).mean(0)
         return beliefs
+
+
+def _misses(predictive: Predictive) -> Array:
+    """Returns how far each labelled row's value lies from the mean of its distribution."""
+    assert predictive.support
+    means = (predictive.weights * predictive.support).sum().values()[0]
+    return np.asarray(np.abs(predictive.rows.labels - means))
 
 
 @cache

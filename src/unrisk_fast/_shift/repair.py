@@ -1,11 +1,12 @@
 """Beliefs for rows with broken columns: the model's, had it seen the true values.
 
-    beliefs(row) = mean over draws x* of calibrator(f(x*) + carry * (outputs - f(row)))    (M3)
+    beliefs(row) = mean over draws x* of calibrator(f(x*) + carry * residual)    (M3)
 
 Here x* is the row with its broken columns drawn from their channels, and f is the surrogate of the
-model. A draw that changes nothing keeps the model's own outputs. That mean is not calibrated,
-because the draws follow the other columns only roughly. So the channels are replayed on the
-reference, whose labels then calibrate the mean once more.
+model. The residual is outputs - f(row), less its mean over the rows. A draw that changes nothing
+keeps the model's own outputs. The mean over the draws is not calibrated, because they follow the
+other columns only roughly. So the channels are replayed on the reference, whose labels then
+calibrate that mean once more.
 """
 
 from dataclasses import dataclass, field, replace
@@ -128,10 +129,10 @@ class Repair:
 
         predict = Varying(baseline.surrogate, seen, self.columns)
         given, healthy = (table.take(self.columns, 1) for table in (seen, true))
-        imitated = predict(given)
-        outputs = baseline.outputs[rows] + imitated - predict(healthy)
+        of_surrogate = predict(given)
+        outputs = baseline.outputs[rows] + of_surrogate - predict(healthy)
         outputs += self.offset * (given != healthy).any(1, keepdims=True)
-        beliefs = self._averaged(_Broken(seen, outputs, z, predict, imitated))
+        beliefs = self._averaged(_Broken(seen, outputs, z, predict, of_surrogate))
         labelled = baseline.rows.without_features().take(rows).unweighted()
         labelled = baseline.scoring.with_outputs(labelled, outputs)
         recalibration = baseline.scoring.recalibrated_repair(
@@ -163,9 +164,9 @@ class Repair:
             seen = self.baseline.table_of(rows)
             codes = self.baseline.terms_of.bins(seen)
             predict = Varying(self.baseline.surrogate, seen, self.columns, codes)
-            imitated = predict(seen.take(self.columns, 1))
+            of_surrogate = predict(seen.take(self.columns, 1))
             outputs = self.baseline.scoring.outputs(rows)
-            return _Broken(seen, outputs, self._z(seen, codes), predict, imitated)
+            return _Broken(seen, outputs, self._z(seen, codes), predict, of_surrogate)
 
         return rows.derived((self.baseline, self.instrument, *self.sources.items()), compute)
 
@@ -185,7 +186,7 @@ class Repair:
         return np.array(draws).transpose(1, 2, 0)
 
     def _carried(self, broken: "_Broken") -> Array:
-        return self.carry * (broken.outputs - broken.imitated - self.offset)
+        return self.carry * (broken.outputs - broken.of_surrogate - self.offset)
 
     def _with_values(self, table: Array, values: Array) -> Array:
         """Returns the table with those values in the broken columns, if a calibrator reads it."""
@@ -253,7 +254,7 @@ class _Broken(NamedTuple):
     outputs: Array
     z: Array
     predict: Varying
-    imitated: Array
+    of_surrogate: Array
     """The surrogate's outputs for the table as it is."""
 
 

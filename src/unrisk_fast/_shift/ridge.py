@@ -18,7 +18,7 @@ class Ridge:
     """Each fitted row's prediction, about as all the other rows would give it."""
 
 
-class Design:
+class DesignMatrix:
     """The terms' principal axes are found once. Each regression then takes two passes."""
 
     def __init__(self, terms: Array) -> None:

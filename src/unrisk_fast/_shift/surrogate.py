@@ -11,7 +11,7 @@ from .._data.features import are_texts, text_ranks
 from ..kernels._trees import Trees
 from .additive import AdditiveTerms
 from .bins import MOST_VALUES
-from .ridge import Design
+from .ridge import DesignMatrix
 
 EXACT = 0.005  # An additive fit that leaves less of the outputs' variance needs no trees.
 TREE_DIRECTIONS = 6  # So many principal directions of what it leaves get trees of their own.
@@ -78,7 +78,12 @@ class Surrogate:
     """An additive fit, effects for codes, and boosted trees, each on what the last one leaves."""
 
     def __init__(
-        self, terms_of: AdditiveTerms, design: Design, table: Array, outputs: Array, unread: Array
+        self,
+        terms_of: AdditiveTerms,
+        design: DesignMatrix,
+        table: Array,
+        outputs: Array,
+        unread: Array,
     ) -> None:
         """``unread`` marks the columns that it must do without."""
         ridge = design.ridge(outputs, unread[terms_of.owners])

@@ -19,7 +19,7 @@ def swaps(profile: Profile, normal: Normal, suspects: list[int], among: Array) -
     """Returns, for each column that may be swapped, the one that now holds its values.
 
     This is the best matching of the places to the columns, by their quantiles and by their
-    correlations with the other columns. The caller tests whether it mends them.
+    correlations with the other columns. The caller tests whether it repairs them.
     """
     if not suspects or len(suspects) > MOST_SUSPECTS:
         return {}

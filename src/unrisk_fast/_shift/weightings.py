@@ -14,9 +14,8 @@ from .bins import without
 from .compare import FALSE_ALARMS, LEAST_CHANGE, Binned, Misfit
 
 CLEAR_MIX = 0.15  # This change in a class's log share counts, however rare the class is.
-MIX_STEPS = (
-    200  # EM is slower than this only where the classes overlap, and the mix matters little.
-)
+# EM is slower than this only where the classes overlap, and the mix matters little.
+MIX_STEPS = 200
 MOST_MIX_CELLS = 20_000  # A mix is fitted to the columns' bins up to so many classes times columns.
 # A selection must leave this share of the reference and this many rows, or nothing could refute it.
 LEAST_OVERLAP = 0.08

@@ -18,7 +18,7 @@ PILOT_ROWS = 20_000  # So many rows of a slab show which of its rows are rare.
 HYPERGEOMETRIC_ROWS = 10**9  # NumPy's hypergeometric distribution takes only fewer than this.
 
 
-class Source(Protocol):
+class UncopiedRows(Protocol):
     """Rows that are copied only if they are taken. Their features cost the most to copy, and play
     no part in choosing a sample."""
 
@@ -27,16 +27,16 @@ class Source(Protocol):
     def take(self, index: Array | slice, /) -> Rows:
         """Returns the rows at those positions, which are in ascending order."""
 
-    def without_features(self) -> "Source": ...
+    def without_features(self) -> "UncopiedRows": ...
 
 
-def _generator(source: Source, *counts: int) -> np.random.Generator:
+def _generator(source: UncopiedRows, *counts: int) -> np.random.Generator:
     """The same rows give the same sample. The first row's checksum only varies the seed."""
     checksum = zlib.crc32(source.without_features().take(np.arange(1)).scores.tobytes())
     return np.random.default_rng([*counts, checksum])
 
 
-def uniform(left: Rows, n_left: int, right: Source, n_right: int, size: int) -> Rows:
+def uniform(left: Rows, n_left: int, right: UncopiedRows, n_right: int, size: int) -> Rows:
     """Returns a uniform sample of ``n_left + n_right`` rows, from a uniform sample of each side.
 
     The draws never look at a row's content or place, so sorted and repeated rows cannot skew them.
@@ -123,7 +123,9 @@ def merged(left: Rows, n_left: int, right: Rows, n_right: int, size: int) -> Row
     return both.take(chosen).standing_for(counts)
 
 
-def extended(sample: Rows, n_before: int, new: Source, size: int, may_be_outlying: bool) -> Rows:
+def extended(
+    sample: Rows, n_before: int, new: UncopiedRows, size: int, may_be_outlying: bool
+) -> Rows:
     """Returns the sample after the ``new`` rows. If they ``may_be_outlying``, each is looked at,
     because a uniform sample would miss such a row."""
     n_new = len(new)
@@ -140,7 +142,7 @@ def extended(sample: Rows, n_before: int, new: Source, size: int, may_be_outlyin
 
 
 def extended_by_priority(
-    sample: Rows, n_before: int, new: Source, size: int, rng: np.random.Generator
+    sample: Rows, n_before: int, new: UncopiedRows, size: int, rng: np.random.Generator
 ) -> Rows:
     """Draws the sample anew from its own rows and each slab of the new ones in turn."""
     sample = _standing_for(sample, n_before)
@@ -155,7 +157,7 @@ def extended_by_priority(
     return sample
 
 
-def _priorities(sample: Rows, new: Source, slab: slice, rng: np.random.Generator) -> Array:
+def _priorities(sample: Rows, new: UncopiedRows, slab: slice, rng: np.random.Generator) -> Array:
     """Returns the priorities of the sample's rows, followed by those of the slab's."""
     n_rows = slab.stop - slab.start
     in_pilot = np.sort(rng.choice(n_rows, min(n_rows, PILOT_ROWS), replace=False))

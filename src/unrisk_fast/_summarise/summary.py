@@ -83,7 +83,7 @@ class Summary:
         scores.check()
         return None
 
-    def extended(self, new: sampling.Source, moments: Moments | None) -> "Summary":
+    def extended(self, new: sampling.UncopiedRows, moments: Moments | None) -> "Summary":
         """Adds rows that were checked and summed already."""
         if not len(new):
             return self

@@ -16,12 +16,18 @@ from ._backend import thread_count, using_threads
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Each holds a chunk in memory, and needs the GIL now and then. Any more threads go to the kernels.
+# No more chunks are in work at once, because each takes memory and needs the GIL now and then. Any
+# further threads go to the kernels.
 MOST_AT_ONCE = 8
 
 
 def mapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Is `map`, on as many threads as are allowed. Results and errors come in the items' order."""
+    """Yields ``work(item)`` for each item, and uses as many threads as are allowed. Results and
+    errors come in the items' order.
+
+    The work must not read a `cached_property` that its caller is computing, even on another object.
+    Python 3.11 holds one lock for all of them, so that would hang.
+    """
     threads = thread_count(None)
     items = iter(items)
     while wave := list(islice(items, min(threads, MOST_AT_ONCE))):
@@ -29,16 +35,19 @@ def mapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Re
             yield work(wave[0])
         else:
             yield from (future.result() for future in _at_once(work, wave, threads // len(wave)))
+        wave.clear()  # This frees the chunks before the next are read.
 
 
-def _at_once(work: Callable[[Item], Result], wave: list[Item], each: int) -> list[Future[Result]]:
-    """Gives ``each`` item so many threads. A `ThreadPoolExecutor` would refuse the work of a user's
-    thread that outlives the main one."""
+def _at_once(
+    work: Callable[[Item], Result], wave: list[Item], threads_each: int
+) -> list[Future[Result]]:
+    """Runs every item on a thread of its own. It uses no `ThreadPoolExecutor`, because that refuses
+    the work of a user's thread that outlives the main one."""
     futures: list[Future[Result]] = [Future() for _ in wave]
 
     def run(position: int) -> None:
         try:
-            with using_threads(each):
+            with using_threads(threads_each):
                 futures[position].set_result(work(wave[position]))
         except Exception as error:
             futures[position].set_exception(error)

@@ -67,7 +67,9 @@ class PartlyCorrected(Fit):
         quantities = self.target.reported(self.rows)
         self.expected = dict(zip(quantities, self._blind_means(quantities, are_covered=True)))
         """What the blind fit says of the covered rows."""
-        surprises, noises, reaches = [], [], []
+        surprises = []
+        noises = []
+        reaches = []
         for quantity, expected in self.expected.items():
             measured = corrected.mean_of(quantity)
             surprises.append(np.abs(measured.value - expected.value))

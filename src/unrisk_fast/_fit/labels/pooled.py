@@ -22,8 +22,8 @@ from ..._core.numerics import generator, log_softmax, softmax
 from ..._data.estimate import Mean
 from ..._data.predictive import Predictive
 from ..._data.rows import Rows
+from ..._targets.allocation import mixed
 from ..._targets.classes.blend import LABELS_PER_PARAMETER
-from ..._targets.classes.priorities import mixed
 from ..._targets.classes.scores import credit
 from ...kernels._lazy import lazy
 from .estimator import TYPICAL_MISS, LabelWeights, corrected_mean

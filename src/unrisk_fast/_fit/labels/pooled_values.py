@@ -13,7 +13,7 @@ from ..._core.numerics import generator
 from ..._data.estimate import Mean
 from ..._data.predictive import Predictive
 from ..._data.rows import Rows
-from ..._targets.classes.priorities import mixed
+from ..._targets.allocation import mixed
 from ..._targets.values.blend import refitted
 from ...kernels._lazy import lazy
 from .estimator import LabelWeights, corrected_mean

@@ -13,7 +13,6 @@ from ..._data.rows import Rows
 from ..._data.scoring import Adjustment, Calibrator, Scoring
 from ..._shift.baseline import Baseline
 from ..._shift.imputed import Imputer
-from ..._targets.classes.scoring import Tilt
 from ...kernels._threads import mapped
 from .seasons import Seasons
 
@@ -81,7 +80,7 @@ class RawCandidate:
     seasons: Seasons | None = None
     """Those that made its last adjustment, if any did."""
 
-    def tilted(self, name: str, tilt: Tilt) -> "RawCandidate":
+    def tilted(self, name: str, tilt: Adjustment) -> "RawCandidate":
         return RawCandidate(name, self.believed.then(tilt), self.usual)
 
 

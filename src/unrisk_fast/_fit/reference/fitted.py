@@ -51,7 +51,7 @@ class ReferenceFit:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows.take(kept_rows(rows.schema, len(rows)))
-        if rows.schema.target.names:
+        if rows.schema.target.has_classes:
             _check_classes(self.rows)
         elif np.count_nonzero(self.rows.mass) < 2:
             raise InputError("the reference needs at least two rows")

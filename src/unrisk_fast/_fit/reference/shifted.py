@@ -12,7 +12,7 @@ from ..._data.predictive import Predictive, Predictor
 from ..._data.quantity import Quantity, unstacked
 from ..._data.rows import Rows
 from ..._summarise.population import Population
-from ...kernels._lazy import Lazy, kept, lazy, mean, mean_and_variance, outer, stack, stored, sweep
+from ...kernels._lazy import Lazy, kept, mean, mean_and_variance, outer, stack, sweep
 from ..base import Fit
 from ..views.linearised import first_moments
 
@@ -172,11 +172,9 @@ class Shifted(Fit):
         sample = self.population.subsample()
         predictive = self.on_sample
         pairs = [(quantity, predictive.values(quantity)) for quantity in quantities]
-        terms = stack([predictive.terms(*pair) for pair in pairs])
+        (terms,) = kept(stack([predictive.terms(*pair) for pair in pairs]))
         spreads = stack([predictive.variance(*pair) for pair in pairs])
-        label_terms = spreads * sample.label_noise
-        centre, of_labels, of_each = sweep(mean(terms), mean(label_terms), stored(terms))
-        terms = lazy(of_each, terms.weights)
+        centre, of_labels = sweep(mean(terms), mean(spreads * sample.label_noise))
         of_rows = sweep(sample.variance(terms - centre))[0]
         through_mix = 0 * centre
         if self.assumption.fitted_mix:

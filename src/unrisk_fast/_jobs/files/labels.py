@@ -16,7 +16,7 @@ from ..._core.names import brief
 from ..._data.rows import Labels, Rows
 from ..._data.target import Target
 from ..._fit.labels.design import Design
-from ..._read.cells import Chunk, Source, as_keys
+from ..._read.cells import Chunk, OpenFile, as_keys
 from ..._read.columns import find_column
 from ..._read.inputs import Dialect, find_inputs
 from ..sources import Planned
@@ -71,7 +71,7 @@ class LabelTable:
         """The columns of the logs that `labelled` needs its batches to carry."""
         return [] if self.is_plan else [str(self.file.on)]
 
-    def _read(self, source: Source) -> None:
+    def _read(self, source: OpenFile) -> None:
         on = self.file.on
         ticket_column = find_column(source.names, "ticket")
         row_column = find_column(source.names, "row")
@@ -89,7 +89,7 @@ class LabelTable:
         label_column = self._label_column(source.names)
 
         # True values are asked for as numbers, so that their decimal mark is never just assumed.
-        numeric = [] if self._target.names else [label_column]
+        numeric = [] if self._target.has_classes else [label_column]
         columns = [self._key_column, label_column, row_column]
         other = [name for name in columns if name and name not in numeric]
         n_before = 0

@@ -77,7 +77,7 @@ class Files:
 
     @property
     def passes_over_strays(self) -> bool:
-        """A scheduled job must not stop for one row, in a log that nobody may be able to mend."""
+        """A scheduled job must not stop for one row, in a log that nobody may be able to fix."""
         return self.spec.skip_bad_rows or bool(self.checkpoint_path)
 
     @property

@@ -13,12 +13,11 @@ from ..._core.arrays import Array
 from ..._core.numerics import softmax
 from ..._data.predictive import Predictive
 from ..._data.rows import Rows
+from ..allocation import mixed
 from .metrics import ClassMetric
 from .scores import credit
 from .target import Classes
 
-# This share goes to all rows alike, so that no label stands for more than five times its share.
-UNIFORM = 0.2
 # This share goes to each predicted class alike.
 BY_PREDICTION = 0.1
 # For one class's ratio, this share goes to the rows that are predicted to be of it, because their
@@ -67,11 +66,3 @@ class Goal:
         influence = self.metric.influence(rows, chances, self.target, self.positive)
         expected = (chances * influence).sum(1)
         return np.sqrt((chances * (influence - expected[:, None]) ** 2).sum(1)), expected
-
-
-def mixed(mass: Array, spreads: Array, *floors: tuple[float, Array]) -> Array:
-    """Returns priorities in which each floor has its share of the labels, and the spreads have
-    what is left."""
-    rest = 1 - UNIFORM - sum(share for share, _ in floors)
-    parts = [(rest, spreads), (UNIFORM, np.ones(len(mass))), *floors]
-    return mass * np.sum([share * part / (mass @ part + 1e-300) for share, part in parts], axis=0)

@@ -64,9 +64,6 @@ class ClassScoring(Scoring):
     def predictive(self, rows: Rows, beliefs: Array) -> Predictive:
         return Predictive(rows, lazy(beliefs.T, rows.lazy_weights))
 
-    def misses(self, beliefs: Array, y: Array) -> Array:
-        return 1 - beliefs[np.arange(len(y)), y]
-
     def distances(self, outputs: Array, others: Array) -> Array:
         """This is the total variation between the probabilities, in which rounding hardly shows."""
         ours, theirs = (softmax(np.ascontiguousarray(each.T)) for each in (outputs, others))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.arrays import Array
 from ..._data.predictive import Predictive
-from ..classes.priorities import mixed
+from ..allocation import mixed
 from .errors import RELATIVE_ERROR, predictions_of
 from .metrics import ValueMetric
 from .target import Values

@@ -117,9 +117,6 @@ class ValueScoring(Scoring):
         means, deviations = _mean_and_deviation(beliefs)
         return self._shape.predictive(rows, means + self._origin, deviations)
 
-    def misses(self, beliefs: Array, y: Array) -> Array:
-        return np.asarray(np.abs(y - self._origin - beliefs[:, 0]))
-
     def distances(self, outputs: Array, others: Array) -> Array:
         gaps = np.abs(outputs - others)[:, 0]
         return np.minimum(gaps / (WHOLLY_DIFFERENT * self._spread + 1e-100), 1)
