@@ -170,15 +170,15 @@ def year():
     line = f"{MONITOR} --alert accuracy<{deployment.accuracy - 0.04}"
     runs = {90: ["--html page.html"], 365: ["--html page.html", "--checkpoint c"]}
     runs[366] = ["--checkpoint c"]
-    header("days", "flags", *COSTS, "outages paged", "other days paged")
+    header("days", "flags", *COSTS, "outages flagged", "other days flagged")
     for day in range(366):
         deployment.day(day, is_broken=day in OUTAGES).to_parquet(f"logs/{day:03}.parquet")
         for flags in runs.get(day + 1, ()):
             timeline, cost = unrisk(f"{line} {flags}")
             states = enumerate(window["state"] for window in timeline["windows"])
-            paged = {i for i, state in states if state in ("alert", "cannot tell")}
-            caught = f"{len(paged & OUTAGES)} of {sum(x <= day for x in OUTAGES)}"
-            show(day + 1, f"`{flags.split()[0]}`", *cost.cells(), caught, len(paged - OUTAGES))
+            flagged = {i for i, state in states if state in ("alert", "cannot tell")}
+            caught = f"{len(flagged & OUTAGES)} of {sum(x <= day for x in OUTAGES)}"
+            show(day + 1, f"`{flags.split()[0]}`", *cost.cells(), caught, len(flagged - OUTAGES))
     print(f"\nThe checkpoint has {Path('c').stat().st_size / 1e6:.1f} MB.")
 
 

@@ -24,8 +24,8 @@ class Deployment:
     """A linear model of related columns. In a fault, its main column is joined to other rows."""
 
     def __init__(self, n_columns=COLUMNS, is_regression=False):
-        self.rng = np.random.default_rng(0)
-        self.slopes = np.r_[2, 2 / np.sqrt(n_columns) * self.rng.normal(size=n_columns - 1)]
+        rng = np.random.default_rng(0)
+        self.slopes = np.r_[2, 2 / np.sqrt(n_columns) * rng.normal(size=n_columns - 1)]
         self.is_regression = is_regression
         self.known, self.y = self.rows(REFERENCE_ROWS)
         start = time.process_time()
@@ -34,11 +34,12 @@ class Deployment:
         self.seconds_to_fit = time.process_time() - start
 
     def rows(self, n_rows, is_broken=False):
-        x = self.rng.standard_normal((n_rows, len(self.slopes)), np.float32)
-        x += self.rng.standard_normal((n_rows, 1), np.float32)
-        values = x @ self.slopes + self.rng.logistic(size=n_rows)
+        rng = np.random.default_rng([n_rows, is_broken])
+        x = rng.standard_normal((n_rows, len(self.slopes)), np.float32)
+        x += rng.standard_normal((n_rows, 1), np.float32)
+        values = x @ self.slopes + rng.logistic(size=n_rows)
         if is_broken:
-            x[:, 0] = self.rng.permutation(x[:, 0])
+            x[:, 0] = rng.permutation(x[:, 0])
         if self.is_regression:
             return {"model": x @ self.slopes, "features": x}, values
         return {"model": expit(x @ self.slopes), "features": x}, (values > 0).astype(int)
@@ -99,7 +100,7 @@ def peer():
     regression = Deployment(is_regression=True)
     theirs = nannyml_for(classifier) if NANNYML else None
     ratios = "NannyML / ours", "one thread / two", "in our kernels"
-    header("rows", "fault", "CPU ms", *ratios, "regression / classifier", "with every metric")
+    header("rows", "found", "CPU ms", *ratios, "regression / classifier", "with every metric")
     for n_rows in 10_000, 1_000_000:
         for is_broken in False, True:
             given = classifier.rows(n_rows, is_broken)[0]
@@ -112,9 +113,9 @@ def peer():
             for has_all in False, True:
                 both = (partial(job, every_metric=has_all) for job in (of_values, ours))
                 cells.append(f"{in_turns(*both, CPU):.1f}")
-            show(f"{n_rows:,}", "yes" if is_broken else "no", *cells)
+            show(f"{n_rows:,}", ours().shift.kind, *cells)
 
-    views = classifier.rng.standard_normal((3, 400_000, 16), np.float32)
+    views = np.random.default_rng(0).standard_normal((3, 400_000, 16), np.float32)
     gain = thread_gain(partial(ur.kernels.third_moment, *views))
     print(f"\nA second thread gives {gain:.2f} to a kernel that has no serial part.")
 

@@ -172,8 +172,10 @@ class Shifted(Fit):
         sample = self.population.subsample()
         predictive = self.on_sample
         pairs = [(quantity, predictive.values(quantity)) for quantity in quantities]
-        (terms,) = kept(stack([predictive.terms(*pair) for pair in pairs]))
-        spreads = stack([predictive.variance(*pair) for pair in pairs])
+        terms, spreads = kept(
+            stack([predictive.terms(*pair) for pair in pairs]),
+            stack([predictive.variance(*pair) for pair in pairs]),
+        )
         centre, of_labels = sweep(mean(terms), mean(spreads * sample.label_noise))
         of_rows = sweep(sample.variance(terms - centre))[0]
         through_mix = 0 * centre
