@@ -110,7 +110,7 @@ def planning_time(rng):
     p = expit(3 * rng.standard_normal(10_000_000))
     start = time.process_time()
     ur.plan_labels(LABELS, model=p)
-    print(f"\nPlanning on {len(p):,} rows takes {time.process_time() - start:.1f} s of CPU.")
+    print(f"\nPlanning on {len(p):,} rows takes {time.process_time() - start:.2f} s of CPU.")
 
 
 if __name__ == "__main__":
