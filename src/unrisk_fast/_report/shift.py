@@ -62,19 +62,19 @@ def _columns_in(evidence: tuple[Finding, ...]) -> Names:
 def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
     evidence = tuple(finding for finding in findings if finding.code in CHANGES)
     names = _columns_in(evidence)
-    baseline = fit.baseline
-    compared = [fit.rows.schema.features[j] for j in baseline.columns]
-    before = fit.search.usual_table(fit.explanation)
-    now = baseline.table_of(fit.compared)
-    features = fit.rows.features.knowing(baseline.rows.features)
-    histograms = {
-        name: histogram(before[:, compared.index(name)], now[:, compared.index(name)], features)
-        for name in names[:DRAWN_COLUMNS]
-    }
+    histograms = {name: _histogram(fit, name) for name in names[:DRAWN_COLUMNS]}
     summary = " ".join(map(sentence, evidence))
     gain = max(0.0, fit.gain)
     predictions = None if fit.target.has_classes else _predictions(fit)
     return Shift(fit.explanation.kind, names, summary, evidence, gain, histograms, predictions)
+
+
+def _histogram(fit: OneModel, name: Hashable) -> dict[str, list[Any]]:
+    baseline = fit.baseline
+    column = [fit.rows.schema.features[j] for j in baseline.columns].index(name)
+    before = fit.search.usual_table(fit.explanation)[:, column]
+    now = baseline.table_of(fit.compared)[:, column]
+    return histogram(before, now, fit.rows.features.knowing(baseline.rows.features))
 
 
 def _predictions(fit: OneModel) -> dict[str, list[float]]:
