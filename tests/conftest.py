@@ -27,7 +27,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 gc.set_threshold(command.NEW_OBJECTS_PER_COLLECTION)
-# The command runs over a thousand times, and its parser never changes.
+# Many tests run the command, and its parser never changes, so it is built once.
 command.build_parser = functools.cache(command.build_parser)
 
 

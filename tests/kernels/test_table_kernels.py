@@ -133,7 +133,7 @@ def test_the_compiled_kernels_refuse_what_would_read_out_of_bounds(name):
 
 
 def test_the_same_rows_grow_the_same_trees():
-    """The other tests rely on this, because they grow each set of trees only once."""
+    """The other tests take the trees to be deterministic, and grow each set only once."""
     pytest.importorskip("sklearn")
     table = np.random.default_rng(0).normal(size=(12_000, 3))
     grow = Trees.fitted.__wrapped__

@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = build_parser().parse_args(argv)
     if argv is None:
         # Python would search the libraries' objects for cycles again and again while they load, and
-        # once more at exit. Each takes a third of a second.
+        # once more at exit. Both searches delay every command, and find next to nothing.
         gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
     try:

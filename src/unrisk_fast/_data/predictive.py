@@ -27,6 +27,11 @@ class Predictive:
     support: Lazy | None = None
     """(points, rows), or None where the points are the target's fixed outcomes, in their order."""
 
+    def expected_value(self) -> Lazy:
+        """Returns the mean of each row's distribution, which must be over real values."""
+        assert self.support
+        return (self.weights * self.support).sum()
+
     def values(self, quantity: Quantity) -> Lazy:
         """Returns g at each support point."""
         return quantity.g(self.rows, self.support)

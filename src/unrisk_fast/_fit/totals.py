@@ -1,7 +1,7 @@
 """The final sweep: means over the whole population, with a prediction in place of each label."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._data.quantity import Quantity, unstacked
 from .._data.rows import Rows
 from .._summarise.extremes import beyond
 from .._summarise.population import Population
-from ..kernels._lazy import Lazy, inner, sweep
+from ..kernels._lazy import Lazy, inner, sweep, sweep_groups
 from .outliers import Outliers
 
 Predict: TypeAlias = Callable[[Rows], tuple[Predictive, list[Lazy]]]
@@ -22,27 +22,36 @@ class _Chunk(NamedTuple):
     n_rows: int
     mass: float
     means: list[Array]
-    """Of the quantities, of the target's tables, and last of the fit's ``n_more`` results."""
-    n_more: int = 0
+    """The means of the quantities, followed by the target's tables."""
+    more: list[Array]
+    """The results that the fit asked for."""
     outliers: Outliers = Outliers()
 
 
 def _swept(rows: Rows, quantities: list[Quantity], predict: Predict, limits: Array) -> _Chunk:
     mass = rows.mass.sum() if rows.lazy_weights else len(rows)
     if not mass:
-        return _Chunk(len(rows), 0, [])
+        return _Chunk(len(rows), 0, [], [])
     predictive, more = predict(rows)
     results = [inner(predictive.weights, predictive.values(each)) for each in quantities]
     results += rows.schema.target.tables(predictive)
     outlying = beyond(rows, limits)
     if outlying is None:
-        return _Chunk(len(rows), mass, sweep(*results, *more), len(more))
+        means, of_more = sweep_groups(results, more)
+        return _Chunk(len(rows), mass, means, of_more)
 
     # The fit's own results must not rest on outlying rows.
     rest = rows.take(np.flatnonzero(~outlying.any(0)))
     of_rest = sweep(*predict(rest)[1]) if more and rest.mass.any() else None
-    means = sweep(*results) + (of_rest or [np.zeros(())] * len(more))
-    return _Chunk(len(rows), mass, means, len(more), Outliers.of(predictive, outlying, quantities))
+    of_more = of_rest or [np.zeros(())] * len(more)
+    outliers = Outliers.of(predictive, outlying, quantities)
+    return _Chunk(len(rows), mass, sweep(*results), of_more, outliers)
+
+
+def _added(sums: list[Array], means: list[Array], mass: float) -> list[Array]:
+    """Adds a chunk's means to the weighted sums, which are empty before the first chunk."""
+    sums = sums or [np.zeros(())] * len(means)
+    return [total + mass * part for total, part in zip(sums, means)]
 
 
 class Totals(NamedTuple):
@@ -58,7 +67,8 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, population: Population, quantities: list[Quantity], predict: Predict) -> "Totals":
         limits = population.limits
-        sums: list[Any] = []
+        sums: list[Array] = []
+        more_sums: list[Array] = []
         total_mass = 0.0
         n_seen = 0
         outliers = Outliers()
@@ -66,10 +76,9 @@ class Totals(NamedTuple):
             outliers = outliers.followed_by(chunk.outliers, n_seen)
             n_seen += chunk.n_rows
             if chunk.mass:
-                sums = sums or [0.0] * len(chunk.means)
-                sums = [total + chunk.mass * part for total, part in zip(sums, chunk.means)]
+                sums = _added(sums, chunk.means, chunk.mass)
+                more_sums = _added(more_sums, chunk.more, chunk.mass)
                 total_mass += chunk.mass
-                first_of_more = len(sums) - chunk.n_more
 
         means = [total / total_mass for total in sums]
         by_quantity = {
@@ -78,8 +87,8 @@ class Totals(NamedTuple):
         }
         stacked = np.zeros(sum(map(len, by_quantity.values()))) + outliers.reach / total_mass
         reaches = dict(zip(quantities, unstacked(quantities, stacked)))
-        tables = means[len(quantities) : first_of_more]
-        return cls(by_quantity, tables, outliers, reaches, means[first_of_more:])
+        more = [total / total_mass for total in more_sums]
+        return cls(by_quantity, means[len(quantities) :], outliers, reaches, more)
 
     def in_place_of(self, quantities: list[Quantity], of_sample: Array) -> Array:
         """Returns the sample's stacked means, with the population's wherever they were swept."""

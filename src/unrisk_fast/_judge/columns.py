@@ -13,8 +13,8 @@ NOTICED = 0.01
 STUCK = 0.1  # A value that was common already must rise by this share.
 # After a change of unit, the quantiles lie within this share of their spread from a line.
 LINEAR = 0.08
-# A season may change a skewed column's tail as well. That matters less beside a factor of this
-# size, so the quantiles may then lie within the second share.
+# A season may change a skewed column's tail along with its unit. If the values have grown or shrunk
+# by over GREAT_FACTOR, the tail matters less, and ROUGHLY_LINEAR takes the place of LINEAR.
 GREAT_FACTOR = 5
 ROUGHLY_LINEAR = 0.25
 LEVELS = np.linspace(0.05, 0.95, 19)

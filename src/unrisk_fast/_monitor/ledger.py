@@ -284,7 +284,7 @@ class Ledger:
             new = arrived.get(key, NO_ROWS)
             if new.n_rows >= enough * share.n_rows and share.is_spanned_by(new):
                 return True
-            if old.content is None:  # Its content is unknown, so only its windows can match.
+            if old.content is None:  # An upgraded checkpoint knows only the windows of old logs.
                 return key in rewritten
             was_trimmed = share.ends_before(whole) and share.n_rows >= CORRECTED * old.n_rows
             return bool(is_rewritten) and not was_trimmed

@@ -22,7 +22,7 @@ FINE_COLOUR = "#1a7f37"
 
 # A histogram's sizes are in the units of its SVG.
 PLOT_WIDTH = 320
-MARGIN = 34  # The axis of shares stands in it.
+MARGIN = 34  # This leaves room on the left for the vertical axis's labels.
 TALLEST_BAR = 80
 LETTER_WIDTH = 6
 MOST_TICKS = 6
@@ -55,7 +55,7 @@ class Histogram(NamedTuple):
     title: str
     bins: list[Bin]
     largest_share: float
-    """That of the tallest bar."""
+    """The share of the rows that the tallest bar stands for."""
 
 
 def report_page(report: Report, charts: list[Chart]) -> str:

@@ -62,19 +62,21 @@ def _columns_in(evidence: tuple[Finding, ...]) -> Names:
 def shift_of(fit: OneModel, findings: list[Finding]) -> Shift:
     evidence = tuple(finding for finding in findings if finding.code in CHANGES)
     names = _columns_in(evidence)
-    histograms = {name: _histogram(fit, name) for name in names[:DRAWN_COLUMNS]}
+    histograms = _histograms(fit, names[:DRAWN_COLUMNS]) if names else {}
     summary = " ".join(map(sentence, evidence))
     gain = max(0.0, fit.gain)
     predictions = None if fit.target.has_classes else _predictions(fit)
     return Shift(fit.explanation.kind, names, summary, evidence, gain, histograms, predictions)
 
 
-def _histogram(fit: OneModel, name: Hashable) -> dict[str, list[Any]]:
+def _histograms(fit: OneModel, names: Names) -> dict[Hashable, dict[str, list[Any]]]:
     baseline = fit.baseline
-    column = [fit.rows.schema.features[j] for j in baseline.columns].index(name)
-    before = fit.search.usual_table(fit.explanation)[:, column]
-    now = baseline.table_of(fit.compared)[:, column]
-    return histogram(before, now, fit.rows.features.knowing(baseline.rows.features))
+    compared = [fit.rows.schema.features[j] for j in baseline.columns]
+    before = fit.search.usual_table(fit.explanation)
+    now = baseline.table_of(fit.compared)
+    features = fit.rows.features.knowing(baseline.rows.features)
+    columns = {name: compared.index(name) for name in names}
+    return {name: histogram(before[:, j], now[:, j], features) for name, j in columns.items()}
 
 
 def _predictions(fit: OneModel) -> dict[str, list[float]]:

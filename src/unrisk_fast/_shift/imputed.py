@@ -98,8 +98,7 @@ class Imputer:
 
 def _misses(predictive: Predictive) -> Array:
     """Returns how far each labelled row's value lies from the mean of its distribution."""
-    assert predictive.support
-    means = (predictive.weights * predictive.support).sum().values()[0]
+    means = predictive.expected_value().values()[0]
     return np.asarray(np.abs(predictive.rows.labels - means))
 
 

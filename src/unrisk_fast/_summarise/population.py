@@ -21,7 +21,8 @@ from .extremes import limits_of
 
 Replay: TypeAlias = Callable[[], Iterable[Scores]]
 Result = TypeVar("Result")
-CHUNK_ROWS = 1 << 17  # No chunk has more rows, so that a narrow one stays in the processor's cache.
+# No chunk has more rows, so that one with few scores a row stays in the processor's cache.
+CHUNK_ROWS = 1 << 17
 
 
 class Sample(NamedTuple):

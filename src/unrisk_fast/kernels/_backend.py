@@ -110,5 +110,6 @@ def cgroup_quota(root: Path = Path("/")) -> int | None:
     return min((math.ceil(quota / period) for quota, period in pairs), default=None)
 
 
-# The importing thread loads the extension. A daemon thread that did so at exit would abort.
+# The extension is loaded on import, because a daemon thread that loaded it while the interpreter
+# exits would abort the process.
 available()

@@ -1,7 +1,7 @@
 """Work on several chunks of rows at once.
 
-A kernel shares its own rows among threads, but the NumPy between two kernels runs on one. Both
-release the GIL, so a whole chunk's work on each thread keeps the cores busier.
+A kernel shares its own rows among threads, but the NumPy between two kernels runs on one thread.
+Kernels and NumPy both release the GIL, so giving each thread a whole chunk keeps the cores busier.
 """
 
 import contextvars
@@ -16,8 +16,8 @@ from ._backend import thread_count, using_threads
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# No more chunks are in work at once, because each takes memory and needs the GIL now and then. Any
-# further threads go to the kernels.
+# At most so many chunks are worked on at once, because each takes memory and needs the GIL now and
+# then. Any further threads go to the kernels that those chunks call.
 MOST_AT_ONCE = 8
 
 
@@ -26,7 +26,7 @@ def mapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Re
     errors come in the items' order.
 
     The work must not read a `cached_property` that its caller is computing, even on another object.
-    Python 3.11 holds one lock for all of them, so that would hang.
+    On Python 3.11 all objects share that property's lock, so the work would wait for ever.
     """
     threads = thread_count(None)
     items = iter(items)

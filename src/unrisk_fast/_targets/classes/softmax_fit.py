@@ -44,7 +44,8 @@ class SoftmaxFit:
         shares = weights / weights.sum()
         # With each class's rows side by side, a sweep reads them many times as fast.
         by_class = np.ascontiguousarray(inputs.swapaxes(1, 2))
-        each_input = [lazy(each, lazy(n_rows * shares)) for each in by_class]
+        row_weights = lazy(n_rows * shares)
+        each_input = [lazy(each, row_weights) for each in by_class]
         of_labels = by_class[:, y, np.arange(n_rows)] @ shares
         observed = np.append(of_labels, np.bincount(y, shares, n_classes))
 

@@ -86,7 +86,7 @@ def _points(residuals: Array, shares: Array) -> Array:
 
 def mean_and_deviation(predictive: Predictive) -> tuple[Array, Array]:
     assert predictive.support
-    means = (predictive.weights * predictive.support).sum()
+    means = predictive.expected_value()
     gaps = predictive.support - means
     deviations = (predictive.weights * gaps * gaps).sum().sqrt()
     return means.values()[0], deviations.values()[0]
